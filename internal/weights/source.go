@@ -1,0 +1,23 @@
+// Package weights reads checkpoints. Every format becomes a [Source] of named,
+// memory-mapped tensors under the names that diffusers uses.
+package weights
+
+import "cosmos/internal/tensor"
+
+// Info is what a checkpoint's header says about a tensor.
+type Info struct {
+	DType tensor.DType
+	Shape tensor.Shape
+}
+
+// A Source is an open checkpoint. Renaming and merging wrap one Source in another.
+type Source interface {
+	// Names lists the tensors in sorted order.
+	Names() []string
+	// Info describes a tensor without reading its data. The error is
+	// [ErrMissing] if there is none of that name.
+	Info(name string) (Info, error)
+	// Tensor returns a read-only tensor that is valid until Close.
+	Tensor(name string) (tensor.Tensor, error)
+	Close() error
+}
