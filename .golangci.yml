@@ -1,0 +1,14 @@
+version: "2"
+linters:
+  default: standard
+  enable: [bodyclose, copyloopvar, errorlint, gocritic, intrange, misspell, modernize, revive, unconvert, unparam, usetesting]
+  exclusions:
+    presets: [std-error-handling]
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [cosmos]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
