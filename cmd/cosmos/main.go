@@ -1,0 +1,10 @@
+// Cosmos runs NVIDIA's Cosmos-Predict2 world models.
+package main
+
+import (
+	"os"
+
+	"cosmos/internal/cli"
+)
+
+func main() { os.Exit(cli.Main()) }

@@ -1,0 +1,63 @@
+package cli
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"cosmos/internal/usage"
+)
+
+// group returns a command that only holds other commands.
+func group(name, short string) *cobra.Command {
+	return &cobra.Command{
+		Use:   name,
+		Short: short,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return nil
+			}
+			var names []string
+			for _, sub := range cmd.Commands() {
+				if sub.IsAvailableCommand() {
+					names = append(names, sub.Name())
+				}
+			}
+			return usage.Errorf("unknown command %q; did you mean %q? See %s --help",
+				args[0], usage.Nearest(args[0], names), cmd.CommandPath())
+		},
+		// The flags of a mistyped command would otherwise be blamed first.
+		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cmd.PrintErr(cmd.UsageString())
+			return usage.Errorf("%s needs one of the commands above", cmd.CommandPath())
+		},
+	}
+}
+
+// arguments makes the failures of one of cobra's argument checks usage errors.
+func arguments(check cobra.PositionalArgs) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if err := check(cmd, args); err != nil {
+			return usage.Errorf("%w; usage: %s", err, cmd.UseLine())
+		}
+		return nil
+	}
+}
+
+// explainFlagError makes a flag's parse error a usage error, with the nearest flag to an unknown one.
+func explainFlagError(cmd *cobra.Command, err error) error {
+	var unknown *pflag.NotExistError
+	if !errors.As(err, &unknown) || unknown.GetSpecifiedShortnames() != "" {
+		return usage.Errorf("%w; see %s --help", err, cmd.CommandPath())
+	}
+	var names []string
+	cmd.Flags().VisitAll(func(f *pflag.Flag) {
+		if !f.Hidden {
+			names = append(names, f.Name)
+		}
+	})
+	return usage.Errorf("%w; did you mean --%s? See %s --help",
+		err, usage.Nearest(unknown.GetSpecifiedName(), names), cmd.CommandPath())
+}
