@@ -1,0 +1,120 @@
+package weights
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"cosmos/internal/usage"
+)
+
+// Open opens a checkpoint file, whose format it tells by content, or a component
+// folder of the diffusers layout. It maps the files and reads only their headers.
+func Open(path string) (Source, error) {
+	open := openFile
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		open = openFolder
+	}
+	a, err := open(path)
+	if err != nil {
+		return nil, err
+	}
+	return a, nil
+}
+
+// Metadata returns the __metadata__ of a safetensors file.
+func Metadata(path string) (map[string]string, error) {
+	a, err := openFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return a.metadata, a.Close()
+}
+
+func openFile(path string) (*archive, error) {
+	data, err := mapFile(path)
+	if err != nil {
+		return nil, err
+	}
+	a, err := parse(data)
+	if err != nil {
+		return nil, errors.Join(usage.Errorf("%s %w", path, err), unix.Munmap(data))
+	}
+	a.path, a.mappings = path, [][]byte{data}
+	return a, nil
+}
+
+// parse reads a file's table of tensors. Its errors follow the file's name in a sentence.
+func parse(data []byte) (*archive, error) {
+	if isSafetensors(data) {
+		return parseSafetensors(data)
+	}
+	return nil, notACheckpoint(data)
+}
+
+// notACheckpoint names what a failed download leaves in a checkpoint's place.
+func notACheckpoint(data []byte) error {
+	head := bytes.ToLower(bytes.TrimLeft(data[:min(len(data), 512)], "\ufeff \t\r\n"))
+	switch {
+	case bytes.HasPrefix(head, []byte("version https://git-lfs")):
+		return errors.New("is a Git LFS pointer, not the weights; run `git lfs pull` in its repository")
+	case bytes.HasPrefix(head, []byte("<")):
+		return errors.New("is an HTML page, not the weights; download the file itself, with a token if the model is gated")
+	case len(data) <= safetensorsPrefix:
+		return cutShort(data, 0)
+	}
+	return errors.New("is neither a safetensors file nor a PyTorch checkpoint; check the path, or download it again")
+}
+
+// cutShort is the error for a file that needs at least want bytes, 0 if that is unknown.
+func cutShort(data []byte, want uint64) error {
+	if want == 0 {
+		return fmt.Errorf("is cut short at %d bytes; download it again", len(data))
+	}
+	return fmt.Errorf("is cut short: it has %d of %d bytes; download it again", len(data), want)
+}
+
+func damaged(cause error) error {
+	return fmt.Errorf("is damaged: %w; download it again", cause)
+}
+
+// mapFile maps all of a file read-only.
+func mapFile(path string) ([]byte, error) {
+	size, err := fileSize(path)
+	if err != nil {
+		return nil, err
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, usage.Errorf("%w", err)
+	}
+	defer f.Close()
+	data, err := unix.Mmap(int(f.Fd()), 0, int(size), unix.PROT_READ, unix.MAP_SHARED)
+	if err != nil {
+		return nil, fmt.Errorf("map %s into memory: %w", path, err)
+	}
+	return data, nil
+}
+
+// fileSize returns the size of a regular file that is not empty, or says what path is instead.
+func fileSize(path string) (int64, error) {
+	info, err := os.Stat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		if target, err := os.Readlink(path); err == nil {
+			return 0, usage.Errorf("%s is a dangling link to %s; download it again, or copy the folder with `cp -rL`", path, target)
+		}
+		return 0, usage.Errorf("%s does not exist; check the path", path)
+	case err != nil:
+		return 0, usage.Errorf("%w", err)
+	case !info.Mode().IsRegular():
+		return 0, usage.Errorf("%s is not a regular file; weights are mapped into memory, so give a file on disk", path)
+	case info.Size() == 0:
+		return 0, usage.Errorf("%s is empty; download it again", path)
+	}
+	return info.Size(), nil
+}
