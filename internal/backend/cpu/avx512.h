@@ -1,0 +1,28 @@
+// Vector primitives for AVX-512F: 32 registers of 16 lanes.
+#include <immintrin.h>
+
+#include "kernels.h"
+
+enum { LANES = 16, TILE_ROWS = 12 };
+typedef float vec __attribute__((vector_size(64)));
+
+INLINE vec splat(float x) { return _mm512_set1_ps(x); }
+INLINE vec fmadd(vec a, vec b, vec c) { return _mm512_fmadd_ps(a, b, c); }
+INLINE vec larger(vec a, vec b) { return _mm512_max_ps(a, b); } // b, if either is a NaN
+INLINE float sum_of(vec x) { return _mm512_reduce_add_ps(x); }
+INLINE float max_of(vec x) { return _mm512_reduce_max_ps(x); }
+
+INLINE vec load_f16(const void *p) { return _mm512_cvtph_ps(_mm256_loadu_si256(p)); }
+INLINE vec load_bf16(const void *p) { return (vec)_mm512_slli_epi32(_mm512_cvtepu16_epi32(_mm256_loadu_si256(p)), 16); }
+
+// store_upper_halves stores the upper 16 bits of each lane.
+INLINE void store_upper_halves(void *p, vec x) {
+	_mm256_storeu_si256(p, _mm512_cvtepi32_epi16(_mm512_srli_epi32((__m512i)x, 16)));
+}
+
+// zip interleaves the lanes of a and b.
+INLINE void zip(vec a, vec b, vec *first, vec *second) {
+	__m512i order = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+	*first = _mm512_permutex2var_ps(a, order, b);
+	*second = _mm512_permutex2var_ps(a, _mm512_add_epi32(order, _mm512_set1_epi32(8)), b);
+}

@@ -1,0 +1,85 @@
+package cpu_test
+
+import (
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"cosmos/internal/backend/cpu"
+	"cosmos/internal/graph"
+	"cosmos/internal/nn"
+	"cosmos/internal/tensor"
+	"cosmos/internal/tensor/tensortest"
+	"cosmos/internal/weights"
+)
+
+// The shapes are those of the 2B model on a 512x512 image, unless the name says otherwise.
+var benchmarks = []struct {
+	name  string
+	flops float64
+	build func(g *graph.Graph) *graph.Value
+}{
+	{"linear", 2 * 1024 * 2048 * 2048, linear(1024, 2048, 2048)},
+	{"linear-mlp", 2 * 1024 * 8192 * 2048, linear(1024, 8192, 2048)},
+	{"linear-t5", 2 * 210 * 1024 * 65536, linear(210, 1024, 65536)},
+	{"attention", 4 * 1024 * 1024 * 2048, attention(1024, 16)},
+	{"attention-8k", 4 * 8192 * 8192 * 128, attention(8192, 1)},
+	{"conv-96", 2 * 256 * 256 * 96 * 96 * 9, conv(256, 96)},
+	{"conv-384", 2 * 64 * 64 * 384 * 384 * 9, conv(64, 384)},
+	{"gelu", 0, func(g *graph.Graph) *graph.Value { return g.Input("x", g.Precision, 1024, 8192).Activate(graph.GELU) }},
+	{"rmsnorm", 0, func(g *graph.Graph) *graph.Value {
+		return g.Input("x", g.Precision, 16*1024, 128).RMSNorm(g.Scope().Vector("gain", 128), 1e-6)
+	}},
+}
+
+func linear(rows, in, out int) func(*graph.Graph) *graph.Value {
+	return func(g *graph.Graph) *graph.Value {
+		return g.Input("x", g.Precision, rows, in).Linear(g.Scope().Weight("w", out, in), nil)
+	}
+}
+
+func attention(tokens, heads int) func(*graph.Graph) *graph.Value {
+	return func(g *graph.Graph) *graph.Value {
+		x := func() *graph.Value { return g.Input("x", g.Precision, tokens, heads, 128) }
+		return x().Attention(x(), x(), nil, 0.09)
+	}
+}
+
+func conv(side, channels int) func(*graph.Graph) *graph.Value {
+	return func(g *graph.Graph) *graph.Value {
+		op := graph.Conv3D{Stride: [3]int{1, 1, 1}, Pad: [3][2]int{{2, 0}, {1, 1}, {1, 1}}}
+		return g.Input("x", g.Precision, 1, side, side, channels).Conv3D(g.Scope().Weight("w", channels, channels, 3, 3, 3), nil, op)
+	}
+}
+
+func BenchmarkOperators(b *testing.B) {
+	for _, kernels := range slices.DeleteFunc(cpu.Available(), func(name string) bool { return strings.HasSuffix(name, "emulated") }) {
+		for _, bench := range benchmarks {
+			b.Run(kernels+"/"+bench.name, func(b *testing.B) {
+				g, rng, src := graph.New(bench.name, tensor.BF16), rand.New(rand.NewPCG(1, 2)), weights.Memory{}
+				g.Output(bench.build(g))
+				for _, p := range g.Params {
+					src[p.Name] = tensortest.Random(rng, 1, tensor.BF16, p.Shape...)
+				}
+				s := nn.NewSession(&nn.Weights{Source: src, Device: device(b, cpu.Options{Kernels: kernels})})
+				defer s.Close()
+				m, in, out := s.Compile(b.Context(), g), s.Zeros(g.Inputs...), s.Zeros(g.Outputs...)
+				for _, a := range in {
+					s.Write(a, tensortest.Random(rng, 1, a.DType, a.Shape...))
+				}
+				s.Run(b.Context(), m, "", out, in...) // touches the memory
+
+				for b.Loop() {
+					s.Run(b.Context(), m, "", out, in...)
+				}
+				if s.Err() != nil {
+					b.Fatal(s.Err())
+				}
+				if bench.flops > 0 {
+					b.ReportMetric(bench.flops*float64(b.N)/b.Elapsed().Seconds()/1e9, "GFLOP/s")
+				}
+			})
+		}
+	}
+}

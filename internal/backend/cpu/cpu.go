@@ -1,0 +1,136 @@
+// Package cpu runs graphs on the processor, on all its cores.
+//
+// The operators here only block and share out the work. The arithmetic is in a few
+// microkernels (see [kernels]), written in C for AVX-512 and AVX2 and in Go for the rest.
+// Linear layers, convolution and attention all rest on the same matrix product.
+//
+// The order of every sum is fixed by the shapes alone, so a result does not
+// depend on the number of threads.
+package cpu
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+
+	"cosmos/internal/backend"
+	"cosmos/internal/backend/host"
+	"cosmos/internal/graph"
+	"cosmos/internal/tensor"
+	"cosmos/internal/usage"
+)
+
+// Options configure a Device. The zero value picks the best for this machine.
+type Options struct {
+	Threads int    // by default, what the affinity mask and the cgroup's quota allow
+	Kernels string // one of [Available]
+}
+
+// A Device implements [backend.Device].
+type Device struct {
+	host.Memory
+	set  kernelSet
+	team *team
+}
+
+// A kernelSet has the kernels for graphs of each precision. They are the same where the
+// processor has no bf16 arithmetic: bf16 values are then widened on their way in.
+type kernelSet struct {
+	name      string
+	f32, bf16 kernels
+}
+
+func kernelSets() []kernelSet {
+	return append(nativeKernelSets(), kernelSet{"go", portable{}, portable{}})
+}
+
+// Available names the kernel sets that this machine can run, fastest first.
+func Available() []string {
+	var names []string
+	for _, set := range kernelSets() {
+		names = append(names, set.name)
+	}
+	return names
+}
+
+// New returns a device.
+func New(opt Options) (*Device, error) {
+	choice := 0
+	if opt.Kernels != "" {
+		if choice = slices.Index(Available(), opt.Kernels); choice < 0 {
+			return nil, usage.Errorf("no CPU kernels named %q here; choose from %s", opt.Kernels, strings.Join(Available(), ", "))
+		}
+	}
+	if opt.Threads <= 0 {
+		opt.Threads = runtime.GOMAXPROCS(0)
+	}
+	return &Device{set: kernelSets()[choice], team: newTeam(opt.Threads)}, nil
+}
+
+// Name implements [backend.Device].
+func (d *Device) Name() string {
+	return fmt.Sprintf("cpu (%s, threads: %d)", d.set.name, len(d.team.workers))
+}
+
+// Precision implements [backend.Device].
+func (d *Device) Precision() tensor.DType { return d.set.bf16.tile().operand }
+
+// Compile implements [backend.Device].
+func (d *Device) Compile(_ context.Context, g *graph.Graph) (backend.Program, error) {
+	e := engine{d.set.f32, d.team}
+	if g.Precision == tensor.BF16 {
+		e.kernels = d.set.bf16
+	}
+	return host.Compile(g, e.compute)
+}
+
+// An engine runs operators with one set of kernels.
+type engine struct {
+	kernels
+	*team
+}
+
+func (e engine) compute(ctx context.Context, op graph.Op, out tensor.Tensor, in []tensor.Tensor) error {
+	x := in[0]
+	switch op := op.(type) {
+	case graph.Linear:
+		return e.linear(ctx, rowsOf(out), rowsOf(x), rowsOf(in[1]), optional(in, 2))
+	case graph.Conv3D:
+		return e.conv3D(ctx, op, out, x, in[1], optional(in, 2))
+	case graph.Attention:
+		return e.attention(ctx, op.Scale, out, x, in[1], in[2], optional(in, 3))
+	case graph.LayerNormModulate:
+		return e.layerNormModulate(ctx, op.Eps, out, x, in[1], in[2])
+	case graph.RMSNorm:
+		return e.rmsNorm(ctx, op.Eps, rowsOf(out), rowsOf(x), rowsOf(in[1]))
+	case graph.RoPE:
+		return e.rope(ctx, out, x, rowsOf(in[1]), rowsOf(in[2]))
+	case graph.AddGated:
+		return e.addGated(ctx, out, x, in[1], in[2])
+	case graph.Activation:
+		return e.elements(ctx, out, func(at span) { e.activate(at.of(out), at.of(x), op) })
+	case graph.Add:
+		return e.elements(ctx, out, func(at span) { e.add(at.of(out), at.of(x), at.of(in[1]), matrix{}) })
+	case graph.Cast:
+		return e.elements(ctx, out, func(at span) { e.convert(at.of(out), at.of(x)) })
+	case graph.Slice:
+		return e.slice(ctx, op, out, x)
+	case graph.Concat:
+		return e.concat(ctx, out, in)
+	case graph.Transpose:
+		return e.transpose(ctx, op, out, x)
+	case graph.Upsample2x:
+		return e.upsample2x(ctx, out, x)
+	}
+	return fmt.Errorf("no kernel for %T", op)
+}
+
+// optional returns operand i, or a tensor with no data.
+func optional(in []tensor.Tensor, i int) tensor.Tensor {
+	if i < len(in) {
+		return in[i]
+	}
+	return tensor.Tensor{}
+}

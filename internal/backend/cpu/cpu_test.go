@@ -1,0 +1,38 @@
+package cpu_test
+
+import (
+	"testing"
+
+	"cosmos/internal/backend"
+	"cosmos/internal/backend/cpu"
+	"cosmos/internal/backend/optest"
+	"cosmos/internal/usage"
+)
+
+func device(t testing.TB, opt cpu.Options) *cpu.Device {
+	t.Helper()
+	d, err := cpu.New(opt)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return d
+}
+
+func TestOperators(t *testing.T) {
+	var devices []backend.Device
+	for _, name := range cpu.Available() {
+		devices = append(devices, device(t, cpu.Options{Kernels: name, Threads: 3}))
+	}
+	t.Log("kernels:", cpu.Available())
+	optest.Run(t, devices...)
+}
+
+func TestThreadsChangeNothing(t *testing.T) {
+	optest.Identical(t, device(t, cpu.Options{Threads: 1}), device(t, cpu.Options{Threads: 23}))
+}
+
+func TestUnknownKernels(t *testing.T) {
+	if _, err := cpu.New(cpu.Options{Kernels: "mmx"}); !usage.Is(err) {
+		t.Fatalf("got %v, want a usage error", err)
+	}
+}

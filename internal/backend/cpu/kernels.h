@@ -1,0 +1,43 @@
+// The C side of the kernels interface; kernels.go says what each one does.
+//
+// The kernels are written once, over the vector type and the few primitives that avx512.h or
+// avx2.h defines. Each .c file picks one of those and includes table.h.
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { F32, BF16, F16 };   // as tensor.DType
+enum { RELU, SILU, GELU }; // as graph.Activation
+
+typedef struct {
+	char *data;
+	int dtype;
+	long rows, cols, stride;
+} matrix;
+
+typedef struct {
+	float *words;
+	long depth, cols;
+} panels;
+
+typedef struct {
+	int tile_rows, tile_cols, operand;
+	void (*pack)(panels b, matrix src);
+	void (*pack_transposed)(panels b, matrix src);
+	void (*multiply)(matrix c, matrix a, panels b, bool accumulate);
+	void (*softmax)(matrix scores, matrix bias, float scale, float *top, float *total, matrix sums);
+	void (*convert)(matrix dst, matrix src);
+	void (*activate)(matrix dst, matrix src, int f);
+	void (*add)(matrix dst, matrix x, matrix y, matrix gate);
+	void (*normalize)(matrix dst, matrix src, matrix gain, matrix shift, float eps);
+	void (*rotate)(matrix dst, matrix src, matrix cos, matrix sin);
+} kernels;
+
+const kernels *avx2_kernels(void);
+const kernels *avx512_kernels(void);
+const kernels *avx512_bf16_kernels(void);
+const kernels *avx512_bf16_emulated_kernels(void);
+
+// Only functions marked with these use the instructions of TARGET, so the binary starts anywhere.
+#define KERNEL static __attribute__((target(TARGET)))
+#define INLINE static inline __attribute__((target(TARGET), always_inline))
+#define UNROLL _Pragma("GCC unroll 16")

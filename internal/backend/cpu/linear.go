@@ -1,0 +1,46 @@
+package cpu
+
+import (
+	"context"
+
+	"cosmos/internal/tensor"
+)
+
+// A task of linear packs a block of weights that stays in the L2 cache, and streams its
+// rows of x past it. Packing is all that ever reads the weights, so they need no other copy.
+const (
+	blockSteps  = 256  // words of depth in a block
+	blockPanels = 16   // panels in a block
+	blockRows   = 1536 // rows that share one packing
+)
+
+func (e engine) linear(ctx context.Context, out, x, w matrix, bias tensor.Tensor) error {
+	t := e.tile()
+	depths := split{x.cols, blockSteps * 4 / t.operand.Size()}
+	rows := evenSplit(out.rows, blockRows, t.rows)
+	cols := evenSplit(out.cols, min(blockPanels*t.cols, max(e.share(out.cols, rows.count()), 4*t.cols)), t.cols)
+	if cols.count() < len(e.workers) {
+		rows = evenSplit(out.rows, min(blockRows, max(e.share(out.rows, cols.count()), 8*t.rows)), t.rows)
+	}
+
+	return e.parallel(ctx, rows.count()*cols.count(), func(wk *worker, task int) {
+		r, c := rows.piece(task/cols.count()), cols.piece(task%cols.count())
+		sums := t.sums(&wk.sums, r.len(), c.len())
+		for i := 0; i < depths.count() && ctx.Err() == nil; i++ {
+			d := depths.piece(i)
+			b := panels{wk.factor.take(t.panelBytes(d.len(), c.len())), d.len(), c.len()}
+			e.packTransposed(b, w.block(c, d))
+			e.multiply(sums, x.block(r, d), b, i > 0)
+		}
+		e.finish(out.block(r, c), sums, bias, c)
+	})
+}
+
+// finish stores sums in out, with the given columns of the bias added if there is one.
+func (e engine) finish(out, sums matrix, bias tensor.Tensor, cols span) {
+	if bias.Data == nil {
+		e.convert(out, sums)
+	} else {
+		e.add(out, sums, cols.of(bias).repeat(0), matrix{})
+	}
+}

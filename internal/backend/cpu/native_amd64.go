@@ -1,0 +1,100 @@
+package cpu
+
+/*
+#cgo CFLAGS: -O3 -Wall
+#cgo LDFLAGS: -lm
+#include "kernels.h"
+
+// Go cannot call through a C function pointer, so each kernel has a forwarder.
+static void pack(const kernels *k, panels b, matrix src) { k->pack(b, src); }
+static void pack_transposed(const kernels *k, panels b, matrix src) { k->pack_transposed(b, src); }
+static void multiply(const kernels *k, matrix c, matrix a, panels b, bool accumulate) { k->multiply(c, a, b, accumulate); }
+static void softmax(const kernels *k, matrix scores, matrix bias, float scale, float *top, float *total, matrix sums) {
+	k->softmax(scores, bias, scale, top, total, sums);
+}
+static void convert(const kernels *k, matrix dst, matrix src) { k->convert(dst, src); }
+static void activate(const kernels *k, matrix dst, matrix src, int f) { k->activate(dst, src, f); }
+static void add(const kernels *k, matrix dst, matrix x, matrix y, matrix gate) { k->add(dst, x, y, gate); }
+static void normalize(const kernels *k, matrix dst, matrix src, matrix gain, matrix shift, float eps) {
+	k->normalize(dst, src, gain, shift, eps);
+}
+static void rotate(const kernels *k, matrix dst, matrix src, matrix cos, matrix sin) { k->rotate(dst, src, cos, sin); }
+*/
+import "C"
+
+import (
+	"unsafe"
+
+	"golang.org/x/sys/cpu"
+
+	"cosmos/internal/graph"
+	"cosmos/internal/tensor"
+)
+
+func nativeKernelSets() []kernelSet {
+	var sets []kernelSet
+	avx512, avx2 := native{C.avx512_kernels()}, native{C.avx2_kernels()}
+	if cpu.X86.HasAVX512F && cpu.X86.HasAVX512BF16 {
+		sets = append(sets, kernelSet{"avx512-bf16", avx512, native{C.avx512_bf16_kernels()}})
+	}
+	if cpu.X86.HasAVX512F {
+		sets = append(sets, kernelSet{"avx512", avx512, avx512})
+	}
+	if cpu.X86.HasAVX2 && cpu.X86.HasFMA { // every such processor has F16C too
+		sets = append(sets, kernelSet{"avx2", avx2, avx2})
+	}
+	if cpu.X86.HasAVX512F {
+		// Slow, but it lets processors without bf16 test the code for those that have it.
+		sets = append(sets, kernelSet{"avx512-bf16-emulated", avx512, native{C.avx512_bf16_emulated_kernels()}})
+	}
+	return sets
+}
+
+// native is the kernels of one of the C files.
+type native struct{ k *C.kernels }
+
+func (n native) tile() tile {
+	return tile{int(n.k.tile_rows), int(n.k.tile_cols), tensor.DType(n.k.operand)}
+}
+
+// c returns m for C, having checked the bounds that C cannot.
+func (m matrix) c() C.matrix {
+	if m.absent() {
+		return C.matrix{}
+	}
+	_ = m.row(m.rows - 1)
+	return C.matrix{
+		data: (*C.char)(unsafe.Pointer(&m.data[0])), dtype: C.int(m.dtype),
+		rows: C.long(m.rows), cols: C.long(m.cols), stride: C.long(m.stride),
+	}
+}
+
+func (b panels) c() C.panels {
+	return C.panels{words: (*C.float)(unsafe.Pointer(&b.data[0])), depth: C.long(b.depth), cols: C.long(b.cols)}
+}
+
+func (n native) pack(b panels, src matrix) { C.pack(n.k, b.c(), src.c()) }
+
+func (n native) packTransposed(b panels, src matrix) { C.pack_transposed(n.k, b.c(), src.c()) }
+
+func (n native) multiply(c, a matrix, b panels, accumulate bool) {
+	C.multiply(n.k, c.c(), a.c(), b.c(), C.bool(accumulate))
+}
+
+func (n native) softmax(scores, bias matrix, scale float32, top, total []float32, sums matrix) {
+	C.softmax(n.k, scores.c(), bias.c(), C.float(scale), (*C.float)(&top[0]), (*C.float)(&total[0]), sums.c())
+}
+
+func (n native) convert(dst, src matrix) { C.convert(n.k, dst.c(), src.c()) }
+
+func (n native) activate(dst, src matrix, f graph.Activation) {
+	C.activate(n.k, dst.c(), src.c(), C.int(f))
+}
+
+func (n native) add(dst, x, y, gate matrix) { C.add(n.k, dst.c(), x.c(), y.c(), gate.c()) }
+
+func (n native) normalize(dst, src, gain, shift matrix, eps float32) {
+	C.normalize(n.k, dst.c(), src.c(), gain.c(), shift.c(), C.float(eps))
+}
+
+func (n native) rotate(dst, src, cos, sin matrix) { C.rotate(n.k, dst.c(), src.c(), cos.c(), sin.c()) }

@@ -1,0 +1,43 @@
+package cpu
+
+import (
+	"context"
+
+	"cosmos/internal/tensor"
+)
+
+func (e engine) rmsNorm(ctx context.Context, eps float32, out, x, gain matrix) error {
+	return e.rows(ctx, x.rows, x.cols, func(rows span) {
+		e.normalize(out.rowSpan(rows), x.rowSpan(rows), gain.repeat(0), matrix{}, eps)
+	})
+}
+
+func (e engine) rope(ctx context.Context, out, x tensor.Tensor, cos, sin matrix) error {
+	tokens, width := x.Shape[0], x.Shape[1:].Len()
+	dst, src := dense(out.Data, out.DType, tokens, width), dense(x.Data, x.DType, tokens, width)
+	return e.rows(ctx, tokens, width, func(rows span) {
+		e.rotate(dst.rowSpan(rows), src.rowSpan(rows), cos.rowSpan(rows), sin.rowSpan(rows))
+	})
+}
+
+func (e engine) layerNormModulate(ctx context.Context, eps float32, out, x, shift, scale tensor.Tensor) error {
+	return e.byFrame(ctx, x, func(frame int, rows span) {
+		e.normalize(rowsOf(out).rowSpan(rows), rowsOf(x).rowSpan(rows), rowsOf(scale).repeat(frame), rowsOf(shift).repeat(frame), eps)
+	})
+}
+
+func (e engine) addGated(ctx context.Context, out, x, gate, y tensor.Tensor) error {
+	return e.byFrame(ctx, x, func(frame int, rows span) {
+		e.add(rowsOf(out).rowSpan(rows), rowsOf(x).rowSpan(rows), rowsOf(y).rowSpan(rows), rowsOf(gate).repeat(frame))
+	})
+}
+
+// byFrame shares out the rows of x [frames, patches, dim] in spans that lie within a frame.
+func (e engine) byFrame(ctx context.Context, x tensor.Tensor, do func(frame int, rows span)) error {
+	patches := x.Shape[1]
+	return e.rows(ctx, x.Shape[0]*patches, x.Shape[2], func(rows span) {
+		for frame := rows.from / patches; frame*patches < rows.to; frame++ {
+			do(frame, span{max(rows.from, frame*patches), min(rows.to, (frame+1)*patches)})
+		}
+	})
+}

@@ -1,0 +1,84 @@
+// The kernels that work along rows.
+#include <float.h>
+#include <math.h>
+
+#define EACH_ROW(m) for (long row = 0; row < (m).rows; row++)
+#define EACH_VECTOR(m) for (long col = 0; col < (m).cols; col += LANES)
+
+KERNEL void convert(matrix dst, matrix src) {
+	EACH_ROW(dst) EACH_VECTOR(dst) store(dst, row, col, load(src, row, col));
+}
+
+KERNEL void activate(matrix dst, matrix src, int f) {
+	EACH_ROW(dst) EACH_VECTOR(dst) {
+		vec x = load(src, row, col);
+		store(dst, row, col, f == GELU ? gelu(x) : f == SILU ? silu(x) : larger(splat(0), x));
+	}
+}
+
+KERNEL void add(matrix dst, matrix x, matrix y, matrix gate) {
+	EACH_ROW(dst) EACH_VECTOR(dst) {
+		vec factor = gate.data ? load(gate, row, col) : splat(1);
+		store(dst, row, col, fmadd(factor, load(y, row, col), load(x, row, col)));
+	}
+}
+
+KERNEL void normalize(matrix dst, matrix src, matrix gain, matrix shift, float eps) {
+	EACH_ROW(dst) {
+		vec sum = splat(0), squares = splat(0);
+		if (shift.data) EACH_VECTOR(src) sum += load(src, row, col);
+		float mean = shift.data ? sum_of(sum) / src.cols : 0;
+		EACH_VECTOR(src) {
+			vec x = first_lanes(load(src, row, col) - mean, src.cols - col, 0);
+			squares = fmadd(x, x, squares);
+		}
+		float factor = 1 / sqrtf(sum_of(squares) / src.cols + eps);
+		EACH_VECTOR(src) {
+			vec x = (load(src, row, col) - mean) * factor, g = load(gain, row, col);
+			store(dst, row, col, shift.data ? fmadd(x, 1 + g, load(shift, row, col)) : x * g);
+		}
+	}
+}
+
+// half returns the columns of m that one half of one head covers.
+INLINE matrix half(matrix m, long index, long cols) {
+	m.data = address(m, 0, index * cols);
+	m.cols = cols;
+	return m;
+}
+
+KERNEL void rotate(matrix dst, matrix src, matrix cos, matrix sin) {
+	long n = cos.cols;
+	EACH_ROW(dst) for (long i = 0; i < dst.cols / n; i += 2) EACH_VECTOR(cos) {
+		vec c = load(cos, row, col), s = load(sin, row, col);
+		vec x = load(half(src, i, n), row, col), y = load(half(src, i + 1, n), row, col);
+		store(half(dst, i, n), row, col, x * c - y * s);
+		store(half(dst, i + 1, n), row, col, y * c + x * s);
+	}
+}
+
+// Both scores and sums have room for whole tiles, so softmax may run past their rows' ends.
+KERNEL void softmax(matrix scores, matrix bias, float scale, float *top, float *total, matrix sums) {
+	long whole = scores.cols / LANES, vectors = (scores.cols + LANES - 1) / LANES;
+	EACH_ROW(scores) {
+		loose *s = (loose *)address(scores, row, 0);
+		if (bias.data)
+			for (long i = 0; i < vectors; i++) s[i] = fmadd(s[i], splat(scale), load(bias, row, i * LANES));
+		else
+			for (long i = 0; i < vectors; i++) s[i] *= scale;
+		if (whole < vectors) s[whole] = first_lanes(s[whole], scores.cols % LANES, -FLT_MAX);
+
+		vec highest = splat(top[row]), added = splat(0);
+		for (long i = 0; i < vectors; i++) highest = larger(highest, s[i]);
+		float now = max_of(highest);
+		for (long i = 0; i < vectors; i++) added += s[i] = exp_negative(s[i] - now);
+
+		if (now != top[row]) {
+			vec fade = exp_negative(splat(top[row] - now));
+			EACH_VECTOR(sums) *(loose *)address(sums, row, col) *= fade;
+			top[row] = now;
+			total[row] *= fade[0];
+		}
+		total[row] += sum_of(added);
+	}
+}

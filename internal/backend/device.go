@@ -1,0 +1,48 @@
+// Package backend is the boundary between the networks and the hardware.
+//
+// A [Device] compiles a graph and runs it. One that runs operator by operator supplies
+// a [Kernel] for each and leaves the rest to [Compile], which plans the memory and walks
+// the graph. One that compiles whole graphs implements [Program] itself.
+package backend
+
+import (
+	"context"
+
+	"cosmos/internal/graph"
+	"cosmos/internal/tensor"
+)
+
+// A Device holds buffers and runs programs, one at a time.
+type Device interface {
+	// Name says what runs the programs, for people.
+	Name() string
+	// Precision is the fastest format for matrix products on this device.
+	Precision() tensor.DType
+	// Alloc returns a buffer of zeros.
+	Alloc(bytes int64) (Buffer, error)
+	// Load makes a weight available to a parameter of the given format. The buffer is
+	// read-only, and may be t's own memory, which must therefore outlive it.
+	Load(t tensor.Tensor, as tensor.DType) (Buffer, error)
+	Compile(ctx context.Context, g *graph.Graph) (Program, error)
+}
+
+// A Buffer is memory on a device.
+type Buffer interface {
+	// Slice returns a view, which needs no closing.
+	Slice(offset, bytes int64) Buffer
+	Write(src []byte) error
+	// Read waits for the programs that write the buffer.
+	Read(dst []byte) error
+	Close() error
+}
+
+// A Program is a compiled graph.
+type Program interface {
+	// Scratch is the memory that Run needs for intermediate values. Nothing in it lasts
+	// from one run to the next, so programs can share one block.
+	Scratch() int64
+	// Run takes the graph's inputs followed by its parameters, and fills its outputs.
+	// Inputs that the graph updates are overwritten.
+	Run(ctx context.Context, in, out []Buffer, scratch Buffer) error
+	Close() error
+}

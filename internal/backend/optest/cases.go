@@ -1,0 +1,118 @@
+package optest
+
+import (
+	"fmt"
+	"math"
+
+	"cosmos/internal/graph"
+	"cosmos/internal/tensor"
+)
+
+type testCase struct {
+	name      string
+	deviation float64 // of the inputs
+	build     func(b builder) *graph.Value
+}
+
+// A builder declares a case's operands.
+type builder struct{ g *graph.Graph }
+
+func (b builder) x(shape ...int) *graph.Value { return b.g.Input("x", b.g.Precision, shape...) }
+
+func (b builder) f32(shape ...int) *graph.Value { return b.g.Input("x", tensor.F32, shape...) }
+
+func (b builder) weight(shape ...int) *graph.Value { return b.g.Scope().Weight("weight", shape...) }
+
+func (b builder) vector(n int) *graph.Value { return b.g.Scope().Vector("vector", n) }
+
+// The sizes straddle vector widths, tiles and cache blocks, and include odd ones and 1.
+func cases() []testCase {
+	var all []testCase
+	add := func(name string, deviation float64, build func(b builder) *graph.Value) {
+		all = append(all, testCase{name, deviation, build})
+	}
+
+	for _, s := range [][3]int{{1, 1, 1}, {1, 68, 5}, {12, 64, 32}, {13, 33, 65}, {7, 1101, 19}, {3, 40, 1030}, {1600, 5, 3}} {
+		add(fmt.Sprint("linear", s), 1, func(b builder) *graph.Value { return b.x(s[0], s[1]).Linear(b.weight(s[2], s[1]), nil) })
+	}
+	add("linear with bias", 1, func(b builder) *graph.Value { return b.x(2, 9, 31).Linear(b.weight(150, 31), b.vector(150)) })
+	add("linear in float32", 1, func(b builder) *graph.Value { return b.f32(5, 48).LinearF32(b.weight(17, 48), nil) })
+
+	one, causal := [3]int{1, 1, 1}, [3][2]int{{2, 0}, {1, 1}, {1, 1}}
+	for _, c := range []struct {
+		name string
+		x, w []int
+		op   graph.Conv3D
+	}{
+		{"first frame", []int{1, 15, 14, 3}, []int{5, 3, 3, 3, 3}, graph.Conv3D{Stride: one, Pad: causal}},
+		{"causal", []int{3, 3, 4, 5}, []int{35, 5, 3, 3, 3}, graph.Conv3D{Stride: one, Pad: causal}},
+		{"cached", []int{4, 1, 1, 7}, []int{3, 7, 3, 3, 3}, graph.Conv3D{Stride: one, Pad: [3][2]int{{}, {1, 1}, {1, 1}}}},
+		{"deep", []int{1, 2, 3, 271}, []int{4, 271, 1, 3, 3}, graph.Conv3D{Stride: one, Pad: [3][2]int{{}, {1, 1}, {1, 1}}}},
+		{"halving space", []int{2, 6, 8, 4}, []int{6, 4, 1, 3, 3}, graph.Conv3D{Stride: [3]int{1, 2, 2}, Pad: [3][2]int{{}, {0, 1}, {0, 1}}}},
+		{"halving time", []int{5, 2, 3, 16}, []int{8, 16, 3, 1, 1}, graph.Conv3D{Stride: [3]int{2, 1, 1}}},
+		{"pointwise", []int{2, 3, 3, 33}, []int{34, 33, 1, 1, 1}, graph.Conv3D{Stride: one}},
+	} {
+		add("conv "+c.name, 1, func(b builder) *graph.Value { return b.x(c.x...).Conv3D(b.weight(c.w...), b.vector(c.w[0]), c.op) })
+	}
+
+	for _, c := range []struct {
+		queries, keys, heads, dim int
+		bias                      []int
+		sharpness                 float64
+	}{
+		{1, 1, 1, 1, nil, 1},
+		{13, 17, 3, 5, nil, 1},
+		{24, 64, 2, 128, nil, 1},
+		{5, 603, 2, 16, nil, 4},
+		{200, 9, 1, 6, nil, 1},
+		{4, 6, 1, 390, nil, 1},
+		{60, 35, 3, 8, []int{3, 60, 35}, 1},
+		{55, 270, 2, 4, []int{1, 1, 270}, 1},
+	} {
+		add(fmt.Sprint("attention", c), 1, func(b builder) *graph.Value {
+			q, k, v := b.x(c.queries, c.heads, c.dim), b.x(c.keys, c.heads, c.dim), b.x(c.keys, c.heads, c.dim)
+			var bias *graph.Value
+			if c.bias != nil {
+				bias = b.f32(c.bias...)
+			}
+			return q.Attention(k, v, bias, float32(c.sharpness/math.Sqrt(float64(c.dim))))
+		})
+	}
+	// Scores in the tens of thousands overflow a softmax that forgets its maximum.
+	add("attention with huge scores", 100, func(b builder) *graph.Value {
+		return b.x(9, 2, 4).Attention(b.x(300, 2, 4), b.x(300, 2, 4), nil, 1)
+	})
+
+	for _, s := range [][3]int{{1, 1, 2}, {2, 3, 14}, {3, 5, 64}, {3, 700, 38}} {
+		f, p, d := s[0], s[1], s[2]
+		add(fmt.Sprint("layernorm", s), 1, func(b builder) *graph.Value {
+			return b.f32(f, p, d).LayerNormModulate(b.f32(f, d), b.f32(f, d), 0.1)
+		})
+		add(fmt.Sprint("rmsnorm", s), 1, func(b builder) *graph.Value { return b.x(f, p, d).RMSNorm(b.vector(d), 0.1) })
+		add(fmt.Sprint("rope", s), 1, func(b builder) *graph.Value { return b.x(p, f, d).RoPE(b.f32(p, d/2), b.f32(p, d/2)) })
+		add(fmt.Sprint("add", s), 1, func(b builder) *graph.Value { return b.f32(f, p, d).Add(b.x(f, p, d)) })
+		add(fmt.Sprint("add gated", s), 1, func(b builder) *graph.Value { return b.f32(f, p, d).AddGated(b.f32(f, d), b.x(f, p, d)) })
+	}
+	add("rmsnorm of tiny values", 1e-10, func(b builder) *graph.Value { return b.x(4, 24).RMSNorm(b.vector(24), 1e-26) })
+
+	for name, f := range map[string]graph.Activation{"relu": graph.ReLU, "silu": graph.SiLU, "gelu": graph.GELU} {
+		for _, deviation := range []float64{1, 100} {
+			add(fmt.Sprint(name, " of ", deviation), deviation, func(b builder) *graph.Value { return b.x(7, 131).Activate(f) })
+		}
+	}
+	add("cast", 1, func(b builder) *graph.Value { return b.f32(3, 45).Cast(tensor.BF16).Cast(tensor.F32) })
+
+	for axis := range 3 {
+		add(fmt.Sprint("slice ", axis), 1, func(b builder) *graph.Value { return b.x(5, 6, 7).Slice(axis, 1, 4) })
+		add(fmt.Sprint("transpose ", axis), 1, func(b builder) *graph.Value { return b.x(2, 3, 4, 5).Transpose(axis) })
+	}
+	add("slice of a weight", 1, func(b builder) *graph.Value { return b.x(2, 9).Add(b.weight(4, 9).Slice(0, 1, 3)) })
+	add("concat", 1, func(b builder) *graph.Value { return b.x(2, 7).Concat(b.x(1, 7), b.x(3, 7)) })
+	add("upsample", 1, func(b builder) *graph.Value { return b.x(2, 31, 41, 7).Upsample2x() })
+	add("values that share scratch", 1, func(b builder) *graph.Value {
+		x := b.f32(6, 40).Activate(graph.SiLU)
+		wide := x.Concat(x.Activate(graph.ReLU), x).Reshape(-1, 3, 8).Transpose(0).Reshape(18, 40)
+		return x.Add(wide.Slice(0, 6, 12)).Add(x).Reshape(240)
+	})
+	return all
+}

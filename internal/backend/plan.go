@@ -1,0 +1,79 @@
+package backend
+
+import (
+	"cmp"
+	"slices"
+
+	"cosmos/internal/graph"
+)
+
+// alignment suits a cache line, a vector register and a GPU's tensor addresses.
+const alignment = 256
+
+// A Plan places a graph's intermediate values in one block of scratch memory.
+type Plan struct {
+	Offsets map[*graph.Value]int64
+	Bytes   int64
+}
+
+// A lease is a stretch of scratch memory, held from node first to node last.
+type lease struct {
+	value        *graph.Value
+	first, last  int
+	offset, size int64
+}
+
+// NewPlan lets values share memory when their lifetimes do not overlap. It places the
+// largest first, each in the lowest gap that fits (Pisarchyk and Lee 2020, "greedy by size").
+func NewPlan(g *graph.Graph) Plan {
+	leases := lifetimes(g)
+	slices.SortStableFunc(leases, func(a, b *lease) int { return cmp.Compare(b.size, a.size) })
+
+	plan := Plan{Offsets: map[*graph.Value]int64{}}
+	var placed []*lease // by offset
+	for _, l := range leases {
+		for _, other := range placed {
+			concurrent := other.first <= l.last && l.first <= other.last
+			if concurrent && other.offset < l.offset+l.size {
+				l.offset = max(l.offset, other.offset+other.size)
+			}
+		}
+		at, _ := slices.BinarySearchFunc(placed, l, func(a, b *lease) int { return cmp.Compare(a.offset, b.offset) })
+		placed = slices.Insert(placed, at, l)
+		plan.Offsets[l.value] = l.offset
+		plan.Bytes = max(plan.Bytes, l.offset+l.size)
+	}
+	return plan
+}
+
+// lifetimes returns a lease for each value that the caller gives no buffer for.
+func lifetimes(g *graph.Graph) []*lease {
+	external := bindings(g)
+	var leases []*lease
+	of := map[*graph.Value]*lease{}
+	for i, node := range g.Nodes {
+		for _, arg := range node.Args {
+			if l := of[arg.Storage()]; l != nil {
+				l.last = i
+			}
+		}
+		if _, bound := external[node]; !bound && node.Storage() == node {
+			of[node] = &lease{value: node, first: i, last: i, size: (node.Bytes() + alignment - 1) &^ (alignment - 1)}
+			leases = append(leases, of[node])
+		}
+	}
+	return leases
+}
+
+// bindings numbers the caller's buffers, inputs then parameters then outputs,
+// and maps each value that is stored in one to its number.
+func bindings(g *graph.Graph) map[*graph.Value]int {
+	numbers := map[*graph.Value]int{}
+	for i, v := range slices.Concat(g.Inputs, g.Params, g.Outputs) {
+		numbers[v.Storage()] = i
+	}
+	for _, u := range g.Updates {
+		numbers[u.Value.Storage()] = numbers[u.Input]
+	}
+	return numbers
+}

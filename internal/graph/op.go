@@ -1,0 +1,83 @@
+package graph
+
+// An Op is one of the operators below: all that a device has to implement.
+// Each comment lists the operands in order; "?" marks an optional one.
+type Op interface{ op() }
+
+type (
+	// Linear is x·wᵀ + bias, for x [..., in], w [out, in] and bias? [out].
+	Linear struct{}
+
+	// Conv3D convolves x [t, h, w, in] with w [out, in, kt, kh, kw] and adds bias? [out].
+	// Pad counts the zeros before and after each axis.
+	Conv3D struct {
+		Stride [3]int
+		Pad    [3][2]int
+	}
+
+	// Attention is softmax(Scale·q·kᵀ + bias)·v for each head, with q [queries, heads, dim],
+	// k and v [keys, heads, dim] and a finite bias? [heads or 1, queries or 1, keys].
+	// A device must not hold the whole score matrix.
+	Attention struct{ Scale float32 }
+
+	// LayerNormModulate is layernorm(x)·(1 + scale) + shift, for x [frames, patches, dim],
+	// shift [frames, dim] and scale [frames, dim].
+	LayerNormModulate struct{ Eps float32 }
+
+	// RMSNorm is x / sqrt(mean(x²) + Eps) · gain, for x [..., dim] and gain [dim].
+	RMSNorm struct{ Eps float32 }
+
+	// RoPE turns the pairs (i, i + dim/2) of x [tokens, heads, dim] by the angles
+	// whose cos and sin [tokens, dim/2] follow.
+	RoPE struct{}
+
+	// Activation applies a function to each element of x.
+	Activation uint8
+
+	// Add is x + y, for operands of one shape.
+	Add struct{}
+
+	// AddGated is x + gate·y, for x [frames, patches, dim], gate [frames, dim] and y like x.
+	AddGated struct{}
+
+	// Cast copies x in the result's format.
+	Cast struct{}
+
+	// Reshape is x under another shape. It shares x's memory, so no kernel runs for it.
+	Reshape struct{}
+
+	// Slice copies x from index From of an axis, as far as the result reaches.
+	Slice struct{ Axis, From int }
+
+	// Concat joins its operands along the first axis.
+	Concat struct{}
+
+	// Transpose swaps an axis of x with the next one.
+	Transpose struct{ Axis int }
+
+	// Upsample2x repeats each pixel of x [t, h, w, c] in a 2x2 square.
+	Upsample2x struct{}
+)
+
+// The activation functions.
+const (
+	ReLU Activation = iota
+	SiLU
+	GELU // the erf form, not the tanh approximation
+)
+
+func (Linear) op()            {}
+func (Conv3D) op()            {}
+func (Attention) op()         {}
+func (LayerNormModulate) op() {}
+func (RMSNorm) op()           {}
+func (RoPE) op()              {}
+func (Activation) op()        {}
+func (Add) op()               {}
+func (AddGated) op()          {}
+func (Cast) op()              {}
+func (Reshape) op()           {}
+func (Slice) op()             {}
+func (Concat) op()            {}
+func (Transpose) op()         {}
+func (Upsample2x) op()        {}

@@ -1,0 +1,185 @@
+package nn
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"cosmos/internal/backend"
+	"cosmos/internal/graph"
+	"cosmos/internal/tensor"
+)
+
+// A Session runs a network's graphs for one job, and owns the programs and the memory
+// that this takes. Like a [bufio.Writer], it remembers its first error, does nothing
+// afterwards, and reports it from Download and Err.
+type Session struct {
+	weights *Weights
+	owned   []io.Closer
+	err     error
+
+	scratch      backend.Buffer // shared by all the modules
+	scratchBytes int64
+}
+
+// An Array is a tensor on the device.
+type Array struct {
+	DType  tensor.DType
+	Shape  tensor.Shape
+	buffer backend.Buffer
+}
+
+// A Module is a compiled graph.
+type Module struct {
+	Graph   *graph.Graph
+	program backend.Program
+}
+
+// NewSession returns a session, which the caller must close.
+func NewSession(w *Weights) *Session { return &Session{weights: w} }
+
+// Err returns the first error.
+func (s *Session) Err() error { return s.err }
+
+// Close frees all the session's arrays and modules.
+func (s *Session) Close() error {
+	err := s.dropScratch()
+	for _, c := range slices.Backward(s.owned) {
+		err = errors.Join(err, c.Close())
+	}
+	s.owned, s.err = nil, errors.New("nn: the session is closed")
+	return err
+}
+
+// Compile prepares g for Run.
+func (s *Session) Compile(ctx context.Context, g *graph.Graph) Module {
+	m := Module{Graph: g}
+	if s.err == nil {
+		m.program, s.err = s.weights.Device.Compile(ctx, g)
+		s.own(m.program)
+	}
+	return m
+}
+
+// Zeros returns an array for each of some of a graph's values.
+func (s *Session) Zeros(like ...*graph.Value) []Array {
+	arrays := make([]Array, len(like))
+	for i, v := range like {
+		arrays[i] = s.alloc(v.DType, v.Shape)
+	}
+	return arrays
+}
+
+// Upload returns a new array with t's contents.
+func (s *Session) Upload(t tensor.Tensor) Array {
+	a := s.alloc(t.DType, t.Shape)
+	s.Write(a, t)
+	return a
+}
+
+// Write replaces a's contents with t's.
+func (s *Session) Write(a Array, t tensor.Tensor) {
+	if s.err == nil && a.Shape.Len() != t.Shape.Len() {
+		s.err = fmt.Errorf("nn: writing a tensor %v to an array %v", t.Shape, a.Shape)
+	}
+	if s.err == nil {
+		s.err = a.buffer.Write(t.To(a.DType).Data)
+	}
+}
+
+// Download returns a's contents in float32.
+func (s *Session) Download(a Array) (tensor.Tensor, error) {
+	if s.err != nil {
+		return tensor.Tensor{}, s.err
+	}
+	t := tensor.New(a.DType, a.Shape...)
+	s.err = a.buffer.Read(t.Data)
+	return t.To(tensor.F32), s.err
+}
+
+// Run runs m with the weights that the checkpoint holds under a prefix.
+func (s *Session) Run(ctx context.Context, m Module, prefix string, out []Array, in ...Array) {
+	if s.err == nil {
+		s.err = s.run(ctx, m, prefix, out, in)
+	}
+}
+
+// Call is Run with new arrays for the outputs.
+func (s *Session) Call(ctx context.Context, m Module, prefix string, in ...Array) []Array {
+	out := s.Zeros(m.Graph.Outputs...)
+	s.Run(ctx, m, prefix, out, in...)
+	return out
+}
+
+func (s *Session) run(ctx context.Context, m Module, prefix string, out, in []Array) error {
+	g := m.Graph
+	inputs, inErr := buffers(in, g.Inputs)
+	outputs, outErr := buffers(out, g.Outputs)
+	if err := errors.Join(inErr, outErr); err != nil {
+		return fmt.Errorf("graph %s: %w", g.Name, err)
+	}
+	for _, param := range g.Params {
+		b, err := s.weights.buffer(prefix, param)
+		if err != nil {
+			return err
+		}
+		inputs = append(inputs, b)
+	}
+	if err := s.growScratch(m.program.Scratch()); err != nil {
+		return err
+	}
+	return m.program.Run(ctx, inputs, outputs, s.scratch)
+}
+
+// buffers checks arrays against the values that they stand for.
+func buffers(arrays []Array, values []*graph.Value) ([]backend.Buffer, error) {
+	if len(arrays) != len(values) {
+		return nil, fmt.Errorf("%d arrays given for %v", len(arrays), values)
+	}
+	list := make([]backend.Buffer, len(arrays))
+	for i, a := range arrays {
+		if a.DType != values[i].DType || !slices.Equal(a.Shape, values[i].Shape) {
+			return nil, fmt.Errorf("%v%v given for %v", a.DType, a.Shape, values[i])
+		}
+		list[i] = a.buffer
+	}
+	return list, nil
+}
+
+func (s *Session) alloc(dtype tensor.DType, shape tensor.Shape) Array {
+	a := Array{DType: dtype, Shape: shape}
+	if s.err == nil {
+		a.buffer, s.err = s.weights.Device.Alloc(int64(shape.Len()) * int64(dtype.Size()))
+		s.own(a.buffer)
+	}
+	return a
+}
+
+// own keeps what was just made, if making it succeeded.
+func (s *Session) own(c io.Closer) {
+	if s.err == nil {
+		s.owned = append(s.owned, c)
+	}
+}
+
+func (s *Session) growScratch(bytes int64) (err error) {
+	if s.scratch != nil && bytes <= s.scratchBytes {
+		return nil
+	}
+	if err := s.dropScratch(); err != nil {
+		return err
+	}
+	s.scratchBytes = bytes
+	s.scratch, err = s.weights.Device.Alloc(bytes)
+	return err
+}
+
+func (s *Session) dropScratch() error {
+	scratch := s.scratch
+	if s.scratch = nil; scratch == nil {
+		return nil
+	}
+	return scratch.Close()
+}

@@ -1,0 +1,56 @@
+package nn
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"cosmos/internal/backend"
+	"cosmos/internal/graph"
+	"cosmos/internal/tensor"
+	"cosmos/internal/weights"
+)
+
+// Weights is one network's checkpoint on one device. A tensor is loaded when a graph
+// first needs it, and stays until Release.
+type Weights struct {
+	Source    weights.Source
+	Device    backend.Device
+	Precision tensor.DType
+
+	loaded map[string]backend.Buffer
+}
+
+// buffer returns the value of a parameter.
+func (w *Weights) buffer(prefix string, param *graph.Value) (backend.Buffer, error) {
+	name := prefix + param.Name
+	if b, ok := w.loaded[name]; ok {
+		return b, nil
+	}
+	t, err := w.Source.Tensor(name)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	if !slices.Equal(t.Shape, param.Shape) {
+		return nil, fmt.Errorf("%s: has shape %v, want %v", name, t.Shape, param.Shape)
+	}
+	b, err := w.Device.Load(t, param.DType)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	if w.loaded == nil {
+		w.loaded = map[string]backend.Buffer{}
+	}
+	w.loaded[name] = b
+	return b, nil
+}
+
+// Release frees the device's copies. The Source stays open, and w can be used again.
+func (w *Weights) Release() error {
+	var err error
+	for _, b := range w.loaded {
+		err = errors.Join(err, b.Close())
+	}
+	w.loaded = nil
+	return err
+}
