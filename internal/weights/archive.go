@@ -1,11 +1,11 @@
 package weights
 
 import (
+	"encoding/binary"
 	"errors"
 	"maps"
-	"math/bits"
+	"math"
 	"slices"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -13,71 +13,85 @@ import (
 	"cosmos/internal/usage"
 )
 
-// An archive is the Source over one or more mapped files, whatever their format.
-type archive struct {
-	path     string
+// An Archive is the [Source] over one or more mapped files, whatever their format.
+type Archive struct {
+	Path     string            // the file, or the index of the shards
+	Format   string            // "safetensors" or "pytorch"
+	Metadata map[string]string // a single safetensors file's __metadata__
+
 	tensors  map[string]stored
-	metadata map[string]string
 	mappings [][]byte
 }
 
-// A stored tensor is a part of a mapped file.
-type stored struct {
-	element string // as safetensors names them
-	shape   tensor.Shape
-	data    []byte
-}
+// Names implements [Source]. It lists tensors of every type, readable or not.
+func (a *Archive) Names() []string { return slices.Sorted(maps.Keys(a.tensors)) }
 
-var dtypes = map[string]tensor.DType{"F32": tensor.F32, "BF16": tensor.BF16, "F16": tensor.F16}
-
-func (a *archive) Names() []string { return slices.Sorted(maps.Keys(a.tensors)) }
-
-func (a *archive) Info(name string) (Info, error) {
+// Info implements [Source].
+func (a *Archive) Info(name string) (Info, error) {
 	s, ok := a.tensors[name]
 	if !ok {
 		return Info{}, ErrMissing
 	}
-	dtype, ok := dtypes[s.element]
-	if !ok {
-		return Info{}, usage.Errorf("%s holds %s as %s; use a checkpoint in bf16, fp16 or fp32", a.path, name, s.element)
+	dtype, err := s.dtype()
+	if err != nil {
+		return Info{}, usage.Errorf("%s holds %s %w", a.Path, name, err)
 	}
 	return Info{dtype, s.shape}, nil
 }
 
-func (a *archive) Tensor(name string) (tensor.Tensor, error) {
+// Tensor implements [Source]. The result is a view of the file unless the tensor
+// is misaligned, strided or quantised; a copy is made anew on each call.
+func (a *Archive) Tensor(name string) (tensor.Tensor, error) {
 	info, err := a.Info(name)
 	if err != nil {
 		return tensor.Tensor{}, err
 	}
-	data := a.tensors[name].data
-	if uintptr(unsafe.Pointer(unsafe.SliceData(data)))%uintptr(info.DType.Size()) == 0 {
-		return tensor.Tensor{DType: info.DType, Shape: info.Shape, Data: data}, nil
-	}
-	aligned := tensor.New(info.DType, info.Shape...)
-	copy(aligned.Data, data)
-	return aligned, nil
+	return a.tensors[name].load(info.DType), nil
 }
 
-func (a *archive) Close() error {
+// Stored returns a tensor's shape and the type of its elements in the file, as
+// safetensors names them: "BF16", "F8_E4M3", "I64" and so on.
+func (a *Archive) Stored(name string) (element string, shape tensor.Shape) {
+	return a.tensors[name].element, a.tensors[name].shape
+}
+
+// Number returns the value of a tensor of one element, which may be an integer.
+func (a *Archive) Number(name string) (float64, error) {
+	s, ok := a.tensors[name]
+	switch {
+	case !ok:
+		return 0, ErrMissing
+	case s.shape.Len() != 1:
+		return 0, usage.Errorf("%s holds %s with shape %v, where one number belongs", a.Path, name, s.shape)
+	case s.element == "F64":
+		return math.Float64frombits(binary.LittleEndian.Uint64(s.data)), nil
+	case s.element == "I64":
+		return float64(int64(binary.LittleEndian.Uint64(s.data))), nil
+	case s.element == "I32":
+		return float64(int32(binary.LittleEndian.Uint32(s.data))), nil
+	}
+	t, err := a.Tensor(name)
+	if err != nil {
+		return 0, err
+	}
+	return float64(t.Floats()[0]), nil
+}
+
+// Size returns the bytes that the open files take on disk.
+func (a *Archive) Size() int64 {
+	var size int64
+	for _, data := range a.mappings {
+		size += int64(len(data))
+	}
+	return size
+}
+
+// Close implements [Source]. Closing twice does no harm.
+func (a *Archive) Close() error {
 	var errs []error
 	for _, data := range a.mappings {
 		errs = append(errs, unix.Munmap(data))
 	}
 	a.tensors, a.mappings = nil, nil
 	return errors.Join(errs...)
-}
-
-// elements is shape.Len for a shape that came from a file: it refuses negative
-// extents, and products that no file could hold, even where another extent is zero.
-func elements(shape tensor.Shape) (n int, ok bool) {
-	const most = 1 << 48
-	product := uint64(1)
-	for _, extent := range shape {
-		high, low := bits.Mul64(product, uint64(max(extent, 1)))
-		if extent < 0 || high != 0 || low > most {
-			return 0, false
-		}
-		product = low
-	}
-	return shape.Len(), true
 }

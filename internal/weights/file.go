@@ -15,14 +15,31 @@ import (
 // Open opens a checkpoint file, whose format it tells by content, or a component
 // folder of the diffusers layout. It maps the files and reads only their headers.
 func Open(path string) (Source, error) {
-	open := openFile
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		open = openFolder
-	}
-	a, err := open(path)
+	a, err := OpenArchive(path, func(string) bool { return false })
 	if err != nil {
 		return nil, err
 	}
+	return a, nil
+}
+
+// OpenArchive is [Open] for callers that also ask how the tensors are stored.
+// A shard that holds only unwanted tensors is not opened, and may be absent.
+func OpenArchive(path string, unwanted func(name string) bool) (*Archive, error) {
+	file, err := entryPoint(path)
+	if err != nil {
+		return nil, err
+	}
+	var a *Archive
+	if indexName.MatchString(file) {
+		a, err = openShards(file, unwanted)
+	} else {
+		a, err = openFile(file)
+	}
+	if err != nil {
+		return nil, err
+	}
+	a.Path = file
+	a.attachScales()
 	return a, nil
 }
 
@@ -32,10 +49,10 @@ func Metadata(path string) (map[string]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	return a.metadata, a.Close()
+	return a.Metadata, a.Close()
 }
 
-func openFile(path string) (*archive, error) {
+func openFile(path string) (*Archive, error) {
 	data, err := mapFile(path)
 	if err != nil {
 		return nil, err
@@ -44,19 +61,24 @@ func openFile(path string) (*archive, error) {
 	if err != nil {
 		return nil, errors.Join(usage.Errorf("%s %w", path, err), unix.Munmap(data))
 	}
-	a.path, a.mappings = path, [][]byte{data}
+	a.Path, a.mappings = path, [][]byte{data}
 	return a, nil
 }
 
 // parse reads a file's table of tensors. Its errors follow the file's name in a sentence.
-func parse(data []byte) (*archive, error) {
-	if isSafetensors(data) {
+func parse(data []byte) (*Archive, error) {
+	switch {
+	case isSafetensors(data):
 		return parseSafetensors(data)
+	case isTorchZip(data):
+		return parseTorchZip(data)
+	case isTorchLegacy(data):
+		return parseTorchLegacy(data)
 	}
 	return nil, notACheckpoint(data)
 }
 
-// notACheckpoint names what a failed download leaves in a checkpoint's place.
+// notACheckpoint names what is most often found in a checkpoint's place.
 func notACheckpoint(data []byte) error {
 	head := bytes.ToLower(bytes.TrimLeft(data[:min(len(data), 512)], "\ufeff \t\r\n"))
 	switch {
@@ -64,6 +86,8 @@ func notACheckpoint(data []byte) error {
 		return errors.New("is a Git LFS pointer, not the weights; run `git lfs pull` in its repository")
 	case bytes.HasPrefix(head, []byte("<")):
 		return errors.New("is an HTML page, not the weights; download the file itself, with a token if the model is gated")
+	case bytes.HasPrefix(head, []byte("gguf")):
+		return errors.New("is a GGUF file, which cosmos does not read; use the model's safetensors or .pt file")
 	case len(data) <= safetensorsPrefix:
 		return cutShort(data, 0)
 	}

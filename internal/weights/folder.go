@@ -9,14 +9,13 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"cosmos/internal/usage"
 )
 
-const stem = `^(diffusion_pytorch_model|pytorch_model|model)`
+const stem = `^(diffusion_pytorch_model|pytorch_model|model|adapter_model|pytorch_lora_weights)`
 
 // entryPoints are the names that save_pretrained gives a component's weights or
 // their index, the best first. A variant is a word such as fp16.
@@ -27,51 +26,63 @@ var entryPoints = []*regexp.Regexp{
 	regexp.MustCompile(stem + `(\.\w+\.bin|\.bin\.(index\.\w+|\w+\.index)\.json)$`),
 }
 
-var shardName = regexp.MustCompile(stem + `.*-\d+-of-\d+\.`)
+var (
+	indexName = regexp.MustCompile(`\.index(\.\w+)?\.json$`)
+	shardName = regexp.MustCompile(`-\d+-of-\d+\.(\w+\.)?(safetensors|bin)$`)
+)
 
-func openFolder(dir string) (*archive, error) {
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		return nil, usage.Errorf("%w", err)
-	}
-	find := func(pattern *regexp.Regexp) string {
-		for _, entry := range entries {
-			if pattern.MatchString(entry.Name()) {
-				return entry.Name()
-			}
-		}
-		return ""
-	}
-	for _, pattern := range entryPoints {
-		switch name := find(pattern); {
-		case strings.HasSuffix(name, ".json"):
-			return openShards(filepath.Join(dir, name))
-		case name != "":
-			return openFile(filepath.Join(dir, name))
-		}
-	}
-	if name := find(shardName); name != "" {
-		return nil, usage.Errorf("%s has shards such as %s but not their index.json; download it too", dir, name)
-	}
-	return nil, usage.Errorf("%s has no model.safetensors or diffusion_pytorch_model.safetensors; download the weights, or name their file", dir)
+// InFolder reports whether a file has the name that a component folder's weights
+// have, so that the configuration beside it is its own.
+func InFolder(file string) bool {
+	return slices.ContainsFunc(entryPoints, func(p *regexp.Regexp) bool { return p.MatchString(filepath.Base(file)) })
 }
 
+// entryPoint returns the file or index to open for path.
+func entryPoint(path string) (string, error) {
+	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		return path, nil
+	}
+	entries, err := os.ReadDir(path)
+	if err != nil {
+		return "", usage.Errorf("%w", err)
+	}
+	find := func(pattern *regexp.Regexp) int {
+		return slices.IndexFunc(entries, func(e os.DirEntry) bool { return pattern.MatchString(e.Name()) })
+	}
+	for _, pattern := range entryPoints {
+		if i := find(pattern); i >= 0 {
+			return filepath.Join(path, entries[i].Name()), nil
+		}
+	}
+	if i := find(shardName); i >= 0 {
+		return "", usage.Errorf("%s has shards such as %s but not their index.json; download it too", path, entries[i].Name())
+	}
+	return "", usage.Errorf("%s has no model.safetensors or diffusion_pytorch_model.safetensors; download the weights, or name their file", path)
+}
+
+// IsShard reports whether a file is named as one of several shards.
+func IsShard(file string) bool { return shardName.MatchString(file) }
+
 // openShards opens the files that an index lists as one archive.
-func openShards(index string) (*archive, error) {
+func openShards(index string, unwanted func(string) bool) (*Archive, error) {
 	shards, err := readIndex(index)
 	if err != nil {
 		return nil, err
 	}
-	all := &archive{path: filepath.Dir(index), tensors: map[string]stored{}}
+	all := &Archive{tensors: map[string]stored{}}
 	for _, file := range slices.Sorted(maps.Keys(shards)) {
-		if err := all.addShard(filepath.Join(all.path, file), shards[file]); err != nil {
+		names := slices.DeleteFunc(shards[file], unwanted)
+		if len(names) == 0 {
+			continue
+		}
+		if err := all.addShard(filepath.Join(filepath.Dir(index), file), names); err != nil {
 			return nil, errors.Join(err, all.Close())
 		}
 	}
 	return all, nil
 }
 
-func (a *archive) addShard(path string, names []string) error {
+func (a *Archive) addShard(path string, names []string) error {
 	if _, err := os.Lstat(path); errors.Is(err, os.ErrNotExist) {
 		return usage.Errorf("the shard %s is missing; download it too", path)
 	}
@@ -79,7 +90,7 @@ func (a *archive) addShard(path string, names []string) error {
 	if err != nil {
 		return err
 	}
-	a.mappings = append(a.mappings, shard.mappings...)
+	a.Format, a.mappings = shard.Format, append(a.mappings, shard.mappings...)
 	for _, name := range names {
 		if _, ok := shard.tensors[name]; !ok {
 			return usage.Errorf("%s lacks %s, which its index puts there; download the folder again", path, name)

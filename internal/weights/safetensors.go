@@ -30,7 +30,7 @@ func isSafetensors(data []byte) bool {
 	return len(data) > safetensorsPrefix && data[safetensorsPrefix] == '{' && binary.LittleEndian.Uint64(data) <= maxHeader
 }
 
-func parseSafetensors(data []byte) (*archive, error) {
+func parseSafetensors(data []byte) (*Archive, error) {
 	start := safetensorsPrefix + binary.LittleEndian.Uint64(data)
 	if start > uint64(len(data)) {
 		return nil, cutShort(data, 0)
@@ -46,7 +46,7 @@ func parseSafetensors(data []byte) (*archive, error) {
 	if end > uint64(len(data)) {
 		return nil, cutShort(data, end)
 	}
-	a := &archive{tensors: make(map[string]stored, len(entries)), metadata: metadata}
+	a := &Archive{Format: "safetensors", Metadata: metadata, tensors: make(map[string]stored, len(entries))}
 	for name, entry := range entries {
 		from, to := start+entry.Offsets[0], start+entry.Offsets[1]
 		a.tensors[name] = stored{element: entry.DType, shape: entry.Shape, data: data[from:to:to]}
@@ -78,12 +78,12 @@ func parseHeader(text []byte) (entries map[string]headerEntry, metadata map[stri
 
 func (e headerEntry) valid() bool {
 	from, to := e.Offsets[0], e.Offsets[1]
-	n, ok := elements(e.Shape)
+	n, ok := checkedLen(e.Shape)
 	if !ok || e.DType == "" || from > to || to >= 1<<62 {
 		return false
 	}
-	dtype, known := dtypes[e.DType]
-	return !known || to-from == uint64(n*dtype.Size())
+	size, known := elementSizes[e.DType]
+	return !known || to-from == uint64(n*size)
 }
 
 // WriteSafetensors writes tensors and optional metadata as a safetensors file.

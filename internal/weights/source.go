@@ -1,5 +1,5 @@
 // Package weights reads checkpoints. Every format becomes a [Source] of named,
-// memory-mapped tensors under the names that diffusers uses.
+// memory-mapped tensors. What the names mean is for package checkpoint to know.
 package weights
 
 import "cosmos/internal/tensor"

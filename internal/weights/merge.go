@@ -1,0 +1,124 @@
+package weights
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"cosmos/internal/tensor"
+)
+
+// An Update adds Scale × Up · Down to a weight [out, in] (Hu et al. 2021, equation 3).
+type Update struct {
+	Up, Down string // names in the adapter, of tensors [out, rank] and [rank, in]
+	Scale    float64
+}
+
+// Merge returns base with an update added to each weight that updates has as a key.
+// Closing the result closes base and adapter.
+//
+// A merged tensor is computed when it is asked for, and not kept. It is float32,
+// so that several updates add up unrounded and the caller rounds once, if at all.
+// A weight whose update has scale 0 is base's own.
+func Merge(base, adapter Source, updates map[string]Update) (Source, error) {
+	m := merged{base, adapter, map[string]Update{}}
+	for _, name := range slices.Sorted(maps.Keys(updates)) {
+		u := updates[name]
+		if err := m.check(name, u); err != nil {
+			return nil, err
+		}
+		if u.Scale != 0 {
+			m.updates[name] = u
+		}
+	}
+	return m, nil
+}
+
+type merged struct {
+	Source
+	adapter Source
+	updates map[string]Update
+}
+
+func (m merged) check(name string, u Update) error {
+	weight, err1 := m.Source.Info(name)
+	up, err2 := m.adapter.Info(u.Up)
+	down, err3 := m.adapter.Info(u.Down)
+	if err := errors.Join(err1, err2, err3); err != nil {
+		return err
+	}
+	if len(up.Shape) != 2 || len(down.Shape) != 2 || up.Shape[1] != down.Shape[0] || up.Shape[1] == 0 ||
+		!slices.Equal(weight.Shape, tensor.Shape{up.Shape[0], down.Shape[1]}) {
+		return fmt.Errorf("%s %v and its partner %v do not fit the weight %v", u.Up, up.Shape, down.Shape, weight.Shape)
+	}
+	return nil
+}
+
+func (m merged) Info(name string) (Info, error) {
+	info, err := m.Source.Info(name)
+	if _, ok := m.updates[name]; ok {
+		info.DType = tensor.F32
+	}
+	return info, err
+}
+
+func (m merged) Tensor(name string) (tensor.Tensor, error) {
+	weight, err1 := m.Source.Tensor(name)
+	u, ok := m.updates[name]
+	if !ok {
+		return weight, err1
+	}
+	up, err2 := m.adapter.Tensor(u.Up)
+	down, err3 := m.adapter.Tensor(u.Down)
+	if err := errors.Join(err1, err2, err3); err != nil {
+		return tensor.Tensor{}, err
+	}
+	return addProduct(weight, up, down, u.Scale), nil
+}
+
+func (m merged) Close() error { return errors.Join(m.Source.Close(), m.adapter.Close()) }
+
+// addProduct returns weight + scale × up · down in float32.
+func addProduct(weight, up, down tensor.Tensor, scale float64) tensor.Tensor {
+	rows, cols, rank := weight.Shape[0], weight.Shape[1], down.Shape[0]
+	factors, basis := slices.Clone(up.Floats()), down.Floats()
+	for i := range factors {
+		factors[i] *= float32(scale)
+	}
+	out := tensor.New(tensor.F32, rows, cols)
+	// A band of rows shares each tile of basis while that is in the cache.
+	const band, tile = 32, 256
+	inParallel(rows, band, func(from, to int) {
+		dst := out.Slice(from, to).Floats()
+		weight.DType.Decode(dst, weight.Slice(from, to).Data)
+		for col := 0; col < cols; col += tile {
+			width := min(tile, cols-col)
+			for row := range to - from {
+				addRows(dst[row*cols+col:][:width], factors[(from+row)*rank:][:rank], basis[col:], cols)
+			}
+		}
+	})
+	return out
+}
+
+// addRowsGo adds to dst the sum over r of factors[r] × rows[r×stride:].
+// It sums first, so that the weight is rounded once.
+func addRowsGo(dst, factors, rows []float32, stride int) {
+	j := 0
+	for ; j+4 <= len(dst); j += 4 {
+		var s0, s1, s2, s3 float32
+		for r, f := range factors {
+			x := (*[4]float32)(rows[r*stride+j:])
+			s0, s1, s2, s3 = s0+f*x[0], s1+f*x[1], s2+f*x[2], s3+f*x[3]
+		}
+		dst[j], dst[j+1], dst[j+2], dst[j+3] = dst[j]+s0, dst[j+1]+s1, dst[j+2]+s2, dst[j+3]+s3
+	}
+	for ; j < len(dst); j++ {
+		var sum float32
+		for r, f := range factors {
+			sum += f * rows[r*stride+j]
+		}
+		dst[j] += sum
+	}
+}
