@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"cosmos/internal/backend/host"
 	"cosmos/internal/tensor"
 )
 
@@ -23,8 +24,7 @@ type store struct{ data []byte }
 // take returns the store's memory, with whatever it held.
 func (s *store) take(bytes int) []byte {
 	if len(s.data) < bytes {
-		// Go starts large allocations on a page, and so on a cache line.
-		s.data = tensor.New(tensor.F32, max(ceilDiv(bytes, 4), 16<<10)).Data
+		s.data = host.Workspace(bytes)
 	}
 	return s.data[:bytes]
 }

@@ -38,26 +38,3 @@ func (l Layout) Faults(src weights.Source) []string {
 func (l Layout) Unused(src weights.Source) []string {
 	return slices.DeleteFunc(slices.Clone(src.Names()), func(name string) bool { return l[name] != nil })
 }
-
-// A Bound is a config's value and the largest that is accepted for it.
-type Bound struct {
-	Key        string
-	Value, Max int
-}
-
-// The bounds lie far above any released model, and keep sizes from overflowing.
-const (
-	MaxLayers = 1 << 10
-	MaxHeads  = 1 << 10
-	MaxWidth  = 1 << 20
-)
-
-// CheckBounds reports the first value that is not between 1 and its Max.
-func CheckBounds(bounds ...Bound) error {
-	for _, b := range bounds {
-		if b.Value < 1 || b.Value > b.Max {
-			return fmt.Errorf("%s is %d, but must be from 1 to %d", b.Key, b.Value, b.Max)
-		}
-	}
-	return nil
-}

@@ -1,0 +1,148 @@
+package dit
+
+import (
+	"math"
+
+	"cosmos/internal/graph"
+	"cosmos/internal/nn"
+)
+
+const (
+	normEps = 1e-6
+	qkEps   = 1e-5 // diffusers' default for Attention, which its Cosmos model leaves alone
+)
+
+// A block is CosmosTransformerBlock in diffusers.
+type block struct {
+	norm1, norm2, norm3 adaLN
+	self, cross         attention
+	selfKeys            keyValues
+	up, down            nn.Linear
+}
+
+func newBlock(p graph.Scope, c Config) block {
+	return block{
+		norm1:    newAdaLN(p.Sub("norm1"), c, 3),
+		self:     newAttention(p.Sub("attn1"), c),
+		selfKeys: newKeyValues(p.Sub("attn1"), c, c.dim()),
+		norm2:    newAdaLN(p.Sub("norm2"), c, 3),
+		cross:    newAttention(p.Sub("attn2"), c),
+		norm3:    newAdaLN(p.Sub("norm3"), c, 3),
+		up:       nn.NewLinear(p.Sub("ff.net.0.proj"), c.dim(), c.hiddenDim()),
+		down:     nn.NewLinear(p.Sub("ff.net.2"), c.hiddenDim(), c.dim()),
+	}
+}
+
+// conditioning is what a block sees besides its tokens.
+type conditioning struct {
+	time                 timeEmbedding
+	cos, sin             *graph.Value // [tokens, head dim / 2]
+	textKeys, textValues *graph.Value // [rows, heads, head dim]
+	textBias             *graph.Value // [1, 1, rows]
+}
+
+// forward maps x [frames, patches, dim] to the same shape.
+func (b block) forward(x *graph.Value, c conditioning) *graph.Value {
+	h, gate := b.norm1.forward(x, c.time)
+	k, v := b.selfKeys.forward(h)
+	q := b.self.queries(h).RoPE(c.cos, c.sin)
+	x = x.AddGated(gate, b.self.attend(q, k.RoPE(c.cos, c.sin), v, nil).Reshape(x.Shape...))
+
+	h, gate = b.norm2.forward(x, c.time)
+	q = b.cross.queries(h)
+	x = x.AddGated(gate, b.cross.attend(q, c.textKeys, c.textValues, c.textBias).Reshape(x.Shape...))
+
+	h, gate = b.norm3.forward(x, c.time)
+	return x.AddGated(gate, b.down.Forward(b.up.Forward(h).Activate(graph.GELU)))
+}
+
+// attention is the half of diffusers' Attention that works on the queries.
+type attention struct {
+	q, out  nn.Linear
+	norm    nn.RMSNorm
+	heads   int
+	headDim int
+}
+
+func newAttention(p graph.Scope, c Config) attention {
+	return attention{
+		q:     nn.NewLinear(p.Sub("to_q"), c.dim(), c.dim()),
+		norm:  nn.NewRMSNorm(p.Sub("norm_q"), c.HeadDim, qkEps),
+		out:   nn.NewLinear(p.Sub("to_out.0"), c.dim(), c.dim()),
+		heads: c.Heads, headDim: c.HeadDim,
+	}
+}
+
+func (a attention) queries(x *graph.Value) *graph.Value {
+	return a.norm.Forward(a.q.Forward(x).Reshape(-1, a.heads, a.headDim))
+}
+
+// attend returns [tokens, dim].
+func (a attention) attend(q, k, v, bias *graph.Value) *graph.Value {
+	scale := float32(1 / math.Sqrt(float64(a.headDim)))
+	return a.out.Forward(q.Attention(k, v, bias, scale).Reshape(-1, a.heads*a.headDim))
+}
+
+// keyValues is the other half. It stands apart because, for the text, it runs once a prompt.
+type keyValues struct {
+	k, v    nn.Linear
+	norm    nn.RMSNorm
+	heads   int
+	headDim int
+}
+
+func newKeyValues(p graph.Scope, c Config, in int) keyValues {
+	return keyValues{
+		k:     nn.NewLinear(p.Sub("to_k"), in, c.dim()),
+		norm:  nn.NewRMSNorm(p.Sub("norm_k"), c.HeadDim, qkEps),
+		v:     nn.NewLinear(p.Sub("to_v"), in, c.dim()),
+		heads: c.Heads, headDim: c.HeadDim,
+	}
+}
+
+func (p keyValues) forward(x *graph.Value) (k, v *graph.Value) {
+	k = p.norm.Forward(p.k.Forward(x).Reshape(-1, p.heads, p.headDim))
+	return k, p.v.Forward(x).Reshape(-1, p.heads, p.headDim)
+}
+
+// A timeEmbedding has one row a frame, where the reference repeats that row for every token.
+type timeEmbedding struct {
+	activated *graph.Value // [frames, dim], the input of every adaLN
+	shared    *graph.Value // [frames, 3·dim], added to every adaLN's output
+}
+
+// embedTime is CosmosEmbedding in diffusers, from the sinusoids [frames, dim] on.
+func embedTime(p graph.Scope, c Config, sinusoids *graph.Value) timeEmbedding {
+	first := nn.NewLinear(p.Sub("t_embedder.linear_1"), c.dim(), c.dim())
+	second := nn.NewLinear(p.Sub("t_embedder.linear_2"), c.dim(), 3*c.dim())
+	norm := nn.NewRMSNorm(p.Sub("norm"), c.dim(), normEps)
+	return timeEmbedding{
+		activated: norm.Forward(sinusoids).Activate(graph.SiLU),
+		shared:    second.ForwardF32(first.ForwardF32(sinusoids).Activate(graph.SiLU)),
+	}
+}
+
+// An adaLN is a layer norm that the timestep modulates: CosmosAdaLayerNormZero in diffusers
+// with three parts (shift, scale, gate), and CosmosAdaLayerNorm with the first two.
+type adaLN struct {
+	down, up nn.Linear
+	parts    int
+}
+
+func newAdaLN(p graph.Scope, c Config, parts int) adaLN {
+	return adaLN{
+		down:  nn.NewLinear(p.Sub("linear_1"), c.dim(), c.AdaLNRank),
+		up:    nn.NewLinear(p.Sub("linear_2"), c.AdaLNRank, parts*c.dim()),
+		parts: parts,
+	}
+}
+
+func (n adaLN) forward(x *graph.Value, t timeEmbedding) (h, gate *graph.Value) {
+	own := n.up.ForwardF32(n.down.Forward(t.activated))
+	parts := own.Add(t.shared.Slice(1, 0, own.Shape.Last())).Chunk(n.parts)
+	shift, scale := parts[0], parts[1]
+	if n.parts > 2 {
+		gate = parts[2]
+	}
+	return x.LayerNormModulate(shift, scale, normEps), gate
+}

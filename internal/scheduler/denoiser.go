@@ -1,0 +1,49 @@
+package scheduler
+
+import "context"
+
+// A Network writes to out the output of a rectified-flow model for an input at timestep t.
+// It may overwrite in.
+type Network func(ctx context.Context, out, in []float32, t float64) error
+
+// Timestep returns the t in [0, 1) of a noise level.
+func Timestep(sigma float64) float64 { return sigma / (sigma + 1) }
+
+// Precondition makes a denoiser of a network F: x0 = (1−t)·x − t·F((1−t)·x, t).
+func Precondition(network Network) Denoiser {
+	var in []float32
+	return func(ctx context.Context, x0, x []float32, sigma float64) error {
+		t, keep := Timestep(sigma), float32(1/(sigma+1))
+		in = in[:0]
+		for _, value := range x {
+			in = append(in, keep*value)
+		}
+		if err := network(ctx, x0, in, t); err != nil {
+			return err
+		}
+		for i, f := range x0 {
+			x0[i] = keep*x[i] - float32(t)*f
+		}
+		return nil
+	}
+}
+
+// Guide returns cond + scale·(cond − uncond), which is the usual classifier-free guidance at scale + 1.
+func Guide(cond, uncond Denoiser, scale float32) Denoiser {
+	var other []float32
+	return func(ctx context.Context, x0, x []float32, sigma float64) error {
+		if len(other) != len(x) {
+			other = make([]float32, len(x))
+		}
+		if err := cond(ctx, x0, x, sigma); err != nil {
+			return err
+		}
+		if err := uncond(ctx, other, x, sigma); err != nil {
+			return err
+		}
+		for i := range x0 {
+			x0[i] += scale * (x0[i] - other[i])
+		}
+		return nil
+	}
+}

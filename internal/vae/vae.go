@@ -1,0 +1,112 @@
+// Package vae is the causal video autoencoder of Wan 2.1, which Cosmos-Predict2 works in.
+// Reference: AutoencoderKLWan in diffusers.
+//
+// It runs one latent frame at a time, so its memory does not grow with the clip.
+// All tensors are [frames, height, width, channels], and pixels lie in [-1, 1].
+package vae
+
+import (
+	"context"
+	"fmt"
+	"math"
+
+	"cosmos/internal/graph"
+	"cosmos/internal/nn"
+	"cosmos/internal/tensor"
+)
+
+// An Autoencoder is a config with its weights.
+type Autoencoder struct {
+	Config
+	Weights *nn.Weights
+}
+
+// Encode returns the posterior of 4k+1 frames: each latent pixel's means, then its
+// log-variances. It calls tick after each latent frame.
+func (a Autoencoder) Encode(ctx context.Context, pixels tensor.Tensor, tick func()) (tensor.Tensor, error) {
+	frames, height, width := pixels.Shape[0], pixels.Shape[1], pixels.Shape[2]
+	if frames%Stride != 1 || height%Scale != 0 || width%Scale != 0 {
+		return tensor.Tensor{}, fmt.Errorf("the VAE needs 4k+1 frames with sides that %d divides, got %d of %dx%d", Scale, frames, width, height)
+	}
+	moments := tensor.New(tensor.F32, LatentFrames(frames), height/Scale, width/Scale, 2*a.Channels)
+	rest := moments.Data
+	return moments, a.run(ctx, a.encoderGraph, pixels, func(frame tensor.Tensor) error {
+		rest = rest[copy(rest, frame.Data):]
+		tick()
+		return nil
+	})
+}
+
+// Decode calls emit with the pixels of each latent frame in turn. They are not clamped.
+func (a Autoencoder) Decode(ctx context.Context, latents tensor.Tensor, emit func(pixels tensor.Tensor) error) error {
+	return a.run(ctx, a.decoderGraph, latents, emit)
+}
+
+// run feeds x to the graphs that build makes, as many frames at a time as each takes.
+func (a Autoencoder) run(
+	ctx context.Context, build func(tensor.DType, position, int, int) *graph.Graph, x tensor.Tensor, emit func(tensor.Tensor) error,
+) error {
+	s := nn.NewSession(a.Weights)
+	defer s.Close()
+	var caches []nn.Array
+	done := 0
+	stage := func(at position, until int) error {
+		m := s.Compile(ctx, build(a.Weights.Precision, at, x.Shape[1], x.Shape[2]))
+		if at != later {
+			caches = s.Zeros(m.Graph.Inputs[1:]...)
+		}
+		in, out := append(s.Zeros(m.Graph.Inputs[0]), caches...), s.Zeros(m.Graph.Outputs...)
+		for frames := in[0].Shape[0]; done < until; done += frames {
+			s.Write(in[0], x.Slice(done, done+frames))
+			s.Run(ctx, m, "", out, in...)
+			result, err := s.Download(out[0])
+			if err != nil {
+				return err
+			}
+			if err := emit(result); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+
+	if x.Shape[0] == 1 {
+		return stage(only, 1)
+	}
+	if err := stage(first, 1); err != nil {
+		return err
+	}
+	return stage(later, x.Shape[0])
+}
+
+// Sample returns mean + deviation·noise for the posterior that Encode gave, or its mean if noise is nil.
+func (c Config) Sample(moments tensor.Tensor, noise []float32) tensor.Tensor {
+	s := moments.Shape
+	latents := tensor.New(tensor.F32, s[0], s[1], s[2], c.Channels)
+	z, m := latents.Floats(), moments.Floats()
+	for i := range z {
+		at := i + i/c.Channels*c.Channels
+		if z[i] = m[at]; noise != nil {
+			logVariance := min(max(m[at+c.Channels], -30), 20)
+			z[i] += float32(math.Exp(float64(logVariance)/2)) * noise[i]
+		}
+	}
+	return latents
+}
+
+// Normalize gives each channel of the latents a mean of 0 and the given deviation, in place.
+func (c Config) Normalize(latents []float32, deviation float32) {
+	for i, z := range latents {
+		latents[i] = (z - c.Mean[i%c.Channels]) / c.Deviation[i%c.Channels] * deviation
+	}
+}
+
+// Denormalize returns what Normalize would turn into latents.
+func (c Config) Denormalize(latents tensor.Tensor, deviation float32) tensor.Tensor {
+	out := tensor.New(tensor.F32, latents.Shape...)
+	raw := out.Floats()
+	for i, z := range latents.Floats() {
+		raw[i] = z*c.Deviation[i%c.Channels]/deviation + c.Mean[i%c.Channels]
+	}
+	return out
+}
