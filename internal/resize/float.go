@@ -1,0 +1,81 @@
+package resize
+
+import (
+	"image"
+	"math"
+)
+
+// Float resizes img without rounding, to RGB values [h, w, 3] on the scale of 0 to 255.
+// Bicubic overshoots that range at edges.
+// Reference: torchvision's resize of a float tensor, with antialias=True.
+func Float(img *image.NRGBA, w, h int, filter Filter) []float32 {
+	return interpolate(img, image.Pt(w, h), image.Rect(0, 0, w, h), filter)
+}
+
+// Round clamps and rounds RGB values [h, w, 3] to a frame.
+func Round(rgb []float32, w, h int) *image.NRGBA {
+	img := image.NewNRGBA(image.Rect(0, 0, w, h))
+	for i := range w * h {
+		for c, value := range rgb[3*i:][:3] {
+			img.Pix[4*i+c] = uint8(math.RoundToEven(float64(min(max(value, 0), 255))))
+		}
+		img.Pix[4*i+3] = 255
+	}
+	return img
+}
+
+// interpolate returns the part in window of img scaled to size. It computes nothing
+// outside the window, so size may be enormous.
+func interpolate(img *image.NRGBA, size image.Point, window image.Rectangle, filter Filter) []float32 {
+	columns := make([]taps, window.Dx())
+	for x := range columns {
+		columns[x] = newTaps(window.Min.X+x, img.Rect.Dx(), size.X, filter)
+	}
+	last := columns[len(columns)-1]
+	left, right := columns[0].first, last.first+len(last.weights)
+
+	out := make([]float32, 0, 3*window.Dx()*window.Dy())
+	line := make([]float32, 4*(right-left)) // one row, scaled vertically only
+	for y := window.Min.Y; y < window.Max.Y; y++ {
+		clear(line)
+		rows := newTaps(y, img.Rect.Dy(), size.Y, filter)
+		for i, weight := range rows.weights {
+			for j, level := range img.Pix[img.PixOffset(left, rows.first+i):][:len(line)] {
+				line[j] += weight * float32(level)
+			}
+		}
+		for _, column := range columns {
+			var r, g, b float32
+			for i, weight := range column.weights {
+				pixel := line[4*(column.first-left+i):][:3]
+				r, g, b = r+weight*pixel[0], g+weight*pixel[1], b+weight*pixel[2]
+			}
+			out = append(out, r, g, b)
+		}
+	}
+	return out
+}
+
+// taps weigh the consecutive input pixels that make one output pixel.
+type taps struct {
+	first   int
+	weights []float32
+}
+
+// newTaps returns the taps of output pixel i on an axis scaled from in to out pixels.
+func newTaps(i, in, out int, filter Filter) taps {
+	step := float64(in) / float64(out)
+	centre, width := (float64(i)+0.5)*step, max(step, 1)
+	first := max(int(centre-filter.Support*width+0.5), 0)
+	end := min(int(centre+filter.Support*width+0.5), in)
+
+	weights, sum := make([]float32, end-first), 0.0
+	for j := range weights {
+		weight := filter.Kernel((float64(first+j) + 0.5 - centre) / width)
+		weights[j], sum = float32(weight), sum+weight
+	}
+	for j := range weights {
+		weights[j] /= float32(sum)
+	}
+	return taps{first, weights}
+}

@@ -1,0 +1,62 @@
+// Package resize scales frames as Pillow and torchvision do, to about one level.
+//
+// Frames are opaque and have their origin at 0,0. A frame that already has the
+// size asked for is returned itself, not copied.
+package resize
+
+import (
+	"image"
+	"math"
+
+	"github.com/disintegration/imaging"
+)
+
+// A Filter is an interpolation kernel. It widens when a frame shrinks, which is
+// what torchvision calls antialiasing and what Pillow always does.
+type Filter = imaging.ResampleFilter
+
+// The filters, under Pillow's names.
+var (
+	Bilinear = imaging.Linear
+	Bicubic  = imaging.CatmullRom
+	Lanczos  = imaging.Lanczos
+)
+
+// Stretch scales img to w x h whatever its aspect ratio, with the Lanczos filter.
+// Reference: VaeImageProcessor.resize in diffusers.
+func Stretch(img *image.NRGBA, w, h int) *image.NRGBA {
+	return Scale(img, w, h, Lanczos)
+}
+
+// Scale resizes img one axis at a time, rounding to 8 bits after each.
+// Reference: Image.resize in Pillow, which torchvision calls for PIL images.
+func Scale(img *image.NRGBA, w, h int, filter Filter) *image.NRGBA {
+	size := img.Rect.Size()
+	if size == image.Pt(w, h) {
+		return img
+	}
+	if size.Y > 100*size.X && h < size.Y {
+		// Widening a sliver before shortening it would take far more memory than either end.
+		img = imaging.Resize(img, size.X, h, filter)
+	}
+	return imaging.Resize(img, w, h, filter)
+}
+
+// Crop scales img until it covers w x h, with the bilinear filter, and keeps the middle.
+// Reference: resize_input in NVIDIA's cosmos-predict2.
+func Crop(img *image.NRGBA, w, h int) *image.NRGBA {
+	if img.Rect.Size() == image.Pt(w, h) {
+		return img
+	}
+	width, height := float64(img.Rect.Dx()), float64(img.Rect.Dy())
+	scale := max(float64(w)/width, float64(h)/height)
+	cover := image.Pt(int(math.Ceil(scale*width)), int(math.Ceil(scale*height)))
+	return Round(interpolate(img, cover, Centre(cover, w, h), Bilinear), w, h)
+}
+
+// Centre returns the middle w x h of a frame of the given size. An odd margin is
+// halved to the even side. Reference: center_crop in torchvision.
+func Centre(size image.Point, w, h int) image.Rectangle {
+	half := func(margin int) int { return int(math.RoundToEven(float64(margin) / 2)) }
+	return image.Rect(0, 0, w, h).Add(image.Pt(half(size.X-w), half(size.Y-h)))
+}
