@@ -1,0 +1,117 @@
+// Package video reads frames from stills, GIFs, folders of pictures and video files.
+//
+// Frames come out as a player shows them: upright, with square pixels, 8 bits a
+// channel and any transparency over white. Each is an opaque *image.NRGBA with its
+// origin at 0,0. Video files need the ffmpeg and ffprobe programs; nothing else does.
+//
+// [Open] lists a clip's frames, its methods choose among them, and [Clip.Read] decodes
+// the chosen ones. [Tail] does all three for the end of a clip, without listing the rest.
+package video
+
+import (
+	"cmp"
+	"context"
+	"image"
+	"maps"
+	"math/big"
+	"os"
+	"slices"
+
+	"cosmos/internal/usage"
+)
+
+// Limits on input. Each is checked before the memory is allocated.
+const (
+	MaxSide   = 65535      // of a frame
+	MaxPixels = 1 << 28    // of a frame
+	MaxFrames = 10_000_000 // of a clip
+	MaxChosen = 1_000_000  // frames in one selection
+)
+
+// CheckSize returns a usage error if w x h, the size of what name names, is past the limits.
+func CheckSize(name string, w, h int) error {
+	switch {
+	case w < 1 || h < 1:
+		return usage.Errorf("%s is %dx%d; a picture must be at least 1x1", name, w, h)
+	case w > MaxSide || h > MaxSide || w*h > MaxPixels:
+		return usage.Errorf("%s is %dx%d, past the limit of %d pixels a side and %d megapixels; make it smaller",
+			name, w, h, MaxSide, MaxPixels/1_000_000)
+	}
+	return nil
+}
+
+// A Clip is a list of at least one frame. It holds no pixels.
+type Clip struct {
+	name   string
+	source source
+	count  int
+	ticks  []int64  // when each frame appears, ascending; nil for stills and folders
+	tick   *big.Rat // seconds a tick
+	rate   float64  // average frames a second
+	cut    bool     // the file ends early, and count covers only the frames before the break
+	spool  string   // a temporary copy of a stream
+}
+
+// A source decodes the frames at indices, which ascend without repeats.
+type source interface {
+	read(ctx context.Context, indices []int, each func(*image.NRGBA) error) error
+}
+
+// Len returns the number of frames.
+func (c *Clip) Len() int { return c.count }
+
+// Timed reports whether the frames have times. Those of stills and folders do not.
+func (c *Clip) Timed() bool { return c.ticks != nil }
+
+// Rate returns the average number of frames a second, or 0 if the clip is not timed.
+func (c *Clip) Rate() float64 { return c.rate }
+
+// Time returns the seconds from the first frame to frame i, or 0 if the clip is not timed.
+func (c *Clip) Time(i int) float64 {
+	if !c.Timed() {
+		return 0
+	}
+	seconds, _ := c.exactTime(i).Float64()
+	return seconds
+}
+
+func (c *Clip) exactTime(i int) *big.Rat {
+	t := big.NewRat(c.ticks[i]-c.ticks[0], 1)
+	return t.Mul(t, c.tick)
+}
+
+// Read calls each once for every position in indices, with the frame indices[position].
+// The calls come one at a time and in the clip's order, so ascending indices arrive in
+// their own. each may keep a frame but not change it: repeats share one.
+func (c *Clip) Read(ctx context.Context, indices []int, each func(position int, frame *image.NRGBA) error) error {
+	if err := c.Check(indices); err != nil || len(indices) == 0 {
+		return err
+	}
+	positions := make(map[int][]int, len(indices))
+	for position, index := range indices {
+		positions[index] = append(positions[index], position)
+	}
+	distinct := slices.Sorted(maps.Keys(positions))
+	done := 0
+	err := c.source.read(ctx, distinct, func(frame *image.NRGBA) error {
+		for _, position := range positions[distinct[done]] {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			if err := each(position, frame); err != nil {
+				return err
+			}
+		}
+		done++
+		return nil
+	})
+	return cmp.Or(err, ctx.Err())
+}
+
+// Close removes the temporary copy of a clip that came from a stream.
+func (c *Clip) Close() error {
+	if c.spool == "" {
+		return nil
+	}
+	return os.Remove(c.spool)
+}

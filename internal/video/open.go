@@ -1,0 +1,122 @@
+package video
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+
+	"cosmos/internal/usage"
+)
+
+// MaxStream is the most bytes that [OpenStream] copies.
+const MaxStream = 64 << 30
+
+// Open lists the frames of a still, a GIF, a folder of pictures or a video file. A file's
+// content decides its format, never its name. The caller closes the clip.
+func Open(ctx context.Context, path string) (*Clip, error) {
+	return open(ctx, path, nil)
+}
+
+// open is Open, except that it may leave out the start of a video if enough accepts the rest.
+func open(ctx context.Context, path string, enough func(*Clip) bool) (*Clip, error) {
+	info, err := os.Stat(path)
+	switch {
+	case err != nil:
+		return nil, unreadable(path, err)
+	case info.IsDir():
+		return openFolder(ctx, path)
+	case info.Mode().IsRegular():
+		return openFile(ctx, file{path, path}, enough)
+	case info.Mode()&fs.ModeNamedPipe != 0:
+		return spool(ctx, path, func() (io.ReadCloser, error) { return os.Open(path) })
+	}
+	return nil, usage.Errorf("%s is a device or a socket; give a file or a folder", path)
+}
+
+// OpenStream is [Open] for the bytes of r, which messages call name. It copies them to a
+// temporary file first, because many containers keep their index at the end.
+func OpenStream(ctx context.Context, name string, r io.Reader) (*Clip, error) {
+	return spool(ctx, name, func() (io.ReadCloser, error) { return io.NopCloser(r), nil })
+}
+
+func spool(ctx context.Context, name string, connect func() (io.ReadCloser, error)) (clip *Clip, err error) {
+	temp, err := os.CreateTemp("", "cosmos-input-")
+	if err != nil {
+		return nil, fmt.Errorf("copying %s: %w", name, err)
+	}
+	defer func() {
+		temp.Close()
+		if err != nil {
+			os.Remove(temp.Name())
+		}
+	}()
+	size, err := interruptibly(ctx, func() (int64, error) {
+		r, err := connect()
+		if err != nil {
+			return 0, err
+		}
+		defer r.Close()
+		return io.Copy(temp, io.LimitReader(r, MaxStream+1))
+	})
+	if err != nil {
+		return nil, fmt.Errorf("copying %s: %w", name, err)
+	}
+	if size > MaxStream {
+		return nil, usage.Errorf("%s is past the limit of %d GiB for a stream; give a file", name, MaxStream>>30)
+	}
+	if clip, err = openFile(ctx, file{temp.Name(), name}, nil); err == nil {
+		clip.spool = temp.Name()
+	}
+	return clip, err
+}
+
+// interruptibly returns the result of work, or abandons it when ctx ends.
+func interruptibly[T any](ctx context.Context, work func() (T, error)) (T, error) {
+	var result, nothing T
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		result, err = work()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return result, err
+	case <-ctx.Done():
+		return nothing, ctx.Err()
+	}
+}
+
+// A file has a path to open and a name for messages.
+type file struct{ path, name string }
+
+func openFile(ctx context.Context, f file, enough func(*Clip) bool) (*Clip, error) {
+	format, err := f.sniff()
+	switch {
+	case err != nil:
+		return nil, err
+	case format == formatGIF:
+		return openGIF(ctx, f)
+	case format == formatOther || format == formatAPNG:
+		return openMovie(ctx, f, enough)
+	}
+	return &Clip{name: f.name, source: stills{f}, count: 1}, nil
+}
+
+func unreadable(name string, err error) error {
+	if cause, ok := errors.AsType[*fs.PathError](err); ok {
+		err = cause.Err
+	}
+	return usage.Errorf("cannot read %s: %w", name, err)
+}
+
+func damaged(name string, cause any) error {
+	return usage.Errorf("%s is damaged or cut short (%v); copy or export it again", name, cause)
+}
+
+func tooLong(name string) error {
+	return usage.Errorf("%s is past the limit of %d frames; split it", name, MaxFrames)
+}
