@@ -79,46 +79,56 @@ func (m merged) Tensor(name string) (tensor.Tensor, error) {
 
 func (m merged) Close() error { return errors.Join(m.Source.Close(), m.adapter.Close()) }
 
+// The product is computed a band of rows and a panel of columns at a time.
+const band, panel = 8, 64
+
 // addProduct returns weight + scale × up · down in float32.
 func addProduct(weight, up, down tensor.Tensor, scale float64) tensor.Tensor {
 	rows, cols, rank := weight.Shape[0], weight.Shape[1], down.Shape[0]
-	factors, basis := slices.Clone(up.Floats()), down.Floats()
+	factors, panels := slices.Clone(up.Floats()), toPanels(down)
 	for i := range factors {
 		factors[i] *= float32(scale)
 	}
 	out := tensor.New(tensor.F32, rows, cols)
-	// A band of rows shares each tile of basis while that is in the cache.
-	const band, tile = 32, 256
 	inParallel(rows, band, func(from, to int) {
 		dst := out.Slice(from, to).Floats()
 		weight.DType.Decode(dst, weight.Slice(from, to).Data)
-		for col := 0; col < cols; col += tile {
-			width := min(tile, cols-col)
+		for col := 0; col < cols; col += panel {
+			width, basis := min(panel, cols-col), panels[col*rank:][:panel*rank]
 			for row := range to - from {
-				addRows(dst[row*cols+col:][:width], factors[(from+row)*rank:][:rank], basis[col:], cols)
+				addRows(dst[row*cols+col:][:width], factors[(from+row)*rank:][:rank], basis)
 			}
 		}
 	})
 	return out
 }
 
-// addRowsGo adds to dst the sum over r of factors[r] × rows[r×stride:].
-// It sums first, so that the weight is rounded once.
-func addRowsGo(dst, factors, rows []float32, stride int) {
-	j := 0
-	for ; j+4 <= len(dst); j += 4 {
+// toPanels reorders a matrix to [panels, rank, panel], padded with zeros. In place,
+// a panel's rows would lie a power of two apart and evict each other from the cache.
+func toPanels(down tensor.Tensor) []float32 {
+	rank, cols, values := down.Shape[0], down.Shape[1], down.Floats()
+	panels := make([]float32, (cols+panel-1)/panel*panel*rank)
+	for r := range rank {
+		row := values[r*cols:][:cols]
+		for col := 0; col < cols; col += panel {
+			copy(panels[col*rank+r*panel:][:panel], row[col:])
+		}
+	}
+	return panels
+}
+
+// addRowsGo adds to dst the rows of a panel, each times its factor.
+// It sums them first, so that the weight is rounded once.
+func addRowsGo(dst, factors, rows []float32) {
+	for j := 0; j < len(dst); j += 4 {
 		var s0, s1, s2, s3 float32
 		for r, f := range factors {
-			x := (*[4]float32)(rows[r*stride+j:])
+			x := (*[4]float32)(rows[r*panel+j:])
 			s0, s1, s2, s3 = s0+f*x[0], s1+f*x[1], s2+f*x[2], s3+f*x[3]
 		}
-		dst[j], dst[j+1], dst[j+2], dst[j+3] = dst[j]+s0, dst[j+1]+s1, dst[j+2]+s2, dst[j+3]+s3
-	}
-	for ; j < len(dst); j++ {
-		var sum float32
-		for r, f := range factors {
-			sum += f * rows[r*stride+j]
+		sums := [...]float32{s0, s1, s2, s3}
+		for k := range min(4, len(dst)-j) {
+			dst[j+k] += sums[k]
 		}
-		dst[j] += sum
 	}
 }

@@ -6,20 +6,19 @@
 #define ADD_ROW(at, sum) VFMADD231PS at(SI), Y8, sum
 #define STORE(at, sum) VADDPS at(DI), sum, sum; VMOVUPS sum, at(DI)
 
-// func addRows64(dst, factors, rows *float32, rank, stride int)
-TEXT ·addRows64(SB), NOSPLIT, $0-40
+// func addRowsAVX2(dst, factors, rows *float32, rank int)
+TEXT ·addRowsAVX2(SB), NOSPLIT, $0-32
 	MOVQ dst+0(FP), DI
 	MOVQ factors+8(FP), AX
 	MOVQ rows+16(FP), SI
 	MOVQ rank+24(FP), CX
-	MOVQ stride+32(FP), DX
 	EACH(CLEAR)
 
 row:
 	VBROADCASTSS (AX), Y8
 	EACH(ADD_ROW)
 	ADDQ $4, AX
-	LEAQ (SI)(DX*4), SI
+	ADDQ $256, SI
 	DECQ CX
 	JNZ  row
 

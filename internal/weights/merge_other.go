@@ -2,4 +2,4 @@
 
 package weights
 
-func addRows(dst, factors, rows []float32, stride int) { addRowsGo(dst, factors, rows, stride) }
+func addRows(dst, factors, rows []float32) { addRowsGo(dst, factors, rows) }

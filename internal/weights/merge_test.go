@@ -30,7 +30,7 @@ func mustMerge(t testing.TB, base Source, up, down tensor.Tensor, scale float64)
 
 func TestMerge(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
-	// The sizes straddle the band of 32 rows, the tile of 256 columns and the kernels' 64 and 4.
+	// The sizes straddle the band of 8 rows, the panel of 64 columns and the Go kernel's 4.
 	for i, size := range [][3]int{{1, 1, 1}, {3, 7, 2}, {32, 64, 1}, {33, 63, 16}, {70, 256, 5}, {65, 583, 33}} {
 		rows, cols, rank, dtype := size[0], size[1], size[2], tensor.DType(i%3)
 		base := Memory{"w": random(r, dtype, rows, cols), "other": random(r, dtype, 2)}
