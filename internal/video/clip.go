@@ -9,7 +9,6 @@
 package video
 
 import (
-	"cmp"
 	"context"
 	"image"
 	"maps"
@@ -80,32 +79,41 @@ func (c *Clip) exactTime(i int) *big.Rat {
 	return t.Mul(t, c.tick)
 }
 
-// Read calls each once for every position in indices, with the frame indices[position].
-// The calls come one at a time and in the clip's order, so ascending indices arrive in
-// their own. each may keep a frame but not change it: repeats share one.
+// Read calls each with the frame indices[position] for every position in turn. It decodes
+// a frame once, however often and wherever it comes. each may keep a frame but not change
+// it: repeats may share one.
 func (c *Clip) Read(ctx context.Context, indices []int, each func(position int, frame *image.NRGBA) error) error {
 	if err := c.Check(indices); err != nil || len(indices) == 0 {
 		return err
 	}
-	positions := make(map[int][]int, len(indices))
+	lastUse := make(map[int]int, len(indices))
 	for position, index := range indices {
-		positions[index] = append(positions[index], position)
+		lastUse[index] = position
 	}
-	distinct := slices.Sorted(maps.Keys(positions))
-	done := 0
-	err := c.source.read(ctx, distinct, func(frame *image.NRGBA) error {
-		for _, position := range positions[distinct[done]] {
-			if err := ctx.Err(); err != nil {
-				return err
+	var early shelf
+	defer early.close()
+
+	pending, position := slices.Sorted(maps.Keys(lastUse)), 0
+	return c.source.read(ctx, pending, func(decoded *image.NRGBA) error {
+		current := pending[0]
+		pending = pending[1:]
+		for ; position < len(indices) && indices[position] <= current; position++ {
+			frame, err := decoded, ctx.Err()
+			if err == nil && indices[position] != current {
+				frame, err = early.get(indices[position])
 			}
-			if err := each(position, frame); err != nil {
+			if err == nil {
+				err = each(position, frame)
+			}
+			if err != nil {
 				return err
 			}
 		}
-		done++
+		if lastUse[current] >= position {
+			return early.put(current, decoded)
+		}
 		return nil
 	})
-	return cmp.Or(err, ctx.Err())
 }
 
 // Close removes the temporary copy of a clip that came from a stream.

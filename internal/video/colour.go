@@ -1,0 +1,55 @@
+package video
+
+import (
+	"fmt"
+	"strings"
+
+	"cosmos/internal/usage"
+)
+
+// toRGBA returns the filters that give a decoded frame square pixels and 8-bit RGBA.
+func (m *movie) toRGBA() string {
+	w, h := m.size()
+	// Without these flags swscale repeats chroma and comes out up to three levels dark.
+	scale := fmt.Sprintf("scale=%d:%d:flags=bicubic+accurate_rnd+full_chroma_int", w, h)
+	switch {
+	case m.isHDR():
+		// Diffuse white is 203 cd/m² (ITU-R BT.2408). Mobius leaves the shadows and mid-tones
+		// as they are and compresses what is brighter.
+		return fmt.Sprintf("%s:in_color_matrix=bt2020,format=gbrp16le,"+
+			"zscale=min=gbr:rin=full:tin=%s:pin=%s:t=linear:p=bt709:npl=203,format=gbrpf32le,"+
+			"tonemap=mobius:desat=0,zscale=t=bt709,format=gbrp,format=rgba",
+			scale, m.Transfer, tagOr(m.Primaries, "bt2020"))
+	case tagOr(m.Matrix, "") == "" && (m.Width >= 1280 || m.Height > 576):
+		// Players take untagged HD for BT.709. ffmpeg takes everything untagged for BT.601.
+		scale += ":in_color_matrix=bt709"
+	}
+	return scale + ",format=rgba"
+}
+
+func tagOr(tag, otherwise string) string {
+	if tag == "" || tag == "unknown" || strings.HasPrefix(tag, "reserved") {
+		return otherwise
+	}
+	return tag
+}
+
+// isHDR reports whether the transfer function is PQ or HLG.
+func (s stream) isHDR() bool { return s.Transfer == "smpte2084" || s.Transfer == "arib-std-b67" }
+
+func (m *movie) checkToneMapping() error {
+	if m.isHDR() && !m.built("libzimg") {
+		return usage.Errorf("%s is HDR video, and this ffmpeg was built without libzimg to convert it; "+
+			"install one with it (Debian's has it), or export the video as SDR", m.name)
+	}
+	return nil
+}
+
+// decoder names libvpx for transparent WebM, whose alpha ffmpeg's own decoders drop.
+func (m *movie) decoder() []string {
+	name := map[string]string{"vp8": "libvpx", "vp9": "libvpx-vp9"}[m.Codec]
+	if m.Tags.Alpha != "1" || name == "" || !m.built("libvpx") {
+		return nil
+	}
+	return []string{"-c:v", name}
+}
