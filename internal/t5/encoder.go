@@ -44,6 +44,10 @@ func (e Encoder) Encode(ctx context.Context, prompts [][]int, tick func()) ([]te
 	block := s.Compile(ctx, e.blockGraph(e.Weights.Precision, lengths))
 	for i := 0; i < e.Layers && s.Err() == nil; i++ {
 		s.Run(ctx, block, blockPrefix(i), nil, append(biases, x)...)
+		// The weights are the largest of any network, and each is used once.
+		if err := e.Weights.Release(); err != nil {
+			return nil, err
+		}
 		tick()
 	}
 	final := s.Compile(ctx, e.finalGraph(e.Weights.Precision, x.Shape[0]))

@@ -1,0 +1,75 @@
+package dit_test
+
+import (
+	"strings"
+	"testing"
+
+	"cosmos/internal/dit"
+	"cosmos/internal/nn/nntest"
+	"cosmos/internal/tensor"
+	"cosmos/internal/tensor/tensortest"
+)
+
+func TestAgainstDiffusers(t *testing.T) {
+	for task, clip := range map[string]dit.Clip{"txt2img": {TimeStep: 1}, "video2world": {Context: 1, TimeStep: 24.0 / 16}} {
+		t.Run(task, func(t *testing.T) {
+			nntest.Each(t, func(t *testing.T, s nntest.Setup) {
+				config, weights := nntest.Open(t, s, task+"/transformer", dit.ParseConfig)
+				if unused := config.Layout().Unused(weights.Source); len(unused) > 0 {
+					t.Fatal("unused:", unused)
+				}
+				x := s.Value(t, task+".x")
+				clip.Frames, clip.Height, clip.Width = x.Shape[0], x.Shape[1], x.Shape[2]
+				var times []float64
+				for _, time := range s.Value(t, task+".times").Floats() {
+					times = append(times, float64(time))
+				}
+
+				session := dit.Transformer{Config: config, Weights: weights}.Open(t.Context(), clip)
+				defer session.Close()
+				text, out := session.Text(t.Context(), s.Value(t, task+".text").Floats(), 512), tensor.New(tensor.F32, x.Shape...)
+				if err := session.Forward(t.Context(), out.Floats(), x.Floats(), times, text, func() {}); err != nil {
+					t.Fatal(err)
+				}
+				tensortest.Close(t, "output", out, s.Value(t, task+".out"), s.Tolerance)
+			})
+		})
+	}
+}
+
+func TestReleasedSizes(t *testing.T) {
+	for config, want := range map[string]int{
+		`"in_channels": 16, "num_attention_heads": 16`:                   1_956_405_248,
+		`"in_channels": 17, "num_attention_heads": 16`:                   1_956_413_440,
+		`"in_channels": 17, "num_attention_heads": 40, "num_layers": 36`: 14_265_285_632,
+	} {
+		c, err := dit.ParseConfig([]byte(`{"extra_pos_embed_type": null, ` + config + `}`))
+		if err != nil {
+			t.Fatal(err)
+		}
+		got := 0
+		for _, shape := range c.Layout() {
+			got += shape.Len()
+		}
+		if got != want || c.Positions() != 128 {
+			t.Errorf("%s: %d parameters and %d positions, want %d and 128", config, got, c.Positions(), want)
+		}
+	}
+}
+
+func TestRefusedConfigs(t *testing.T) {
+	for config, want := range map[string]string{
+		`"extra_pos_embed_type": "learnable"`: "Cosmos 1",
+		`"use_crossattn_projection": true`:    "Predict2.5",
+		`"patch_size": [2, 2, 2]`:             "patch_size",
+		`"in_channels": 33`:                   "in_channels is 33",
+		`"attention_head_dim": 7`:             "attention_head_dim is 7",
+		`"num_layers": 1000000000`:            "num_layers is 1000000000",
+		`"rope_scale": [1, 0, 1]`:             "rope_scale",
+	} {
+		_, err := dit.ParseConfig([]byte(`{"extra_pos_embed_type": null, ` + config + `}`))
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", config, err, want)
+		}
+	}
+}

@@ -1,0 +1,100 @@
+// Package nntest compares networks with one recorded pass of the reference implementation.
+package nntest
+
+import (
+	"os"
+	"path/filepath"
+	"runtime"
+	"testing"
+
+	"cosmos/internal/backend"
+	"cosmos/internal/backend/cpu"
+	"cosmos/internal/backend/ref"
+	"cosmos/internal/nn"
+	"cosmos/internal/tensor"
+	"cosmos/internal/weights"
+)
+
+// A Setup is a pair of models, a device and a precision.
+type Setup struct {
+	Root      string // holds txt2img, video2world and passes.safetensors
+	Device    backend.Device
+	Precision tensor.DType
+	// Tolerance bounds the relative error of a whole network's output.
+	Tolerance float64
+}
+
+// Rounding to float32 leaves a network about 1e-6 from the reference, whose sums run in
+// another order. bf16 keeps 8 bits, 4e-3, and a deep network rounds some hundreds of times.
+const (
+	toleranceF32  = 1e-5
+	toleranceBF16 = 3e-2
+)
+
+// Testdata returns a path in the repository's testdata folder.
+func Testdata(path string) string {
+	_, source, _, _ := runtime.Caller(0)
+	return filepath.Join(filepath.Dir(source), "../../../testdata", path)
+}
+
+// Each runs test on the tiny models in testdata, on each device and in each precision.
+// If COSMOS_FULL_SIZE names the output of tools/fullsize.py, it also runs on that.
+func Each(t *testing.T, test func(*testing.T, Setup)) {
+	device, err := cpu.New(cpu.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	run := func(name string, s Setup) { t.Run(name, func(t *testing.T) { test(t, s) }) }
+	run("ref", Setup{Testdata("models"), ref.Device{}, tensor.F32, toleranceF32})
+	run("cpu-fp32", Setup{Testdata("models"), device, tensor.F32, toleranceF32})
+	run("cpu-bf16", Setup{Testdata("models"), device, tensor.BF16, toleranceBF16})
+	if root := os.Getenv("COSMOS_FULL_SIZE"); root != "" {
+		run("full-fp32", Setup{root, device, tensor.F32, toleranceF32})
+		run("full-bf16", Setup{root, device, tensor.BF16, toleranceBF16})
+	}
+}
+
+// Open returns the config and the weights of a component, such as txt2img/vae, having checked its layout.
+func Open[Config interface{ Layout() nn.Layout }](t *testing.T, s Setup, component string, parse func([]byte) (Config, error)) (Config, *nn.Weights) {
+	t.Helper()
+	folder := filepath.Join(s.Root, component)
+	data, err := os.ReadFile(filepath.Join(folder, "config.json"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	config, err := parse(data)
+	if err != nil {
+		t.Fatal(err)
+	}
+	src := source(t, folder)
+	if faults := config.Layout().Faults(src); len(faults) > 0 {
+		t.Fatal(faults)
+	}
+	return config, &nn.Weights{Source: src, Device: s.Device, Precision: s.Precision}
+}
+
+// Value returns a tensor of the recorded pass.
+func (s Setup) Value(t *testing.T, name string) tensor.Tensor {
+	t.Helper()
+	return Load(t, filepath.Join(s.Root, "passes.safetensors"), name)
+}
+
+// Load returns a tensor of a safetensors file.
+func Load(t *testing.T, path, name string) tensor.Tensor {
+	t.Helper()
+	value, err := source(t, path).Tensor(name)
+	if err != nil {
+		t.Fatalf("%s: %s: %v", path, name, err)
+	}
+	return value
+}
+
+func source(t *testing.T, path string) weights.Source {
+	t.Helper()
+	src, err := weights.Open(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { src.Close() })
+	return src
+}

@@ -1,0 +1,76 @@
+package scheduler_test
+
+import (
+	"context"
+	"errors"
+	"math"
+	"testing"
+
+	"cosmos/internal/nn/nntest"
+	"cosmos/internal/scheduler"
+	"cosmos/internal/tensor"
+	"cosmos/internal/tensor/tensortest"
+)
+
+func TestNoise(t *testing.T) {
+	for _, c := range []struct {
+		name      string
+		noise     scheduler.Noise
+		tolerance float64
+	}{
+		{"numpy", scheduler.NumPy(7, 0), 0},
+		{"numpy-stream", scheduler.NumPy(7, 2), 0},
+		{"torch", scheduler.Torch(1<<31+5, 0), 2e-7}, // torch's own log and sine are float32
+	} {
+		want := nntest.Load(t, nntest.Testdata("noise.safetensors"), c.name)
+		got := tensor.New(tensor.F32, want.Shape...)
+		c.noise(got.Floats()[:37])
+		c.noise(got.Floats()[37:])
+		tensortest.Close(t, c.name, got, want, c.tolerance)
+	}
+}
+
+func TestKarras(t *testing.T) {
+	for n, second := range map[int]float64{35: 68.005, 36: 68.325} {
+		s := scheduler.Karras(n, 80, 0.002, 7)
+		if len(s) != n || math.Abs(s[0]-80) > 1e-9 || math.Abs(s[1]-second) > 1e-3 || math.Abs(s[n-1]-0.002) > 1e-12 {
+			t.Errorf("%d levels: %v", n, s)
+		}
+	}
+}
+
+// For unit Gaussian data the ideal denoiser is x/(1+σ²), and x shrinks as sqrt(1+σ²).
+func gaussianError(t *testing.T, sample scheduler.Sampler, steps int) float64 {
+	ideal := func(_ context.Context, x0, x []float32, sigma float64) error {
+		x0[0] = x[0] / float32(1+sigma*sigma)
+		return nil
+	}
+	x := []float32{80}
+	if err := sample(t.Context(), ideal, x, scheduler.Karras(steps+1, 80, 0.002, 7)); err != nil {
+		t.Fatal(err)
+	}
+	return math.Abs(float64(x[0]) - 80*math.Sqrt((1+0.002*0.002)/(1+80*80)))
+}
+
+func TestOrderOfConvergence(t *testing.T) {
+	for want, sample := range map[float64]scheduler.Sampler{1: scheduler.Euler, 2: scheduler.AdamsBashforth} {
+		if order := math.Log2(gaussianError(t, sample, 80) / gaussianError(t, sample, 160)); math.Abs(order-want) > 0.1 {
+			t.Errorf("the sampler of order %v converges with order %.2f", want, order)
+		}
+	}
+}
+
+func TestFailureNamesTheStep(t *testing.T) {
+	broken := errors.New("broken")
+	denoise := func(_ context.Context, _, _ []float32, sigma float64) error {
+		if sigma < 3 {
+			return broken
+		}
+		return nil
+	}
+	for _, sample := range []scheduler.Sampler{scheduler.Euler, scheduler.AdamsBashforth} {
+		if err := sample(t.Context(), denoise, []float32{1}, []float64{3, 2, 1}); !errors.Is(err, broken) || err.Error() != "step 2: broken" {
+			t.Errorf("got %v", err)
+		}
+	}
+}

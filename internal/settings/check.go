@@ -1,0 +1,95 @@
+package settings
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+
+	"cosmos/internal/usage"
+)
+
+// Sides are multiples of SideUnit: the VAE's 8, times the transformer's patches of 2.
+// Frame counts are one more than a multiple of frameUnit, the VAE's stride in time.
+const (
+	SideUnit  = 16
+	frameUnit = 4
+)
+
+// check applies the rules that involve no model.
+func (s Settings) check() error {
+	if err := cmp.Or(s.checkSide("width", s.Width), s.checkSide("height", s.Height)); err != nil {
+		return err
+	}
+	if s.Task != Txt2Img {
+		if err := s.checkClip(); err != nil {
+			return err
+		}
+	}
+	lastSeed := math.MaxInt
+	if s.Noise != TorchNoise {
+		lastSeed = math.MaxUint32
+	}
+	switch {
+	case len(s.Prompts) == 0:
+		return usage.Errorf(`no prompt; give one with --prompt "TEXT" or --prompt-file FILE`)
+	case s.Sampler == Euler && s.Steps < 2:
+		return s.Errorf("steps", "%d is too few for the euler sampler, whose last step has zero length; use 2 or more", s.Steps)
+	case s.SigmaMin >= s.SigmaMax:
+		return s.Errorf("sigma-min", "%g must be less than sigma-max, which is %g", s.SigmaMin, s.SigmaMax)
+	case s.Seed > lastSeed-(s.Count-1):
+		return s.Errorf("seed", "%d is too large for %s noise; seed + count - 1 can be %d at most", s.Seed, s.Noise, lastSeed)
+	case len(s.LoRAScales) > 1 && len(s.LoRAScales) != len(s.LoRAs):
+		return s.Errorf("lora-scale", "has %d values for %d adapters; give one, or one for each --lora", len(s.LoRAScales), len(s.LoRAs))
+	case s.Model == "":
+		return s.Errorf("model", "is empty; give a folder, a hub id or a name such as 2b")
+	}
+	return nil
+}
+
+func (s Settings) checkClip() error {
+	err := cmp.Or(
+		s.checkFrames("chunk-frames", s.ChunkFrames, 1+frameUnit), s.checkFrames("num-frames", s.Frames, 1+frameUnit),
+		s.checkFrames("cond-frames", s.CondFrames, 1),
+	)
+	if s.Task == Text2World {
+		err = cmp.Or(err, s.checkSide("image-width", s.First.Width), s.checkSide("image-height", s.First.Height))
+	}
+	switch {
+	case err != nil:
+		return err
+	case s.Task == Video2World && s.Image == "" && s.Video == "":
+		return usage.Errorf("nothing to continue; give --image FILE or --video FILE, or use gen text2world")
+	case s.CondFrames >= s.Window() && (s.Video != "" || s.Frames > s.ChunkFrames):
+		longer := "num-frames"
+		if s.Frames >= s.ChunkFrames {
+			longer = "chunk-frames"
+		}
+		return s.Errorf("cond-frames", "%d leaves nothing to generate in %d frames; lower it, or raise --%s", s.CondFrames, s.Window(), longer)
+	}
+	return nil
+}
+
+func (s Settings) checkSide(key string, side int) error {
+	if side%SideUnit == 0 {
+		return nil
+	}
+	return s.Errorf(key, "%d is not a multiple of %d; try %s", side, SideUnit, neighbours(side-side%SideUnit, SideUnit, SideUnit))
+}
+
+func (s Settings) checkFrames(key string, frames, least int) error {
+	switch {
+	case frames%frameUnit != 1:
+		return s.Errorf(key, "%d is not of the form 4k+1; try %s", frames, neighbours(frames-(frames-1)%frameUnit, frameUnit, least))
+	case frames < least:
+		return s.Errorf(key, "%d leaves nothing to generate after the context; try %d or more", frames, least)
+	}
+	return nil
+}
+
+// neighbours names the valid values on either side of an invalid one.
+func neighbours(below, step, least int) string {
+	if below < least {
+		return fmt.Sprint(below + step)
+	}
+	return fmt.Sprintf("%d or %d", below, below+step)
+}

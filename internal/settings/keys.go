@@ -1,0 +1,160 @@
+package settings
+
+import (
+	"math"
+	"slices"
+	"strings"
+)
+
+// A Key is one setting: a flag, and a key of a config file.
+type Key struct {
+	Name  string
+	Value Value
+	Tasks []Task // nil for all
+	Help  string // a word in backquotes names the flag's argument
+
+	Group string
+	role  role
+}
+
+// A role says whether an output records a setting.
+type role int
+
+const (
+	recorded role = iota // it shapes the result
+	folded               // resolving turns it into other settings
+	local                // it says how to run here, or where to write
+)
+
+// Limits, all far above real use.
+const (
+	MaxSide   = 8192
+	MaxFrames = 100_001
+	maxSteps  = 10_000
+	maxCount  = 1_000_000
+	maxTokens = 2048
+)
+
+var (
+	clips      = []Task{Video2World, Text2World}
+	continuing = []Task{Video2World}
+	twoStage   = []Task{Text2World}
+)
+
+// Keys lists all the settings, bound to the fields of s.
+func (s *Settings) Keys() []Key {
+	var keys []Key
+	var group string
+	var r role
+	add := func(name string, v Value, tasks []Task, help string) {
+		keys = append(keys, Key{name, v, tasks, help, group, r})
+	}
+	addFolded := func(name string, v Value, help string) { keys = append(keys, Key{name, v, nil, help, group, folded}) }
+
+	group = "Text"
+	add("prompt", list(&s.Prompts, text), nil, "`TEXT` that describes the result; repeat it for several")
+	addFolded("prompt-file", path(&s.PromptFile), "`FILE` whose whole text is the prompt")
+	add("negative-prompt", text(&s.NegativePrompt), nil, "`TEXT` to steer away from (default: the recipe's)")
+	add("max-sequence-length", whole(&s.MaxTokens, 2, maxTokens), nil, "cut or pad prompts to `N` tokens")
+
+	group = "Input"
+	add("image", path(&s.Image), continuing, "picture `FILE` to continue")
+	add("video", path(&s.Video), continuing, "video `FILE`, or folder of frames, to continue")
+	add("cond-frames", whole(&s.CondFrames, 1, MaxFrames), clips, "the last `N` frames of --video, or of a chunk, are the context: 4k+1")
+	add("resample", onOff(&s.Resample), continuing, "take those frames at --fps, not at the video's own rate")
+	add("fit", choice(&s.Fit, Crop, "stretch"), clips, "how the input is brought to size")
+
+	group = "Size"
+	add("width", whole(&s.Width, 1, MaxSide), nil, "`PIXELS`, a multiple of 16 (default: the model's)")
+	add("height", whole(&s.Height, 1, MaxSide), nil, "`PIXELS`, a multiple of 16 (default: the model's)")
+	addFolded("aspect", choice(&s.Aspect, "16:9", "9:16", "4:3", "3:4", "1:1"), "one of the sizes that the model was trained on")
+	addFolded("resolution", choice(&s.Resolution, "480", "720", "1024"), "the row of sizes that --aspect picks from")
+	add("num-frames", whole(&s.Frames, 1, MaxFrames), clips, "`N` frames, context included: 4k+1 (default: one chunk)")
+	add("chunk-frames", whole(&s.ChunkFrames, 1, MaxFrames), clips, "longer clips are chained from chunks of `N` frames (default: the model's)")
+	add("fps", number(&s.FPS, 0.1, 240), clips, "frame `RATE` (default: the model's)")
+
+	group = "Sampling"
+	add("steps", whole(&s.Steps, 1, maxSteps), nil, "`N` denoising steps")
+	add("guidance-scale", number(&s.Guidance, 0, 1000), nil, "`G` in cond + G·(cond − uncond) (default: the recipe's)")
+	add("seed", whole(&s.Seed, 0, math.MaxInt), nil, "seed `N` of the noise")
+	addFolded("count", whole(&s.Count, 1, maxCount), "`N` outputs for each prompt, with seeds that count up")
+	add("recipe", choice(&s.Recipe, Recipes()...), nil, "whose conventions to follow")
+
+	group = "Model"
+	add("model", path(&s.Model), nil, "a folder, a hub id, or a `NAME` such as 2b or 14b")
+	addFolded("preset", choice(&s.Preset, Presets()...), "take sizes from the model of this `NAME`")
+	add("revision", text(&s.Revision), nil, "branch, tag or commit `REF` on the hub")
+	add("transformer", path(&s.Transformer), nil, "checkpoint `FILE` or folder that replaces the model's")
+	add("text-encoder", path(&s.TextEncoder), nil, "checkpoint `FILE` or folder that replaces the model's")
+	add("vae", path(&s.VAE), nil, "checkpoint `FILE` or folder that replaces the model's")
+	add("tokenizer", path(&s.Tokenizer), nil, "`FILE` or folder that replaces the model's")
+	add("ema", onOff(&s.EMA), nil, "use a training checkpoint's moving average")
+	add("lora", list(&s.LoRAs, path), nil, "adapter `FILE` to merge; repeat it for several")
+	add("lora-scale", list(&s.LoRAScales, scale), nil, "`SCALE` of all adapters, or repeated for each (default 1)")
+	add("lora-alpha", number(&s.LoRAAlpha, 0, 1e6), nil, "the adapters' `ALPHA` (default: the file's, or its rank)")
+
+	group = "First frame"
+	add("image-model", path(&s.First.Model), twoStage, "the `MODEL` that draws it (default: --model)")
+	add("image-width", whole(&s.First.Width, 1, MaxSide), twoStage, "`PIXELS` (default: as for txt2img)")
+	add("image-height", whole(&s.First.Height, 1, MaxSide), twoStage, "`PIXELS` (default: as for txt2img)")
+	add("image-guidance-scale", number(&s.First.Guidance, 0, 1000), twoStage, "`G` (default: as for txt2img)")
+	add("image-negative-prompt", text(&s.First.NegativePrompt), twoStage, "`TEXT` (default: as for txt2img)")
+
+	group = RecipeGroup
+	add("sampler", choice(&s.Sampler, "ab2", Euler), nil, "two-step Adams-Bashforth, or Euler")
+	add("noise", choice(&s.Noise, "numpy", TorchNoise), nil, "whose random numbers a seed gives")
+	add("guidance-threshold", number(&s.GuidanceThreshold, 0, 1000), nil, "guidance is off at scale `G` or less")
+	add("empty-negative", choice(&s.EmptyNegative, ZeroText, "encode"), nil, "what an empty negative prompt becomes")
+	add("sigma-max", number(&s.SigmaMax, 1e-6, 1e6), nil, "the first noise `LEVEL`")
+	add("sigma-min", number(&s.SigmaMin, 1e-6, 1e6), nil, "the last noise `LEVEL`")
+	add("sigma-data", number(&s.SigmaData, 1e-6, 1e6), nil, "the latents' `DEVIATION`")
+	add("rho", number(&s.Rho, 0.1, 100), nil, "the `EXPONENT` of the noise schedule")
+	add("final-sigmas-type", choice(&s.FinalSigmas, "sigma_min", FinalZero), nil, "where Euler's last step ends")
+	add("sigma-conditioning", number(&s.SigmaContext, 0, 1e6), clips, "the noise `LEVEL` claimed for context frames")
+	add("context-latents", choice(&s.ContextLatents, "mean", SampleNoise), clips, "what is taken of the VAE's posterior")
+	add("rope-fps", onOff(&s.RoPEFPS), clips, "scale time in RoPE by 24/fps")
+
+	group, r = "Output", local
+	add("output", path(&s.Output), nil, "`PATH`: .png, .jpg, .gif, .mp4, .webm, or a folder/ (default: named after the prompt)")
+	add("output-dir", path(&s.OutputDir), nil, "`DIR` for outputs whose paths are relative")
+	add("save-latents", path(&s.SaveLatents), nil, "also write the sampler's result to a safetensors `FILE`")
+	add("contact-sheet", path(&s.ContactSheet), clips, "also write one picture `FILE` of the whole clip")
+	add("json", onOff(&s.JSON), nil, "print a line of JSON, with stage times, for each output")
+	add("quiet", onOff(&s.Quiet), nil, "no progress and no stage times")
+	add("verbose", onOff(&s.Verbose), nil, "also print the settings and the device")
+
+	group, r = "Machine", recorded
+	add("precision", choice(&s.Precision, Auto, "bf16", "fp32"), nil, "auto is bf16 where the device has it")
+	r = local
+	add("device", choice(&s.Device, Auto, "tensorrt", "cuda", "cpu"), nil, "where to run")
+	add("threads", whole(&s.Threads, 0, 1024), nil, "`N` CPU threads (default: all that are allowed)")
+	add("warmup", whole(&s.Warmup, 0, 1000), nil, "`N` untimed runs first")
+	add("cache-dir", path(&s.CacheDir), nil, "`DIR` of downloaded models (default: Hugging Face's cache)")
+	add("hf-token", text(&s.Token), nil, "`TOKEN` for gated models (default: $HF_TOKEN, or the stored one)")
+	return keys
+}
+
+// RecipeGroup holds the settings that few users change, since a recipe sets them.
+const RecipeGroup = "Recipe"
+
+// Applies reports whether the key has a meaning for a task.
+func (k Key) Applies(task Task) bool { return k.Tasks == nil || slices.Contains(k.Tasks, task) }
+
+// synonyms are the names in NVIDIA's TensorRT demo.
+var synonyms = map[string]string{
+	"denoising-steps":     "steps",
+	"input-image":         "image",
+	"input-video":         "video",
+	"num-warmup-runs":     "warmup",
+	"scheduler":           "sampler",
+	"framework-model-dir": "cache-dir",
+}
+
+// Canonical returns a key's own name, given any of its spellings.
+func Canonical(name string) string {
+	name = strings.ReplaceAll(strings.ToLower(strings.TrimSpace(name)), "_", "-")
+	if own, ok := synonyms[name]; ok {
+		return own
+	}
+	return name
+}

@@ -1,0 +1,110 @@
+package settings
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"gopkg.in/yaml.v3"
+)
+
+// Format is the version of config files and recorded settings.
+const Format = 1
+
+// The keys of a file that are not settings.
+const (
+	formatKey     = "format"
+	taskKey       = "task"
+	provenanceKey = "provenance"
+)
+
+// Provenance is the facts about a run. Replay ignores them.
+type Provenance struct {
+	Version string `yaml:"version"`
+	Device  string `yaml:"device"`
+	Guard   string `yaml:"guard"`
+	Output  string `yaml:"output,omitempty"`
+}
+
+// meaningfulWhenEmpty lists the keys whose zero value overrides a default, and so is recorded.
+var meaningfulWhenEmpty = []string{
+	"negative-prompt", "seed", "guidance-scale", "guidance-threshold", "sigma-conditioning", "rope-fps",
+	"image-guidance-scale", "image-negative-prompt",
+}
+
+// Record returns all that shapes the result, as YAML that --config replays. Nothing is
+// left to a default that a later release might change, and files have absolute paths.
+func (s Settings) Record(p Provenance) ([]byte, error) {
+	root := &yaml.Node{Kind: yaml.MappingNode}
+	add := func(key string, value *yaml.Node) { root.Content = append(root.Content, scalar(key), value) }
+	add(formatKey, scalar(Format))
+	add(taskKey, scalar(string(s.Task)))
+	for _, key := range s.Keys() {
+		value := reflect.ValueOf(key.Value.get())
+		if key.role != recorded || !key.Applies(s.Task) || value.IsZero() && !slices.Contains(meaningfulWhenEmpty, key.Name) {
+			continue
+		}
+		one := func(v reflect.Value) *yaml.Node {
+			if key.Value.isPath {
+				return scalar(absolute(v.String()))
+			}
+			return scalar(v.Interface())
+		}
+		switch {
+		case !key.Value.Repeats:
+			add(key.Name, one(value))
+		case value.Len() == 1:
+			add(key.Name, one(value.Index(0)))
+		default:
+			items := &yaml.Node{Kind: yaml.SequenceNode}
+			for _, item := range value.Seq2() {
+				items.Content = append(items.Content, one(item))
+			}
+			add(key.Name, items)
+		}
+	}
+	facts := new(yaml.Node)
+	if err := facts.Encode(p); err != nil {
+		return nil, err
+	}
+	add(provenanceKey, facts)
+
+	var text bytes.Buffer
+	encoder := yaml.NewEncoder(&text)
+	encoder.SetIndent(2)
+	err := encoder.Encode(root)
+	return text.Bytes(), err
+}
+
+// scalar returns the node for a string, a number or a bool.
+func scalar(value any) *yaml.Node {
+	node := &yaml.Node{Kind: yaml.ScalarNode}
+	switch v := value.(type) {
+	case float64:
+		node.Value = strconv.FormatFloat(v, 'f', -1, 64) // YAML 1.1 readers take 1e-05 for text
+	case string:
+		// yaml.v3's block style loses some leading white space, so such text is quoted.
+		if utf8.ValidString(v) && strings.ContainsFunc(v, func(r rune) bool { return !unicode.IsPrint(r) }) {
+			return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: v, Style: yaml.DoubleQuotedStyle}
+		}
+		_ = node.Encode(v) // cannot fail for these types
+	default:
+		_ = node.Encode(v)
+	}
+	return node
+}
+
+// absolute returns the full path of a file that exists, and a model's name or id as it is.
+func absolute(name string) string {
+	full, err := filepath.Abs(name)
+	if _, missing := os.Stat(name); err != nil || missing != nil || FindPreset(name) != nil {
+		return name
+	}
+	return full
+}

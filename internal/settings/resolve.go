@@ -1,0 +1,117 @@
+package settings
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+)
+
+// A Request is what the user asked for.
+type Request struct {
+	Task   Task
+	Layers []Layer // lowest first: a config file, then the flags
+}
+
+// Resolve lays the request over the built-in layers, and checks the result.
+func (r Request) Resolve() (Settings, error) {
+	s, err := r.Fold()
+	if err != nil {
+		return s, err
+	}
+	if s.PromptFile != "" {
+		prompt, err := readPrompt(s.PromptFile)
+		if err != nil {
+			return s, s.Errorf("prompt-file", "%v", err)
+		}
+		s.Prompts = []string{prompt}
+	}
+	if s.Task == Text2World {
+		if err := r.fillFirstFrame(&s); err != nil {
+			return s, err
+		}
+	}
+	return s, s.check()
+}
+
+// Fold is Resolve without its checks, for a command that uses only the model and the machine.
+func (r Request) Fold() (Settings, error) {
+	// The user's layers choose the recipe and the preset, which then go below them.
+	lib := builtIn()
+	s, err := r.over(lib.defaults.layer(r.Task))
+	if err != nil {
+		return s, err
+	}
+	preset := FindPreset(cmp.Or(s.Preset, s.Model))[r.Task.ModelTask()]
+	if s.Preset != "" && preset.Repo == "" {
+		return s, s.Errorf("preset", "%s has no %s model; try 2b", s.Preset, r.Task.ModelTask())
+	}
+	s, err = r.over(lib.defaults.layer(r.Task), lib.recipes[s.Recipe].layer(r.Task), Layer(preset.Settings))
+	if err != nil {
+		return s, err
+	}
+
+	s.fillSize()
+	if s.Task == Txt2Img {
+		s.ChunkFrames = 1
+	}
+	s.Frames = cmp.Or(s.Frames, s.ChunkFrames)
+	return s, nil
+}
+
+// WithModel returns s with the defaults that an open model's own config overrides.
+func (s Settings) WithModel(config Layer) (Settings, error) {
+	s.origins = maps.Clone(s.origins)
+	config = slices.DeleteFunc(slices.Clone(config), func(e Entry) bool { return !s.origins[e.Key].BuiltIn })
+	if err := s.apply(config); err != nil {
+		return s, err
+	}
+	return s, s.check()
+}
+
+func (r Request) over(below ...Layer) (Settings, error) {
+	s := Settings{Task: r.Task, origins: map[string]Origin{}}
+	err := s.apply(slices.Concat(below, r.Layers)...)
+	return s, err
+}
+
+// fillSize takes the sides that were not given from the table of trained sizes.
+// One side with an aspect of the user's gives the other.
+func (s *Settings) fillSize() {
+	size := builtIn().sizes[s.Resolution][s.Aspect]
+	if !s.origins["aspect"].BuiltIn && (s.Width > 0) != (s.Height > 0) {
+		factor := float64(s.Width)/float64(size[0]) + float64(s.Height)/float64(size[1])
+		for i, side := range size {
+			size[i] = max(int(math.Round(float64(side)*factor/SideUnit)), 1) * SideUnit
+		}
+	}
+	s.Width, s.Height = cmp.Or(s.Width, size[0]), cmp.Or(s.Height, size[1])
+}
+
+// fillFirstFrame gives the image-* settings that were not given the values that gen txt2img would use.
+func (r Request) fillFirstFrame(s *Settings) error {
+	if s.First.Model == "" || s.origins["image-model"].BuiltIn && s.Preset != "" {
+		s.First.Model, s.origins["image-model"] = s.Model, s.origins["model"]
+	}
+	shared := []string{"recipe", "aspect", "width", "height", "guidance-scale", "negative-prompt"}
+	image := Request{Task: Txt2Img}
+	own := Layer{{Key: "model", Values: []string{s.First.Model}}}
+	for _, layer := range r.Layers {
+		var inherited Layer
+		for _, e := range layer {
+			if key, ok := strings.CutPrefix(e.Key, "image-"); ok {
+				own = append(own, Entry{key, e.Values, e.Origin})
+			} else if slices.Contains(shared, e.Key) {
+				inherited = append(inherited, e)
+			}
+		}
+		image.Layers = append(image.Layers, inherited)
+	}
+	image.Layers = append(image.Layers, own)
+
+	first, err := image.Fold()
+	s.First.Width, s.First.Height = first.Width, first.Height
+	s.First.Guidance, s.First.NegativePrompt = first.Guidance, first.NegativePrompt
+	return err
+}

@@ -1,0 +1,132 @@
+// Package settings says what a job is to do.
+//
+// Each setting has one name, which is its flag and its key in YAML. Values arrive in layers
+// (defaults, recipe, model, config file, flags), and [Request.Resolve] folds those into
+// checked [Settings]. [Settings.Record] writes them back as YAML that replays.
+package settings
+
+// A Task is one of the things that gen does.
+type Task string
+
+// The tasks.
+const (
+	Txt2Img     Task = "txt2img"
+	Video2World Task = "video2world"
+	Text2World  Task = "text2world"
+)
+
+// ModelTask returns the kind of model that makes the task's result.
+func (t Task) ModelTask() Task {
+	if t == Text2World {
+		return Video2World
+	}
+	return t
+}
+
+// The choices that code tells apart.
+const (
+	Auto        = "auto"
+	Euler       = "euler"
+	TorchNoise  = "torch"
+	ZeroText    = "zeros"
+	FinalZero   = "zero"
+	SampleNoise = "sample"
+	Crop        = "crop"
+)
+
+// Settings is a job. [Settings.Keys] documents the fields.
+type Settings struct {
+	Task Task
+
+	Prompts        []string
+	PromptFile     string
+	NegativePrompt string
+	MaxTokens      int
+
+	Model, Preset, Revision                  string
+	Transformer, TextEncoder, VAE, Tokenizer string
+	EMA                                      bool
+	LoRAs                                    []string
+	LoRAScales                               []float64
+	LoRAAlpha                                float64
+
+	Image, Video string
+	CondFrames   int
+	Resample     bool
+	Fit          string
+
+	Width, Height       int
+	Aspect, Resolution  string
+	Frames, ChunkFrames int
+	FPS                 float64
+
+	Steps, Seed, Count int
+	Guidance           float64
+
+	Recipe, Sampler, Noise, EmptyNegative, ContextLatents, FinalSigmas  string
+	GuidanceThreshold, SigmaMax, SigmaMin, SigmaData, Rho, SigmaContext float64
+	RoPEFPS                                                             bool
+
+	// First holds what differs for the first frame of text2world.
+	First struct {
+		Model, NegativePrompt string
+		Width, Height         int
+		Guidance              float64
+	}
+
+	Output, OutputDir, SaveLatents, ContactSheet string
+
+	Device, Precision, CacheDir, Token string
+	Threads, Warmup                    int
+	JSON, Quiet, Verbose               bool
+
+	origins map[string]Origin
+}
+
+// Guided reports whether each step takes a second pass, for the negative prompt.
+func (s Settings) Guided() bool { return s.Guidance > s.GuidanceThreshold }
+
+// Window returns the number of frames in each chunk.
+func (s Settings) Window() int { return min(s.Frames, s.ChunkFrames) }
+
+// Chunks returns the number of chunks. Each after the first repeats CondFrames frames.
+func (s Settings) Chunks() int {
+	if s.Frames <= s.ChunkFrames {
+		return 1
+	}
+	fresh := s.ChunkFrames - s.CondFrames
+	return 1 + (s.Frames-s.ChunkFrames+fresh-1)/fresh
+}
+
+// InputFrames returns the number of context frames in the first chunk.
+func (s Settings) InputFrames() int {
+	switch {
+	case s.Task == Txt2Img:
+		return 0
+	case s.Video == "":
+		return 1
+	}
+	return s.CondFrames
+}
+
+// LoRAScale returns the scale of the i-th adapter.
+func (s Settings) LoRAScale(i int) float64 {
+	if len(s.LoRAScales) == 0 {
+		return 1
+	}
+	return s.LoRAScales[min(i, len(s.LoRAScales)-1)]
+}
+
+// FirstFrame returns the txt2img job with which a text2world job begins.
+func (s Settings) FirstFrame() Settings {
+	s.Task, s.Frames, s.ChunkFrames = Txt2Img, 1, 1
+	s.Model, s.NegativePrompt, s.Guidance = s.First.Model, s.First.NegativePrompt, s.First.Guidance
+	s.Width, s.Height = s.First.Width, s.First.Height
+	// These belong to the video model.
+	s.Transformer, s.Revision, s.EMA, s.LoRAs, s.LoRAScales = "", "", false, nil, nil
+	s.origins = map[string]Origin{"model": s.origins["image-model"]}
+	return s
+}
+
+// Origin returns where a key's value came from.
+func (s Settings) Origin(key string) Origin { return s.origins[key] }

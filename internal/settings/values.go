@@ -1,0 +1,126 @@
+package settings
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+)
+
+// A Value reads and writes one field of [Settings].
+type Value struct {
+	Choices []string // all the values that it takes, if they are few
+	Switch  bool     // its flag needs no argument
+	Repeats bool
+
+	set    func(texts []string) error
+	get    func() any
+	isPath bool
+}
+
+// single makes a Value of a parser for one text.
+func single[T any](field *T, parse func(string) (T, error)) Value {
+	return Value{
+		get: func() any { return *field },
+		set: func(texts []string) (err error) {
+			if len(texts) != 1 {
+				return errors.New("takes one value, not a list")
+			}
+			*field, err = parse(texts[0])
+			return err
+		},
+	}
+}
+
+func list[T any](field *[]T, of func(*T) Value) Value {
+	return Value{
+		Repeats: true,
+		isPath:  of(new(T)).isPath,
+		get:     func() any { return *field },
+		set: func(texts []string) error {
+			*field = make([]T, len(texts))
+			for i := range texts {
+				if err := of(&(*field)[i]).set(texts[i : i+1]); err != nil {
+					return err
+				}
+			}
+			return nil
+		},
+	}
+}
+
+func text(field *string) Value {
+	return single(field, func(s string) (string, error) {
+		if !utf8.ValidString(s) {
+			return s, errors.New("is not UTF-8 text; convert it, with iconv for example")
+		}
+		return s, nil
+	})
+}
+
+func path(field *string) Value {
+	v := single(field, func(s string) (string, error) { return s, nil })
+	v.isPath = true
+	return v
+}
+
+func whole(field *int, least, most int) Value {
+	return single(field, func(s string) (int, error) {
+		n, err := strconv.Atoi(strings.TrimSpace(s))
+		if err != nil || n < least || n > most {
+			return 0, fmt.Errorf("must be a whole number from %d to %d, not %.40q", least, most, s)
+		}
+		return n, nil
+	})
+}
+
+func number(field *float64, least, most float64) Value {
+	return single(field, func(s string) (float64, error) {
+		x, err := strconv.ParseFloat(strings.TrimSpace(s), 64)
+		if inside := least <= x && x <= most; err != nil || !inside {
+			return 0, fmt.Errorf("must be a number from %g to %g, written like 7.5, not %.40q", least, most, s)
+		}
+		return x, nil
+	})
+}
+
+func scale(field *float64) Value { return number(field, -100, 100) }
+
+func onOff(field *bool) Value {
+	v := single(field, func(s string) (bool, error) {
+		switch strings.ToLower(strings.TrimSpace(s)) {
+		case "true", "yes", "on", "1":
+			return true, nil
+		case "false", "no", "off", "0":
+			return false, nil
+		}
+		return false, fmt.Errorf("must be true or false, not %.40q", s)
+	})
+	v.Switch = true
+	return v
+}
+
+// otherNames are what other tools call some choices.
+var otherNames = map[string]string{
+	"flowmatcheuler": Euler, "bfloat16": "bf16", "float32": "fp32", "480p": "480", "720p": "720",
+}
+
+func choice(field *string, choices ...string) Value {
+	v := single(field, func(s string) (string, error) {
+		name := strings.ToLower(strings.TrimSpace(s))
+		if own, ok := otherNames[name]; ok {
+			name = own
+		}
+		switch {
+		case slices.Contains(choices, name):
+			return name, nil
+		case slices.Contains(choices, "bf16") && (name == "fp16" || name == "float16"):
+			return "", errors.New("cannot be fp16, which Cosmos's activations overflow; use bf16 or fp32")
+		}
+		return "", fmt.Errorf("must be one of %s, not %.40q", strings.Join(choices, ", "), s)
+	})
+	v.Choices = choices
+	return v
+}

@@ -1,0 +1,71 @@
+package vae_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"cosmos/internal/nn/nntest"
+	"cosmos/internal/tensor"
+	"cosmos/internal/tensor/tensortest"
+	"cosmos/internal/vae"
+)
+
+func open(t *testing.T, s nntest.Setup) vae.Autoencoder {
+	config, weights := nntest.Open(t, s, "txt2img/vae", vae.ParseConfig)
+	if unused := config.Layout().Unused(weights.Source); len(unused) > 0 {
+		t.Fatal("unused:", unused)
+	}
+	return vae.Autoencoder{Config: config, Weights: weights}
+}
+
+// The VAE is causal, so a clip's first frame alone must give the start of the clip's result.
+
+func TestEncodeAgainstDiffusers(t *testing.T) {
+	nntest.Each(t, func(t *testing.T, s nntest.Setup) {
+		a, pixels, want := open(t, s), s.Value(t, "vae.pixels"), s.Value(t, "vae.moments")
+		for _, frames := range []int{1, pixels.Shape[0]} {
+			got, err := a.Encode(t.Context(), pixels.Slice(0, frames), func() {})
+			if err != nil {
+				t.Fatal(err)
+			}
+			tensortest.Close(t, "moments", got, want.Slice(0, vae.LatentFrames(frames)), s.Tolerance)
+		}
+		if _, err := a.Encode(t.Context(), pixels.Slice(0, 4), func() {}); err == nil {
+			t.Error("4 frames were accepted")
+		}
+	})
+}
+
+func TestDecodeAgainstDiffusers(t *testing.T) {
+	nntest.Each(t, func(t *testing.T, s nntest.Setup) {
+		a, latents, want := open(t, s), s.Value(t, "vae.latents"), s.Value(t, "vae.decoded")
+		for _, want := range []tensor.Tensor{want.Slice(0, 1), want} {
+			var got []float32
+			err := a.Decode(t.Context(), latents.Slice(0, vae.LatentFrames(want.Shape[0])), func(pixels tensor.Tensor) error {
+				got = slices.Concat(got, pixels.Floats())
+				return nil
+			})
+			if err != nil {
+				t.Fatal(err)
+			}
+			for i := range got {
+				got[i] = min(max(got[i], -1), 1)
+			}
+			tensortest.Close(t, "pixels", tensor.Of(got, want.Shape...), want, s.Tolerance)
+		}
+	})
+}
+
+func TestRefusedConfigs(t *testing.T) {
+	for config, want := range map[string]string{
+		`{"is_residual": true}`:   "Wan 2.2",
+		`{"dim_mult": [1, 2, 4]}`: "do not compress by 8",
+		`{"z_dim": 48}`:           "48 values each",
+		`{"base_dim": -1}`:        "base_dim is -1",
+	} {
+		if _, err := vae.ParseConfig([]byte(config)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", config, err, want)
+		}
+	}
+}

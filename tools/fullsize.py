@@ -1,0 +1,90 @@
+"""fullsize.py DIR: write the 2B checkpoints at their real shapes, with random weights (18 GB).
+
+DIR/txt2img and DIR/video2world are in the published layout. DIR/passes.safetensors holds one
+float32 pass of each network by diffusers and transformers, which the Go tests compare with
+when COSMOS_FULL_SIZE names DIR. Parts that are there already are kept.
+"""
+
+import shutil
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import reference
+import torch
+from diffusers import AutoencoderKLWan, CosmosTransformer3DModel
+from huggingface_hub import snapshot_download
+from safetensors.torch import save_file
+from transformers import T5Config, T5EncoderModel
+
+T5_11B = T5Config(d_model=1024, d_ff=65536, d_kv=128, num_heads=128, num_layers=24, feed_forward_proj="relu")
+
+
+def save(folder: Path, build: Callable[[], Any]) -> None:
+    if folder.exists():
+        return
+    print("writing", folder, file=sys.stderr)
+    partial = folder.with_suffix(".partial")
+    build().save_pretrained(partial, max_shard_size="5GB")
+    partial.rename(folder)
+
+
+def write_checkpoints(root: Path) -> None:
+    save(root / "txt2img/text_encoder", lambda: reference.text_encoder(T5_11B, torch.bfloat16))
+    save(root / "txt2img/vae", lambda: reference.vae(torch.float32))
+    for task in reference.PIPELINES:
+
+        def build(task: str = task) -> CosmosTransformer3DModel:
+            return reference.transformer(task, torch.bfloat16, num_attention_heads=16)
+
+        save(root / task / "transformer", build)
+    # Every size of T5 has the same vocabulary.
+    files = ["spiece.model", "tokenizer.json", "tokenizer_config.json"]
+    small = Path(snapshot_download("google-t5/t5-small", allow_patterns=files))
+    (root / "txt2img/tokenizer").mkdir(exist_ok=True)
+    for name in files:
+        shutil.copyfile(small / name, root / "txt2img/tokenizer" / name)
+    reference.finish_layout(root)
+
+
+def in_float32(model: Any, blocks: torch.nn.ModuleList) -> Any:
+    """Widen each block only while it runs: T5-11B's encoder would take 19 GB in float32."""
+
+    def widen(block: torch.nn.Module, _: Any) -> None:
+        block.float()
+
+    def drop(block: torch.nn.Module, *_: Any) -> None:
+        block.to("meta")  # it runs only once
+
+    waiting = set(blocks.parameters())
+    for weight in set(model.parameters()) - waiting:
+        weight.data = weight.data.float()
+    for block in blocks:
+        block.register_forward_pre_hook(widen)
+        block.register_forward_hook(drop)
+    return model
+
+
+@torch.no_grad()
+def passes(root: Path) -> dict[str, torch.Tensor]:
+    encoder = T5EncoderModel.from_pretrained(root / "txt2img/text_encoder", dtype=torch.bfloat16)
+    values = reference.text_pass(in_float32(encoder, encoder.encoder.block), 105)
+    del encoder
+    for task, size in (("txt2img", (1, 32, 48)), ("video2world", (3, 16, 24))):
+        model = CosmosTransformer3DModel.from_pretrained(root / task / "transformer", torch_dtype=torch.bfloat16)
+        values |= reference.transformer_pass(in_float32(model, model.transformer_blocks), task, size)
+    return values | reference.vae_pass(AutoencoderKLWan.from_pretrained(root / "txt2img/vae"), (9, 64, 96))
+
+
+def main() -> None:
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    root = Path(sys.argv[1])
+    write_checkpoints(root)
+    if not (root / "passes.safetensors").exists():
+        save_file(passes(root), root / "passes.safetensors")
+
+
+if __name__ == "__main__":
+    main()
