@@ -7,11 +7,13 @@ import (
 	"cosmos/internal/usage"
 )
 
+// Without these flags swscale repeats chroma and comes out up to three levels dark.
+const accurately = "bicubic+accurate_rnd+full_chroma_int"
+
 // toRGBA returns the filters that give a decoded frame square pixels and 8-bit RGBA.
 func (m *movie) toRGBA() string {
 	w, h := m.size()
-	// Without these flags swscale repeats chroma and comes out up to three levels dark.
-	scale := fmt.Sprintf("scale=%d:%d:flags=bicubic+accurate_rnd+full_chroma_int", w, h)
+	scale := fmt.Sprintf("scale=%d:%d:flags=%s", w, h, accurately)
 	switch {
 	case m.isHDR():
 		// Diffuse white is 203 cd/m² (ITU-R BT.2408). Mobius leaves the shadows and mid-tones

@@ -218,6 +218,16 @@ func TestLossyWebPHasVideoRange(t *testing.T) {
 	}
 }
 
+func TestRareStillGoesThroughFFmpeg(t *testing.T) {
+	t.Parallel()
+	path := film(t, "-pix_fmt rgb555le", "a.bmp", card(64, 32))
+	expectCard(t, lastFrame(t, path), card(64, 32), 8) // 5 bits a channel
+
+	data := must(os.ReadFile(path))
+	_, err := tail(t, save(t, "cut.bmp", data[:len(data)/2]), 1, 0)
+	expectRefusal(t, err, "cut.bmp")
+}
+
 func TestCutVideoGivesOnlyWhatItHas(t *testing.T) {
 	for name, options := range map[string]string{"a.mp4": h264 + "-movflags faststart", "a.mkv": h264, "a.avi": "-c:v mpeg4 -q:v 2 -bf 2"} {
 		t.Run(name, func(t *testing.T) {

@@ -7,8 +7,10 @@ import (
 	"image"
 	_ "image/gif" // Each of these registers a decoder.
 	"image/jpeg"
-	"image/png"
+	_ "image/png"
 	"os"
+	"strconv"
+	"strings"
 
 	"golang.org/x/image/bmp"
 	"golang.org/x/image/tiff"
@@ -22,7 +24,7 @@ type stills []file
 
 func (s stills) read(ctx context.Context, indices []int, each func(*image.NRGBA) error) error {
 	for _, i := range indices {
-		frame, err := interruptibly(ctx, s[i].decodeStill)
+		frame, err := interruptibly(ctx, func() (*image.NRGBA, error) { return s[i].decodeStill(ctx) })
 		if err != nil {
 			return err
 		}
@@ -33,7 +35,7 @@ func (s stills) read(ctx context.Context, indices []int, each func(*image.NRGBA)
 	return nil
 }
 
-func (f file) decodeStill() (*image.NRGBA, error) {
+func (f file) decodeStill(ctx context.Context) (*image.NRGBA, error) {
 	format, err := f.sniff()
 	switch {
 	case err != nil:
@@ -47,25 +49,53 @@ func (f file) decodeStill() (*image.NRGBA, error) {
 	if err != nil {
 		return nil, unreadable(f.name, err)
 	}
+	img, err := f.decodePicture(data)
+	rare := isRare(err, data)
+	if rare {
+		if converted, failure := f.convertToPNG(ctx, format); failure == nil {
+			img, err = f.decodePicture(converted)
+		}
+	}
+	switch {
+	case usage.Is(err):
+		return nil, err
+	case err != nil && rare, errors.As(err, new(tiff.UnsupportedError)):
+		return nil, usage.Errorf("cannot decode %s (%w); export it as PNG", f.name, err)
+	case err != nil:
+		return nil, damaged(f.name, err)
+	}
+	return exifOrientation(format, data).apply(toFrame(img, format)), nil
+}
+
+func (f file) decodePicture(data []byte) (image.Image, error) {
 	config, _, err := image.DecodeConfig(bytes.NewReader(data))
 	if err != nil {
-		return nil, undecodable(f.name, err)
+		return nil, err
 	}
 	if err := CheckSize(f.name, config.Width, config.Height); err != nil {
 		return nil, err
 	}
 	img, _, err := image.Decode(bytes.NewReader(data))
-	if err != nil {
-		return nil, undecodable(f.name, err)
-	}
-	return exifOrientation(format, data).apply(toFrame(img, format)), nil
+	return img, err
 }
 
-// undecodable tells a valid file that uses a rare feature from a broken one.
-func undecodable(name string, err error) error {
-	if errors.As(err, new(jpeg.UnsupportedError)) || errors.As(err, new(png.UnsupportedError)) ||
-		errors.As(err, new(tiff.UnsupportedError)) || errors.Is(err, bmp.ErrUnsupported) {
-		return usage.Errorf("cannot decode %s (%w); export it as PNG", name, err)
+// isRare reports whether err may come from a sound file that Go's decoders do not handle:
+// a 16-bit BMP, or a progressive JPEG with restart markers, which they call invalid. TIFF is
+// left out because ffmpeg silently garbles some of its rare kinds.
+func isRare(err error, data []byte) bool {
+	const endOfImage = "\xff\xd9"
+	return errors.Is(err, bmp.ErrUnsupported) || errors.As(err, new(jpeg.UnsupportedError)) ||
+		errors.As(err, new(jpeg.FormatError)) && bytes.HasSuffix(data, []byte(endOfImage))
+}
+
+// convertToPNG has ffmpeg decode a still. Any complaint is a failure, as ffmpeg paints over damage.
+func (f file) convertToPNG(ctx context.Context, from format) ([]byte, error) {
+	p := f.command(ctx, "ffmpeg", "-nostdin", "-noautorotate", "-max_pixels", strconv.Itoa(MaxPixels),
+		"-f", strings.ToLower(string(from))+"_pipe", "-i", "file:"+f.path,
+		"-frames:v", "1", "-sws_flags", accurately, "-c:v", "png", "-f", "image2pipe", "pipe:1")
+	data, err := p.Output()
+	if err == nil && len(p.log) > 0 {
+		err = errors.New(string(p.log))
 	}
-	return damaged(name, err)
+	return data, err
 }

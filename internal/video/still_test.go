@@ -114,10 +114,11 @@ func TestBadStillsAreRefused(t *testing.T) {
 
 // Whatever byte is wrong, the result is a frame or a refusal.
 func TestDamageNeverPanics(t *testing.T) {
+	t.Setenv("PATH", "") // Asking ffmpeg about each would take minutes.
 	for _, format := range []imaging.Format{imaging.PNG, imaging.JPEG, imaging.GIF, imaging.BMP, imaging.TIFF} {
 		good := encode(card(4, 2), format)
 		path := save(t, "picture", good)
-		for i := 12; i < len(good); i++ { // past the signature, which would send it to ffmpeg
+		for i := range good {
 			flipped := slices.Clone(good)
 			flipped[i] ^= 0x11
 			for _, data := range [][]byte{good[:i], flipped} {
