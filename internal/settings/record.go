@@ -2,6 +2,7 @@ package settings
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -42,7 +43,9 @@ var meaningfulWhenEmpty = []string{
 // left to a default that a later release might change, and files have absolute paths.
 func (s Settings) Record(p Provenance) ([]byte, error) {
 	root := &yaml.Node{Kind: yaml.MappingNode}
-	add := func(key string, value *yaml.Node) { root.Content = append(root.Content, scalar(key), value) }
+	add := func(key string, value *yaml.Node) {
+		root.Content = append(root.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: key}, value)
+	}
 	add(formatKey, scalar(Format))
 	add(taskKey, scalar(string(s.Task)))
 	for _, key := range s.Keys() {
@@ -93,9 +96,9 @@ func scalar(value any) *yaml.Node {
 		if utf8.ValidString(v) && strings.ContainsFunc(v, func(r rune) bool { return !unicode.IsPrint(r) }) {
 			return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: v, Style: yaml.DoubleQuotedStyle}
 		}
-		_ = node.Encode(v) // cannot fail for these types
+		_ = node.Encode(v) // quotes what would be read as a number; cannot fail
 	default:
-		_ = node.Encode(v)
+		node.Value = fmt.Sprint(v)
 	}
 	return node
 }

@@ -52,21 +52,22 @@ var activations = map[graph.Activation]func(float64) float64{
 }
 
 func conv3D(op graph.Conv3D, x, w, bias array) element {
-	kernel := w.shape[2:]
+	kernel, in := w.shape[2:], w.shape[1]
+	taps := kernel.Len()
 	return func(i []int) float64 {
 		sum := bias.at(i[3])
-	taps:
-		for tap := range kernel.Len() {
+	next:
+		for tap := range taps {
 			k := [3]int{tap / kernel[2] / kernel[1], tap / kernel[2] % kernel[1], tap % kernel[2]}
 			var from [3]int
 			for axis := range from {
 				from[axis] = i[axis]*op.Stride[axis] + k[axis] - op.Pad[axis][0]
 				if from[axis] < 0 || from[axis] >= x.shape[axis] {
-					continue taps
+					continue next
 				}
 			}
 			for c, value := range x.row(from[:]) {
-				sum += float64(value) * w.at(i[3], c, k[0], k[1], k[2])
+				sum += float64(value) * float64(w.values[(i[3]*in+c)*taps+tap])
 			}
 		}
 		return sum

@@ -1,0 +1,26 @@
+package usage_test
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"testing"
+
+	"cosmos/internal/usage"
+)
+
+func TestMarkSurvivesWrapping(t *testing.T) {
+	err := errors.Join(errors.New("other"), fmt.Errorf("reading: %w", usage.Errorf("a.png: %w", fs.ErrNotExist)))
+	if !usage.Is(err) || !errors.Is(err, fs.ErrNotExist) || usage.Is(fs.ErrNotExist) {
+		t.Errorf("wrong marks on %v", err)
+	}
+}
+
+func TestNearest(t *testing.T) {
+	keys := []string{"device", "guidance-scale", "guidance-threshold", "seed", "steps", "width", "num-frames", "cond-frames", "fps", "rho"}
+	for word, want := range map[string]string{"stpes": "steps", "guidance": "guidance-scale", "widht": "width", "frames": "num-frames", "step": "steps"} {
+		if got := usage.Nearest(word, keys); got != want {
+			t.Errorf("%s: got %s, want %s", word, got, want)
+		}
+	}
+}
