@@ -54,6 +54,8 @@ type encoder interface {
 type format struct {
 	still bool
 	open  func(context.Context, *atomicfile.Draft, Options) (encoder, error)
+	// installed, if the format needs another program, returns a usage error when that is missing.
+	installed func(path string) error
 }
 
 var formats = map[string]format{
@@ -61,6 +63,8 @@ var formats = map[string]format{
 	".jpg":  {still: true, open: stillOf(encodeJPEG)},
 	".jpeg": {still: true, open: stillOf(encodeJPEG)},
 	".gif":  {open: openGIF},
+	".mp4":  h264.format(),
+	".webm": vp9.format(),
 }
 
 // extensions lists those of the still formats, or those of the others.
@@ -78,6 +82,8 @@ func formatOf(path string, frames int) (format, error) {
 	case f.still && frames > 1:
 		return f, usage.Errorf("%s holds one picture, not %d frames; end the name in one of %s, or in / for a folder of frames",
 			path, frames, extensions(false))
+	case f.installed != nil:
+		return f, f.installed(path)
 	}
 	return f, nil
 }

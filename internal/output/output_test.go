@@ -120,8 +120,11 @@ func wantUsage(t *testing.T, err error, words string) {
 
 // eachFormat runs test in an empty working folder, with the end of a name in each format.
 func eachFormat(t *testing.T, test func(t *testing.T, ext string)) {
-	for _, ext := range []string{".png", ".JPG", ".jpeg", ".Gif", "/"} {
+	for _, ext := range []string{".png", ".JPG", ".jpeg", ".Gif", ".mp4", ".WebM", "/"} {
 		t.Run(ext, func(t *testing.T) {
+			if formats[strings.ToLower(ext)].installed != nil {
+				needFFmpeg(t)
+			}
 			t.Chdir(t.TempDir())
 			test(t, ext)
 		})

@@ -78,6 +78,8 @@ func readComment(path string) ([]byte, error) {
 		return readJPEGComment(r)
 	case bytes.HasPrefix(start, []byte(gifSignature)):
 		return readGIFComment(r)
+	case isMovie(start):
+		return readMovieComment(path)
 	}
 	return nil, nil
 }
