@@ -7,7 +7,8 @@ from typing import Any
 
 WORDS = """A robot arm lifts the red cup. Rain falls on parked cars, and fog hides the road at 3:45 (2025-06-11)!
 UPPER MiXeD don't e-mail 1,000,000 3.14159 aaaaaaa ........ supercalifragilisticexpialidocious naïve café Straße
-Привет 東京 タワー ｶﾞｷﾞ 한국어 مرحبا नमस्ते क्षि สวัสดี ﬁne ＡＢＣ ½ ™ … “quoted” ㍿ ﷺ 🚗 👩‍👩‍👧 👍🏽 🇩🇪🇫 ❤️ {x} a\\b ~""".split()  # noqa: SIM905
+Привет 東京 タワー ｶﾞｷﾞ 한국어 مرحبا नमस्ते क्षि สวัสดี ﬁne ＡＢＣ
+½ ™ … “quoted” ㍿ ﷺ 🚗 👩‍👩‍👧 👍🏽 🇩🇪🇫 ❤️ {x} a\\b ~""".split()  # noqa: SIM905
 TOKENS = """</s> <pad> <unk> <extra_id_0> <extra_id_1> <extra_id_7> <extra_id_10> <extra_id_99> <extra_id_100>
 <extra_id_ </s <<pad>> </S> ＜/s＞ ＜unk＞ ＜extra_id_0＞ ▁ ▁▁ _""".split()  # noqa: SIM905
 SPACES = [*" " * 12, "  ", "   ", "\r\n", *"\t\n\r\v\f\0\x01\x1c\x7f\x85\xa0\xad\u1680\u2003\u2028\u3000"]

@@ -16,7 +16,7 @@ from transformers import T5TokenizerFast
 
 TOKENIZER = Path("testdata/tokenizer")
 CASES = Path("internal/t5/tokenizer/testdata")
-PIECES, EXTRA_IDS = 200, 8
+MOST_PIECES, EXTRA_IDS = 200, 8
 
 CORPUS = """\
 A robot arm lifts a red cup and sets it down on the table.
@@ -70,7 +70,7 @@ def train(folder: Path) -> None:
         sentencepiece.SentencePieceTrainer.train(
             sentence_iterator=iter(CORPUS.splitlines()),
             model_writer=model,
-            vocab_size=PIECES,
+            vocab_size=MOST_PIECES,
             hard_vocab_limit=False,
             character_coverage=1.0,
             normalization_rule_tsv=str(rules),
