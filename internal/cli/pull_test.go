@@ -1,0 +1,35 @@
+package cli_test
+
+import (
+	"io/fs"
+	"os"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"cosmos/internal/hub/hubtest"
+)
+
+func init() { scriptCommands["hub"] = serveHub }
+
+// hub ID DIR [TOKEN] serves the files in DIR as the repository ID, gated if there is a
+// token, and points cosmos at it with a cache in $WORK/hf.
+func serveHub(ts *testscript.TestScript, _ bool, args []string) {
+	dir, files := os.DirFS(ts.MkAbs(args[1])), map[string]string{}
+	ts.Check(fs.WalkDir(dir, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		content, err := fs.ReadFile(dir, name)
+		files[name] = string(content)
+		return err
+	}))
+	h := hubtest.New()
+	ts.Defer(h.Close)
+	ts.Setenv("COMMIT", h.Publish(args[0], "main", files))
+	if len(args) > 2 {
+		h.Gate(args[0], args[2])
+	}
+	ts.Setenv("HF_ENDPOINT", h.URL)
+	ts.Setenv("HF_HOME", ts.MkAbs("hf"))
+	ts.Setenv("HF_HUB_OFFLINE", "0")
+}
