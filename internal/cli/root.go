@@ -51,6 +51,7 @@ func newRootCommand() *cobra.Command {
 	root.Version = Version()
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(explainFlagError)
+	root.AddCommand(newGenCommand(), newDecodeCommand(), newInspectCommand())
 	root.AddCommand(newFramesCommand(), newPullCommand())
 	return root
 }

@@ -1,0 +1,71 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
+)
+
+// A console shows progress and warnings on standard error: as a bar on
+// a terminal, and otherwise as lines that are sparse enough for a job's log.
+type console struct {
+	w               io.Writer
+	quiet, terminal bool
+	now             func() time.Time
+
+	bar         *progressbar.ProgressBar
+	label       string
+	done, units int
+	began, said time.Time
+}
+
+func newConsole(w io.Writer, quiet bool) *console {
+	file, ok := w.(*os.File)
+	return &console{w: w, quiet: quiet, terminal: ok && term.IsTerminal(int(file.Fd())), now: time.Now}
+}
+
+func (c *console) Begin(label string, units int) {
+	c.label, c.done, c.units, c.began, c.said = label, 0, units, c.now(), c.now()
+	if c.quiet || !c.terminal {
+		c.Note(label)
+		return
+	}
+	c.bar = progressbar.NewOptions(units,
+		progressbar.OptionSetWriter(c.w), progressbar.OptionSetDescription(label), progressbar.OptionSetWidth(30),
+		progressbar.OptionSetRenderBlankState(true), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
+}
+
+func (c *console) Advance() {
+	c.done++
+	if c.bar != nil {
+		_ = c.bar.Add(1) // a terminal that has gone away must not fail the job
+		return
+	}
+	// The pauses grow with the stage's age, so one of hours takes a few dozen lines.
+	now := c.now()
+	if elapsed := now.Sub(c.began); c.done < c.units && now.Sub(c.said) >= max(10*time.Second, elapsed/8) {
+		left := time.Duration(float64(elapsed) * float64(c.units-c.done) / float64(c.done))
+		c.Note(fmt.Sprintf("%s: %d%%, %v left", c.label, 100*c.done/c.units, left.Round(time.Second)))
+		c.said = now
+	}
+}
+
+func (c *console) End() {
+	if c.bar != nil {
+		_ = c.bar.Finish()
+		c.bar = nil
+	}
+}
+
+// Note says something that --quiet hides.
+func (c *console) Note(message string) {
+	if !c.quiet {
+		fmt.Fprintln(c.w, message)
+	}
+}
+
+func (c *console) Warn(message string) { fmt.Fprintln(c.w, "cosmos: warning:", message) }

@@ -1,0 +1,57 @@
+package cli
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"cosmos/internal/job"
+	"cosmos/internal/output"
+	"cosmos/internal/settings"
+	"cosmos/internal/usage"
+)
+
+func newDecodeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "decode LATENTS",
+		Short:   "Turn saved latents into an image or a clip",
+		Example: "  cosmos decode turn-latents.safetensors -o turn.mp4",
+		Args:    arguments(cobra.ExactArgs(1)),
+	}
+	flags := addSettingFlags(cmd, settings.Video2World,
+		"model", "vae", "output", "output-dir", "contact-sheet", "json", "quiet", "precision", "device", "threads", "cache-dir", "hf-token")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		layer, err := flags.layer(cmd)
+		if err != nil {
+			return err
+		}
+		return decode(cmd, args[0], layer)
+	}
+	return cmd
+}
+
+func decode(cmd *cobra.Command, path string, flags settings.Layer) error {
+	_, file, err := readRecord(path)
+	if errors.Is(err, output.ErrNoSettings) {
+		return usage.Errorf("%s holds no latents of cosmos; give a file from --save-latents", path)
+	} else if err != nil {
+		return err
+	}
+	s, err := settings.Request{Task: file.Task, Layers: []settings.Layer{file.Layer, flags}}.Resolve()
+	if err != nil {
+		return err
+	}
+	env, err := newEnvironment(cmd, s)
+	if err != nil {
+		return err
+	}
+	if err := job.Check(s); err != nil {
+		return err
+	}
+	j := job.First(s)
+	result, err := job.Decode(cmd.Context(), path, j, env)
+	if err != nil {
+		return err
+	}
+	return report(cmd, j, env, result)
+}

@@ -1,0 +1,123 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"cosmos/internal/job"
+	"cosmos/internal/settings"
+	"cosmos/internal/usage"
+)
+
+func newGenCommand() *cobra.Command {
+	gen := group("gen", "Generate an image or a clip")
+	gen.AddCommand(
+		newTaskCommand(settings.Txt2Img, "Generate an image from a prompt", `
+  cosmos gen txt2img --prompt "A robot arm stacks red boxes" -o boxes.png
+  cosmos gen txt2img --model 14b --aspect 1:1 --count 4 "A harbour at dawn"`),
+		newTaskCommand(settings.Video2World, "Generate a clip that continues an image or a video", `
+  cosmos gen video2world --image road.jpg --prompt "The car turns left" -o turn.mp4
+  cosmos gen video2world --video belt.mp4 --prompt "The belt keeps moving" --num-frames 181`),
+		newTaskCommand(settings.Text2World, "Generate an image from a prompt, then a clip that continues it", `
+  cosmos gen text2world --prompt "A forklift crosses a warehouse" -o forklift.mp4`),
+	)
+	return gen
+}
+
+func newTaskCommand(task settings.Task, short, example string) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:               string(task) + " [PROMPT...]",
+		Short:             short,
+		Example:           strings.TrimPrefix(example, "\n"),
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	flags := addSettingFlags(cmd, task)
+	flags.addAliases(cmd)
+	config := cmd.Flags().String("config", "", "YAML `FILE` whose keys are these flags' names; flags override it")
+	groupFlagsInHelp(cmd)
+
+	cmd.RunE = func(cmd *cobra.Command, prompts []string) error {
+		if len(prompts) > 0 && cmd.Flags().Changed("prompt") {
+			return usage.Errorf("%q follows --prompt as an argument of its own; put quotes around the whole prompt", prompts[0])
+		}
+		layer, err := flags.layer(cmd, prompts...)
+		if err != nil {
+			return err
+		}
+		file, err := readConfig(cmd, *config, task)
+		if err != nil {
+			return err
+		}
+		s, err := settings.Request{Task: task, Layers: []settings.Layer{file, layer}}.Resolve()
+		if err != nil {
+			return err
+		}
+		return generate(cmd, s)
+	}
+	return cmd
+}
+
+func readConfig(cmd *cobra.Command, path string, task settings.Task) (settings.Layer, error) {
+	if path == "" {
+		return nil, nil
+	}
+	file, err := settings.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	if file.Task != "" && file.Task != task {
+		return nil, usage.Errorf("%s is for the task %.40q, not %s; run it with that command of cosmos gen", path, file.Task, task)
+	}
+	if len(file.Ignored) > 0 {
+		newConsole(cmd.ErrOrStderr(), false).Warn(fmt.Sprintf("%s has provenance, so it is an output's record and may not set %s; use flags for that",
+			path, strings.Join(file.Ignored, ", ")))
+	}
+	return file.Layer, nil
+}
+
+// generate runs the jobs of s. All that can be found wrong is found before any weight is read.
+func generate(cmd *cobra.Command, s settings.Settings) error {
+	ctx := cmd.Context()
+	env, err := newEnvironment(cmd, s)
+	if err != nil {
+		return err
+	}
+	if err := job.Check(s); err != nil {
+		return err
+	}
+	input, err := job.ReadInput(ctx, s)
+	if err != nil {
+		return err
+	}
+	runner, s, err := job.Open(ctx, s, env)
+	if err != nil {
+		return err
+	}
+	defer runner.Close()
+	if s.Verbose {
+		record, err := s.Record(env.Provenance(s))
+		if err != nil {
+			return err
+		}
+		cmd.PrintErr(string(record))
+	}
+
+	for range s.Warmup {
+		env.Observer.Note("warming up")
+		if err := runner.Warm(ctx, job.First(s), input); err != nil {
+			return err
+		}
+	}
+	for j := range job.Expand(s) {
+		result, err := runner.Run(ctx, j, input)
+		if err != nil {
+			return err
+		}
+		if err := report(cmd, j, env, result); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,65 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"gopkg.in/yaml.v3"
+
+	"cosmos/internal/checkpoint"
+	"cosmos/internal/job"
+	"cosmos/internal/output"
+	"cosmos/internal/settings"
+	"cosmos/internal/usage"
+)
+
+func newInspectCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "inspect FILE",
+		Short: "Print an output's settings, or say what a checkpoint is",
+		Example: "  cosmos inspect boxes.png > boxes.yaml && cosmos gen txt2img --config boxes.yaml\n" +
+			"  cosmos inspect model-480p-10fps.pt",
+		Args: arguments(cobra.ExactArgs(1)),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			text, err := inspect(args[0])
+			if err == nil {
+				_, err = cmd.OutOrStdout().Write(text)
+			}
+			return err
+		},
+	}
+}
+
+func inspect(path string) ([]byte, error) {
+	record, _, err := readRecord(path)
+	if !errors.Is(err, output.ErrNoSettings) {
+		return record, err
+	}
+	description, err := checkpoint.Describe(path)
+	if err != nil {
+		return nil, fmt.Errorf("no settings of cosmos are recorded in %s, and as a checkpoint: %w", path, err)
+	}
+	return yaml.Marshal(description)
+}
+
+// readRecord returns the settings that an output holds, as text and parsed. Anyone may have
+// written them, so they must have the provenance that keeps --config from trusting them.
+func readRecord(path string) ([]byte, settings.File, error) {
+	record, err := job.Record(path)
+	if err != nil {
+		return nil, settings.File{}, err
+	}
+	file, err := settings.Parse(path, record)
+	tasks := []settings.Task{settings.Txt2Img, settings.Video2World, settings.Text2World}
+	switch {
+	case err != nil:
+	case !file.Recorded || !slices.Contains(tasks, file.Task):
+		err = usage.Errorf("the settings in %s lack a task or provenance, so cosmos did not write them", path)
+	case len(file.Ignored) > 0:
+		err = usage.Errorf("the settings in %s set %s, so cosmos did not write them", path, strings.Join(file.Ignored, ", "))
+	}
+	return record, file, err
+}

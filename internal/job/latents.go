@@ -1,0 +1,100 @@
+package job
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+
+	"cosmos/internal/atomicfile"
+	"cosmos/internal/model"
+	"cosmos/internal/output"
+	"cosmos/internal/pipeline"
+	"cosmos/internal/tensor"
+	"cosmos/internal/usage"
+	"cosmos/internal/vae"
+	"cosmos/internal/weights"
+)
+
+// A file of latents is safetensors. Each chunk is float32 [1, channels, frames, height, width],
+// and the metadata holds the file's version and the job's settings.
+const (
+	latentsVersion = "1"
+	versionKey     = "cosmos.latents"
+	settingsKey    = "cosmos.settings"
+)
+
+func chunkName(i int) string {
+	if i == 0 {
+		return "latents"
+	}
+	return fmt.Sprintf("latents.%d", i)
+}
+
+func saveLatents(path string, chunks []tensor.Tensor, record []byte) error {
+	return atomicfile.Write(path, func(w io.Writer) error { return writeLatents(w, chunks, record) })
+}
+
+func writeLatents(w io.Writer, chunks []tensor.Tensor, record []byte) error {
+	tensors := map[string]tensor.Tensor{}
+	for i, latents := range chunks {
+		t := latents.Transposed(3)
+		t.Shape = append(tensor.Shape{1}, t.Shape...)
+		tensors[chunkName(i)] = t
+	}
+	return weights.WriteSafetensors(w, tensors, map[string]string{versionKey: latentsVersion, settingsKey: string(record)})
+}
+
+// Record returns the settings that an output or a file of latents holds, or [output.ErrNoSettings].
+func Record(path string) ([]byte, error) {
+	metadata, err := weights.Metadata(path)
+	switch version := metadata[versionKey]; {
+	case err != nil || version == "":
+		return output.Settings(path)
+	case version != latentsVersion:
+		return nil, usage.Errorf("%s holds latents in format %.20q, but this version of cosmos reads format %s; upgrade it", path, version, latentsVersion)
+	}
+	return []byte(metadata[settingsKey]), nil
+}
+
+// Decode finishes a job from its saved latents. If they end early, so does the clip.
+func Decode(ctx context.Context, path string, j Job, env Environment) (Result, error) {
+	m, err := model.OpenVAE(ctx, j.Settings, env.Hub)
+	if err != nil {
+		return Result{}, err
+	}
+	r := newRunner(env)
+	r.main = r.adopt(m)
+	defer r.Close()
+
+	shape := tensor.Shape{1, m.VAE.Config.Channels, vae.LatentFrames(j.Window()), j.Height / vae.Scale, j.Width / vae.Scale}
+	chunks, err := readLatents(path, shape, j.Chunks())
+	if err != nil {
+		return Result{}, err
+	}
+	if len(chunks) < j.Chunks() {
+		env.Observer.Warn(fmt.Sprintf("%s has %d of the clip's %d chunks", path, len(chunks), j.Chunks()))
+		j.Frames = j.ChunkFrames + (len(chunks)-1)*(j.ChunkFrames-j.CondFrames)
+	}
+	j.Precision = env.Precision.String()
+	return r.publish(ctx, j, func(sink pipeline.Sink) error { return r.main.Decode(ctx, j.Settings, chunks, sink.Frame) })
+}
+
+// readLatents returns the first chunk, and as many of the others as there are.
+func readLatents(path string, shape tensor.Shape, most int) ([]tensor.Tensor, error) {
+	src, err := weights.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer src.Close()
+	var chunks []tensor.Tensor
+	for i := range min(max(len(src.Names()), 1), most) {
+		t, err := src.Tensor(chunkName(i))
+		if err != nil || !slices.Equal(t.Shape, shape) {
+			return nil, usage.Errorf("%s has no tensor %q of shape %v, which its settings call for; give a file from --save-latents", path, chunkName(i), shape)
+		}
+		t.Shape = shape[1:]
+		chunks = append(chunks, t.Transposed(1))
+	}
+	return chunks, nil
+}

@@ -1,0 +1,157 @@
+// Package model finds a job's checkpoints, opens them, and checks them against
+// each other and against the job, all from their headers.
+package model
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"cosmos/internal/checkpoint"
+	"cosmos/internal/dit"
+	"cosmos/internal/hub"
+	"cosmos/internal/nn"
+	"cosmos/internal/settings"
+	"cosmos/internal/t5"
+	"cosmos/internal/t5/tokenizer"
+	"cosmos/internal/usage"
+	"cosmos/internal/vae"
+	"cosmos/internal/weights"
+)
+
+// A Model is the open parts of one Cosmos-Predict2 model.
+type Model struct {
+	Tokenizer   *tokenizer.Tokenizer
+	TextEncoder Part[t5.Config]
+	Transformer Part[dit.Config]
+	VAE         Part[vae.Config]
+
+	// Scheduler has the noise levels that the model's own config sets.
+	Scheduler settings.Layer
+	// Notes and Warnings are what the user should be told.
+	Notes, Warnings []string
+}
+
+// A Part is one network's config and weights.
+type Part[Config config] struct {
+	Config  Config
+	Weights weights.Source
+	Path    string
+}
+
+type config interface{ Layout() nn.Layout }
+
+// Open returns the model that s names, downloading what is missing. The caller must close it.
+func Open(ctx context.Context, s settings.Settings, remote hub.Options) (_ *Model, err error) {
+	at, err := locate(ctx, s, remote, transformerDir, textEncoderDir, vaeDir, tokenizerDir)
+	if err != nil {
+		return nil, err
+	}
+	m := &Model{}
+	defer m.closeAfter(&err)
+
+	err = errors.Join(
+		m.openTransformer(at, s),
+		open(m, &m.TextEncoder, at, textEncoderDir, checkpoint.Options{}, t5.ParseConfig),
+		open(m, &m.VAE, at, vaeDir, checkpoint.Options{}, vae.ParseConfig),
+	)
+	if err != nil {
+		return nil, err
+	}
+	if m.Tokenizer, err = tokenizer.Open(at.parts[tokenizerDir]); err != nil {
+		return nil, err
+	}
+	if m.Scheduler, err = readScheduler(at.folder); err != nil {
+		return nil, err
+	}
+	if err := m.checkParts(); err != nil {
+		return nil, err
+	}
+	return m, m.CheckJob(s)
+}
+
+// OpenVAE is Open for the VAE alone.
+func OpenVAE(ctx context.Context, s settings.Settings, remote hub.Options) (_ *Model, err error) {
+	at, err := locate(ctx, s, remote, vaeDir)
+	if err != nil {
+		return nil, err
+	}
+	m := &Model{}
+	defer m.closeAfter(&err)
+	return m, open(m, &m.VAE, at, vaeDir, checkpoint.Options{}, vae.ParseConfig)
+}
+
+// Close unmaps the checkpoints.
+func (m *Model) Close() error {
+	var err error
+	for _, src := range []weights.Source{m.TextEncoder.Weights, m.Transformer.Weights, m.VAE.Weights} {
+		if src != nil {
+			err = errors.Join(err, src.Close())
+		}
+	}
+	return err
+}
+
+func (m *Model) closeAfter(err *error) {
+	if *err != nil {
+		m.Close()
+	}
+}
+
+func (m *Model) openTransformer(at location, s settings.Settings) error {
+	scale := s.LoRAScale(0)
+	opt := checkpoint.Options{EMA: s.EMA, LoRAScale: &scale, LoRAAlpha: s.LoRAAlpha}
+	if err := open(m, &m.Transformer, at, transformerDir, opt, dit.ParseConfig); err != nil {
+		return err
+	}
+	for i, path := range s.LoRAs {
+		merged, layers, err := checkpoint.ApplyLoRA(m.Transformer.Weights, path, s.LoRAScale(i), s.LoRAAlpha)
+		if err != nil {
+			return err
+		}
+		m.Transformer.Weights = merged
+		m.noteLoRA(path, layers)
+	}
+	return nil
+}
+
+func (m *Model) noteLoRA(path string, layers int) {
+	m.Notes = append(m.Notes, fmt.Sprintf("the LoRA in %s changes %d layers", path, layers))
+}
+
+var kinds = map[string]checkpoint.Kind{
+	transformerDir: checkpoint.Transformer, textEncoderDir: checkpoint.TextEncoder, vaeDir: checkpoint.VAE,
+}
+
+// open fills part from the checkpoint of one component, and holds that to its config.
+func open[C config](m *Model, part *Part[C], at location, component string, opt checkpoint.Options, parse func([]byte) (C, error)) error {
+	file, err := checkpoint.Open(at.parts[component], kinds[component], opt)
+	if err != nil {
+		return err
+	}
+	part.Weights, part.Path = file.Weights, file.Path
+	if file.LoRALayers > 0 {
+		m.noteLoRA(file.Path, file.LoRALayers)
+	}
+
+	text := file.Config
+	if text == nil {
+		if text, err = at.config(component); err != nil {
+			return err
+		}
+	}
+	if part.Config, err = parse(text); err != nil {
+		return usage.Errorf("%s: config.json: %w", file.Path, err)
+	}
+
+	layout := part.Config.Layout()
+	if faults := layout.Faults(file.Weights); len(faults) > 0 {
+		return usage.Errorf("%s does not match its config; download it again, or check that the two belong together:\n  %s",
+			file.Path, strings.Join(faults, "\n  "))
+	}
+	if unused := append(layout.Unused(file.Weights), file.Unused...); len(unused) > 0 {
+		m.Warnings = append(m.Warnings, fmt.Sprintf("%s has %d tensors that its config does not use, such as %s", file.Path, len(unused), unused[0]))
+	}
+	return nil
+}

@@ -1,0 +1,102 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"image"
+	"math"
+
+	"cosmos/internal/settings"
+	"cosmos/internal/tensor"
+	"cosmos/internal/vae"
+)
+
+// Encode returns the VAE's posterior for pixels [4k+1, height, width, 3] in [-1, 1]:
+// for each latent pixel, the means and then the log-variances.
+func (p *Pipeline) Encode(ctx context.Context, pixels tensor.Tensor) (moments tensor.Tensor, err error) {
+	err = p.monitor.run(EncodeStage, "encoding the input", vae.LatentFrames(pixels.Shape[0]), func() error {
+		if moments, err = p.vae.Encode(ctx, pixels, p.monitor.Advance); err != nil {
+			return err
+		}
+		return finite(EncodeStage, moments.Floats())
+	})
+	return moments, err
+}
+
+// A reel joins the frames of a job's chunks. Each chunk after the
+// first begins with its context again, which is dropped.
+type reel struct {
+	*Pipeline
+	settings settings.Settings
+	emit     func(*image.NRGBA) error
+
+	emitted int
+	tail    []*image.NRGBA // the next chunk's context
+}
+
+// errEnough stops the decoder at the last frame that was asked for.
+var errEnough = errors.New("enough frames")
+
+func (r *reel) decode(ctx context.Context, latents tensor.Tensor) error {
+	s, repeated := r.settings, len(r.tail)
+	units := min(latents.Shape[0], vae.LatentFrames(repeated+s.Frames-r.emitted))
+	err := r.monitor.run(DecodeStage, "decoding", units, func() error {
+		return r.vae.Decode(ctx, r.vae.Denormalize(latents, float32(s.SigmaData)), func(pixels tensor.Tensor) error {
+			if err := finite(DecodeStage, pixels.Floats()); err != nil {
+				return err
+			}
+			r.monitor.Advance()
+			for i := range pixels.Shape[0] {
+				if repeated > 0 {
+					repeated--
+				} else if err := r.add(picture(pixels.Slice(i, i+1))); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	})
+	if errors.Is(err, errEnough) {
+		return nil
+	}
+	return err
+}
+
+func (r *reel) add(frame *image.NRGBA) error {
+	r.tail = append(r.tail, frame)
+	r.tail = r.tail[max(len(r.tail)-r.settings.CondFrames, 0):]
+	if err := r.monitor.Time(WriteStage, func() error { return r.emit(frame) }); err != nil {
+		return err
+	}
+	if r.emitted++; r.emitted == r.settings.Frames {
+		return errEnough
+	}
+	return nil
+}
+
+// Pixels returns frames of one size as [frames, height, width, 3] in [-1, 1].
+func Pixels(frames []*image.NRGBA) tensor.Tensor {
+	size := frames[0].Rect.Size()
+	t := tensor.New(tensor.F32, len(frames), size.Y, size.X, 3)
+	values := t.Floats()[:0]
+	for _, frame := range frames {
+		for y := range size.Y {
+			for i, level := range frame.Pix[y*frame.Stride:][:4*size.X] {
+				if i%4 != 3 {
+					values = append(values, float32(level)/255*2-1)
+				}
+			}
+		}
+	}
+	return t
+}
+
+// picture rounds one frame [1, height, width, 3] to 8 bits.
+func picture(pixels tensor.Tensor) *image.NRGBA {
+	frame := image.NewNRGBA(image.Rect(0, 0, pixels.Shape[2], pixels.Shape[1]))
+	for i, x := range pixels.Floats() {
+		frame.Pix[i/3*4+i%3] = uint8(math.RoundToEven(float64(min(max(x/2+0.5, 0), 1) * 255)))
+		frame.Pix[i/3*4+3] = 255
+	}
+	return frame
+}

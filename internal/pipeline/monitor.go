@@ -1,0 +1,71 @@
+package pipeline
+
+import (
+	"fmt"
+	"math"
+	"time"
+)
+
+// A Stage is a part of a job whose time is measured. The names are those of NVIDIA's TensorRT demo.
+type Stage string
+
+// The stages.
+const (
+	TextStage    Stage = "t5"
+	EncodeStage  Stage = "vae_encoder"
+	DenoiseStage Stage = "transformer"
+	DecodeStage  Stage = "vae"
+	WriteStage   Stage = "write"
+)
+
+// Stages lists them in order.
+var Stages = []Stage{TextStage, EncodeStage, DenoiseStage, DecodeStage, WriteStage}
+
+// An Observer shows a job's progress.
+type Observer interface {
+	// Begin starts a stage of so many equal units of work.
+	Begin(label string, units int)
+	Advance()
+	// End follows each Begin, whether or not the stage succeeded.
+	End()
+	Warn(message string)
+}
+
+// A Monitor times the stages, and tells an observer of them.
+type Monitor struct {
+	Observer
+	Times map[Stage]time.Duration
+
+	inner time.Duration // spent in stages within the one that is running
+}
+
+// Time counts the time that do takes towards a stage, less that of stages within it.
+func (m *Monitor) Time(stage Stage, do func() error) error {
+	start, outer := time.Now(), m.inner
+	m.inner = 0
+	err := do()
+	elapsed := time.Since(start)
+	if m.Times == nil {
+		m.Times = map[Stage]time.Duration{}
+	}
+	m.Times[stage] += elapsed - m.inner
+	m.inner = outer + elapsed
+	return err
+}
+
+// run is Time with progress.
+func (m *Monitor) run(stage Stage, label string, units int, do func() error) error {
+	m.Begin(label, units)
+	defer m.End()
+	return m.Time(stage, do)
+}
+
+// finite returns an error that names the stage if any of its values is a NaN or infinite.
+func finite(stage Stage, values []float32) error {
+	for _, x := range values {
+		if !(math.Abs(float64(x)) <= math.MaxFloat32) {
+			return fmt.Errorf("the %s stage gave NaN or infinite values; its checkpoint may be damaged, or a scale too large", stage)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,93 @@
+// Package pipeline makes frames from a prompt: text, then the denoising loop, then the VAE.
+//
+// Latents are [frames, height, width, channels] here. Only noise and saved
+// latents are channels-first, because the reference's are.
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"image"
+
+	"cosmos/internal/backend"
+	"cosmos/internal/dit"
+	"cosmos/internal/model"
+	"cosmos/internal/nn"
+	"cosmos/internal/settings"
+	"cosmos/internal/t5"
+	"cosmos/internal/t5/tokenizer"
+	"cosmos/internal/tensor"
+	"cosmos/internal/vae"
+	"cosmos/internal/weights"
+)
+
+// A Pipeline is a model on a device. It runs one job at a time.
+type Pipeline struct {
+	tokenizer   *tokenizer.Tokenizer
+	encoder     t5.Encoder
+	transformer dit.Transformer
+	vae         vae.Autoencoder
+
+	monitor *Monitor
+	texts   map[textKey][]float32 // those of the last job
+}
+
+// New returns a pipeline, which the caller must close before the model.
+func New(m *model.Model, device backend.Device, precision tensor.DType, monitor *Monitor) *Pipeline {
+	on := func(src weights.Source) *nn.Weights {
+		return &nn.Weights{Source: src, Device: device, Precision: precision}
+	}
+	return &Pipeline{
+		tokenizer:   m.Tokenizer,
+		encoder:     t5.Encoder{Config: m.TextEncoder.Config, Weights: on(m.TextEncoder.Weights)},
+		transformer: dit.Transformer{Config: m.Transformer.Config, Weights: on(m.Transformer.Weights)},
+		vae:         vae.Autoencoder{Config: m.VAE.Config, Weights: on(m.VAE.Weights)},
+		monitor:     monitor,
+	}
+}
+
+// Close frees the weights on the device. A later job loads them again.
+func (p *Pipeline) Close() error {
+	return errors.Join(p.encoder.Weights.Release(), p.transformer.Weights.Release(), p.vae.Weights.Release())
+}
+
+// A Sink receives a job's results as they are made.
+type Sink interface {
+	// Latents is given each chunk's, before they are decoded.
+	Latents(tensor.Tensor) error
+	Frame(*image.NRGBA) error
+}
+
+// Generate runs a job with one prompt. input has its context frames, at its size.
+func (p *Pipeline) Generate(ctx context.Context, s settings.Settings, input []*image.NRGBA, sink Sink) error {
+	text, err := p.encodeText(ctx, s)
+	if err != nil {
+		return err
+	}
+	film := &reel{Pipeline: p, settings: s, emit: sink.Frame}
+	for chunk := range s.Chunks() {
+		latents, err := p.sample(ctx, s, chunk, text, input)
+		if err != nil {
+			return err
+		}
+		if err := sink.Latents(latents); err != nil {
+			return err
+		}
+		if err := film.decode(ctx, latents); err != nil {
+			return err
+		}
+		input = film.tail
+	}
+	return nil
+}
+
+// Decode makes the frames that Generate did, or would have, from the latents of its chunks.
+func (p *Pipeline) Decode(ctx context.Context, s settings.Settings, chunks []tensor.Tensor, emit func(*image.NRGBA) error) error {
+	film := &reel{Pipeline: p, settings: s, emit: emit}
+	for _, latents := range chunks {
+		if err := film.decode(ctx, latents); err != nil {
+			return err
+		}
+	}
+	return nil
+}
