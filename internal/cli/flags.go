@@ -36,12 +36,7 @@ func (f *settingFlag) Set(text string) error {
 
 func (f *settingFlag) String() string { return strings.Join(f.texts, ",") }
 
-func (f *settingFlag) Type() string {
-	if f.key.Value.Switch {
-		return "bool"
-	}
-	return strings.Join(f.key.Value.Choices, "|")
-}
+func (f *settingFlag) Type() string { return f.key.Value.Kind }
 
 // addSettingFlags gives cmd the named settings of a task, or all if none is named.
 func addSettingFlags(cmd *cobra.Command, task settings.Task, names ...string) *settingFlags {

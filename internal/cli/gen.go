@@ -35,7 +35,7 @@ func newTaskCommand(task settings.Task, short, example string) *cobra.Command {
 	}
 	flags := addSettingFlags(cmd, task)
 	flags.addAliases(cmd)
-	config := cmd.Flags().String("config", "", "YAML `FILE` whose keys are these flags' names; flags override it")
+	config := cmd.Flags().String("config", "", "the `PATH` of a YAML file whose keys are these flags' names; flags override it")
 	groupFlagsInHelp(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, prompts []string) error {

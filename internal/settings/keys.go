@@ -11,8 +11,7 @@ type Key struct {
 	Name  string
 	Value Value
 	Tasks []Task // nil for all
-	Help  string // a word in backquotes names the flag's argument
-
+	Help  string
 	Group string
 	role  role
 }
@@ -52,73 +51,73 @@ func (s *Settings) Keys() []Key {
 	addFolded := func(name string, v Value, help string) { keys = append(keys, Key{name, v, nil, help, group, folded}) }
 
 	group = "Text"
-	add("prompt", list(&s.Prompts, text), nil, "`TEXT` that describes the result; repeat it for several")
-	addFolded("prompt-file", path(&s.PromptFile), "`FILE` whose whole text is the prompt")
-	add("negative-prompt", text(&s.NegativePrompt), nil, "`TEXT` to steer away from (default: the recipe's)")
-	add("max-sequence-length", whole(&s.MaxTokens, 2, maxTokens), nil, "cut or pad prompts to `N` tokens")
+	add("prompt", list(&s.Prompts, text), nil, "what to generate; repeat it for several")
+	addFolded("prompt-file", path(&s.PromptFile), "a file whose whole text is the prompt")
+	add("negative-prompt", text(&s.NegativePrompt), nil, "what to steer away from (default: the recipe's)")
+	add("max-sequence-length", whole(&s.MaxTokens, 2, maxTokens), nil, "cut or pad prompts to this many tokens")
 
 	group = "Input"
-	add("image", path(&s.Image), continuing, "picture `FILE` to continue")
-	add("video", path(&s.Video), continuing, "video `FILE`, or folder of frames, to continue")
-	add("cond-frames", whole(&s.CondFrames, 1, MaxFrames), clips, "the last `N` frames of --video, or of a chunk, are the context: 4k+1")
+	add("image", path(&s.Image), continuing, "a picture to continue")
+	add("video", path(&s.Video), continuing, "a video, or a folder of frames, to continue")
+	add("cond-frames", whole(&s.CondFrames, 1, MaxFrames), clips, "how many last frames of --video are the context: 4k+1")
 	add("resample", onOff(&s.Resample), continuing, "take those frames at --fps, not at the video's own rate")
 	add("fit", choice(&s.Fit, Crop, "stretch"), clips, "how the input is brought to size")
 
 	group = "Size"
-	add("width", whole(&s.Width, 1, MaxSide), nil, "`PIXELS`, a multiple of 16 (default: the model's)")
-	add("height", whole(&s.Height, 1, MaxSide), nil, "`PIXELS`, a multiple of 16 (default: the model's)")
+	add("width", whole(&s.Width, 1, MaxSide), nil, "a multiple of 16 (default: the model's)")
+	add("height", whole(&s.Height, 1, MaxSide), nil, "a multiple of 16 (default: the model's)")
 	addFolded("aspect", choice(&s.Aspect, "16:9", "9:16", "4:3", "3:4", "1:1"), "one of the sizes that the model was trained on")
 	addFolded("resolution", choice(&s.Resolution, "480", "720", "1024"), "the row of sizes that --aspect picks from")
-	add("num-frames", whole(&s.Frames, 1, MaxFrames), clips, "`N` frames, context included: 4k+1 (default: one chunk)")
-	add("chunk-frames", whole(&s.ChunkFrames, 1, MaxFrames), clips, "longer clips are chained from chunks of `N` frames (default: the model's)")
-	add("fps", number(&s.FPS, 0.1, 240), clips, "frame `RATE` (default: the model's)")
+	add("num-frames", whole(&s.Frames, 1, MaxFrames), clips, "frames, context included: 4k+1 (default: one chunk)")
+	add("chunk-frames", whole(&s.ChunkFrames, 1, MaxFrames), clips, "longer clips are chained from chunks of this many frames (default: the model's)")
+	add("fps", number(&s.FPS, 0.1, 240), clips, "frames a second (default: the model's)")
 
 	group = "Sampling"
-	add("steps", whole(&s.Steps, 1, maxSteps), nil, "`N` denoising steps")
-	add("guidance-scale", number(&s.Guidance, 0, 1000), nil, "`G` in cond + G·(cond − uncond) (default: the recipe's)")
-	add("seed", whole(&s.Seed, 0, math.MaxInt), nil, "seed `N` of the noise")
-	addFolded("count", whole(&s.Count, 1, maxCount), "`N` outputs for each prompt, with seeds that count up")
+	add("steps", whole(&s.Steps, 1, maxSteps), nil, "denoising steps")
+	add("guidance-scale", number(&s.Guidance, 0, 1000), nil, "X in cond + X·(cond − uncond) (default: the recipe's)")
+	add("seed", whole(&s.Seed, 0, math.MaxInt), nil, "seed of the noise (default 0)")
+	addFolded("count", whole(&s.Count, 1, maxCount), "outputs for each prompt, with seeds that count up")
 	add("recipe", choice(&s.Recipe, Recipes()...), nil, "whose conventions to follow")
 
 	group = "Model"
-	add("model", path(&s.Model), nil, "a folder, a hub id, or a `NAME` such as 2b or 14b")
-	addFolded("preset", choice(&s.Preset, Presets()...), "take sizes from the model of this `NAME`")
-	add("revision", text(&s.Revision), nil, "branch, tag or commit `REF` on the hub")
-	add("transformer", path(&s.Transformer), nil, "checkpoint `FILE` or folder that replaces the model's")
-	add("text-encoder", path(&s.TextEncoder), nil, "checkpoint `FILE` or folder that replaces the model's")
-	add("vae", path(&s.VAE), nil, "checkpoint `FILE` or folder that replaces the model's")
-	add("tokenizer", path(&s.Tokenizer), nil, "`FILE` or folder that replaces the model's")
+	add("model", path(&s.Model), nil, "a folder, a hub id, or a name such as 2b or 14b")
+	addFolded("preset", choice(&s.Preset, Presets()...), "take the sizes of a named model, such as 2b-480p-10fps")
+	add("revision", text(&s.Revision), nil, "branch, tag or commit on the hub")
+	add("transformer", path(&s.Transformer), nil, "a checkpoint that replaces the model's")
+	add("text-encoder", path(&s.TextEncoder), nil, "a checkpoint that replaces the model's")
+	add("vae", path(&s.VAE), nil, "a checkpoint that replaces the model's")
+	add("tokenizer", path(&s.Tokenizer), nil, "a tokenizer that replaces the model's")
 	add("ema", onOff(&s.EMA), nil, "use a training checkpoint's moving average")
-	add("lora", list(&s.LoRAs, path), nil, "adapter `FILE` to merge; repeat it for several")
-	add("lora-scale", list(&s.LoRAScales, scale), nil, "`SCALE` of all adapters, or repeated for each (default 1)")
-	add("lora-alpha", number(&s.LoRAAlpha, 0, 1e6), nil, "the adapters' `ALPHA` (default: the file's, or its rank)")
+	add("lora", list(&s.LoRAs, path), nil, "an adapter to merge; repeat it for several")
+	add("lora-scale", list(&s.LoRAScales, scale), nil, "the scale of all adapters, or repeated for each (default 1)")
+	add("lora-alpha", number(&s.LoRAAlpha, 0, 1e6), nil, "the adapters' alpha (default: the file's, or its rank)")
 
 	group = "First frame"
-	add("image-model", path(&s.First.Model), twoStage, "the `MODEL` that draws it (default: --model)")
-	add("image-width", whole(&s.First.Width, 1, MaxSide), twoStage, "`PIXELS` (default: as for txt2img)")
-	add("image-height", whole(&s.First.Height, 1, MaxSide), twoStage, "`PIXELS` (default: as for txt2img)")
-	add("image-guidance-scale", number(&s.First.Guidance, 0, 1000), twoStage, "`G` (default: as for txt2img)")
-	add("image-negative-prompt", text(&s.First.NegativePrompt), twoStage, "`TEXT` (default: as for txt2img)")
+	add("image-model", path(&s.First.Model), twoStage, "the model that draws it (default: --model)")
+	add("image-width", whole(&s.First.Width, 1, MaxSide), twoStage, "its side (default: as for txt2img)")
+	add("image-height", whole(&s.First.Height, 1, MaxSide), twoStage, "its side (default: as for txt2img)")
+	add("image-guidance-scale", number(&s.First.Guidance, 0, 1000), twoStage, "its guidance (default: as for txt2img)")
+	add("image-negative-prompt", text(&s.First.NegativePrompt), twoStage, "its negative prompt (default: as for txt2img)")
 
 	group = RecipeGroup
 	add("sampler", choice(&s.Sampler, "ab2", Euler), nil, "two-step Adams-Bashforth, or Euler")
 	add("noise", choice(&s.Noise, "numpy", TorchNoise), nil, "whose random numbers a seed gives")
-	add("guidance-threshold", number(&s.GuidanceThreshold, 0, 1000), nil, "guidance is off at scale `G` or less")
+	add("guidance-threshold", number(&s.GuidanceThreshold, 0, 1000), nil, "guidance is off at this scale or less")
 	add("empty-negative", choice(&s.EmptyNegative, ZeroText, "encode"), nil, "what an empty negative prompt becomes")
-	add("sigma-max", number(&s.SigmaMax, 1e-6, 1e6), nil, "the first noise `LEVEL`")
-	add("sigma-min", number(&s.SigmaMin, 1e-6, 1e6), nil, "the last noise `LEVEL`")
-	add("sigma-data", number(&s.SigmaData, 1e-6, 1e6), nil, "the latents' `DEVIATION`")
-	add("rho", number(&s.Rho, 0.1, 100), nil, "the `EXPONENT` of the noise schedule")
+	add("sigma-max", number(&s.SigmaMax, 1e-6, 1e6), nil, "the first noise level")
+	add("sigma-min", number(&s.SigmaMin, 1e-6, 1e6), nil, "the last noise level")
+	add("sigma-data", number(&s.SigmaData, 1e-6, 1e6), nil, "the latents' deviation")
+	add("rho", number(&s.Rho, 0.1, 100), nil, "the exponent of the noise schedule")
 	add("final-sigmas-type", choice(&s.FinalSigmas, "sigma_min", FinalZero), nil, "where Euler's last step ends")
-	add("sigma-conditioning", number(&s.SigmaContext, 0, 1e6), clips, "the noise `LEVEL` claimed for context frames")
+	add("sigma-conditioning", number(&s.SigmaContext, 0, 1e6), clips, "the noise level claimed for context frames")
 	add("context-latents", choice(&s.ContextLatents, "mean", SampleNoise), clips, "what is taken of the VAE's posterior")
 	add("rope-fps", onOff(&s.RoPEFPS), clips, "scale time in RoPE by 24/fps")
 
 	group, r = "Output", local
-	add("output", path(&s.Output), nil, "`PATH`: .png, .jpg, .gif, .mp4, .webm, or a folder/ (default: named after the prompt)")
-	add("output-dir", path(&s.OutputDir), nil, "`DIR` for outputs whose paths are relative")
-	add("save-latents", path(&s.SaveLatents), nil, "also write the sampler's result to a safetensors `FILE`")
-	add("contact-sheet", path(&s.ContactSheet), clips, "also write one picture `FILE` of the whole clip")
+	add("output", path(&s.Output), nil, ".png, .jpg, .gif, .mp4, .webm, or a folder/ (default: named after the prompt)")
+	add("output-dir", path(&s.OutputDir), nil, "the folder for outputs whose paths are relative")
+	add("save-latents", path(&s.SaveLatents), nil, "also write the sampler's result to a safetensors file")
+	add("contact-sheet", path(&s.ContactSheet), clips, "also write one picture of the whole clip")
 	add("json", onOff(&s.JSON), nil, "print a line of JSON, with stage times, for each output")
 	add("quiet", onOff(&s.Quiet), nil, "no progress and no stage times")
 	add("verbose", onOff(&s.Verbose), nil, "also print the settings and the device")
@@ -127,10 +126,10 @@ func (s *Settings) Keys() []Key {
 	add("precision", choice(&s.Precision, Auto, "bf16", "fp32"), nil, "auto is bf16 where the device has it")
 	r = local
 	add("device", choice(&s.Device, Auto, "tensorrt", "cuda", "cpu"), nil, "where to run")
-	add("threads", whole(&s.Threads, 0, 1024), nil, "`N` CPU threads (default: all that are allowed)")
-	add("warmup", whole(&s.Warmup, 0, 1000), nil, "`N` untimed runs first")
-	add("cache-dir", path(&s.CacheDir), nil, "`DIR` of downloaded models (default: Hugging Face's cache)")
-	add("hf-token", text(&s.Token), nil, "`TOKEN` for gated models (default: $HF_TOKEN, or the stored one)")
+	add("threads", whole(&s.Threads, 0, 1024), nil, "CPU threads (default: all that are allowed)")
+	add("warmup", whole(&s.Warmup, 0, 1000), nil, "untimed runs first")
+	add("cache-dir", path(&s.CacheDir), nil, "the folder of downloaded models (default: Hugging Face's cache)")
+	add("hf-token", text(&s.Token), nil, "the token for gated models (default: $HF_TOKEN, or the stored one)")
 	return keys
 }
 

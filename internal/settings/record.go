@@ -54,7 +54,7 @@ func (s Settings) Record(p Provenance) ([]byte, error) {
 			continue
 		}
 		one := func(v reflect.Value) *yaml.Node {
-			if key.Value.isPath {
+			if key.Value.Kind == pathKind {
 				return scalar(absolute(v.String()))
 			}
 			return scalar(v.Interface())

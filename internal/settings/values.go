@@ -11,19 +11,20 @@ import (
 
 // A Value reads and writes one field of [Settings].
 type Value struct {
+	Kind    string   // what help calls it
 	Choices []string // all the values that it takes, if they are few
 	Switch  bool     // its flag needs no argument
 	Repeats bool
 
-	set    func(texts []string) error
-	get    func() any
-	isPath bool
+	set func(texts []string) error
+	get func() any
 }
 
 // single makes a Value of a parser for one text.
-func single[T any](field *T, parse func(string) (T, error)) Value {
+func single[T any](kind string, field *T, parse func(string) (T, error)) Value {
 	return Value{
-		get: func() any { return *field },
+		Kind: kind,
+		get:  func() any { return *field },
 		set: func(texts []string) (err error) {
 			if len(texts) != 1 {
 				return errors.New("takes one value, not a list")
@@ -37,7 +38,7 @@ func single[T any](field *T, parse func(string) (T, error)) Value {
 func list[T any](field *[]T, of func(*T) Value) Value {
 	return Value{
 		Repeats: true,
-		isPath:  of(new(T)).isPath,
+		Kind:    of(new(T)).Kind,
 		get:     func() any { return *field },
 		set: func(texts []string) error {
 			*field = make([]T, len(texts))
@@ -52,7 +53,7 @@ func list[T any](field *[]T, of func(*T) Value) Value {
 }
 
 func text(field *string) Value {
-	return single(field, func(s string) (string, error) {
+	return single("TEXT", field, func(s string) (string, error) {
 		if !utf8.ValidString(s) {
 			return s, errors.New("is not UTF-8 text; convert it, with iconv for example")
 		}
@@ -60,14 +61,14 @@ func text(field *string) Value {
 	})
 }
 
+const pathKind = "PATH"
+
 func path(field *string) Value {
-	v := single(field, func(s string) (string, error) { return s, nil })
-	v.isPath = true
-	return v
+	return single(pathKind, field, func(s string) (string, error) { return s, nil })
 }
 
 func whole(field *int, least, most int) Value {
-	return single(field, func(s string) (int, error) {
+	return single("N", field, func(s string) (int, error) {
 		n, err := strconv.Atoi(strings.TrimSpace(s))
 		if err != nil || n < least || n > most {
 			return 0, fmt.Errorf("must be a whole number from %d to %d, not %.40q", least, most, s)
@@ -77,7 +78,7 @@ func whole(field *int, least, most int) Value {
 }
 
 func number(field *float64, least, most float64) Value {
-	return single(field, func(s string) (float64, error) {
+	return single("X", field, func(s string) (float64, error) {
 		x, err := strconv.ParseFloat(strings.TrimSpace(s), 64)
 		if inside := least <= x && x <= most; err != nil || !inside {
 			return 0, fmt.Errorf("must be a number from %g to %g, written like 7.5, not %.40q", least, most, s)
@@ -89,7 +90,7 @@ func number(field *float64, least, most float64) Value {
 func scale(field *float64) Value { return number(field, -100, 100) }
 
 func onOff(field *bool) Value {
-	v := single(field, func(s string) (bool, error) {
+	v := single("bool", field, func(s string) (bool, error) {
 		switch strings.ToLower(strings.TrimSpace(s)) {
 		case "true", "yes", "on", "1":
 			return true, nil
@@ -108,7 +109,11 @@ var otherNames = map[string]string{
 }
 
 func choice(field *string, choices ...string) Value {
-	v := single(field, func(s string) (string, error) {
+	kind := strings.Join(choices, "|")
+	if len(choices) > 5 {
+		kind = "NAME"
+	}
+	v := single(kind, field, func(s string) (string, error) {
 		name := strings.ToLower(strings.TrimSpace(s))
 		if own, ok := otherNames[name]; ok {
 			name = own

@@ -1,0 +1,65 @@
+package internal_test
+
+import (
+	"go/parser"
+	"go/token"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+// layers lists the packages from the top down. A package may import those
+// in lower rows, and its own subpackages or parent.
+var layers = [][]string{
+	{"cli"},
+	{"job", "prep"},
+	{"pipeline", "replay"},
+	{"model"},
+	{"t5", "dit", "vae", "scheduler", "settings", "checkpoint", "video", "output"},
+	{"nn", "hub", "resize", "ffmpeg"},
+	{"backend", "weights", "atomicfile"},
+	{"graph"},
+	{"tensor", "usage"},
+}
+
+// onlyIn names the one package that may have each of some imports.
+var onlyIn = map[string]string{
+	"C":                           "backend/cpu",
+	"cosmos/internal/backend/cpu": "cli",
+	"cosmos/internal/backend/ref": "",
+	"github.com/spf13/cobra":      "cli",
+}
+
+func layerOf(pkg string) (top string, row int) {
+	top, _, _ = strings.Cut(pkg, "/")
+	return top, slices.IndexFunc(layers, func(row []string) bool { return slices.Contains(row, top) })
+}
+
+func TestImportsPointDown(t *testing.T) {
+	err := filepath.WalkDir(".", func(path string, _ fs.DirEntry, err error) error {
+		pkg := filepath.Dir(path)
+		if err != nil || filepath.Ext(path) != ".go" || strings.HasSuffix(path, "_test.go") || strings.HasSuffix(pkg, "test") {
+			return err
+		}
+		file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.ImportsOnly)
+		if err != nil {
+			return err
+		}
+		top, row := layerOf(pkg)
+		for _, spec := range file.Imports {
+			name, _ := strconv.Unquote(spec.Path.Value)
+			own, ours := strings.CutPrefix(name, "cosmos/internal/")
+			otherTop, otherRow := layerOf(own)
+			if allowed, limited := onlyIn[name]; limited && pkg != allowed || row < 0 || ours && otherTop != top && otherRow <= row {
+				t.Errorf("%s may not import %s", path, name)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+}
