@@ -1,0 +1,56 @@
+# Only lint and the benchmarks need more than Go and a C compiler. Their Python packages go in TOOLS.
+CACHE ?= $(or $(COSMOS_CACHE_DIR),$(HOME)/.cache/cosmos)
+TOOLS ?= $(CACHE)/tools
+FULL_SIZE ?= $(CACHE)/full-size
+
+VERSION := $(shell git describe --tags --always --dirty 2>/dev/null)
+RELEASE := cosmos-$(or $(VERSION),devel)-$(shell go env GOOS)-$(shell go env GOARCH)
+PYTHON := $(TOOLS)/venv/bin/python
+
+.PHONY: build test lint python bench bench-kernels bench-media full-size test-full-size dist clean
+
+build:
+	go build -trimpath -ldflags '-X cosmos/internal/cli.version=$(VERSION)' -o bin/cosmos ./cmd/cosmos
+
+test:
+	go test ./...
+
+# Needs golangci-lint 2 on the PATH.
+lint: python
+	golangci-lint run --allow-parallel-runners
+	$(PYTHON) -m ruff check
+	$(PYTHON) -m ruff format --check
+	$(PYTHON) -m mypy
+
+# Beside diffusers on the 2B model, and then the media code beside PyAV.
+bench: build full-size
+	$(PYTHON) tools/bench.py bin/cosmos $(FULL_SIZE)
+	$(MAKE) bench-media
+
+bench-media: build python
+	$(PYTHON) tools/bench_frames.py bin/cosmos
+
+bench-kernels:
+	go test ./internal/backend/cpu -run '^$$' -bench .
+
+# Checkpoints at their real shapes, with random weights: 18 GB.
+full-size: python
+	$(PYTHON) tools/fullsize.py $(FULL_SIZE)
+
+test-full-size: full-size
+	COSMOS_FULL_SIZE=$(FULL_SIZE) go test -p 1 -timeout 1h -v -run Against ./internal/t5 ./internal/dit ./internal/vae
+
+dist: build
+	mkdir -p dist/$(RELEASE)
+	cp -R bin/cosmos README.md LICENSE docs dist/$(RELEASE)
+	tar -C dist -czf dist/$(RELEASE).tar.gz $(RELEASE)
+	rm -r dist/$(RELEASE)
+
+clean:
+	rm -rf bin dist
+
+# The copy of the requirements says what is installed.
+python:
+	@cmp -s tools/requirements.txt $(TOOLS)/venv/requirements.txt || { \
+		python3 -m venv $(TOOLS)/venv && $(PYTHON) -m pip install -q uv && \
+		$(PYTHON) -m uv pip install -q -r tools/requirements.txt && cp tools/requirements.txt $(TOOLS)/venv; }
