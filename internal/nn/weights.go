@@ -34,6 +34,10 @@ func (w *Weights) buffer(prefix string, param *graph.Value) (backend.Buffer, err
 	if !slices.Equal(t.Shape, param.Shape) {
 		return nil, fmt.Errorf("%s: has shape %v, want %v", name, t.Shape, param.Shape)
 	}
+	// A device may keep t itself. That is free for a view of a file, but not for a merged weight.
+	if info, err := w.Source.Info(name); err == nil && info.Computed {
+		t = t.To(param.DType)
+	}
 	b, err := w.Device.Load(t, param.DType)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)

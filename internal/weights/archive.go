@@ -36,7 +36,7 @@ func (a *Archive) Info(name string) (Info, error) {
 	if err != nil {
 		return Info{}, usage.Errorf("%s holds %s %w", a.Path, name, err)
 	}
-	return Info{dtype, s.shape}, nil
+	return Info{DType: dtype, Shape: s.shape, Computed: s.scale != nil}, nil
 }
 
 // Tensor implements [Source]. The result is a view of the file unless the tensor

@@ -84,7 +84,7 @@ func wantTensors(t *testing.T, got, want Source) {
 		if err != nil || g.DType != w.DType || !slices.Equal(g.Shape, w.Shape) || !bytes.Equal(g.Data, w.Data) {
 			t.Fatalf("%s is %v, %v; want %v", name, g, err, w)
 		}
-		if info, err := got.Info(name); err != nil || !reflect.DeepEqual(info, Info{g.DType, g.Shape}) {
+		if info, err := got.Info(name); err != nil || info.DType != g.DType || !reflect.DeepEqual(info.Shape, g.Shape) {
 			t.Errorf("%s has info %v, %v", name, info, err)
 		}
 	}

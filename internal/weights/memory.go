@@ -20,7 +20,7 @@ func (m Memory) Names() []string { return slices.Sorted(maps.Keys(m)) }
 // Info implements [Source].
 func (m Memory) Info(name string) (Info, error) {
 	t, err := m.Tensor(name)
-	return Info{t.DType, t.Shape}, err
+	return Info{DType: t.DType, Shape: t.Shape}, err
 }
 
 // Tensor implements [Source].

@@ -58,7 +58,7 @@ func (m merged) check(name string, u Update) error {
 func (m merged) Info(name string) (Info, error) {
 	info, err := m.Source.Info(name)
 	if _, ok := m.updates[name]; ok {
-		info.DType = tensor.F32
+		info.DType, info.Computed = tensor.F32, true
 	}
 	return info, err
 }

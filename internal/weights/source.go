@@ -8,6 +8,8 @@ import "cosmos/internal/tensor"
 type Info struct {
 	DType tensor.DType
 	Shape tensor.Shape
+	// Computed marks a float32 product or sum that is made on each call, and is no view of a file.
+	Computed bool
 }
 
 // A Source is an open checkpoint. Renaming and merging wrap one Source in another.

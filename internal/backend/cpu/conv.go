@@ -24,7 +24,7 @@ type convolution struct {
 type line struct{ t, y int }
 
 func (e engine) conv3D(ctx context.Context, op graph.Conv3D, out, x, w, bias tensor.Tensor) error {
-	c, t := convolution{op, out, x, w}, e.tile()
+	c, t := &convolution{op, out, x, w}, e.tile()
 	lines, depth, channels := c.lines(), w.Shape[4]*w.Shape[1], w.Shape[0]
 
 	packed := e.shared.take(len(lines) * t.panelBytes(depth, channels))
@@ -53,13 +53,13 @@ func (e engine) conv3D(ctx context.Context, op graph.Conv3D, out, x, w, bias ten
 }
 
 // source returns the input index that a tap reads for an output index, and whether it is inside x.
-func (c convolution) source(axis, index, tap int) (int, bool) {
+func (c *convolution) source(axis, index, tap int) (int, bool) {
 	i := index*c.Stride[axis] + tap - c.Pad[axis][0]
 	return i, 0 <= i && i < c.x.Shape[axis]
 }
 
 // lines lists those that meet the input in at least one frame.
-func (c convolution) lines() []line {
+func (c *convolution) lines() []line {
 	var lines []line
 	for t := range c.w.Shape[2] {
 		used := false
@@ -75,7 +75,7 @@ func (c convolution) lines() []line {
 }
 
 // weights gathers a line's weights as [channels, kw·in] from w [out, in, kt, kh, kw].
-func (c convolution) weights(s *store, l line, channels span) matrix {
+func (c *convolution) weights(s *store, l line, channels span) matrix {
 	in, kw, taps := c.w.Shape[1], c.w.Shape[4], c.w.Shape[2:].Len()
 	size, first := c.w.DType.Size(), (l.t*c.w.Shape[3]+l.y)*kw
 	m := dense(s.take(channels.len()*kw*in*size), c.w.DType, channels.len(), kw*in)
@@ -100,20 +100,24 @@ func gather(dst, src []byte, size, stride int) {
 }
 
 // inputs gathers what lies under a line for some output pixels, as [pixels, kw·in].
-func (c convolution) inputs(s *store, frame int, l line, pixels span) matrix {
-	height, width, kw := c.x.Shape[1], c.x.Shape[2], c.w.Shape[4]
+func (c *convolution) inputs(s *store, frame int, l line, pixels span) matrix {
+	height, width, kw, outWidth := c.x.Shape[1], c.x.Shape[2], c.w.Shape[4], c.out.Shape[2]
 	pixel := c.x.Shape[3] * c.x.DType.Size()
 	m := dense(s.take(pixels.len()*kw*pixel), c.x.DType, pixels.len(), kw*c.x.Shape[3])
-	for i := range m.rows {
-		row := m.row(i)
-		y, inside := c.source(1, (pixels.from+i)/c.out.Shape[2], l.y)
-		left, _ := c.source(2, (pixels.from+i)%c.out.Shape[2], 0)
-		from, to := max(left, 0), min(left+kw, width)
-		if !inside || to-from < kw {
-			clear(row)
-		}
-		if start := (frame*height + y) * width; inside && from < to {
-			copy(row[(from-left)*pixel:], c.x.Data[(start+from)*pixel:(start+to)*pixel])
+	rest := m.data
+	for outY := pixels.from / outWidth; len(rest) > 0; outY++ {
+		y, inside := c.source(1, outY, l.y)
+		start := (frame*height + y) * width
+		for outX := max(pixels.from-outY*outWidth, 0); outX < outWidth && len(rest) > 0; outX++ {
+			left, _ := c.source(2, outX, 0)
+			from, to := max(left, 0), min(left+kw, width)
+			if !inside || to-from < kw {
+				clear(rest[:kw*pixel])
+			}
+			if inside && from < to {
+				copy(rest[(from-left)*pixel:], c.x.Data[(start+from)*pixel:(start+to)*pixel])
+			}
+			rest = rest[kw*pixel:]
 		}
 	}
 	return m

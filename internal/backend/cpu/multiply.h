@@ -4,7 +4,7 @@
 enum {
 	TILE_COLS = 2 * LANES,
 	PER_WORD = OPERAND == F32 ? 1 : 2, // values in a word; a step of the product takes one word
-	MAX_STEPS = 384,
+	MAX_STEPS = 288, // a longer strip and the panels that pass it overflow an L1 cache of 32 KB
 };
 
 // The fixed distance between its rows lets the microkernel reach them all from one register.
