@@ -5,16 +5,16 @@ import (
 	"context"
 	"errors"
 	"image"
-	_ "image/gif" // Each of these registers a decoder.
+	_ "image/gif" // for image.Decode
 	"image/jpeg"
-	_ "image/png"
+	_ "image/png" // for image.Decode
 	"os"
 	"strconv"
 	"strings"
 
 	"golang.org/x/image/bmp"
 	"golang.org/x/image/tiff"
-	_ "golang.org/x/image/webp"
+	_ "golang.org/x/image/webp" // for image.Decode
 
 	"cosmos/internal/usage"
 )
