@@ -104,7 +104,9 @@ func TestEditedVideos(t *testing.T) {
 	})
 	t.Run("starts inside an open GOP", func(t *testing.T) {
 		path := film(t, "-c:v libx265 -pix_fmt yuv420p -x265-params keyint=12:min-keyint=12:scenecut=0:b-adapt=0:log-level=error", "a.mkv", counting(0, 70)...)
-		expectCounting(t, ffmpeg(t, nil, "-ss 0.8 -i "+path+" -c copy", "b.mkv"), sequence(12, 70))
+		// Both keep frame 11, which cannot be decoded: one with a timestamp, one without.
+		expectCounting(t, ffmpeg(t, nil, "-i "+path+" -ss 0.2 -c copy", "b.mkv"), sequence(12, 70))
+		expectCounting(t, ffmpeg(t, nil, "-ss 0.8 -i "+path+" -c copy", "c.mkv"), sequence(12, 70))
 	})
 	t.Run("sound outlasts the picture", func(t *testing.T) {
 		path := ffmpeg(t, nil, "-f lavfi -i anullsrc=r=8000:d=9 -i "+source+" -map 0 -map 1 -c:v copy", "a.mp4")
