@@ -16,7 +16,8 @@ from PIL import Image
 
 OUTPUT = Path(__file__).parent.parent / "internal/resize/testdata/reference.json"
 
-# (width, height) before and after: smaller, larger, mixed, odd margins either way, and a sliver.
+# (width, height) before and after: smaller, larger, mixed, odd margins either way, a sliver, and
+# two on either side of where Pillow changes the order of its passes.
 SIZES = [
     ((37, 23), (12, 8)),
     ((7, 5), (16, 12)),
@@ -24,6 +25,8 @@ SIZES = [
     ((11, 8), (8, 8)),
     ((8, 13), (8, 8)),
     ((2, 230), (6, 9)),
+    ((20, 14), (16, 6)),
+    ((20, 14), (17, 6)),
 ]
 
 Method = Callable[[np.ndarray, int, int], np.ndarray]
@@ -31,14 +34,6 @@ Method = Callable[[np.ndarray, int, int], np.ndarray]
 
 def pillow(resample: Image.Resampling) -> Method:
     return lambda rgb, w, h: np.asarray(Image.fromarray(rgb).resize((w, h), resample))
-
-
-def torchvision(mode: tv.InterpolationMode) -> Method:
-    def method(rgb: np.ndarray, w: int, h: int) -> np.ndarray:
-        planes = tv.resize(torch.from_numpy(rgb).permute(2, 0, 1).float(), [h, w], mode, antialias=True)
-        return planes.permute(1, 2, 0).numpy()
-
-    return method
 
 
 def crop(rgb: np.ndarray, w: int, h: int) -> np.ndarray:
@@ -53,8 +48,6 @@ METHODS = {
     "bicubic": pillow(Image.Resampling.BICUBIC),
     "bilinear": pillow(Image.Resampling.BILINEAR),
     "crop": crop,
-    "float bicubic": torchvision(tv.InterpolationMode.BICUBIC),
-    "float bilinear": torchvision(tv.InterpolationMode.BILINEAR),
 }
 
 

@@ -5,13 +5,6 @@ import (
 	"math"
 )
 
-// Float resizes img without rounding, to RGB values [h, w, 3] on the scale of 0 to 255.
-// Bicubic overshoots that range at edges.
-// Reference: torchvision's resize of a float tensor, with antialias=True.
-func Float(img *image.NRGBA, w, h int, filter Filter) []float32 {
-	return interpolate(img, image.Pt(w, h), image.Rect(0, 0, w, h), filter)
-}
-
 // Round clamps and rounds RGB values [h, w, 3] to a frame.
 func Round(rgb []float32, w, h int) *image.NRGBA {
 	img := image.NewNRGBA(image.Rect(0, 0, w, h))

@@ -35,8 +35,9 @@ func Scale(img *image.NRGBA, w, h int, filter Filter) *image.NRGBA {
 	if size == image.Pt(w, h) {
 		return img
 	}
-	if size.Y > 100*size.X && h < size.Y {
-		// Widening a sliver before shortening it would take far more memory than either end.
+	// The order shows where a filter overshoots. It is Pillow 13's; earlier versions always begin with
+	// the width, which for a sliver takes far more memory than either end.
+	if size.Y-h > max(2*(size.X-w), 0) {
 		img = imaging.Resize(img, size.X, h, filter)
 	}
 	return imaging.Resize(img, w, h, filter)

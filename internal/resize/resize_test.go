@@ -11,7 +11,6 @@ import (
 	"testing"
 
 	"cosmos/internal/resize"
-	"cosmos/internal/tensor"
 )
 
 type method func(img *image.NRGBA, w, h int) *image.NRGBA
@@ -69,10 +68,6 @@ func TestAgreesWithPillowAndTorchvision(t *testing.T) {
 				// One level: a sum near a half may round either way.
 				want := resize.Round(levels(c.Want[name]), w, h)
 				expectClose(t, name, levels(method(img, w, h).Pix), levels(want.Pix), 1)
-			}
-			for name, filter := range map[string]resize.Filter{"float bicubic": resize.Bicubic, "float bilinear": resize.Bilinear} {
-				// torch places its taps in float32, which moves a value by thousandths of a level.
-				expectClose(t, name, resize.Float(img, w, h, filter), tensor.Floats(c.Want[name]), 0.005)
 			}
 		})
 	}
