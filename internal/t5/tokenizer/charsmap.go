@@ -34,6 +34,8 @@ func parseCharsmap(data []byte) (charsmap, error) {
 // normalize follows the Precompiled normaliser of the tokenizers library, which is not
 // quite SentencePiece. A short grapheme is replaced whole by the rule for its shortest
 // prefix, even if that loses its accents. Any other goes character by character.
+// Graphemes here are Unicode 15's, so a mark from a later version is kept where the
+// reference would lose it.
 func (c charsmap) normalize(text string) string {
 	const longGrapheme = 6 // bytes
 	var out strings.Builder
