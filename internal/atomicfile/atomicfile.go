@@ -42,8 +42,10 @@ func Check(path string) error {
 }
 
 // Write makes the draft a file of what write writes.
-func (d *Draft) Write(write func(io.Writer) error) error {
-	f, err := os.Create(d.Path())
+func (d *Draft) Write(write func(io.Writer) error) error { return d.write(d.Path(), write) }
+
+func (d *Draft) write(path string, write func(io.Writer) error) error {
+	f, err := os.Create(path)
 	if err != nil {
 		return d.Explain(err)
 	}

@@ -50,10 +50,10 @@ func NewFile(path string, policy Policy) (*Draft, error) {
 	return d.open()
 }
 
-// NewFolder starts an empty folder for path, at [Draft.Path]. A folder replaces nothing:
-// under [Replace], publishing fails if the name is taken. Its errors are usage errors.
-func NewFolder(path string, policy Policy) (*Draft, error) {
-	d := &Draft{name: path, target: strings.TrimRight(path, "/"), policy: policy, folder: true}
+// newFolder starts an empty folder for target. A folder replaces nothing: under
+// [Replace], publishing fails if the name is taken.
+func newFolder(path, target string, policy Policy) (*Draft, error) {
+	d := &Draft{name: path, target: strings.TrimRight(target, "/"), policy: policy, folder: true}
 	if _, err := os.Lstat(d.target); err == nil && policy == Replace {
 		return nil, usage.Errorf("cannot make the folder %s: a file has that name; choose another", path)
 	}
@@ -131,9 +131,8 @@ func (d *Draft) Scratch(name string) string { return filepath.Join(d.scratch, na
 func (d *Draft) Discard() { _ = os.RemoveAll(d.scratch) }
 
 // Publish flushes the draft to the disk, gives it its final name and returns that name.
-// The files inside a folder are for the caller to [Sync].
 func (d *Draft) Publish() (string, error) {
-	if err := Sync(d.Path()); err != nil {
+	if err := flush(d.Path()); err != nil {
 		return "", d.Explain(err)
 	}
 	parent, _ := filepath.Split(d.target)
@@ -151,7 +150,7 @@ func (d *Draft) Publish() (string, error) {
 		return "", fmt.Errorf("publishing %s: %w", d.name, cmp.Or(errors.Unwrap(err), err))
 	}
 	d.Discard()
-	_ = Sync(parent) // the result stands; a folder without read permission cannot be flushed
+	_ = flush(parent) // the result stands; a folder without read permission cannot be flushed
 	return name, nil
 }
 
@@ -163,7 +162,7 @@ func (d *Draft) replace() error {
 }
 
 func (d *Draft) number() (string, error) {
-	ext, slash := filepath.Ext(d.target), d.name[len(d.target):]
+	ext, slash := filepath.Ext(d.target), strings.TrimPrefix(d.name, d.target)
 	if d.folder {
 		ext = ""
 	}
@@ -196,8 +195,8 @@ func (d *Draft) claim(name string) error {
 	return err
 }
 
-// Sync flushes a file, or a folder's list of names, to the disk.
-func Sync(path string) error {
+// flush writes a file, or a folder's list of names, to the disk.
+func flush(path string) error {
 	f, err := os.Open(path)
 	if err != nil {
 		return err

@@ -52,7 +52,7 @@ func newRootCommand() *cobra.Command {
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(explainFlagError)
 	root.AddCommand(newGenCommand(), newDecodeCommand(), newInspectCommand())
-	root.AddCommand(newFramesCommand(), newPullCommand())
+	root.AddCommand(newFramesCommand(), newPrepCommand(), newPullCommand())
 	return root
 }
 

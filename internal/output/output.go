@@ -9,7 +9,6 @@ import (
 	"image"
 	"maps"
 	"math"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -88,15 +87,10 @@ func formatOf(path string, frames int) (format, error) {
 	return f, nil
 }
 
-func isFolder(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.IsDir()
-}
-
 // Check returns a usage error if so many frames could not be written to path. It is
 // for use before any work, and leaves nothing behind.
 func Check(path string, frames int) error {
-	if strings.HasSuffix(path, "/") || isFolder(path) {
+	if strings.HasSuffix(path, "/") || atomicfile.IsFolder(path) {
 		w, err := Create(context.Background(), path, Options{})
 		if err == nil {
 			w.Abort()
@@ -114,7 +108,7 @@ func Check(path string, frames int) error {
 func Create(ctx context.Context, path string, opt Options) (Writer, error) {
 	f, err := formatOf(path, opt.Frames)
 	// A folder that happens to be called a.png is just a name that is taken.
-	if strings.HasSuffix(path, "/") || isFolder(path) && (err != nil || !opt.NoOverwrite) {
+	if strings.HasSuffix(path, "/") || atomicfile.IsFolder(path) && (err != nil || !opt.NoOverwrite) {
 		return createFolder(ctx, path, opt)
 	}
 	if err != nil {

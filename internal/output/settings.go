@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"cosmos/internal/atomicfile"
 	"cosmos/internal/usage"
 )
 
@@ -40,7 +41,7 @@ func comment(settings []byte) []byte {
 // content, not its name. For any other file the error is [ErrNoSettings].
 func Settings(path string) ([]byte, error) {
 	file := path
-	if isFolder(path) {
+	if atomicfile.IsFolder(path) {
 		file = filepath.Join(path, frameName(0))
 	}
 	text, err := readComment(file)
