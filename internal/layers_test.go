@@ -20,7 +20,7 @@ var layers = [][]string{
 	{"model"},
 	{"t5", "dit", "vae", "scheduler", "settings", "checkpoint", "video", "output"},
 	{"nn", "hub", "resize", "ffmpeg"},
-	{"backend", "weights", "atomicfile"},
+	{"backend", "weights", "atomicfile", "cache"},
 	{"graph"},
 	{"tensor", "usage"},
 }

@@ -1,0 +1,103 @@
+// Package cache keeps results that can be made again in a folder of bounded size.
+// Any number of processes may share it, and whatever is wrong with an entry is a miss.
+package cache
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"time"
+)
+
+// A Key names some data by all that went into it.
+type Key [sha256.Size]byte
+
+// NewKey returns the key of some plain values.
+func NewKey(parts ...any) Key { return sha256.Sum256(fmt.Appendf(nil, "%#v", parts)) }
+
+// Seal returns data followed by a checksum that ties it to the key.
+func (k Key) Seal(data []byte) []byte { return slices.Concat(data, k.sum(data)) }
+
+// Unseal returns the data that Seal was given, or nil if it is damaged or another key's.
+func (k Key) Unseal(sealed []byte) []byte {
+	n := len(sealed) - sha256.Size
+	if n < 0 || !bytes.Equal(sealed[n:], k.sum(sealed[:n])) {
+		return nil
+	}
+	return sealed[:n]
+}
+
+func (k Key) sum(data []byte) []byte {
+	h := sha256.New()
+	h.Write(k[:])
+	h.Write(data)
+	return h.Sum(nil)
+}
+
+// A Folder holds a file for each entry.
+type Folder struct {
+	Path  string
+	Limit int64 // in bytes
+}
+
+// maxEntries keeps a folder of small entries quick to list.
+const maxEntries = 10_000
+
+// ours matches entries and their drafts, which are all that Trim may remove.
+var ours = regexp.MustCompile(`^[0-9a-f]{64}(\.\d+)?$`)
+
+func (f Folder) file(k Key) string { return filepath.Join(f.Path, hex.EncodeToString(k[:])) }
+
+// Get returns an entry, or nil.
+func (f Folder) Get(k Key) []byte {
+	sealed, err := os.ReadFile(f.file(k))
+	if err != nil {
+		return nil
+	}
+	_ = os.Chtimes(f.file(k), time.Time{}, time.Now()) // a read-only cache still serves
+	return k.Unseal(sealed)
+}
+
+// Put stores an entry. It does not wait for the disk: one that a crash spoils fails its checksum.
+func (f Folder) Put(k Key, data []byte) error {
+	if err := os.MkdirAll(f.Path, 0o777); err != nil {
+		return err
+	}
+	draft, err := os.CreateTemp(f.Path, filepath.Base(f.file(k))+".*")
+	if err != nil {
+		return err
+	}
+	_, err = draft.Write(k.Seal(data))
+	if err = errors.Join(err, draft.Close()); err == nil {
+		err = os.Rename(draft.Name(), f.file(k))
+	}
+	if err != nil {
+		os.Remove(draft.Name())
+	}
+	return err
+}
+
+// Trim removes the entries that were used longest ago, until the rest are within the limits.
+func (f Folder) Trim() {
+	entries, _ := os.ReadDir(f.Path)
+	var files []fs.FileInfo
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil && ours.MatchString(entry.Name()) {
+			files = append(files, info)
+		}
+	}
+	slices.SortFunc(files, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
+	var size int64
+	for i, file := range files {
+		if size += file.Size(); size > f.Limit || i >= maxEntries {
+			os.Remove(filepath.Join(f.Path, file.Name()))
+		}
+	}
+}
