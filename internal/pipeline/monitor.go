@@ -15,11 +15,12 @@ const (
 	EncodeStage  Stage = "vae_encoder"
 	DenoiseStage Stage = "transformer"
 	DecodeStage  Stage = "vae"
+	GuardStage   Stage = "guard" // of the output
 	WriteStage   Stage = "write"
 )
 
 // Stages lists them in order.
-var Stages = []Stage{TextStage, EncodeStage, DenoiseStage, DecodeStage, WriteStage}
+var Stages = []Stage{TextStage, EncodeStage, DenoiseStage, DecodeStage, GuardStage, WriteStage}
 
 // An Observer shows a job's progress.
 type Observer interface {

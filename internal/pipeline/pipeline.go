@@ -13,6 +13,7 @@ import (
 	"cosmos/internal/dit"
 	"cosmos/internal/model"
 	"cosmos/internal/nn"
+	"cosmos/internal/scheduler"
 	"cosmos/internal/settings"
 	"cosmos/internal/t5"
 	"cosmos/internal/t5/tokenizer"
@@ -29,7 +30,10 @@ type Pipeline struct {
 	vae         vae.Autoencoder
 
 	monitor *Monitor
-	texts   map[textKey][]float32 // those of the last job
+	texts   map[textKey][]float32 // those that were last prepared
+
+	// Cache, if set, keeps this text encoder's states from one process to the next.
+	Cache TextCache
 }
 
 // New returns a pipeline, which the caller must close before the model.
@@ -60,16 +64,32 @@ type Sink interface {
 
 // Generate runs a job with one prompt. input has its context frames, at its size.
 func (p *Pipeline) Generate(ctx context.Context, s settings.Settings, input []*image.NRGBA, sink Sink) error {
+	return p.Resume(ctx, s, input, new(Progress), sink)
+}
+
+// Progress is the sampling that a job has behind it.
+type Progress struct {
+	Chunks  []tensor.Tensor // the latents of those that are finished
+	Sampler scheduler.State // within the next
+}
+
+// Resume is Generate for a job that may have been stopped before. It keeps progress up to date, however it
+// ends. The sink gets all the job's results: finished chunks are decoded again, but not sampled again.
+func (p *Pipeline) Resume(ctx context.Context, s settings.Settings, input []*image.NRGBA, progress *Progress, sink Sink) error {
 	text, err := p.encodeText(ctx, s)
 	if err != nil {
 		return err
 	}
 	film := &reel{Pipeline: p, settings: s, emit: sink.Frame}
 	for chunk := range s.Chunks() {
-		latents, err := p.sample(ctx, s, chunk, text, input)
-		if err != nil {
-			return err
+		if chunk == len(progress.Chunks) {
+			latents, err := p.sample(ctx, s, chunk, text, input, &progress.Sampler)
+			if err != nil {
+				return err
+			}
+			*progress = Progress{Chunks: append(progress.Chunks, latents)}
 		}
+		latents := progress.Chunks[chunk]
 		if err := sink.Latents(latents); err != nil {
 			return err
 		}

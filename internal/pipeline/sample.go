@@ -16,7 +16,10 @@ import (
 const baseFPS = 24
 
 // sample returns the latents of one chunk, which continues the input frames if there are any.
-func (p *Pipeline) sample(ctx context.Context, s settings.Settings, chunk int, t text, input []*image.NRGBA) (tensor.Tensor, error) {
+// It starts from noise unless the state has steps behind it.
+func (p *Pipeline) sample(
+	ctx context.Context, s settings.Settings, chunk int, t text, input []*image.NRGBA, state *scheduler.State,
+) (tensor.Tensor, error) {
 	clip := dit.Clip{Frames: vae.LatentFrames(s.Window()), Height: s.Height / vae.Scale, Width: s.Width / vae.Scale, TimeStep: 1}
 	if s.RoPEFPS {
 		clip.TimeStep = baseFPS / s.FPS
@@ -42,8 +45,12 @@ func (p *Pipeline) sample(ctx context.Context, s settings.Settings, chunk int, t
 	for i := range x {
 		x[i] *= float32(s.SigmaMax)
 	}
+	if state.Step > 0 {
+		copy(x, state.X)
+	}
+	state.X = x
 	sampler, sigmas := schedule(s)
-	passes, label := len(sigmas)-1, "denoising"
+	passes, label := len(sigmas)-1-state.Step, "denoising"
 	if s.Guided() {
 		passes *= 2
 	}
@@ -59,7 +66,7 @@ func (p *Pipeline) sample(ctx context.Context, s settings.Settings, chunk int, t
 		if s.Guided() {
 			denoise = scheduler.Guide(denoise, d.given(session.Text(ctx, t.negative, s.MaxTokens)), float32(s.Guidance))
 		}
-		if err := sampler(ctx, denoise, x, sigmas); err != nil {
+		if err := sampler(ctx, denoise, state, sigmas); err != nil {
 			return err
 		}
 		return finite(DenoiseStage, x)

@@ -11,9 +11,16 @@ import (
 // A Denoiser writes to x0 its estimate of the clean sample behind x.
 type Denoiser func(ctx context.Context, x0, x []float32, sigma float64) error
 
-// A Sampler carries x, in place, from the first of some falling noise levels to the last.
-// It calls the denoiser at each level but the last, which may be zero.
-type Sampler func(ctx context.Context, denoise Denoiser, x []float32, sigmas []float64) error
+// A State is all that a sampler carries from one step to the next.
+type State struct {
+	Step     int       // how many are done
+	X        []float32 // at the noise level of that index
+	Previous []float32 // the last step's x0, if the sampler looks back
+}
+
+// A Sampler carries a state, in place, to the last of some falling noise levels. It calls the denoiser
+// at each level but the last, which may be zero. If that fails, the state is the one before the step.
+type Sampler func(ctx context.Context, denoise Denoiser, s *State, sigmas []float64) error
 
 // Karras returns n noise levels from highest to lowest (Karras et al. 2022, equation 5). n is at least 2.
 func Karras(n int, highest, lowest, rho float64) []float64 {
@@ -26,13 +33,14 @@ func Karras(n int, highest, lowest, rho float64) []float64 {
 }
 
 // Euler follows dx/dσ = (x − x0)/σ with x0 held still for each step (Karras et al. 2022, equation 3).
-func Euler(ctx context.Context, denoise Denoiser, x []float32, sigmas []float64) error {
-	x0 := make([]float32, len(x))
-	for i, next := range sigmas[1:] {
-		if err := denoise(ctx, x0, x, sigmas[i]); err != nil {
-			return fmt.Errorf("step %d: %w", i+1, err)
+func Euler(ctx context.Context, denoise Denoiser, s *State, sigmas []float64) error {
+	x0 := make([]float32, len(s.X))
+	for ; s.Step+1 < len(sigmas); s.Step++ {
+		sigma, next := sigmas[s.Step], sigmas[s.Step+1]
+		if err := denoise(ctx, x0, s.X, sigma); err != nil {
+			return fmt.Errorf("step %d: %w", s.Step+1, err)
 		}
-		eulerStep(x, x0, next/sigmas[i])
+		eulerStep(s.X, x0, next/sigma)
 	}
 	return nil
 }
@@ -46,20 +54,20 @@ func eulerStep(x, x0 []float32, ratio float64) {
 // AdamsBashforth is the two-step exponential integrator in λ = −ln σ (Zhang et al. 2023), which
 // extrapolates x0 from its last two values. The first step, and one to zero, are Euler's.
 // Reference: RectifiedFlowAB2Scheduler in cosmos-predict2.
-func AdamsBashforth(ctx context.Context, denoise Denoiser, x []float32, sigmas []float64) error {
-	x0, previous := make([]float32, len(x)), make([]float32, len(x))
-	for i, next := range sigmas[1:] {
-		sigma := sigmas[i]
-		x0, previous = previous, x0
+func AdamsBashforth(ctx context.Context, denoise Denoiser, s *State, sigmas []float64) error {
+	for x := s.X; s.Step+1 < len(sigmas); s.Step++ {
+		sigma, next := sigmas[s.Step], sigmas[s.Step+1]
+		x0, previous := make([]float32, len(x)), s.Previous
 		if err := denoise(ctx, x0, x, sigma); err != nil {
-			return fmt.Errorf("step %d: %w", i+1, err)
+			return fmt.Errorf("step %d: %w", s.Step+1, err)
 		}
-		if i == 0 || next == 0 {
+		s.Previous = x0
+		if s.Step == 0 || next == 0 {
 			eulerStep(x, x0, next/sigma)
 			continue
 		}
 		h := math.Log(sigma / next)
-		c := math.Log(sigma/sigmas[i-1]) / h
+		c := math.Log(sigma/sigmas[s.Step-1]) / h
 		phi1 := math.Expm1(-h) / -h
 		phi2 := (phi1 - 1) / -h
 		for j := range x {

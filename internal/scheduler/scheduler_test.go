@@ -46,7 +46,7 @@ func gaussianError(t *testing.T, sample scheduler.Sampler, steps int) float64 {
 		return nil
 	}
 	x := []float32{80}
-	if err := sample(t.Context(), ideal, x, scheduler.Karras(steps+1, 80, 0.002, 7)); err != nil {
+	if err := sample(t.Context(), ideal, &scheduler.State{X: x}, scheduler.Karras(steps+1, 80, 0.002, 7)); err != nil {
 		t.Fatal(err)
 	}
 	return math.Abs(float64(x[0]) - 80*math.Sqrt((1+0.002*0.002)/(1+80*80)))
@@ -69,7 +69,7 @@ func TestFailureNamesTheStep(t *testing.T) {
 		return nil
 	}
 	for _, sample := range []scheduler.Sampler{scheduler.Euler, scheduler.AdamsBashforth} {
-		if err := sample(t.Context(), denoise, []float32{1}, []float64{3, 2, 1}); !errors.Is(err, broken) || err.Error() != "step 2: broken" {
+		if err := sample(t.Context(), denoise, &scheduler.State{X: []float32{1}}, []float64{3, 2, 1}); !errors.Is(err, broken) || err.Error() != "step 2: broken" {
 			t.Errorf("got %v", err)
 		}
 	}
