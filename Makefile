@@ -7,7 +7,7 @@ VERSION := $(shell git describe --tags --always --dirty 2>/dev/null)
 RELEASE := cosmos-$(or $(VERSION),devel)-$(shell go env GOOS)-$(shell go env GOARCH)
 PYTHON := $(TOOLS)/venv/bin/python
 
-.PHONY: build test lint python bench bench-kernels bench-media full-size test-full-size dist clean
+.PHONY: build test lint python bench bench-batch bench-kernels bench-media full-size test-full-size dist clean
 
 build:
 	go build -trimpath -ldflags '-X cosmos/internal/cli.version=$(VERSION)' -o bin/cosmos ./cmd/cosmos
@@ -25,10 +25,14 @@ lint: python
 # Beside diffusers on the 2B model, and then the media code beside PyAV.
 bench: build full-size
 	$(PYTHON) tools/bench.py bin/cosmos $(FULL_SIZE)
-	$(MAKE) bench-media
+	$(MAKE) bench-media bench-batch
 
 bench-media: build python
 	$(PYTHON) tools/bench_frames.py bin/cosmos
+
+# The share of 200 jobs' time that is outside the networks, and the cost of checking 100,000.
+bench-batch:
+	go test ./internal/cli -run '^$$' -bench '^BenchmarkBatch' -benchtime 1x -timeout 1h
 
 bench-kernels:
 	go test ./internal/backend/cpu -run '^$$' -bench .

@@ -15,6 +15,7 @@ import (
 // in lower rows, and its own subpackages or parent.
 var layers = [][]string{
 	{"cli"},
+	{"batch"},
 	{"job", "prep"},
 	{"pipeline", "replay"},
 	{"model"},

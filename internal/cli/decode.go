@@ -20,17 +20,18 @@ func newDecodeCommand() *cobra.Command {
 	}
 	flags := addSettingFlags(cmd, settings.Video2World,
 		"model", "vae", "output", "output-dir", "contact-sheet", "json", "quiet", "precision", "device", "threads", "cache-dir", "hf-token")
+	guards := addGuardFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		layer, err := flags.layer(cmd)
 		if err != nil {
 			return err
 		}
-		return decode(cmd, args[0], layer)
+		return decode(cmd, args[0], layer, guards)
 	}
 	return cmd
 }
 
-func decode(cmd *cobra.Command, path string, flags settings.Layer) error {
+func decode(cmd *cobra.Command, path string, flags settings.Layer, guards *guardFlags) error {
 	_, file, err := readRecord(path)
 	if errors.Is(err, output.ErrNoSettings) {
 		return usage.Errorf("%s holds no latents of cosmos; give a file from --save-latents", path)
@@ -41,7 +42,7 @@ func decode(cmd *cobra.Command, path string, flags settings.Layer) error {
 	if err != nil {
 		return err
 	}
-	env, err := newEnvironment(cmd, s)
+	env, err := newJobEnvironment(cmd, s, guards)
 	if err != nil {
 		return err
 	}
@@ -53,5 +54,5 @@ func decode(cmd *cobra.Command, path string, flags settings.Layer) error {
 	if err != nil {
 		return err
 	}
-	return report(cmd, j, env, result)
+	return printResult(cmd, j, env, result)
 }

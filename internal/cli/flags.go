@@ -40,20 +40,31 @@ func (f *settingFlag) Type() string { return f.key.Value.Kind }
 
 // addSettingFlags gives cmd the named settings of a task, or all if none is named.
 func addSettingFlags(cmd *cobra.Command, task settings.Task, names ...string) *settingFlags {
+	flags := addFlagsOf(cmd, task, func(key settings.Key) bool {
+		return key.Applies(task) && (len(names) == 0 || slices.Contains(names, key.Name))
+	})
+	for _, name := range names {
+		cmd.Flags().Lookup(name).DefValue = "" // such a command may take it from its input
+	}
+	return flags
+}
+
+// addFlagsOf gives cmd the settings that it wants, with the defaults of a task.
+func addFlagsOf(cmd *cobra.Command, task settings.Task, wanted func(settings.Key) bool) *settingFlags {
 	flags := &settingFlags{}
 	cmd.Flags().SortFlags = false
 	cmd.Flags().SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		return pflag.NormalizedName(settings.Canonical(name))
 	})
 	for _, key := range new(settings.Settings).Keys() {
-		if !key.Applies(task) || len(names) > 0 && !slices.Contains(names, key.Name) {
+		if !wanted(key) {
 			continue
 		}
 		value := &settingFlag{key: key}
 		flags.values = append(flags.values, value)
 		flag := cmd.Flags().VarPF(value, key.Name, map[string]string{"output": "o"}[key.Name], key.Help)
 		flag.Annotations = map[string][]string{groupAnnotation: {key.Group}}
-		if len(names) == 0 && !strings.Contains(key.Help, "(default") {
+		if !strings.Contains(key.Help, "(default") {
 			flag.DefValue = settings.Default(key.Name, task)
 		}
 		if key.Value.Switch {

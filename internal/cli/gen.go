@@ -36,6 +36,7 @@ func newTaskCommand(task settings.Task, short, example string) *cobra.Command {
 	flags := addSettingFlags(cmd, task)
 	flags.addAliases(cmd)
 	config := cmd.Flags().String("config", "", "the `PATH` of a YAML file whose keys are these flags' names; flags override it")
+	guards := addGuardFlags(cmd)
 	groupFlagsInHelp(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, prompts []string) error {
@@ -54,11 +55,12 @@ func newTaskCommand(task settings.Task, short, example string) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return generate(cmd, s)
+		return generate(cmd, s, guards)
 	}
 	return cmd
 }
 
+// readConfig reads the file of --config for a task, or for any if that is empty.
 func readConfig(cmd *cobra.Command, path string, task settings.Task) (settings.Layer, error) {
 	if path == "" {
 		return nil, nil
@@ -67,7 +69,7 @@ func readConfig(cmd *cobra.Command, path string, task settings.Task) (settings.L
 	if err != nil {
 		return nil, err
 	}
-	if file.Task != "" && file.Task != task {
+	if task != "" && file.Task != "" && file.Task != task {
 		return nil, usage.Errorf("%s is for the task %.40q, not %s; run it with that command of cosmos gen", path, file.Task, task)
 	}
 	if len(file.Ignored) > 0 {
@@ -78,9 +80,9 @@ func readConfig(cmd *cobra.Command, path string, task settings.Task) (settings.L
 }
 
 // generate runs the jobs of s. All that can be found wrong is found before any weight is read.
-func generate(cmd *cobra.Command, s settings.Settings) error {
+func generate(cmd *cobra.Command, s settings.Settings, guards *guardFlags) error {
 	ctx := cmd.Context()
-	env, err := newEnvironment(cmd, s)
+	env, err := newJobEnvironment(cmd, s, guards)
 	if err != nil {
 		return err
 	}
@@ -91,13 +93,19 @@ func generate(cmd *cobra.Command, s settings.Settings) error {
 	if err != nil {
 		return err
 	}
-	runner, s, err := job.Open(ctx, s, env)
+	if err := env.Screen(ctx, s, input); err != nil {
+		return err
+	}
+	runner, err := job.Open(ctx, s, env)
 	if err != nil {
 		return err
 	}
 	defer runner.Close()
+	if s, err = runner.Complete(ctx, s); err != nil {
+		return err
+	}
 	if s.Verbose {
-		record, err := s.Record(env.Provenance(s))
+		record, err := s.Record(env.Provenance(s, input))
 		if err != nil {
 			return err
 		}
@@ -115,7 +123,7 @@ func generate(cmd *cobra.Command, s settings.Settings) error {
 		if err != nil {
 			return err
 		}
-		if err := report(cmd, j, env, result); err != nil {
+		if err := printResult(cmd, j, env, result); err != nil {
 			return err
 		}
 	}

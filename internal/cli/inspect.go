@@ -53,10 +53,9 @@ func readRecord(path string) ([]byte, settings.File, error) {
 		return nil, settings.File{}, err
 	}
 	file, err := settings.Parse(path, record)
-	tasks := []settings.Task{settings.Txt2Img, settings.Video2World, settings.Text2World}
 	switch {
 	case err != nil:
-	case !file.Recorded || !slices.Contains(tasks, file.Task):
+	case !file.Recorded || !slices.Contains(settings.Tasks, file.Task):
 		err = usage.Errorf("the settings in %s lack a task or provenance, so cosmos did not write them", path)
 	case len(file.Ignored) > 0:
 		err = usage.Errorf("the settings in %s set %s, so cosmos did not write them", path, strings.Join(file.Ignored, ", "))

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -19,19 +20,20 @@ type resultLine struct {
 	Latents      string             `json:"latents,omitempty"`
 	ContactSheet string             `json:"contact_sheet,omitempty"`
 	Task         settings.Task      `json:"task"`
+	Input        string             `json:"input,omitempty"`
 	Prompt       string             `json:"prompt"`
 	Seed         int                `json:"seed"`
 	Width        int                `json:"width"`
 	Height       int                `json:"height"`
 	Frames       int                `json:"frames"`
 	Steps        int                `json:"steps"`
-	Device       string             `json:"device"`
-	Precision    string             `json:"precision"`
-	Seconds      map[string]float64 `json:"seconds"` // by stage, and "total"
+	Device       string             `json:"device,omitempty"`
+	Precision    string             `json:"precision,omitempty"`
+	Seconds      map[string]float64 `json:"seconds,omitempty"` // by stage, and "total"
 }
 
-// report prints a job's result, and its stage times.
-func report(cmd *cobra.Command, j job.Job, env job.Environment, result job.Result) error {
+// printResult prints a job's result, and its stage times.
+func printResult(cmd *cobra.Command, j job.Job, env job.Environment, result job.Result) error {
 	if !j.Quiet {
 		printTimes(cmd.ErrOrStderr(), j, result)
 	}
@@ -39,16 +41,26 @@ func report(cmd *cobra.Command, j job.Job, env job.Environment, result job.Resul
 		_, err := fmt.Fprintln(cmd.OutOrStdout(), result.Output)
 		return err
 	}
-	line := resultLine{
-		Output: result.Output, Latents: result.Latents, ContactSheet: result.ContactSheet,
-		Task: j.Task, Prompt: j.Prompts[0], Seed: j.Seed, Width: j.Width, Height: j.Height, Frames: j.Frames, Steps: j.Steps,
-		Device: env.Device.Name(), Precision: env.Precision.String(),
-		Seconds: map[string]float64{"total": result.Total.Seconds()},
+	return json.NewEncoder(cmd.OutOrStdout()).Encode(newResultLine(j, env, result))
+}
+
+// plannedLine has what is known of a job before it runs.
+func plannedLine(j job.Job) resultLine {
+	return resultLine{
+		Output: j.Output, Latents: j.SaveLatents, ContactSheet: j.ContactSheet, Task: j.Task, Input: cmp.Or(j.Image, j.Video),
+		Prompt: j.Prompts[0], Seed: j.Seed, Width: j.Width, Height: j.Height, Frames: j.Frames, Steps: j.Steps,
 	}
+}
+
+func newResultLine(j job.Job, env job.Environment, result job.Result) resultLine {
+	line := plannedLine(j)
+	line.Output, line.Latents, line.ContactSheet = cmp.Or(result.Output, j.Output), result.Latents, result.ContactSheet
+	line.Device, line.Precision = env.Device.Name(), env.Precision.String()
+	line.Seconds = map[string]float64{"total": result.Total.Seconds()}
 	for _, stage := range pipeline.Stages {
 		line.Seconds[string(stage)] = result.Stages[stage].Seconds()
 	}
-	return json.NewEncoder(cmd.OutOrStdout()).Encode(line)
+	return line
 }
 
 // printTimes prints the table of NVIDIA's TensorRT demo.

@@ -14,15 +14,18 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"cosmos/internal/batch"
+	"cosmos/internal/guard"
 	"cosmos/internal/usage"
 )
 
 // Exit codes. An interrupted run exits with 128 plus the signal's number.
 const (
-	exitDone   = 0
-	exitFailed = 1
-	exitUsage  = 2
-	exitSignal = 128
+	exitDone    = 0
+	exitFailed  = 1
+	exitUsage   = 2
+	exitBlocked = 3
+	exitSignal  = 128
 )
 
 // Main runs the command line in os.Args and returns the exit code.
@@ -40,7 +43,10 @@ func Main() int {
 		return exitSignal + int(interrupt)
 	}
 	fmt.Fprintln(os.Stderr, "cosmos:", err)
-	if usage.Is(err) {
+	switch {
+	case guard.IsBlocked(err) || errors.Is(err, batch.ErrBlocked):
+		return exitBlocked
+	case usage.Is(err):
 		return exitUsage
 	}
 	return exitFailed
@@ -51,7 +57,7 @@ func newRootCommand() *cobra.Command {
 	root.Version = Version()
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(explainFlagError)
-	root.AddCommand(newGenCommand(), newDecodeCommand(), newInspectCommand())
+	root.AddCommand(newGenCommand(), newBatchCommand(), newDecodeCommand(), newInspectCommand())
 	root.AddCommand(newFramesCommand(), newPrepCommand(), newPullCommand())
 	return root
 }

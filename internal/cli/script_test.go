@@ -33,6 +33,7 @@ func TestScripts(t *testing.T) {
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("TESTDATA", testdata)
 			env.Setenv("HF_HUB_OFFLINE", "1")
+			env.Setenv("XDG_CACHE_HOME", filepath.Join(env.Getenv("TMPDIR"), "cache"))
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			return nil
 		},

@@ -6,7 +6,6 @@ import (
 	"io"
 	"slices"
 
-	"cosmos/internal/atomicfile"
 	"cosmos/internal/model"
 	"cosmos/internal/output"
 	"cosmos/internal/pipeline"
@@ -31,13 +30,13 @@ func chunkName(i int) string {
 	return fmt.Sprintf("latents.%d", i)
 }
 
-func saveLatents(path string, chunks []tensor.Tensor, record []byte) error {
-	return atomicfile.Write(path, func(w io.Writer) error { return writeLatents(w, chunks, record) })
-}
-
-func writeLatents(w io.Writer, chunks []tensor.Tensor, record []byte) error {
+func (f *files) writeLatents(w io.Writer) error {
+	record, err := f.record()
+	if err != nil {
+		return err
+	}
 	tensors := map[string]tensor.Tensor{}
-	for i, latents := range chunks {
+	for i, latents := range f.chunks {
 		t := latents.Transposed(3)
 		t.Shape = append(tensor.Shape{1}, t.Shape...)
 		tensors[chunkName(i)] = t
@@ -59,15 +58,16 @@ func Record(path string) ([]byte, error) {
 
 // Decode finishes a job from its saved latents. If they end early, so does the clip.
 func Decode(ctx context.Context, path string, j Job, env Environment) (Result, error) {
-	m, err := model.OpenVAE(ctx, j.Settings, env.Hub)
+	if err := env.Screen(ctx, j.Settings, nil); err != nil {
+		return Result{}, err
+	}
+	r, err := open(ctx, j.Settings, env, model.OpenVAE)
 	if err != nil {
 		return Result{}, err
 	}
-	r := newRunner(env)
-	r.main = r.adopt(m)
 	defer r.Close()
 
-	shape := tensor.Shape{1, m.VAE.Config.Channels, vae.LatentFrames(j.Window()), j.Height / vae.Scale, j.Width / vae.Scale}
+	shape := tensor.Shape{1, r.main.model.VAE.Config.Channels, vae.LatentFrames(j.Window()), j.Height / vae.Scale, j.Width / vae.Scale}
 	chunks, err := readLatents(path, shape, j.Chunks())
 	if err != nil {
 		return Result{}, err
@@ -77,7 +77,8 @@ func Decode(ctx context.Context, path string, j Job, env Environment) (Result, e
 		j.Frames = j.ChunkFrames + (len(chunks)-1)*(j.ChunkFrames-j.CondFrames)
 	}
 	j.Precision = env.Precision.String()
-	return r.publish(ctx, j, func(sink pipeline.Sink) error { return r.main.Decode(ctx, j.Settings, chunks, sink.Frame) })
+	decode := func(sink pipeline.Sink) error { return r.main.Decode(ctx, j.Settings, chunks, sink.Frame) }
+	return r.produce(ctx, j, nil, 0, new(pipeline.Progress), decode)() // with nothing to rescue
 }
 
 // readLatents returns the first chunk, and as many of the others as there are.

@@ -19,6 +19,8 @@ type Job struct {
 	settings.Settings
 	// Unnamed says that the user left the output's name to us, so it must replace nothing.
 	Unnamed bool
+	// Suffix tells the job from the others of its [Expand].
+	Suffix string
 }
 
 // Expand yields the jobs that s asks for: for each prompt, Count seeds that count up.
@@ -50,13 +52,32 @@ func nth(s settings.Settings, prompt, i int) Job {
 	j.Prompts, j.Seed, j.Count = s.Prompts[prompt:prompt+1], s.Seed+i, 1
 	for _, path := range []*string{&j.Output, &j.SaveLatents, &j.ContactSheet} {
 		if *path != "" {
-			*path = numbered(inside(s.OutputDir, *path), suffix)
+			*path = inside(s.OutputDir, *path)
 		}
 	}
-	if j.Unnamed {
+	if j = j.WithSuffix(suffix); j.Unnamed {
 		j.Output = inside(s.OutputDir, defaultName(j.Settings))
 	}
 	return j
+}
+
+// WithSuffix returns the job with a suffix on each of its files' names.
+func (j Job) WithSuffix(suffix string) Job {
+	j.Suffix += suffix
+	for _, path := range []*string{&j.Output, &j.SaveLatents, &j.ContactSheet} {
+		if *path != "" && suffix != "" {
+			*path = numbered(*path, suffix)
+		}
+	}
+	return j
+}
+
+// Name returns the output's path without the output folder.
+func (j Job) Name() string {
+	if j.OutputDir == "" {
+		return j.Output
+	}
+	return strings.TrimPrefix(j.Output, inside(j.OutputDir, ""))
 }
 
 func inside(dir, path string) string {
@@ -68,10 +89,10 @@ func inside(dir, path string) string {
 
 // numbered puts a suffix before a file's extension, or after a folder's name.
 func numbered(path, suffix string) string {
-	if info, err := os.Stat(path); suffix != "" && (strings.HasSuffix(path, "/") || err == nil && info.IsDir()) {
-		folder := filepath.Clean(path)
-		if base := filepath.Base(folder); base == "." || base == ".." || base == "/" {
-			return filepath.Join(folder, "frames"+suffix) + "/"
+	if info, err := os.Stat(path); strings.HasSuffix(path, "/") || err == nil && info.IsDir() {
+		folder := strings.TrimRight(path, "/")
+		if base := filepath.Base(folder); base == "." || base == ".." {
+			return folder + "/frames" + suffix + "/"
 		}
 		return folder + suffix + "/"
 	}
@@ -81,23 +102,38 @@ func numbered(path, suffix string) string {
 
 // defaultName is the prompt's first words and the seed, such as a-robot-arm-7.png.
 func defaultName(s settings.Settings) string {
-	const longest = 40
-	words := strings.FieldsFunc(strings.ToLower(s.Prompts[0]), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
-	stem := strings.TrimSuffix(fmt.Sprintf("%.*s", longest, strings.Join(words, "-")), "-")
-	extension := "gif"
-	if s.Task == settings.Txt2Img {
-		extension = "png"
+	return fmt.Sprintf("%s-%d%s", cmp.Or(Slug(s.Prompts[0]), string(s.Task)), s.Seed, DefaultExtension(s.Task))
+}
+
+// DefaultExtension ends the name of an output that the user left to us. Neither format needs ffmpeg.
+func DefaultExtension(task settings.Task) string {
+	if task == settings.Txt2Img {
+		return ".png"
 	}
-	return fmt.Sprintf("%s-%d.%s", cmp.Or(stem, string(s.Task)), s.Seed, extension)
+	return ".gif"
+}
+
+// Slug returns a prompt's first words, as a part of a file's name.
+func Slug(prompt string) string {
+	const longest = 40
+	var slug []rune
+	for word := range strings.FieldsFuncSeq(prompt, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }) {
+		if slug = append(slug, []rune(strings.ToLower(word)+"-")...); len(slug) >= longest {
+			slug = slug[:longest]
+			break
+		}
+	}
+	return strings.TrimSuffix(string(slug), "-")
 }
 
 // Check returns a usage error if the outputs of s could not be written.
 func Check(s settings.Settings) error {
 	// The others differ from these two only by their numbers.
-	return cmp.Or(First(s).check(), nth(s, len(s.Prompts)-1, s.Count-1).check())
+	return cmp.Or(First(s).Check(), nth(s, len(s.Prompts)-1, s.Count-1).Check())
 }
 
-func (j Job) check() error {
+// Check returns a usage error if the job's outputs could not be written.
+func (j Job) Check() error {
 	err := output.Check(j.Output, j.Frames)
 	if err == nil && j.SaveLatents != "" {
 		err = atomicfile.Check(j.SaveLatents)

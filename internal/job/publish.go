@@ -1,35 +1,56 @@
 package job
 
 import (
+	"cmp"
 	"context"
 	"image"
+	"sync"
 	"time"
 
+	"cosmos/internal/atomicfile"
+	"cosmos/internal/guard"
 	"cosmos/internal/output"
 	"cosmos/internal/pipeline"
 	"cosmos/internal/tensor"
 )
 
-// publish writes what produce makes to the job's files.
-func (r *Runner) publish(ctx context.Context, j Job, produce func(pipeline.Sink) error) (Result, error) {
-	start := time.Now()
-	r.monitor.Times = nil
-	record, err := j.Record(r.env.Provenance(j.Settings))
-	if err != nil {
-		return Result{}, err
-	}
-	f := &files{ctx: ctx, job: j, record: record}
-	defer f.abort()
+// A Result says what a job made, and how long it took.
+type Result struct {
+	Output, Latents, ContactSheet string
 
-	if err = produce(f); err == nil {
-		err = r.monitor.Time(pipeline.WriteStage, f.commit)
+	Stages  map[pipeline.Stage]time.Duration
+	Total   time.Duration
+	Resumed *Position // nil if the job started afresh
+}
+
+// produce calls work with the sink for a job's files, which may fall backlog frames behind.
+// publish waits for those and gives them their names; it does not use the device.
+func (r *Runner) produce(
+	ctx context.Context, j Job, input Input, backlog int, sampled *pipeline.Progress, work func(pipeline.Sink) error,
+) (publish func() (Result, error)) {
+	start := time.Now().Add(-r.monitor.Times[pipeline.TextStage]) // Prepare's
+	f := &files{ctx: ctx, job: j, guard: r.env.Guard}
+	f.record = sync.OnceValues(func() ([]byte, error) { return j.Record(r.env.Provenance(j.Settings, input)) })
+	q := newQueue(f, backlog)
+	err := work(q)
+	times := &pipeline.Monitor{Times: r.monitor.Times}
+	r.monitor.Times = nil
+
+	return func() (Result, error) {
+		err = cmp.Or(err, times.Time(pipeline.WriteStage, q.drain))
+		if err == nil && f.guard != nil {
+			err = times.Time(pipeline.GuardStage, f.check)
+		}
+		if err == nil {
+			err = times.Time(pipeline.WriteStage, f.commit)
+		}
+		f.abort() // before the rescue: a full disk may need the room
+		if err != nil && ctx.Err() == nil && f.cleared() {
+			err = f.rescue(err, sampled.Chunks)
+		}
+		f.result.Stages, f.result.Total = times.Times, time.Since(start)
+		return f.result, err
 	}
-	if err != nil && ctx.Err() == nil {
-		f.abort() // a full disk may need the room
-		err = f.rescue(err)
-	}
-	f.result.Stages, f.result.Total = r.monitor.Times, time.Since(start)
-	return f.result, err
 }
 
 // files is the sink that writes a job's outputs. They are begun at the first frame,
@@ -37,19 +58,34 @@ func (r *Runner) publish(ctx context.Context, j Job, produce func(pipeline.Sink)
 type files struct {
 	ctx    context.Context
 	job    Job
-	record []byte
+	record func() ([]byte, error)
+
+	guard  guard.Guard // may be nil
+	sample guard.Sample
+	passed bool
 
 	chunks  []tensor.Tensor
 	writers []output.Writer // the output's, then the contact sheet's
+	failure error           // of the writers
 	result  Result
 }
 
+// cleared reports whether anything of the job may be published yet.
+func (f *files) cleared() bool { return f.guard == nil || f.passed }
+
+func (f *files) sampled() bool { return len(f.chunks) == f.job.Chunks() }
+
 func (f *files) Latents(latents tensor.Tensor) error {
 	f.chunks = append(f.chunks, latents)
-	if f.job.SaveLatents == "" || len(f.chunks) < f.job.Chunks() {
+	return f.saveLatents()
+}
+
+// saveLatents publishes them as soon as it may, if they are wanted.
+func (f *files) saveLatents() error {
+	if f.job.SaveLatents == "" || f.result.Latents != "" || !f.sampled() || !f.cleared() {
 		return nil
 	}
-	err := saveLatents(f.job.SaveLatents, f.chunks, f.record)
+	err := atomicfile.Write(f.job.SaveLatents, f.writeLatents)
 	if err == nil {
 		f.result.Latents = f.job.SaveLatents
 	}
@@ -57,6 +93,18 @@ func (f *files) Latents(latents tensor.Tensor) error {
 }
 
 func (f *files) Frame(frame *image.NRGBA) error {
+	if f.failure == nil {
+		f.failure = f.write(frame)
+	}
+	if f.guard == nil || f.failure != nil && !f.sampled() {
+		return f.failure
+	}
+	// Even if the writers have failed: the latents can be rescued only once the guard has seen all their frames.
+	f.sample.Add(frame)
+	return nil
+}
+
+func (f *files) write(frame *image.NRGBA) error {
 	if f.writers == nil {
 		if err := f.begin(); err != nil {
 			return err
@@ -72,7 +120,11 @@ func (f *files) Frame(frame *image.NRGBA) error {
 
 func (f *files) begin() error {
 	j := f.job
-	opt := output.Options{FPS: j.FPS, Frames: j.Frames, Settings: f.record, NoOverwrite: j.Unnamed}
+	record, err := f.record()
+	if err != nil {
+		return err
+	}
+	opt := output.Options{FPS: j.FPS, Frames: j.Frames, Settings: record, NoOverwrite: j.Unnamed}
 	w, err := output.Create(f.ctx, j.Output, opt)
 	if err != nil {
 		return err
@@ -88,7 +140,14 @@ func (f *files) begin() error {
 	return err
 }
 
-func (f *files) commit() (err error) {
+func (f *files) check() error {
+	err := f.guard.Check(f.ctx, guard.Request{Stage: guard.Output, Prompts: f.job.Prompts, Frames: f.sample.Frames()})
+	f.passed = err == nil
+	return err
+}
+
+func (f *files) commit() error {
+	err := cmp.Or(f.failure, f.saveLatents())
 	paths := []*string{&f.result.Output, &f.result.ContactSheet}
 	for i := 0; err == nil && i < len(f.writers); i++ {
 		*paths[i], err = f.writers[i].Commit()

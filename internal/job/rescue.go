@@ -9,12 +9,13 @@ import (
 	"strings"
 
 	"cosmos/internal/atomicfile"
+	"cosmos/internal/tensor"
 )
 
 // rescue keeps the latents, which are nearly all of a job's cost, after a
 // failure that came later. It returns cause, with the command that decodes them.
-func (f *files) rescue(cause error) error {
-	if len(f.chunks) == 0 || f.result.Output != "" {
+func (f *files) rescue(cause error, chunks []tensor.Tensor) error {
+	if f.chunks = chunks; len(f.chunks) == 0 || f.result.Output != "" {
 		return cause
 	}
 	// Not %w: whatever the cause, the job was well formed and it failed.
@@ -34,7 +35,7 @@ func (f *files) keepLatents() (path string, err error) {
 	beside, name := filepath.Split(filepath.Clean(f.job.Output))
 	name = fmt.Sprintf("%.50s-latents.safetensors", strings.TrimSuffix(name, filepath.Ext(name)))
 	for _, dir := range []string{beside, ".", os.TempDir()} {
-		if path, err = writeNew(filepath.Join(dir, name), func(w io.Writer) error { return writeLatents(w, f.chunks, f.record) }); err == nil {
+		if path, err = writeNew(filepath.Join(dir, name), f.writeLatents); err == nil {
 			break
 		}
 	}

@@ -1,16 +1,19 @@
 // Package job connects the pipeline to files: it names a job's outputs, reads its input,
-// and publishes its results with their settings.
+// and publishes its results with their settings, once the guard has passed them.
 package job
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"image"
 	"io"
 	"slices"
-	"time"
+	"strings"
+	"sync"
 
-	"cosmos/internal/backend"
+	"cosmos/internal/guard"
 	"cosmos/internal/hub"
 	"cosmos/internal/model"
 	"cosmos/internal/pipeline"
@@ -18,80 +21,101 @@ import (
 	"cosmos/internal/tensor"
 )
 
-// An Environment is where jobs run.
-type Environment struct {
-	Device    backend.Device
-	Precision tensor.DType
-	Hub       hub.Options
-	Observer  Observer
-	Version   string
-}
-
-// Provenance returns the facts about a run of s here.
-func (e Environment) Provenance(s settings.Settings) settings.Provenance {
-	return settings.Provenance{Version: e.Version, Device: e.Device.Name(), Guard: "none", Output: s.Output}
-}
-
-// An Observer is told of progress, and of what else the user should know.
-type Observer interface {
-	pipeline.Observer
-	Note(message string)
-}
-
-// A Runner runs jobs that share a model.
+// A Runner runs jobs that share a model: those with one [ModelOf].
 type Runner struct {
-	env     Environment
-	monitor *pipeline.Monitor
-	main    *pipeline.Pipeline
-	first   *pipeline.Pipeline // for text2world's first frame
-	owned   []io.Closer
+	env          Environment
+	anyPrecision bool // the user left it to the device
+	monitor      *pipeline.Monitor
+	main         engine
+	painters     map[string]func() (engine, error) // of text2world's first frames, by image model
+	owned        []io.Closer
 }
 
-// A Result says what a job made, and how long it took.
-type Result struct {
-	Output, Latents, ContactSheet string
-
-	Stages map[pipeline.Stage]time.Duration
-	Total  time.Duration
+// An engine is an open model on the device.
+type engine struct {
+	*pipeline.Pipeline
+	model *model.Model
+	stamp string // changes with any of its weights
 }
 
-func newRunner(env Environment) *Runner {
-	return &Runner{env: env, monitor: &pipeline.Monitor{Observer: env.Observer}}
+// ModelOf returns a text that jobs share if one runner can run them.
+func ModelOf(s settings.Settings) string {
+	paths := append([]string{s.Model, s.Revision, s.Transformer, s.TextEncoder, s.VAE, s.Tokenizer}, s.LoRAs...)
+	return fmt.Sprintf("%s %q %v %v %v", s.Task.ModelTask(), paths, s.EMA, s.LoRAScales, s.LoRAAlpha)
 }
 
-// Open opens the model of s, and returns s as that model completes it. The caller must close the runner.
-func Open(ctx context.Context, s settings.Settings, env Environment) (*Runner, settings.Settings, error) {
-	r := newRunner(env)
-	s.Precision = env.Precision.String()
-	m, err := model.Open(ctx, s, env.Hub)
+// Open opens the model of s. The caller must close the runner.
+func Open(ctx context.Context, s settings.Settings, env Environment) (*Runner, error) {
+	return open(ctx, s, env, model.Open)
+}
+
+type opener func(context.Context, settings.Settings, hub.Options) (*model.Model, error)
+
+func open(ctx context.Context, s settings.Settings, env Environment, openModel opener) (_ *Runner, err error) {
+	r := &Runner{
+		env: env, anyPrecision: s.Precision == settings.Auto,
+		monitor: &pipeline.Monitor{Observer: env.Observer}, painters: map[string]func() (engine, error){},
+	}
+	if r.main, err = r.load(ctx, s, openModel); err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+func (r *Runner) load(ctx context.Context, s settings.Settings, openModel opener) (engine, error) {
+	s.Width, s.Height, s.Frames = settings.SideUnit, settings.SideUnit, 1 // each job's own size is for Complete to check
+	m, err := openModel(ctx, s, r.env.Hub)
 	if err != nil {
-		return nil, s, err
+		return engine{}, err
 	}
-	r.main = r.adopt(m)
-	s, err = s.WithModel(m.Scheduler)
-	if err == nil && s.Task == settings.Text2World {
-		if m, err = model.Open(ctx, s.FirstFrame(), env.Hub); err == nil {
-			r.first = r.adopt(m)
-		}
-	}
-	if err != nil {
-		r.Close()
-		return nil, s, err
-	}
-	return r, s, nil
-}
-
-// adopt takes over an open model.
-func (r *Runner) adopt(m *model.Model) *pipeline.Pipeline {
 	for _, note := range m.Notes {
 		r.env.Observer.Note(note)
 	}
 	for _, warning := range m.Warnings {
 		r.env.Observer.Warn(warning)
 	}
-	p := pipeline.New(m, r.env.Device, r.env.Precision, r.monitor)
-	r.owned = append(r.owned, m, p)
-	return p
+	if r.env.Guard == nil && r.env.Unguarded != nil && fromNVIDIA(s, m) {
+		r.env.Unguarded()
+	}
+	e := engine{pipeline.New(m, r.env.Device, r.env.Precision, r.monitor), m, stampModel(m, s)}
+	if r.env.Prompts.Path != "" {
+		e.Cache = &promptCache{env: r.env, encoder: stampPart(m.TextEncoder)}
+	}
+	r.owned = append(r.owned, m, e.Pipeline)
+	return e, nil
+}
+
+// fromNVIDIA knows NVIDIA's weights by their repository, and copies or fine-tunings by their shapes.
+func fromNVIDIA(s settings.Settings, m *model.Model) bool {
+	repo := cmp.Or(settings.FindPreset(s.Model)[s.Task.ModelTask()].Repo, s.Model)
+	return m.Transformer.Release != "" || strings.HasPrefix(strings.ToLower(repo), "nvidia/")
+}
+
+// Complete checks a job against the model, and returns it as the model completes it.
+// The runner's other methods take only what this returned.
+func (r *Runner) Complete(ctx context.Context, s settings.Settings) (settings.Settings, error) {
+	s.Precision = r.env.Precision.String()
+	if err := r.main.model.CheckJob(s); err != nil {
+		return s, err
+	}
+	s, err := s.WithModel(r.main.model.Scheduler)
+	if err != nil || s.Task != settings.Text2World {
+		return s, err
+	}
+	if r.painters[s.First.Model] == nil {
+		r.painters[s.First.Model] = sync.OnceValues(func() (engine, error) { return r.load(ctx, s.FirstFrame(), model.Open) })
+	}
+	painter, err := r.painters[s.First.Model]()
+	if err != nil {
+		return s, err
+	}
+	return s, painter.model.CheckJob(s.FirstFrame())
+}
+
+// painter returns the engine for the first frame of a text2world job.
+func (r *Runner) painter(s settings.Settings) engine {
+	e, _ := r.painters[s.First.Model]() // Complete has had the error
+	return e
 }
 
 // Close frees the models.
@@ -103,30 +127,83 @@ func (r *Runner) Close() error {
 	return err
 }
 
-// Run makes and publishes a job's outputs. input is from [ReadInput].
-func (r *Runner) Run(ctx context.Context, j Job, input []*image.NRGBA) (Result, error) {
-	return r.publish(ctx, j, func(sink pipeline.Sink) error { return r.generate(ctx, j.Settings, input, sink) })
-}
-
-// Warm runs a job and keeps nothing of it.
-func (r *Runner) Warm(ctx context.Context, j Job, input []*image.NRGBA) error {
-	defer r.main.ForgetTexts()
-	if r.first != nil {
-		defer r.first.ForgetTexts()
+// Prepare encodes the prompts of the jobs that come next. The time counts towards the first that runs.
+func (r *Runner) Prepare(ctx context.Context, jobs []settings.Settings) error {
+	err := r.main.Prepare(ctx, jobs...)
+	pictures := map[engine][]settings.Settings{}
+	for _, s := range jobs {
+		if s.Task == settings.Text2World {
+			pictures[r.painter(s)] = append(pictures[r.painter(s)], s.FirstFrame())
+		}
 	}
-	return r.generate(ctx, j.Settings, input, new(lastFrame))
+	for painter, jobs := range pictures {
+		err = errors.Join(err, painter.Prepare(ctx, jobs...))
+	}
+	return err
 }
 
-func (r *Runner) generate(ctx context.Context, s settings.Settings, input []*image.NRGBA, sink pipeline.Sink) error {
+// Run makes and publishes a job's outputs. input is from [ReadInput], and has passed [Environment.Screen].
+func (r *Runner) Run(ctx context.Context, j Job, input Input) (Result, error) {
+	var p progress
+	return r.produce(ctx, j, input, 0, &p.Clip, func(sink pipeline.Sink) error { return r.generate(ctx, j.Settings, input, &p, sink) })()
+}
+
+// backlogBytes bounds the frames that wait for the writer while the device goes on: one clip at 720p.
+const backlogBytes = 384 << 20
+
+// Start is Run for a job among many. It returns once the device is free for the next, and finish, which
+// any goroutine may call, does the rest. A job that is interrupted saves its progress, and goes on from it next time.
+func (r *Runner) Start(ctx context.Context, j Job, input Input) (finish func() (Result, error)) {
+	saved := r.savedProgress(j, input)
+	p := saved.load()
+	resumed := p.position()
+	if resumed != nil {
+		r.env.Observer.Note(fmt.Sprintf("resuming %s %v", j.Output, resumed))
+	}
+	backlog := min(backlogBytes/(4*j.Width*j.Height), j.Window()+1)
+	publish := r.produce(ctx, j, input, backlog, &p.Clip, func(sink pipeline.Sink) error { return r.generate(ctx, j.Settings, input, &p, sink) })
+	return func() (Result, error) {
+		result, err := publish()
+		switch at := p.position(); {
+		case err == nil || guard.IsBlocked(err):
+			saved.remove()
+		case ctx.Err() == nil || at == nil:
+		default:
+			if err := saved.store(p); err != nil {
+				r.env.Observer.Warn(fmt.Sprintf("%s will start again, as its progress could not be saved: %v", j.Output, err))
+			} else {
+				r.env.Observer.Note(fmt.Sprintf("saved %s %v", j.Output, at))
+			}
+		}
+		result.Resumed = resumed
+		return result, err
+	}
+}
+
+// Warm runs a job and keeps nothing of it. The jobs after it are being timed, so they do without the prompt cache.
+func (r *Runner) Warm(ctx context.Context, j Job, input Input) error {
+	forget := func() {
+		r.monitor.Times = nil
+		if r.main.ForgetTexts(); j.Task == settings.Text2World {
+			r.painter(j.Settings).ForgetTexts()
+		}
+	}
+	forget()
+	defer forget()
+	return r.generate(ctx, j.Settings, input, new(progress), new(lastFrame))
+}
+
+func (r *Runner) generate(ctx context.Context, s settings.Settings, input Input, p *progress, sink pipeline.Sink) error {
 	if s.Task == settings.Text2World {
 		var picture lastFrame
-		err := r.first.Generate(ctx, s.FirstFrame(), nil, &picture)
-		if err = errors.Join(err, r.first.Close()); err != nil { // the video model needs the room
+		painter := r.painter(s)
+		err := painter.Resume(ctx, s.FirstFrame(), nil, &p.Picture, &picture)
+		if err = errors.Join(err, painter.Close()); err != nil { // the video model needs the room
 			return err
 		}
-		input = []*image.NRGBA{fit(picture.NRGBA, s)}
+		input = Input{fit(picture.NRGBA, s)}
 	}
-	return r.main.Generate(ctx, s, input, sink)
+	return r.main.Resume(ctx, s, input, &p.Clip, sink)
 }
 
 // lastFrame is a sink that keeps nothing else.

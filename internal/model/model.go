@@ -38,6 +38,7 @@ type Part[Config config] struct {
 	Config  Config
 	Weights weights.Source
 	Path    string
+	Release string // the published size that it has, if any
 }
 
 type config interface{ Layout() nn.Layout }
@@ -130,7 +131,7 @@ func open[C config](m *Model, part *Part[C], at location, component string, opt 
 	if err != nil {
 		return err
 	}
-	part.Weights, part.Path = file.Weights, file.Path
+	part.Weights, part.Path, part.Release = file.Weights, file.Path, file.Release
 	if file.LoRALayers > 0 {
 		m.noteLoRA(file.Path, file.LoRALayers)
 	}

@@ -7,6 +7,7 @@ import (
 	"image/draw"
 	"math"
 
+	"cosmos/internal/replay"
 	"cosmos/internal/resize"
 )
 
@@ -57,7 +58,7 @@ func black(size image.Point) *image.NRGBA {
 func windowStarts(spare, n int) []int {
 	starts := make([]int, n)
 	for i := range starts {
-		starts[i] = int(math.RoundToEven(float64(i*spare) / float64(max(n-1, 1))))
+		starts[i] = replay.WindowStart(spare, i, n)
 	}
 	return starts
 }

@@ -96,7 +96,7 @@ func FindPreset(name string) map[Task]Preset {
 
 // Default returns the value that a key has for every task and recipe, if there is one.
 func Default(key string, task Task) string {
-	if e, ok := builtIn().defaults.layer(task).find(key); ok {
+	if e, ok := builtIn().defaults.layer(task).Find(key); ok {
 		return e.Values[0]
 	}
 	return ""

@@ -59,6 +59,8 @@ func (s Settings) checkClip() error {
 		return err
 	case s.Task == Video2World && s.Image == "" && s.Video == "":
 		return usage.Errorf("nothing to continue; give --image FILE or --video FILE, or use gen text2world")
+	case s.TimeWindow.Count > 0 && s.Video == "":
+		return s.Errorf("time-window", "is a part of a video, but the input is an image; remove it")
 	case s.CondFrames >= s.Window() && (s.Video != "" || s.Frames > s.ChunkFrames):
 		longer := "num-frames"
 		if s.Frames >= s.ChunkFrames {

@@ -26,6 +26,8 @@ type File struct {
 	Task     Task // empty unless the file says
 	Layer    Layer
 	Recorded bool
+	// Provenance is what a recorded file claims about its run.
+	Provenance Provenance
 	// Ignored lists the keys that a recorded file had no right to set.
 	Ignored []string
 }
@@ -50,6 +52,7 @@ func Parse(name string, data []byte) (File, error) {
 	var f File
 	for i := 0; i+1 < len(root.Content); i += 2 {
 		if Canonical(root.Content[i].Value) == provenanceKey {
+			_ = root.Content[i+1].Decode(&f.Provenance) // what cannot be read is not claimed
 			f.Recorded, root.Content = true, slices.Delete(root.Content, i, i+2)
 			break
 		}
@@ -59,17 +62,16 @@ func Parse(name string, data []byte) (File, error) {
 		return f, err
 	}
 
-	keys := new(Settings).Keys()
 	for _, e := range layer {
-		key, unknown := lookUp(keys, e)
+		key, known := Find(e.Key)
 		switch value := strings.Join(e.Values, ", "); {
 		case e.Key == formatKey && value != fmt.Sprint(Format):
 			return f, e.Origin.errorf(e.Key, "is %.40q, but this version of cosmos reads format %d; upgrade it", value, Format)
 		case e.Key == formatKey:
 		case e.Key == taskKey:
 			f.Task = Task(Canonical(value))
-		case unknown != nil:
-			return f, unknown
+		case !known:
+			return f, e.Unknown()
 		case f.Recorded && (key.role == local || e.Key == "prompt-file"):
 			f.Ignored = append(f.Ignored, e.Key)
 		default:

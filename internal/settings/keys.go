@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // A Key is one setting: a flag, and a key of a config file.
@@ -61,6 +62,8 @@ func (s *Settings) Keys() []Key {
 	add("video", path(&s.Video), continuing, "a video, or a folder of frames, to continue")
 	add("cond-frames", whole(&s.CondFrames, 1, MaxFrames), clips, "how many last frames of --video are the context: 4k+1")
 	add("resample", onOff(&s.Resample), continuing, "take those frames at --fps, not at the video's own rate")
+	add("time-window", part(&s.TimeWindow), continuing, "take them from the I-th of N evenly spaced windows, counting from 0")
+	add("brightness", number(&s.Brightness, 0.01, 100), continuing, "multiply the input's levels by this")
 	add("fit", choice(&s.Fit, Crop, "stretch"), clips, "how the input is brought to size")
 
 	group = "Size"
@@ -122,7 +125,7 @@ func (s *Settings) Keys() []Key {
 	add("quiet", onOff(&s.Quiet), nil, "no progress and no stage times")
 	add("verbose", onOff(&s.Verbose), nil, "also print the settings and the device")
 
-	group, r = "Machine", recorded
+	group, r = MachineGroup, recorded
 	add("precision", choice(&s.Precision, Auto, "bf16", "fp32"), nil, "auto is bf16 where the device has it")
 	r = local
 	add("device", choice(&s.Device, Auto, "tensorrt", "cuda", "cpu"), nil, "where to run")
@@ -133,8 +136,25 @@ func (s *Settings) Keys() []Key {
 	return keys
 }
 
-// RecipeGroup holds the settings that few users change, since a recipe sets them.
-const RecipeGroup = "Recipe"
+// The groups that code tells apart.
+const (
+	RecipeGroup  = "Recipe"  // few users change these, since a recipe sets them
+	MachineGroup = "Machine" // these hold for all the jobs of a process
+)
+
+// allKeys describes the settings. Its values are bound to nothing that is read.
+var allKeys = sync.OnceValue(func() []Key { return new(Settings).Keys() })
+
+// Find returns the description of a setting.
+func Find(name string) (Key, bool) {
+	keys := allKeys()
+	for i := range keys {
+		if keys[i].Name == name {
+			return keys[i], true
+		}
+	}
+	return Key{}, false
+}
 
 // Applies reports whether the key has a meaning for a task.
 func (k Key) Applies(task Task) bool { return k.Tasks == nil || slices.Contains(k.Tasks, task) }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"cosmos/internal/usage"
 )
@@ -41,33 +42,68 @@ func (o Origin) errorf(key, format string, args ...any) error {
 
 // Errorf returns a usage error about a key's value, which says where that came from.
 func (s Settings) Errorf(key, format string, args ...any) error {
-	return s.origins[key].errorf(key, format, args...)
+	return s.Origin(key).errorf(key, format, args...)
 }
 
-// find returns a key's entry.
-func (l Layer) find(key string) (Entry, bool) {
-	if i := slices.IndexFunc(l, func(e Entry) bool { return e.Key == key }); i >= 0 {
-		return l[i], true
+// Find returns a key's entry.
+func (l Layer) Find(key string) (Entry, bool) {
+	for i := range l {
+		if l[i].Key == key {
+			return l[i], true
+		}
 	}
 	return Entry{}, false
+}
+
+// For returns the entries that have a meaning for a task.
+func (l Layer) For(task Task) Layer {
+	return slices.DeleteFunc(slices.Clone(l), func(e Entry) bool {
+		key, known := Find(e.Key)
+		return known && !key.Applies(task)
+	})
 }
 
 // alternatives are pairs of keys that say the same thing two ways. A layer may
 // have one of each, and it then replaces both in the layers below.
 var alternatives = [][2]string{{"image", "video"}, {"prompt", "prompt-file"}}
 
+// A workbench is settings with their keys. Binding those costs far more than
+// applying a job's layers, and a batch does that for each of a million jobs.
+type workbench struct {
+	Settings
+	keys map[string]*Key
+}
+
+var workbenches = sync.Pool{New: func() any {
+	w := &workbench{keys: map[string]*Key{}}
+	for _, key := range w.Keys() {
+		w.keys[key.Name] = &key
+	}
+	return w
+}}
+
 // apply lays layers over s, lowest first.
 func (s *Settings) apply(layers ...Layer) error {
-	keys := s.Keys()
+	w := workbenches.Get().(*workbench)
+	defer workbenches.Put(w)
+	w.Settings = *s
+	err := w.lay(layers)
+	*s = w.Settings
+	s.layers = slices.Concat(s.layers, layers)
+	return err
+}
+
+func (w *workbench) lay(layers []Layer) error {
+	s := &w.Settings
 	for _, layer := range layers {
 		if err := s.makeWay(layer); err != nil {
 			return err
 		}
 		for _, e := range layer {
-			key, err := lookUp(keys, e)
+			key := w.keys[e.Key]
 			switch {
-			case err != nil:
-				return err
+			case key == nil:
+				return e.Unknown()
 			case !key.Applies(s.Task) && e.Origin.BuiltIn:
 				continue
 			case !key.Applies(s.Task):
@@ -76,7 +112,6 @@ func (s *Settings) apply(layers ...Layer) error {
 			if err := key.Value.set(e.Values); err != nil {
 				return e.Origin.errorf(e.Key, "%v", err)
 			}
-			s.origins[e.Key] = e.Origin
 		}
 	}
 	return nil
@@ -85,12 +120,12 @@ func (s *Settings) apply(layers ...Layer) error {
 // makeWay forgets what a layer overrides without naming it.
 func (s *Settings) makeWay(layer Layer) error {
 	has := func(key string) bool {
-		_, ok := layer.find(key)
+		_, ok := layer.Find(key)
 		return ok
 	}
 	for _, pair := range alternatives {
 		if has(pair[0]) && has(pair[1]) {
-			e, _ := layer.find(pair[0])
+			e, _ := layer.Find(pair[0])
 			return e.Origin.errorf(pair[0], "and --%s are both given; keep one", pair[1])
 		}
 	}
@@ -106,14 +141,17 @@ func (s *Settings) makeWay(layer Layer) error {
 	return nil
 }
 
-func lookUp(keys []Key, e Entry) (Key, error) {
-	if i := slices.IndexFunc(keys, func(k Key) bool { return k.Name == e.Key }); i >= 0 {
-		return keys[i], nil
-	}
-	names := make([]string, len(keys))
-	for i, key := range keys {
-		names[i] = key.Name
+// Unknown returns the error for an entry whose key is neither a setting nor one of some others.
+func (e Entry) Unknown(others ...string) error {
+	names := slices.Clone(others)
+	for _, key := range allKeys() {
+		names = append(names, key.Name)
 	}
 	quoted := fmt.Sprintf("unknown key %.40q;", e.Key)
-	return Key{}, e.Origin.errorf(quoted, "did you mean %q?", usage.Nearest(strings.TrimLeft(e.Key, "-"), names))
+	return e.Origin.errorf(quoted, "did you mean %q?", usage.Nearest(strings.TrimLeft(e.Key, "-"), names))
+}
+
+// Errorf returns a usage error about the entry, which says where it came from.
+func (e Entry) Errorf(format string, args ...any) error {
+	return e.Origin.errorf(e.Key, format, args...)
 }

@@ -30,6 +30,7 @@ type Provenance struct {
 	Version string `yaml:"version"`
 	Device  string `yaml:"device"`
 	Guard   string `yaml:"guard"`
+	Input   string `yaml:"input,omitempty"` // a digest of the context frames
 	Output  string `yaml:"output,omitempty"`
 }
 

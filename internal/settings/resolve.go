@@ -2,7 +2,6 @@ package settings
 
 import (
 	"cmp"
-	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -39,7 +38,8 @@ func (r Request) Resolve() (Settings, error) {
 func (r Request) Fold() (Settings, error) {
 	// The user's layers choose the recipe and the preset, which then go below them.
 	lib := builtIn()
-	s, err := r.over(lib.defaults.layer(r.Task))
+	defaults := lib.defaults.layer(r.Task)
+	s, err := r.over(defaults)
 	if err != nil {
 		return s, err
 	}
@@ -47,7 +47,7 @@ func (r Request) Fold() (Settings, error) {
 	if s.Preset != "" && preset.Repo == "" {
 		return s, s.Errorf("preset", "%s has no %s model; try 2b", s.Preset, r.Task.ModelTask())
 	}
-	s, err = r.over(lib.defaults.layer(r.Task), lib.recipes[s.Recipe].layer(r.Task), Layer(preset.Settings))
+	s, err = r.over(defaults, lib.recipes[s.Recipe].layer(r.Task), Layer(preset.Settings))
 	if err != nil {
 		return s, err
 	}
@@ -62,8 +62,7 @@ func (r Request) Fold() (Settings, error) {
 
 // WithModel returns s with the defaults that an open model's own config overrides.
 func (s Settings) WithModel(config Layer) (Settings, error) {
-	s.origins = maps.Clone(s.origins)
-	config = slices.DeleteFunc(slices.Clone(config), func(e Entry) bool { return !s.origins[e.Key].BuiltIn })
+	config = slices.DeleteFunc(slices.Clone(config), func(e Entry) bool { return !s.Origin(e.Key).BuiltIn })
 	if err := s.apply(config); err != nil {
 		return s, err
 	}
@@ -71,7 +70,7 @@ func (s Settings) WithModel(config Layer) (Settings, error) {
 }
 
 func (r Request) over(below ...Layer) (Settings, error) {
-	s := Settings{Task: r.Task, origins: map[string]Origin{}}
+	s := Settings{Task: r.Task}
 	err := s.apply(slices.Concat(below, r.Layers)...)
 	return s, err
 }
@@ -80,7 +79,7 @@ func (r Request) over(below ...Layer) (Settings, error) {
 // One side with an aspect of the user's gives the other.
 func (s *Settings) fillSize() {
 	size := builtIn().sizes[s.Resolution][s.Aspect]
-	if !s.origins["aspect"].BuiltIn && (s.Width > 0) != (s.Height > 0) {
+	if (s.Width > 0) != (s.Height > 0) && !s.Origin("aspect").BuiltIn {
 		factor := float64(s.Width)/float64(size[0]) + float64(s.Height)/float64(size[1])
 		for i, side := range size {
 			size[i] = max(int(math.Round(float64(side)*factor/SideUnit)), 1) * SideUnit
@@ -91,8 +90,8 @@ func (s *Settings) fillSize() {
 
 // fillFirstFrame gives the image-* settings that were not given the values that gen txt2img would use.
 func (r Request) fillFirstFrame(s *Settings) error {
-	if s.First.Model == "" || s.origins["image-model"].BuiltIn && s.Preset != "" {
-		s.First.Model, s.origins["image-model"] = s.Model, s.origins["model"]
+	if s.First.Model == "" || s.Origin("image-model").BuiltIn && s.Preset != "" {
+		s.First.Model, s.layers = s.Model, append(s.layers, Layer{{Key: "image-model", Origin: s.Origin("model")}})
 	}
 	shared := []string{"recipe", "aspect", "width", "height", "guidance-scale", "negative-prompt"}
 	image := Request{Task: Txt2Img}

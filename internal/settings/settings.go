@@ -5,6 +5,11 @@
 // checked [Settings]. [Settings.Record] writes them back as YAML that replays.
 package settings
 
+import (
+	"fmt"
+	"slices"
+)
+
 // A Task is one of the things that gen does.
 type Task string
 
@@ -14,6 +19,9 @@ const (
 	Video2World Task = "video2world"
 	Text2World  Task = "text2world"
 )
+
+// Tasks lists them.
+var Tasks = []Task{Txt2Img, Video2World, Text2World}
 
 // ModelTask returns the kind of model that makes the task's result.
 func (t Task) ModelTask() Task {
@@ -54,6 +62,8 @@ type Settings struct {
 	CondFrames   int
 	Resample     bool
 	Fit          string
+	TimeWindow   Part    // none for the video's end
+	Brightness   float64 // 0 leaves it alone
 
 	Width, Height       int
 	Aspect, Resolution  string
@@ -80,8 +90,13 @@ type Settings struct {
 	Threads, Warmup                    int
 	JSON, Quiet, Verbose               bool
 
-	origins map[string]Origin
+	layers []Layer // those that made it, lowest first
 }
+
+// A Part is one of Count, from 0.
+type Part struct{ Index, Count int }
+
+func (p Part) String() string { return fmt.Sprintf("%d/%d", p.Index, p.Count) }
 
 // Guided reports whether each step takes a second pass, for the negative prompt.
 func (s Settings) Guided() bool { return s.Guidance > s.GuidanceThreshold }
@@ -124,9 +139,16 @@ func (s Settings) FirstFrame() Settings {
 	s.Width, s.Height = s.First.Width, s.First.Height
 	// These belong to the video model.
 	s.Transformer, s.Revision, s.EMA, s.LoRAs, s.LoRAScales = "", "", false, nil, nil
-	s.origins = map[string]Origin{"model": s.origins["image-model"]}
+	s.layers = []Layer{{{Key: "model", Origin: s.Origin("image-model")}}}
 	return s
 }
 
 // Origin returns where a key's value came from.
-func (s Settings) Origin(key string) Origin { return s.origins[key] }
+func (s Settings) Origin(key string) Origin {
+	for _, layer := range slices.Backward(s.layers) {
+		if e, ok := layer.Find(key); ok {
+			return e.Origin
+		}
+	}
+	return Origin{}
+}

@@ -69,7 +69,7 @@ func path(field *string) Value {
 
 func whole(field *int, least, most int) Value {
 	return single("N", field, func(s string) (int, error) {
-		n, err := strconv.Atoi(strings.TrimSpace(s))
+		n, err := strconv.Atoi(strings.TrimSuffix(strings.TrimSpace(s), ".0")) // as pandas writes a column with gaps
 		if err != nil || n < least || n > most {
 			return 0, fmt.Errorf("must be a whole number from %d to %d, not %.40q", least, most, s)
 		}
@@ -85,6 +85,17 @@ func number(field *float64, least, most float64) Value {
 		}
 		return x, nil
 	})
+}
+
+func part(field *Part) Value { return single("I/N", field, ParsePart) }
+
+// ParsePart reads "I/N". Its error follows the name of a flag.
+func ParsePart(s string) (p Part, err error) {
+	index, count, _ := strings.Cut(s, "/")
+	if whole(&p.Count, 1, maxCount).set([]string{count}) != nil || whole(&p.Index, 0, p.Count-1).set([]string{index}) != nil {
+		return Part{}, fmt.Errorf("must be I/N with I from 0 to N-1, such as 0/4, not %.40q", s)
+	}
+	return p, nil
 }
 
 func scale(field *float64) Value { return number(field, -100, 100) }

@@ -1,0 +1,201 @@
+package batch
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"cosmos/internal/job"
+	"cosmos/internal/output"
+	"cosmos/internal/settings"
+)
+
+// A Job is one output of a list.
+type Job struct {
+	job.Job
+	ID   string
+	Line int
+}
+
+// A family is the jobs of one row: each combination of its axes, and of its prompts and count.
+type family struct {
+	request settings.Request
+	line    int
+	id      string // empty if each job is known by its output
+	axes    []axis // the outermost first
+}
+
+// An axis is a key with a value for each of several jobs.
+type axis struct {
+	settings.Entry
+	suffix func(settings.Settings) string
+}
+
+// family works out what a clean row leaves unsaid: its task, its name and its seed.
+func (p *Plan) family(r row) (family, error) {
+	find := func(key string) (settings.Entry, bool) {
+		for _, layer := range []settings.Layer{r.entries, p.opt.Flags, p.opt.Config} {
+			if e, ok := layer.Find(key); ok && len(e.Values) > 0 {
+				return e, true
+			}
+		}
+		return settings.Entry{}, false
+	}
+	value := func(key string) string {
+		e, _ := find(key)
+		return strings.Join(e.Values, " ")
+	}
+	f := family{line: r.line, id: strings.TrimSpace(value(idKey))}
+	origin := settings.Origin{File: p.name, Line: r.line}
+	own := slices.DeleteFunc(slices.Clone(r.entries), func(e settings.Entry) bool { return slices.Contains(ownKeys, e.Key) })
+
+	name := value("output")
+	task, err := chooseTask(r.entries, value("image")+value("video") != "", cmp.Or(name, p.opt.Extension))
+	if err != nil {
+		return f, err
+	}
+	if name == "" {
+		if f.id == "" {
+			f.id = fmt.Sprintf("%s-%.6x", cmp.Or(job.Slug(value("prompt")), "job"), r.digest())
+		}
+		if !filepath.IsLocal(f.id) {
+			e, _ := find(idKey)
+			return f, e.Errorf("%.80q names the output, and so must stay inside --output-dir; change it, or give an output", f.id)
+		}
+		name = f.id + cmp.Or(p.opt.Extension, job.DefaultExtension(task))
+		own = append(own, settings.Entry{Key: "output", Values: []string{name}, Origin: origin})
+	}
+
+	if _, single := r.entries.Find("time-window"); task == settings.Video2World {
+		_, isImage := r.entries.Find("image")
+		_, ownWindows := r.entries.Find(windowsKey)
+		if e, ok := find(windowsKey); ownWindows || ok && !single && !isImage && value("video") != "" {
+			if err := f.addWindows(e, single); err != nil {
+				return f, err
+			}
+		}
+		if e, ok := find("brightness"); ok {
+			f.addAxis(e, func(s settings.Settings) string { return "-b" + strconv.FormatFloat(s.Brightness, 'f', -1, 64) })
+		}
+	} else if e, ok := r.entries.Find(windowsKey); ok {
+		return f, e.Errorf("are parts of a video, and this job has none; remove it")
+	}
+	seeds, ok := find("seed")
+	if !ok {
+		seeds = settings.Entry{Key: "seed", Values: []string{seedOf(cmp.Or(f.id, filepath.Clean(name)))}, Origin: origin}
+	}
+	f.addAxis(seeds, func(s settings.Settings) string { return "-s" + strconv.Itoa(s.Seed) })
+
+	own = slices.DeleteFunc(own, func(e settings.Entry) bool {
+		return slices.ContainsFunc(f.axes, func(a axis) bool { return a.Key == e.Key })
+	})
+	f.request = settings.Request{Task: task, Layers: append(slices.Clip(p.defaults[task]), own)}
+	return f, nil
+}
+
+// chooseTask goes by the input, then the output's ending, and with neither by whether the row speaks of a clip.
+func chooseTask(row settings.Layer, hasInput bool, name string) (settings.Task, error) {
+	if e, ok := row.Find(taskKey); ok {
+		task := settings.Task(settings.Canonical(e.Values[0]))
+		if !slices.Contains(settings.Tasks, task) {
+			return task, e.Errorf("must be one of %v, not %.40q", settings.Tasks, e.Values[0])
+		}
+		return task, nil
+	}
+	switch {
+	case hasInput:
+		return settings.Video2World, nil
+	case output.IsStill(name), name == "" && len(row.For(settings.Txt2Img)) == len(row):
+		return settings.Txt2Img, nil
+	}
+	return settings.Text2World, nil
+}
+
+// digest identifies a row by what it says, in any format and any order of keys.
+func (r row) digest() []byte {
+	h := sha256.New()
+	for _, e := range slices.SortedFunc(slices.Values(r.entries), func(a, b settings.Entry) int { return strings.Compare(a.Key, b.Key) }) {
+		for _, value := range e.Values {
+			_, _ = io.WriteString(h, e.Key+"\x00"+strings.TrimSpace(value)+"\x00")
+		}
+	}
+	return h.Sum(nil)
+}
+
+// seedOf returns the first 31 bits of an identity's SHA-256, which leaves room for any count.
+func seedOf(identity string) string {
+	sum := sha256.Sum256([]byte(identity))
+	return strconv.Itoa(int(binary.BigEndian.Uint32(sum[:]) >> 1))
+}
+
+// maxWindows bounds the time windows of one video.
+const maxWindows = 10_000
+
+func (f *family) addWindows(e settings.Entry, single bool) error {
+	all, err := settings.ParsePart("0/" + e.Values[0])
+	switch {
+	case err != nil || all.Count > maxWindows:
+		return e.Errorf("must be a whole number from 1 to %d, not %.40q", maxWindows, e.Values[0])
+	case single:
+		return e.Errorf("and time-window are both given; keep one")
+	}
+	e.Key, e.Values = "time-window", make([]string, all.Count)
+	for i := range e.Values {
+		e.Values[i] = settings.Part{Index: i, Count: all.Count}.String()
+	}
+	f.addAxis(e, func(s settings.Settings) string { return "-w" + strconv.Itoa(s.TimeWindow.Index) })
+	return nil
+}
+
+// addAxis takes a list as a flag has it too, 1,2,3, and as a cell does, [1, 2, 3]: in a file, 1,2 may be one number.
+func (f *family) addAxis(e settings.Entry, suffix func(settings.Settings) string) {
+	if text := strings.TrimSpace(e.Values[0]); len(e.Values) == 1 && (e.Origin.File == "" || strings.HasPrefix(text, "[")) {
+		e.Values = strings.Split(strings.Trim(text, "[]"), ",")
+	}
+	f.axes = append(f.axes, axis{e, suffix})
+}
+
+// jobs calls each with the family's jobs, if they are no more than room.
+func (f family) jobs(room int, each func(Job) error) error {
+	variants := 1
+	for _, a := range f.axes {
+		variants = min(variants*len(a.Values), maxJobs+1)
+	}
+	for i := range variants {
+		picks := make(settings.Layer, len(f.axes))
+		rest := i
+		for k, a := range slices.Backward(f.axes) {
+			picks[k] = a.Entry
+			picks[k].Values = a.Values[rest%len(a.Values):][:1]
+			rest /= len(a.Values)
+		}
+		s, err := settings.Request{Task: f.request.Task, Layers: append(slices.Clip(f.request.Layers), picks)}.Resolve()
+		if err != nil {
+			return err
+		}
+		if variants*len(s.Prompts) > room/s.Count {
+			return errTooMany
+		}
+		for j := range job.Expand(s) {
+			for _, a := range f.axes {
+				if len(a.Values) > 1 {
+					j = j.WithSuffix(a.suffix(s))
+				}
+			}
+			id := f.id + j.Suffix
+			if f.id == "" {
+				id = j.Name()
+			}
+			if err := each(Job{j, id, f.line}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,83 @@
+package batch
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"cosmos/internal/settings"
+)
+
+// The keys of a job that are not settings.
+const (
+	idKey      = "id"
+	taskKey    = "task"
+	windowsKey = "windows"
+)
+
+var ownKeys = []string{idKey, taskKey, windowsKey}
+
+// synonyms are the keys of NVIDIA's batch files, and the plural that a list invites.
+var synonyms = map[string]string{"output-video": "output", "output-image": "output", "seeds": "seed"}
+
+// canonical returns a key's own name, given any of its spellings.
+func canonical(key string) string {
+	key = settings.Canonical(strings.ReplaceAll(strings.TrimSpace(key), " ", "-"))
+	if own, ok := synonyms[key]; ok {
+		return own
+	}
+	return key
+}
+
+func isKey(key string) bool {
+	_, isSetting := settings.Find(key)
+	return isSetting || slices.Contains(ownKeys, key)
+}
+
+// ForWholeBatch reports whether a setting says how the batch runs, so that no job can have its own.
+func ForWholeBatch(key settings.Key) bool {
+	return key.Group == settings.MachineGroup || slices.Contains([]string{"output-dir", "json", "quiet", "verbose"}, key.Name)
+}
+
+func unknown(e settings.Entry) error {
+	if e.Key == "guard" || strings.HasPrefix(e.Key, "guard-") {
+		e.Key = fmt.Sprintf("%.40q:", e.Key)
+		return e.Errorf("a job cannot set the guard; only flags can")
+	}
+	return e.Unknown(ownKeys...)
+}
+
+// pictures are the endings for which NVIDIA's input_video is an image.
+var pictures = []string{".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff"}
+
+// clean gives a row's keys their own names, checks them, and drops those that set nothing.
+func (r *row) clean(file string) error {
+	kept := r.entries[:0]
+	for _, e := range r.entries {
+		written := e.Key
+		e.Key, e.Origin.File = canonical(written), file
+		key, _ := settings.Find(e.Key)
+		switch _, twice := kept.Find(e.Key); {
+		case key.Name == "" && !isKey(e.Key):
+			return unknown(e)
+		case ForWholeBatch(key):
+			return e.Errorf("holds for the whole batch; give it as --%s", e.Key)
+		case len(e.Values) == 0 && e.Key != "lora" && e.Key != "lora-scale":
+			return e.Errorf("is an empty list; give it a value, or leave it out")
+		case slices.ContainsFunc(e.Values, func(value string) bool { return strings.ContainsRune(value, 0) }):
+			return e.Errorf("has a NUL character, which no flag could; remove it")
+		case len(e.Values) > 1 && key.Name == "":
+			return e.Errorf("takes one value, not a list")
+		case len(e.Values) == 1 && strings.TrimSpace(e.Values[0]) == "" && !strings.HasSuffix(e.Key, "negative-prompt"):
+			continue
+		case e.Key == "video" && !strings.EqualFold(written, e.Key) && slices.Contains(pictures, strings.ToLower(filepath.Ext(e.Values[0]))):
+			e.Key = "image"
+		case twice:
+			return e.Errorf("is given twice; keep one")
+		}
+		kept = append(kept, e)
+	}
+	r.entries = kept
+	return nil
+}

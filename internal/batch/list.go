@@ -1,0 +1,122 @@
+// Package batch runs a list of jobs so that any part of it can fail, be killed and be run again.
+//
+// [Load] reads and checks the whole list, and keeps one shard's rows as a [Plan]. [Plan.Run] skips the
+// jobs that are finished and runs the rest. Shards share nothing but the files that they write.
+package batch
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"cosmos/internal/settings"
+	"cosmos/internal/usage"
+)
+
+// Limits on a list, which are far above real use.
+const (
+	maxJobs      = 1_000_000 // after expansion
+	maxListBytes = 1 << 30
+)
+
+// A row is one item of a list, with its keys as they were written. It may expand into several jobs.
+type row struct {
+	line    int
+	entries settings.Layer
+}
+
+func (r *row) add(key string, line int, values ...string) {
+	r.entries = append(r.entries, settings.Entry{Key: key, Values: values, Origin: settings.Origin{Line: line}})
+}
+
+// A syntaxError is a fault after which a list cannot be read on.
+type syntaxError struct {
+	line int
+	text string
+}
+
+func (e syntaxError) Error() string { return e.text }
+
+func errorAt(line int, format string, args ...any) error {
+	return syntaxError{line, fmt.Sprintf(format, args...)}
+}
+
+// headBytes is as much of a list as is searched for its format, and for a table's header.
+const headBytes = 64 << 10
+
+// readRows calls each with every row of a list, until it returns an error.
+func readRows(name string, r io.Reader, each func(row) error) error {
+	source := &meter{r: transform.NewReader(r, transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator))}
+	text := bufio.NewReaderSize(source, headBytes)
+	head, err := text.Peek(headBytes)
+	if err == nil || errors.Is(err, io.EOF) {
+		err = readerFor(name, head)(text, each)
+	}
+	if source.err != nil {
+		err = source.err // a parser would blame the place at which the text broke off
+	}
+	if fault, ok := errors.AsType[syntaxError](err); ok {
+		return usage.Errorf("%s:%d: %s", name, fault.line, fault.text)
+	} else if source.err != nil {
+		return usage.Errorf("cannot read the list %s: %w", name, err)
+	}
+	return err
+}
+
+var (
+	jsonStart = regexp.MustCompile(`\A\s*(\{|\[\s*[{\]])`)
+	yamlStart = regexp.MustCompile(`\A(\s*#.*\n)*\s*(---|-\s|%YAML|[\w-]+:\s)`)
+)
+
+// readerFor knows a list's format by its extension or, failing that, by how it begins.
+func readerFor(name string, head []byte) func(*bufio.Reader, func(row) error) error {
+	switch strings.ToLower(filepath.Ext(name)) {
+	case ".json", ".jsonl", ".ndjson":
+		return readJSON
+	case ".yaml", ".yml":
+		return readYAML
+	case ".csv", ".tsv":
+		return readCSV
+	}
+	switch {
+	case jsonStart.Match(head):
+		return readJSON
+	case yamlStart.Match(head):
+		return readYAML
+	}
+	return readCSV
+}
+
+// A meter holds a list to the limit, and says on which line it stopped being text.
+type meter struct {
+	r            io.Reader
+	bytes, lines int
+	err          error
+}
+
+func (m *meter) Read(p []byte) (int, error) {
+	n, err := m.r.Read(p)
+	if zero := bytes.IndexByte(p[:n], 0); zero >= 0 {
+		n, err = zero, encoding.ErrInvalidUTF8
+	}
+	m.bytes, m.lines = m.bytes+n, m.lines+bytes.Count(p[:n], []byte("\n"))
+	switch {
+	case errors.Is(err, encoding.ErrInvalidUTF8):
+		err = errorAt(m.lines+1, `this is not UTF-8 text; save the list as UTF-8, or from a spreadsheet as "CSV UTF-8"`)
+	case m.bytes > maxListBytes:
+		err = fmt.Errorf("it is past the limit of %d GiB; split it", maxListBytes>>30)
+	}
+	if m.err == nil && !errors.Is(err, io.EOF) {
+		m.err = err
+	}
+	return n, err
+}

@@ -1,0 +1,166 @@
+package batch
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"cosmos/internal/job"
+	"cosmos/internal/settings"
+	"cosmos/internal/usage"
+)
+
+// Options are what the command line says of a list.
+type Options struct {
+	// Config and Flags are the jobs' defaults. Flags may have the key "windows".
+	Config, Flags settings.Layer
+	// Extension ends the name of an output that a job leaves to us. If it is empty, the task chooses.
+	Extension string
+	// Shard picks the jobs whose position, from 0, leaves Index when divided by Count.
+	Shard settings.Part
+}
+
+// A Plan is one shard of a list in which nothing was found wrong.
+type Plan struct {
+	// Total counts the list's jobs, and Jobs the shard's.
+	Total, Jobs int
+
+	name     string
+	opt      Options
+	defaults map[settings.Task][]settings.Layer
+	groups   [][]packedRow // by model, in the order of first use
+}
+
+// A packedRow is a clean row in a fraction of the memory. Its jobs are made anew when their turn comes.
+type packedRow struct {
+	line, first int      // first is the position of its first job
+	fields      []string // a key, then its values, each after a NUL
+}
+
+var (
+	errTooMany = fmt.Errorf("the list is past the limit of %d jobs; split it", maxJobs)
+	errEnough  = errors.New("and there may be more")
+)
+
+// maxFaults is as many as are reported at once.
+const maxFaults = 20
+
+// Load reads a list, which messages call name, and checks all of it whatever the shard.
+func Load(name string, list io.Reader, opt Options) (*Plan, error) {
+	p := &Plan{name: name, opt: opt, defaults: map[settings.Task][]settings.Layer{}}
+	for _, task := range settings.Tasks {
+		for _, layer := range []settings.Layer{opt.Config, opt.Flags} {
+			layer = slices.DeleteFunc(layer.For(task), func(e settings.Entry) bool { return slices.Contains([]string{windowsKey, "brightness", "seed"}, e.Key) })
+			p.defaults[task] = append(p.defaults[task], layer)
+		}
+	}
+
+	taken, models := newClaims(), map[string]int{}
+	var faults []error
+	seen := map[string]bool{}
+	err := readRows(name, list, func(r row) error {
+		fault := p.add(r, taken, models)
+		if fault == nil || seen[fault.Error()] { // a bad flag is every row's fault
+			return nil
+		}
+		if seen[fault.Error()] = true; !strings.HasPrefix(fault.Error(), name+":") {
+			fault = fmt.Errorf("%s:%d: %w", name, r.line, fault)
+		}
+		if faults = append(faults, fault); len(faults) == maxFaults || errors.Is(fault, errTooMany) {
+			return errEnough
+		}
+		return nil
+	})
+	switch err = errors.Join(append(faults, err)...); {
+	case err != nil:
+		return nil, usage.Errorf("%w", err)
+	case p.Total == 0:
+		return nil, usage.Errorf("%s has no jobs; is it the right file?", name)
+	}
+	return p, nil
+}
+
+// add checks a row, and keeps it if the shard has any of its jobs.
+func (p *Plan) add(r row, taken *claims, models map[string]int) error {
+	if err := r.clean(p.name); err != nil {
+		return err
+	}
+	f, err := p.family(r)
+	if err != nil {
+		return err
+	}
+	first, kept := p.Total, false
+	return f.jobs(maxJobs-p.Total, func(j Job) error {
+		if p.owns(p.Total) {
+			p.Jobs++
+			if !kept {
+				kept = true
+				p.keep(r.pack(first), job.ModelOf(j.Settings), models)
+			}
+		}
+		p.Total++
+		return taken.add(j)
+	})
+}
+
+func (p *Plan) owns(position int) bool {
+	return position%max(p.opt.Shard.Count, 1) == p.opt.Shard.Index
+}
+
+func (p *Plan) keep(r packedRow, model string, models map[string]int) {
+	group, ok := models[model]
+	if !ok {
+		group, p.groups = len(p.groups), append(p.groups, nil)
+		models[model] = group
+	}
+	p.groups[group] = append(p.groups[group], r)
+}
+
+func (r row) pack(first int) packedRow {
+	fields := make([]string, len(r.entries))
+	for i, e := range r.entries {
+		fields[i] = strings.Join(append([]string{e.Key}, e.Values...), "\x00")
+	}
+	return packedRow{r.line, first, fields}
+}
+
+func (r packedRow) unpack(file string) row {
+	entries := make(settings.Layer, len(r.fields))
+	for i, field := range r.fields {
+		texts := strings.Split(field, "\x00")
+		entries[i] = settings.Entry{Key: texts[0], Values: texts[1:], Origin: settings.Origin{File: file, Line: r.line}}
+	}
+	return row{r.line, entries}
+}
+
+// Each calls do with the shard's jobs, in the order in which they would run.
+func (p *Plan) Each(do func(Job) error) error {
+	for _, group := range p.groups {
+		if err := p.expand(group, do); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *Plan) expand(rows []packedRow, do func(Job) error) error {
+	for _, packed := range rows {
+		f, err := p.family(packed.unpack(p.name))
+		if err != nil {
+			return err
+		}
+		position := packed.first
+		err = f.jobs(maxJobs, func(j Job) error {
+			if position++; !p.owns(position - 1) {
+				return nil
+			}
+			return do(j)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

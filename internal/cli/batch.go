@@ -1,0 +1,163 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"cosmos/internal/atomicfile"
+	"cosmos/internal/batch"
+	"cosmos/internal/settings"
+	"cosmos/internal/usage"
+)
+
+type batchCommand struct {
+	*cobra.Command
+	flags  *settingFlags
+	guards *guardFlags
+
+	config, shard, report, extension, windows string
+	dryRun                                    bool
+}
+
+func newBatchCommand() *cobra.Command {
+	b := &batchCommand{Command: &cobra.Command{
+		Use:   "batch JOBS",
+		Short: "Run a list of jobs, resumable and sharded",
+		Long: "Run the jobs in a JSON Lines, JSON, YAML or CSV file, or on standard input (-). A job's keys are the\n" +
+			"flags of gen, with id and output; the flags given here are its defaults. A rerun skips what is finished.",
+		Example: "  cosmos batch jobs.jsonl --output-dir clips --report clips/report.html\n" +
+			"  cosmos batch jobs.csv --output-dir clips --model 2b-480p-16fps --shard auto\n" +
+			"  cosmos batch drives.yaml --output-dir clips --windows 4 --brightness 0.7,1 --dry-run",
+		Args: arguments(cobra.ExactArgs(1)),
+	}}
+	set := b.Flags()
+	set.StringVar(&b.shard, "shard", "0/1", "run every N-th job from the I-th: `I/N`, or auto or auto/N under Slurm and Kubernetes")
+	set.BoolVar(&b.dryRun, "dry-run", false, "check the list and print the plan, with no model")
+	set.StringVar(&b.report, "report", "", "also write a page of the results to this `PATH`")
+	set.StringVar(&b.extension, "extension", "", "the `FORMAT` for jobs that name no output, such as mp4 (default: png or gif)")
+	set.StringVar(&b.windows, "windows", "", "make a job of each of `N` evenly spaced time windows of a video")
+	set.StringVar(&b.config, "config", "", "the `PATH` of a YAML file of defaults; flags override it")
+	// Each job has its own files, and none is being timed.
+	b.flags = addFlagsOf(b.Command, settings.Video2World, func(key settings.Key) bool {
+		return !slices.Contains([]string{"output", "save-latents", "contact-sheet", "warmup"}, key.Name)
+	})
+	b.flags.addAliases(b.Command)
+	set.Lookup("json").Hidden = true // it is always on
+	set.Lookup("seed").Usage = "the seed of jobs that have none, or several with commas (default: from each job's id)"
+	set.Lookup("brightness").Usage += ", or by several with commas"
+	b.guards = addGuardFlags(b.Command)
+	groupFlagsInHelp(b.Command)
+	b.RunE = func(_ *cobra.Command, args []string) error { return b.run(args[0]) }
+	return b.Command
+}
+
+func (b *batchCommand) run(list string) error {
+	opt, err := b.options()
+	if err != nil {
+		return err
+	}
+	s, err := machineSettings(opt.Config, opt.Flags)
+	if err != nil {
+		return err
+	}
+	plan, err := b.load(list, opt)
+	if err != nil {
+		return err
+	}
+	if b.dryRun {
+		if _, err := b.guards.build(); err != nil {
+			return err
+		}
+		return printPlan(b.Command, plan, opt.Shard, s.Quiet)
+	}
+	if err := b.checkPaths(s.OutputDir); err != nil {
+		return err
+	}
+	env, err := newJobEnvironment(b.Command, s, b.guards)
+	if err != nil {
+		return err
+	}
+	env.Observer.Note(describe(plan, opt.Shard) + ", on " + env.Device.Name())
+	log := &batchLog{cmd: b.Command, env: env, page: b.report}
+	err = plan.Run(b.Context(), env, log.add)
+	return log.close(err)
+}
+
+func (b *batchCommand) options() (opt batch.Options, err error) {
+	if opt.Shard, err = batch.ParseShard(b.shard, os.Getenv); err != nil {
+		return opt, err
+	}
+	if opt.Flags, err = b.flags.layer(b.Command); err != nil {
+		return opt, err
+	}
+	if b.Flags().Changed("windows") {
+		opt.Flags = append(opt.Flags, settings.Entry{Key: "windows", Values: []string{b.windows}})
+	}
+	if opt.Extension = b.extension; b.extension != "" && b.extension != "/" {
+		opt.Extension = "." + strings.TrimPrefix(b.extension, ".")
+	}
+	opt.Config, err = readConfig(b.Command, b.config, "")
+	return opt, err
+}
+
+// machineSettings resolves those of the defaults that hold for the whole batch.
+func machineSettings(layers ...settings.Layer) (settings.Settings, error) {
+	request := settings.Request{Task: settings.Txt2Img}
+	for _, layer := range layers {
+		request.Layers = append(request.Layers, slices.DeleteFunc(slices.Clone(layer), func(e settings.Entry) bool {
+			key, _ := settings.Find(e.Key)
+			return !batch.ForWholeBatch(key)
+		}))
+	}
+	return request.Fold()
+}
+
+// load gives up at a signal, even while it waits for a pipe.
+func (b *batchCommand) load(list string, opt batch.Options) (*batch.Plan, error) {
+	var plan *batch.Plan
+	loaded := make(chan error, 1)
+	go func() {
+		var err error
+		plan, err = b.read(list, opt)
+		loaded <- err
+	}()
+	select {
+	case err := <-loaded:
+		return plan, err
+	case <-b.Context().Done():
+		return nil, b.Context().Err()
+	}
+}
+
+func (b *batchCommand) read(list string, opt batch.Options) (*batch.Plan, error) {
+	if list == "-" {
+		return batch.Load("stdin", b.InOrStdin(), opt)
+	}
+	file, err := os.Open(list)
+	if err != nil {
+		return nil, usage.Errorf("cannot read the list %s: %w; check the path", list, errors.Unwrap(err))
+	}
+	defer file.Close()
+	return batch.Load(list, file, opt)
+}
+
+// checkPaths finds a folder that no job could write to, and a report that could not be written after hours of work.
+func (b *batchCommand) checkPaths(outputDir string) error {
+	if ending := strings.ToLower(filepath.Ext(b.report)); b.report != "" && ending != ".html" && ending != ".htm" {
+		return usage.Errorf("--report %s is a web page; end its name in .html", b.report)
+	}
+	var err error
+	if b.report != "" {
+		err = atomicfile.Check(b.report)
+	}
+	if outputDir != "" {
+		err = cmp.Or(err, atomicfile.Check(strings.TrimSuffix(outputDir, "/")+"/outputs.tmp"))
+	}
+	return err
+}

@@ -1,0 +1,76 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"cosmos/internal/batch"
+	"cosmos/internal/job"
+	"cosmos/internal/pipeline"
+	"cosmos/internal/report"
+	"cosmos/internal/settings"
+)
+
+// A jobLine is what batch prints for a job. Scripts rely on these names.
+type jobLine struct {
+	ID     string       `json:"id"`
+	Status batch.Status `json:"status"`
+	resultLine
+	Line    int           `json:"line"`
+	Resumed *job.Position `json:"resumed,omitempty"`
+	Error   string        `json:"error,omitempty"`
+}
+
+func describe(plan *batch.Plan, shard settings.Part) string {
+	return fmt.Sprintf("shard %v has %d of the list's %d jobs", shard, plan.Jobs, plan.Total)
+}
+
+func printPlan(cmd *cobra.Command, plan *batch.Plan, shard settings.Part, quiet bool) error {
+	newConsole(cmd.ErrOrStderr(), quiet).Note(describe(plan, shard))
+	out := bufio.NewWriterSize(cmd.OutOrStdout(), 1<<16)
+	encoder := json.NewEncoder(out)
+	err := plan.Each(func(j batch.Job) error {
+		return cmp.Or(cmd.Context().Err(), encoder.Encode(jobLine{ID: j.ID, Status: "planned", resultLine: plannedLine(j.Job), Line: j.Line}))
+	})
+	return cmp.Or(err, out.Flush())
+}
+
+// A batchLog prints each outcome as it comes, and at the end writes the page of them all, if there is to be one.
+type batchLog struct {
+	cmd  *cobra.Command
+	env  job.Environment
+	page string
+	rows []report.Row
+}
+
+func (l *batchLog) add(o batch.Outcome) error {
+	line := jobLine{ID: o.ID, Status: o.Status, resultLine: newResultLine(o.Job.Job, l.env, o.Result), Line: o.Line, Resumed: o.Result.Resumed}
+	if o.Err != nil {
+		line.Error = o.Err.Error()
+		l.env.Observer.Warn(fmt.Sprintf("job %q %s: %v", o.ID, o.Status, o.Err))
+	}
+	if l.page != "" {
+		row := report.Row{ID: o.ID, Status: string(o.Status), Prompt: line.Prompt, Output: line.Output, Error: line.Error, Seed: o.Seed, Total: o.Result.Total}
+		for _, stage := range pipeline.Stages {
+			row.Stages = append(row.Stages, report.Stage{Name: string(stage), Time: o.Result.Stages[stage]})
+		}
+		l.rows = append(l.rows, row)
+	}
+	return json.NewEncoder(l.cmd.OutOrStdout()).Encode(line)
+}
+
+// close returns the batch's error, or that of the page. A batch that could not begin leaves an earlier page alone.
+func (l *batchLog) close(batchErr error) error {
+	if l.page == "" || batchErr != nil && len(l.rows) == 0 {
+		return batchErr
+	}
+	if err := report.Write(l.cmd.Context(), l.page, l.rows); err != nil {
+		return errors.New("the report could not be written: " + err.Error()) // a failure, whatever the cause
+	}
+	return batchErr
+}

@@ -1,0 +1,85 @@
+package cli_test
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+)
+
+// runBatch runs the command in a scratch folder with an empty cache, and returns its output.
+func runBatch(b *testing.B, list string, args ...string) ([]byte, *os.ProcessState) {
+	cmd := exec.Command("cosmos", append([]string{"batch", list, "--quiet", "--output-dir", b.TempDir()}, args...)...)
+	cmd.Env, cmd.Stderr = append(os.Environ(), "COSMOS_CACHE_DIR="+b.TempDir()), os.Stderr
+	out, err := cmd.Output()
+	if err != nil {
+		b.Fatal(err)
+	}
+	return out, cmd.ProcessState
+}
+
+func writeList(b *testing.B, name, head string, jobs int, row func(i int) string) string {
+	path := filepath.Join(b.TempDir(), name)
+	file, err := os.Create(path)
+	if err != nil {
+		b.Fatal(err)
+	}
+	defer file.Close()
+	fmt.Fprint(file, head)
+	for i := range jobs {
+		fmt.Fprintln(file, row(i))
+	}
+	return path
+}
+
+// BenchmarkBatchOverhead reports the share of a batch's wall time, from the process's start to its end, in which no
+// network runs. Each of its 200 jobs has its own prompt, reads a picture and writes a GIF. COSMOS_BENCH_MODEL replaces the model.
+func BenchmarkBatchOverhead(b *testing.B) {
+	const jobs = 200
+	list := writeList(b, "jobs.csv", "prompt,image\n", jobs, func(i int) string {
+		return fmt.Sprintf("a red circle moving left%s%s,../../testdata/frames/f%d.png", strings.Repeat(" a", i%15), strings.Repeat(" red", i/15), 4+i%7)
+	})
+	var networks float64
+	for b.Loop() {
+		out, _ := runBatch(b, list, "--model", cmp.Or(os.Getenv("COSMOS_BENCH_MODEL"), "demo"))
+		if done := bytes.Count(out, []byte(`"status":"done"`)); done != jobs {
+			b.Fatalf("%d jobs were done", done)
+		}
+		for text := range bytes.Lines(out) {
+			var line struct{ Seconds map[string]float64 }
+			if err := json.Unmarshal(text, &line); err != nil {
+				b.Fatal(err)
+			}
+			networks += line.Seconds["t5"] + line.Seconds["vae_encoder"] + line.Seconds["transformer"] + line.Seconds["vae"]
+		}
+	}
+	b.ReportMetric(100*(1-networks/b.Elapsed().Seconds()), "%-outside-networks")
+}
+
+// BenchmarkBatchCheck times a dry run of 100,000 jobs, which checks them and prints the plan, and reports its peak memory.
+func BenchmarkBatchCheck(b *testing.B) {
+	const jobs, prompt = 100_000, "A robot arm lifts a red box from the conveyor belt and stacks it on a pallet while the camera stays still"
+	for _, format := range []struct{ name, head, row string }{
+		{"jsonl", "", `{"id": "job-%d", "prompt": "%s %[1]d", "video": "in/%[1]d.mp4", "output": "%[1]d.gif", "steps": %[3]d}`},
+		{"csv", "id,prompt,video,output,steps\n", "job-%d,%s %[1]d,in/%[1]d.mp4,%[1]d.gif,%[3]d"},
+		{"yaml", "", "- id: job-%d\n  prompt: %s %[1]d\n  video: in/%[1]d.mp4\n  output: %[1]d.gif\n  steps: %[3]d"},
+	} {
+		b.Run(format.name, func(b *testing.B) {
+			list := writeList(b, "jobs."+format.name, format.head, jobs, func(i int) string { return fmt.Sprintf(format.row, i, prompt, 1+i%50) })
+			for b.Loop() {
+				out, state := runBatch(b, list, "--dry-run")
+				if planned := bytes.Count(out, []byte("\n")); planned != jobs {
+					b.Fatalf("%d jobs were planned", planned)
+				}
+				b.ReportMetric(float64(state.SysUsage().(*syscall.Rusage).Maxrss)*1024/1e6, "peak-MB") // Linux counts in KiB
+				b.ReportMetric((state.UserTime() + state.SystemTime()).Seconds(), "cpu-s")
+			}
+		})
+	}
+}

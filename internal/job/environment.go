@@ -1,0 +1,55 @@
+package job
+
+import (
+	"context"
+
+	"cosmos/internal/backend"
+	"cosmos/internal/cache"
+	"cosmos/internal/guard"
+	"cosmos/internal/hub"
+	"cosmos/internal/pipeline"
+	"cosmos/internal/settings"
+	"cosmos/internal/tensor"
+)
+
+// An Environment is where jobs run.
+type Environment struct {
+	Device    backend.Device
+	Precision tensor.DType
+	Hub       hub.Options
+	Observer  Observer
+	Version   string
+
+	// Prompts keeps T5's states, unless its Path is empty.
+	Prompts cache.Folder
+	// Guard may be nil. Unguarded, if set, is then called for each model of NVIDIA's that is opened.
+	Guard     guard.Guard
+	Unguarded func()
+}
+
+// An Observer is told of progress, and of what else the user should know.
+type Observer interface {
+	pipeline.Observer
+	Note(message string)
+}
+
+// Provenance returns the facts about a run of s here.
+func (e Environment) Provenance(s settings.Settings, input Input) settings.Provenance {
+	p := settings.Provenance{Version: e.Version, Device: e.Device.Name(), Guard: "none", Input: digest(input), Output: s.Output}
+	if e.Guard != nil {
+		p.Guard = e.Guard.Name()
+	}
+	return p
+}
+
+// Screen shows the guard, if there is one, the prompts and the input. It comes before any work on them.
+func (e Environment) Screen(ctx context.Context, s settings.Settings, input Input) error {
+	if e.Guard == nil {
+		return nil
+	}
+	var sample guard.Sample
+	for _, frame := range input {
+		sample.Add(frame)
+	}
+	return e.Guard.Check(ctx, guard.Request{Stage: guard.Input, Prompts: s.Prompts, Frames: sample.Frames()})
+}

@@ -1,0 +1,341 @@
+package job
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"image"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"cosmos/internal/backend/cpu"
+	"cosmos/internal/cache"
+	"cosmos/internal/guard"
+	"cosmos/internal/nn/nntest"
+	"cosmos/internal/output"
+	"cosmos/internal/pipeline"
+	"cosmos/internal/settings"
+	"cosmos/internal/tensor"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// A bench is a scratch folder with its own copy of the tiny models, and the observer of the jobs that run there.
+type bench struct {
+	*testing.T
+	env    Environment
+	ticked func()
+}
+
+func (*bench) Begin(string, int) {}
+func (b *bench) Advance()        { b.ticked() }
+func (*bench) End()              {}
+func (*bench) Warn(string)       {}
+func (*bench) Note(string)       {}
+
+func newBench(t *testing.T) *bench {
+	models := must(filepath.Abs(nntest.Testdata("models")))
+	t.Chdir(t.TempDir())
+	for _, pattern := range []string{"*/*/*", "*/*.json"} {
+		for _, file := range must(filepath.Glob(filepath.Join(models, pattern))) {
+			write(filepath.Join("models", must(filepath.Rel(models, file))), must(os.ReadFile(file)))
+		}
+	}
+	b := &bench{T: t, ticked: func() {}}
+	b.env = Environment{Device: must(cpu.New(cpu.Options{Threads: 1})), Precision: tensor.F32, Observer: b}
+	greys("in.gif", 0, 10, 20, 30, 40, 50, 60, 70, 80, 90, 100, 110, 120, 130, 140)
+	return b
+}
+
+func write(path string, data []byte) {
+	must(0, errors.Join(os.MkdirAll(filepath.Dir(path), 0o777), os.WriteFile(path, data, 0o666)))
+}
+
+// greys writes a clip of flat frames, ten a second.
+func greys(path string, levels ...uint8) {
+	w := must(output.Create(context.Background(), path, output.Options{FPS: 10}))
+	for _, g := range levels {
+		must(0, w.Add(&image.NRGBA{Pix: slices.Repeat([]byte{g, g, g, 255}, 16*16), Stride: 4 * 16, Rect: image.Rect(0, 0, 16, 16)}))
+	}
+	must(w.Commit())
+}
+
+func resolve(task settings.Task, configs ...string) settings.Settings {
+	r := settings.Request{Task: task}
+	for _, text := range append([]string{"{model: models, prompt: A robot., width: 16, height: 16, steps: 2, output: out/a.gif}"}, configs...) {
+		r.Layers = append(r.Layers, must(settings.Parse("test", []byte(text))).Layer)
+	}
+	return must(r.Resolve())
+}
+
+func (b *bench) open(s settings.Settings) (*Runner, Job) {
+	r := must(Open(b.Context(), s, b.env))
+	b.Cleanup(func() { r.Close() })
+	return r, First(must(r.Complete(b.Context(), s)))
+}
+
+// run runs a job as a batch in a new process would. It is interrupted at a unit of progress, if stop is above 0.
+func (b *bench) run(s settings.Settings, stop int) (result Result, ticks int, err error) {
+	ctx, cancel := context.WithCancel(b.Context())
+	defer cancel()
+	b.ticked = func() {
+		if ticks++; ticks == stop {
+			cancel()
+		}
+	}
+	r, j := b.open(s)
+	result, err = r.Start(ctx, j, must(ReadInput(ctx, s)))()
+	return result, ticks, err
+}
+
+func (b *bench) mustRun(s settings.Settings) Result {
+	b.Helper()
+	result, _, err := b.run(s, 0)
+	if err != nil {
+		b.Fatal(err)
+	}
+	return result
+}
+
+func names(pattern string) string { return fmt.Sprint(must(filepath.Glob(pattern))) }
+
+func TestAnInterruptedJobGoesOnToTheSameBytes(t *testing.T) {
+	const files = "save-latents: out/a.safetensors\n"
+	for name, c := range map[string]struct {
+		task   settings.Task
+		config string
+		places int // at which it can be found again
+	}{
+		"image":      {settings.Txt2Img, "steps: 3", 3},
+		"chained":    {settings.Video2World, "video: in.gif\ncond-frames: 1\nchunk-frames: 5\nnum-frames: 9", 5},
+		"euler":      {settings.Video2World, "video: in.gif\nnum-frames: 9\nrecipe: diffusers\nsteps: 4", 3},
+		"text2world": {settings.Text2World, "num-frames: 5\nsteps: 1", 3},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b, s := newBench(t), resolve(c.task, files+c.config)
+			made := func() []byte {
+				defer os.RemoveAll("out")
+				if got := names("out/*"); got != "[out/a.gif out/a.safetensors]" {
+					t.Fatalf("the folder holds %s", got)
+				}
+				return append(must(os.ReadFile("out/a.gif")), must(os.ReadFile("out/a.safetensors"))...)
+			}
+			_, all, _ := b.run(s, 0)
+			want, places, least := made(), map[Position]bool{}, all
+			for stop := 1; stop < all; stop += 2 {
+				if _, _, err := b.run(s, stop); !errors.Is(err, context.Canceled) || names("out/*.gif") != "[]" {
+					t.Fatalf("stopped at %d: %v, leaving %s", stop, err, names("out/*"))
+				}
+				result, ticks, err := b.run(s, 0)
+				if err != nil || !bytes.Equal(made(), want) {
+					t.Fatalf("stopped at %d, the rerun differs (%v)", stop, err)
+				}
+				if result.Resumed != nil {
+					places[*result.Resumed], least = true, min(least, ticks)
+				}
+			}
+			if len(places) < c.places || least > all/2 {
+				t.Errorf("resumed at %v, with %d of %d units left at the least", places, least, all)
+			}
+		})
+	}
+}
+
+// spoil changes one byte near a file's end, and keeps its size and time.
+func spoil(pattern string) {
+	for _, path := range must(filepath.Glob(pattern)) {
+		data, modified := must(os.ReadFile(path)), must(os.Stat(path)).ModTime()
+		data[len(data)-4] ^= 1
+		write(path, data)
+		must(0, os.Chtimes(path, modified, modified))
+	}
+}
+
+func TestProgressIsOnlyForTheSameJob(t *testing.T) {
+	const clip = "{video: in.gif, num-frames: 9}"
+	for name, change := range map[string]func(*bench) string{
+		"nothing":   func(*bench) string { return "" },
+		"seed":      func(*bench) string { return "seed: 1" },
+		"input":     func(*bench) string { greys("in.gif", 1, 2, 3, 4, 5); return "" },
+		"weights":   func(*bench) string { spoil("models/video2world/transformer/*.safetensors"); return "" },
+		"precision": func(b *bench) string { b.env.Precision = tensor.BF16; return "" },
+		"damage":    func(*bench) string { spoil("out/.*.state"); return "" },
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := newBench(t)
+			if _, _, err := b.run(resolve(settings.Video2World, clip), 11); err == nil || names("out/.*.state") == "[]" {
+				t.Fatalf("no progress was saved (%v)", err)
+			}
+			resumed := b.mustRun(resolve(settings.Video2World, clip, change(b))).Resumed != nil
+			if resumed != (name == "nothing") || names("out/*") != "[out/a.gif]" {
+				t.Errorf("resumed: %v, leaving %s", resumed, names("out/*"))
+			}
+		})
+	}
+}
+
+func TestPromptCache(t *testing.T) {
+	b := newBench(t)
+	b.env.Prompts = cache.Folder{Path: "cache", Limit: 1 << 20}
+	const latents = "save-latents: out/a.safetensors"
+	check := func(after string, wantT5 bool, config string) {
+		t.Helper()
+		s := resolve(settings.Txt2Img, latents, config)
+		_, ranT5 := b.mustRun(s).Stages[pipeline.TextStage]
+		got, uncached := must(os.ReadFile("out/a.safetensors")), &bench{T: t, env: b.env}
+		uncached.env.Prompts, uncached.env.Observer = cache.Folder{}, uncached
+		uncached.mustRun(s)
+		if same := bytes.Equal(got, must(os.ReadFile("out/a.safetensors"))); ranT5 != wantT5 || !same {
+			t.Errorf("after %s, T5 ran: %v, and the result is right: %v", after, ranT5, same)
+		}
+	}
+	check("nothing", true, "")
+	check("the same prompt", false, "seed: 2")
+	b.env.Device = must(cpu.New(cpu.Options{Threads: 2}))
+	check("more threads", false, "")
+	check("another prompt", true, "prompt: A car.")
+	check("a negative prompt", true, "negative-prompt: rain")
+	check("a shorter length", true, "max-sequence-length: 2")
+	spoil("cache/*")
+	check("damage", true, "")
+	check("damage was mended", false, "")
+	spoil("models/txt2img/text_encoder/*00002.safetensors")
+	check("other weights", true, "")
+	b.env.Precision = tensor.BF16
+	check("another precision", true, "")
+	b.env.Version = "2"
+	check("another version", true, "")
+	b.env.Prompts.Path = "in.gif/cache"
+	check("a cache that cannot be written", true, "")
+}
+
+func TestPromptsReadTogetherAreAsAlone(t *testing.T) {
+	for _, precision := range []tensor.DType{tensor.F32, tensor.BF16} {
+		b := newBench(t)
+		b.env.Precision = precision
+		r, _ := b.open(resolve(settings.Txt2Img))
+		var jobs []settings.Settings
+		for i := range 12 { // more than one pass
+			prompt := bytes.Repeat([]byte("the red car "), 1+i*i)
+			jobs = append(jobs, must(r.Complete(t.Context(), resolve(settings.Txt2Img, "save-latents: out/a.safetensors\nprompt: "+string(prompt)))))
+		}
+		must(0, r.Prepare(t.Context(), jobs))
+		for i, s := range jobs {
+			_, ranT5 := must(r.Run(t.Context(), First(s), nil)).Stages[pipeline.TextStage]
+			together := must(os.ReadFile("out/a.safetensors"))
+			if b.mustRun(s); !bytes.Equal(together, must(os.ReadFile("out/a.safetensors"))) || ranT5 != (i == 0) {
+				t.Errorf("%v: prompt %d differs, or T5 ran for it: %v", precision, i, ranT5)
+			}
+		}
+	}
+}
+
+// A judge is a guard that gives one verdict, and notes what was published before it did.
+type judge struct {
+	verdict error
+	frames  int
+	early   string
+}
+
+func (*judge) Name() string { return "judge" }
+
+func (j *judge) Check(_ context.Context, r guard.Request) error {
+	j.frames, j.early = len(r.Frames), names("out/[^.]*")
+	return j.verdict
+}
+
+func TestNothingIsPublishedBeforeTheGuardPassesIt(t *testing.T) {
+	const all = "{video: in.gif, cond-frames: 1, num-frames: 5, save-latents: out/l.safetensors, contact-sheet: out/s.png}"
+	for _, c := range []struct {
+		verdict      error
+		config, left string
+	}{
+		{nil, "", "[out/a.gif out/l.safetensors out/s.png]"},
+		{&guard.Blocked{}, "", "[]"},
+		{errors.New("no answer"), "", "[]"},
+		// An output that cannot be written is rescued only if it passes.
+		{nil, "{output: out/a.png, save-latents: ''}", "[out/a-latents.safetensors]"},
+		{&guard.Blocked{}, "{output: out/a.png, save-latents: ''}", "[]"},
+	} {
+		b, j := newBench(t), &judge{verdict: c.verdict}
+		b.env.Guard = j
+		_, _, err := b.run(resolve(settings.Video2World, all, c.config), 0)
+		if left := names("out/*"); left != c.left || j.early != "[]" || j.frames != 5 || c.verdict != nil && !errors.Is(err, c.verdict) || names(".cosmos*") != "[]" {
+			t.Errorf("%v %s: %v; left %s; the guard saw %+v", c.verdict, c.config, err, left, j)
+		}
+	}
+}
+
+func TestFinished(t *testing.T) {
+	const clip = "{video: in.gif, num-frames: 9, contact-sheet: out/s.png}"
+	levels := []uint8{100, 110, 120, 130, 140}
+	for name, c := range map[string]struct {
+		change func(*bench) string
+		want   bool
+	}{
+		"nothing":             {func(*bench) string { return "threads: 2" }, true},
+		"the same context":    {func(*bench) string { greys("in.gif", levels...); return "" }, true},
+		"no input any more":   {func(*bench) string { os.Remove("in.gif"); return "" }, true},
+		"the input elsewhere": {func(*bench) string { must(0, os.Rename("in.gif", "b.gif")); return "video: b.gif" }, true},
+		"a missing input":     {func(*bench) string { return "video: b.gif" }, false},
+		"another machine":     {func(b *bench) string { b.env.Precision, b.env.Version = tensor.BF16, "2"; return "" }, true},
+		"another precision":   {func(b *bench) string { b.env.Precision = tensor.BF16; return "precision: bf16" }, false},
+		"another setting":     {func(*bench) string { return "steps: 3" }, false},
+		"one setting more":    {func(*bench) string { return "brightness: 2" }, false},
+		"another context":     {func(*bench) string { greys("in.gif", append(levels, 0)...); return "" }, false},
+		"a guard":             {func(b *bench) string { b.env.Guard = new(judge); return "" }, false},
+		"latents are wanted":  {func(*bench) string { return "save-latents: out/l.safetensors" }, false},
+		"no sheet":            {func(*bench) string { os.Remove("out/s.png"); return "" }, false},
+		"another's file":      {func(*bench) string { greys("out/a.gif", 1, 2, 3, 4, 5, 6, 7, 8, 9); return "" }, false},
+		"cut short": {func(*bench) string {
+			data := must(os.ReadFile("out/a.gif"))
+			write("out/a.gif", data[:len(data)-99])
+			return ""
+		}, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := newBench(t)
+			b.mustRun(resolve(settings.Video2World, clip))
+			if r, j := b.open(resolve(settings.Video2World, clip, c.change(b))); r.Finished(t.Context(), j) != c.want {
+				t.Errorf("finished: %v", !c.want)
+			}
+		})
+	}
+}
+
+func TestTimeWindowsAndBrightness(t *testing.T) {
+	newBench(t)
+	for _, c := range []struct {
+		configs []string // of jobs with one source
+		want    string
+	}{
+		{[]string{"", "brightness: 2", "brightness: 0.25"}, "[[100 110 120 130 140] [200 220 240 255 255] [25 28 30 33 35]]"},
+		{[]string{"time-window: 3/4", "time-window: 0/4", "{time-window: 2/4, brightness: 2}"}, "[[100 110 120 130 140] [0 10 20 30 40] [140 160 180 200 220]]"},
+		{[]string{"{resample: on, fps: 5, time-window: 0/2}", "{resample: on, fps: 5, time-window: 1/2}"}, "[[0 20 40 60 80] [60 80 100 120 140]]"},
+	} {
+		var jobs []settings.Settings
+		for _, config := range c.configs {
+			jobs = append(jobs, resolve(settings.Video2World, "video: in.gif", config))
+		}
+		got := make([][]uint8, len(jobs))
+		for i, input := range must(ReadInputs(t.Context(), jobs)) {
+			for _, frame := range input {
+				got[i] = append(got[i], frame.Pix[0])
+			}
+		}
+		if fmt.Sprint(got) != c.want {
+			t.Errorf("%q gives %v, want %s", c.configs, got, c.want)
+		}
+	}
+	if _, err := ReadInput(t.Context(), resolve(settings.Video2World, "{video: in.gif, cond-frames: 17, time-window: 0/2}")); err == nil {
+		t.Error("a window is longer than its video")
+	}
+}
