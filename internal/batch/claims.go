@@ -3,6 +3,7 @@ package batch
 import (
 	"fmt"
 	"hash/maphash"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -46,11 +47,12 @@ func (c *claims) add(j Job) error {
 		if path == "" {
 			continue
 		}
-		file := c.file(path)
-		if line, ok := c.written[file]; ok {
-			return fmt.Errorf("the input %s is an output of line %d, and jobs run in any order; put this job in a later batch", path, line)
+		for _, file := range []token{c.file(path), c.file(filepath.Dir(filepath.Clean(path)))} { // it may be one of a folder of frames
+			if line, ok := c.written[file]; ok {
+				return fmt.Errorf("the input %s is an output of line %d, and jobs run in any order; put this job in a later batch", path, line)
+			}
+			c.read[file] = int32(j.Line)
 		}
-		c.read[file] = int32(j.Line)
 	}
 	for _, path := range []string{j.Output, j.SaveLatents, j.ContactSheet} {
 		if path == "" {
@@ -115,9 +117,11 @@ func (c *claims) folder(path string) folder {
 	if !f.exists {
 		return f
 	}
-	target, err := filepath.EvalSymlinks(f.path)
-	if f.exists = err == nil; f.exists {
-		f.path = target
+	info, err := os.Lstat(f.path)
+	if f.exists = err == nil; f.exists && (path == "." || info.Mode()&fs.ModeSymlink != 0) {
+		if target, err := filepath.EvalSymlinks(f.path); err == nil {
+			f.path = target
+		}
 	}
 	c.folders[path] = f
 	return f

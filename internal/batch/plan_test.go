@@ -116,6 +116,7 @@ func TestRefusals(t *testing.T) {
 		ok + `{"prompt": "p", "save-latents": "a.png"}`:            "is an output of line 1 too",
 		ok + `{"prompt": "p", "image": "a.png"}`:                   "j:2: the input a.png is an output of line 1",
 		`{"prompt": "p", "image": "a.png"}` + "\n" + ok:            "j:2: a.png would overwrite an input of line 1",
+		"prompt,output,image\np,a/\np,b/,a/000004.png":             "j:3: the input a/000004.png is an output of line 2",
 		"prompt,output\np,real/a.png\np,link/a.png":                "j:3: link/a.png is an output of line 2 too",
 		"prompt,id,output\np,x,a.png\np,x,b.png":                   `j:3: "x" is the id of line 2 too`,
 		"prompt\np\np":                                             "is an output of line 2 too",

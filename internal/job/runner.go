@@ -40,8 +40,8 @@ type engine struct {
 
 // ModelOf returns a text that jobs share if one runner can run them.
 func ModelOf(s settings.Settings) string {
-	paths := append([]string{s.Model, s.Revision, s.Transformer, s.TextEncoder, s.VAE, s.Tokenizer}, s.LoRAs...)
-	return fmt.Sprintf("%s %q %v %v %v", s.Task.ModelTask(), paths, s.EMA, s.LoRAScales, s.LoRAAlpha)
+	parts := []string{string(s.Task.ModelTask()), s.Model, s.Revision, s.Transformer, s.TextEncoder, s.VAE, s.Tokenizer}
+	return strings.Join(append(parts, s.LoRAs...), "\x00") + fmt.Sprintln("\x00", s.EMA, s.LoRAScales, s.LoRAAlpha)
 }
 
 // Open opens the model of s. The caller must close the runner.

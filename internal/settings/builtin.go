@@ -80,19 +80,20 @@ func Recipes() []string { return slices.Sorted(maps.Keys(builtIn().recipes)) }
 func Presets() []string { return slices.Sorted(maps.Keys(builtIn().presets)) }
 
 // FindPreset returns the released models that a name or an alias stands for, by task.
-func FindPreset(name string) map[Task]Preset {
+func FindPreset(name string) map[Task]Preset { return presetNames()[strings.ToLower(name)] }
+
+var presetNames = sync.OnceValue(func() map[string]map[Task]Preset {
+	names := map[string]map[Task]Preset{}
 	for own, tasks := range builtIn().presets {
-		if strings.EqualFold(name, own) {
-			return tasks
-		}
+		names[strings.ToLower(own)] = tasks
 		for task, preset := range tasks {
-			if name != "" && strings.EqualFold(name, preset.Alias) {
-				return map[Task]Preset{task: preset}
+			if preset.Alias != "" {
+				names[strings.ToLower(preset.Alias)] = map[Task]Preset{task: preset}
 			}
 		}
 	}
-	return nil
-}
+	return names
+})
 
 // Default returns the value that a key has for every task and recipe, if there is one.
 func Default(key string, task Task) string {

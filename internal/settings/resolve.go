@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // A Request is what the user asked for.
@@ -37,18 +38,17 @@ func (r Request) Resolve() (Settings, error) {
 // Fold is Resolve without its checks, for a command that uses only the model and the machine.
 func (r Request) Fold() (Settings, error) {
 	// The user's layers choose the recipe and the preset, which then go below them.
-	lib := builtIn()
-	defaults := lib.defaults.layer(r.Task)
-	s, err := r.over(defaults)
+	s, err := r.over(base{task: r.Task})
 	if err != nil {
 		return s, err
 	}
-	preset := FindPreset(cmp.Or(s.Preset, s.Model))[r.Task.ModelTask()]
-	if s.Preset != "" && preset.Repo == "" {
+	below := base{task: r.Task, recipe: s.Recipe}
+	if name := cmp.Or(s.Preset, s.Model); FindPreset(name)[r.Task.ModelTask()].Repo != "" {
+		below.preset = name
+	} else if s.Preset != "" {
 		return s, s.Errorf("preset", "%s has no %s model; try 2b", s.Preset, r.Task.ModelTask())
 	}
-	s, err = r.over(defaults, lib.recipes[s.Recipe].layer(r.Task), Layer(preset.Settings))
-	if err != nil {
+	if s, err = r.over(below); err != nil {
 		return s, err
 	}
 
@@ -69,9 +69,27 @@ func (s Settings) WithModel(config Layer) (Settings, error) {
 	return s, s.check()
 }
 
-func (r Request) over(below ...Layer) (Settings, error) {
-	s := Settings{Task: r.Task}
-	err := s.apply(slices.Concat(below, r.Layers)...)
+// A base names the built-in layers below a request: the defaults, and any recipe and preset.
+type base struct {
+	task           Task
+	recipe, preset string
+}
+
+// bases has the *Settings of each base that was used, since a batch lays a million requests over a few.
+var bases sync.Map
+
+func (r Request) over(b base) (Settings, error) {
+	known, ok := bases.Load(b)
+	if !ok {
+		lib, s := builtIn(), &Settings{Task: b.task}
+		err := s.apply(lib.defaults.layer(b.task), lib.recipes[b.recipe].layer(b.task), Layer(FindPreset(b.preset)[b.task.ModelTask()].Settings))
+		if err != nil {
+			return *s, err
+		}
+		known, _ = bases.LoadOrStore(b, s)
+	}
+	s := *known.(*Settings)
+	err := s.apply(r.Layers...)
 	return s, err
 }
 
