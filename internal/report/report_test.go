@@ -73,7 +73,7 @@ func TestFailuresComeFirst(t *testing.T) {
 	want(t, page, `<h2>(.*?)<`, "1 failed", "1 blocked", "2 done", "1 skipped")
 	want(t, page, `<h3>(.*?)<`, "d", "c", "a", "e", "b")
 	want(t, page, `"error">(.*?)<`, "no input", "gore")
-	want(t, page, `(seed 7.*?)</p>`, "seed 7 · <b>1m30s</b> · transformer 1.5 s · vae 20 ms")
+	want(t, page, `(seed 7.*?)</p>`, "seed 7 · <b>1m30s</b> · <small>transformer 1.5 s</small> · <small>vae 20 ms</small>")
 	want(t, page, `<span>(.*?)<`, "1m31s in all")
 }
 
@@ -117,7 +117,7 @@ func TestUsersTextStaysText(t *testing.T) {
 	const text = `javascript:"'><script>a &amp; b #1?%41 門`
 	page := render(t.Context(), t, "r.html", Row{ID: text, Status: "done", Prompt: text, Error: text, Output: text, Stages: []Stage{{text, 1}}})
 	want(t, page, `(<script)`)
-	want(t, page, `>(javascript[^<]*)<`, text, text, text, text)
+	want(t, page, `>(javascript[^<]*)<`, text, text, text, text, text+" 0 ms")
 
 	base := &url.URL{Scheme: "file", Path: filepath.Join(folder, "r.html")}
 	target, err := base.Parse(find(page, `"picture" href="(.*?)"`)[0])
