@@ -7,13 +7,17 @@ VERSION := $(shell git describe --tags --always --dirty 2>/dev/null)
 RELEASE := cosmos-$(or $(VERSION),devel)-$(shell go env GOOS)-$(shell go env GOARCH)
 PYTHON := $(TOOLS)/venv/bin/python
 
-.PHONY: build test lint python bench bench-batch bench-kernels bench-media full-size test-full-size dist clean
+.PHONY: build test lint python bench bench-batch bench-kernels bench-media full-size test-full-size test-slurm dist clean
 
 build:
 	go build -trimpath -ldflags '-X cosmos/internal/cli.version=$(VERSION)' -o bin/cosmos ./cmd/cosmos
 
 test:
 	go test ./...
+
+# Needs root, and Debian's slurmctld, slurmd and iproute2.
+test-slurm: build
+	scripts/test_slurm.sh bin/cosmos --model $(CURDIR)/testdata/models --width 64 --height 64 --num-frames 9 --steps 400 --threads 1
 
 # Needs golangci-lint 2 on the PATH.
 lint: python
@@ -46,7 +50,7 @@ test-full-size: full-size
 
 dist: build
 	mkdir -p dist/$(RELEASE)
-	cp -R bin/cosmos README.md LICENSE docs dist/$(RELEASE)
+	cp -R bin/cosmos README.md LICENSE docs examples dist/$(RELEASE)
 	tar -C dist -czf dist/$(RELEASE).tar.gz $(RELEASE)
 	rm -r dist/$(RELEASE)
 
