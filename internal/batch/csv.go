@@ -120,7 +120,7 @@ func findHeader(head []byte) (above int, comma rune, found bool) {
 // checkHeader finds a mistyped key once, and even if its column is empty.
 func checkHeader(header []string, line int) error {
 	for _, key := range header {
-		if e := (settings.Entry{Key: canonical(key), Origin: settings.Origin{BuiltIn: true}}); key != "" && !isKey(e.Key) {
+		if e := (settings.Entry{Key: canonical(key), Origin: settings.Origin{BuiltIn: true}}); key != "" && !isNote(key) && !isKey(e.Key) {
 			return errorAt(line, "%s", strings.TrimPrefix(unknown(e).Error(), "--"))
 		}
 	}
@@ -132,7 +132,7 @@ var decimalComma = regexp.MustCompile(`^-?(0,\d+|\d+,(\d{1,2}|\d{4,}))$`)
 
 func (r *row) addCells(header, cells []string, comma rune) error {
 	for i, cell := range cells {
-		if cell == "" {
+		if cell == "" || i == 0 && header[0] == "" && strings.Trim(cell, "0123456789") == "" { // pandas and R number the rows
 			continue
 		}
 		if i >= len(header) || header[i] == "" {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"path/filepath"
@@ -55,6 +56,9 @@ func (p *Plan) family(r row) (family, error) {
 	origin := settings.Origin{File: p.name, Line: r.line}
 	own := slices.DeleteFunc(slices.Clone(r.entries), func(e settings.Entry) bool { return slices.Contains(ownKeys, e.Key) })
 
+	if value("prompt")+value("prompt-file") == "" {
+		return f, errors.New("the job has no prompt; give it one, or give all the jobs one with --prompt")
+	}
 	name := value("output")
 	task, err := chooseTask(r.entries, value("image")+value("video") != "", cmp.Or(name, p.opt.Extension))
 	if err != nil {
@@ -122,10 +126,24 @@ func (r row) digest() []byte {
 	h := sha256.New()
 	for _, e := range slices.SortedFunc(slices.Values(r.entries), func(a, b settings.Entry) int { return strings.Compare(a.Key, b.Key) }) {
 		for _, value := range e.Values {
-			_, _ = io.WriteString(h, e.Key+"\x00"+strings.TrimSpace(value)+"\x00")
+			_, _ = io.WriteString(h, e.Key+"\x00"+plain(e.Key, value)+"\x00")
 		}
 	}
 	return h.Sum(nil)
+}
+
+// plain returns one text for the ways in which a spreadsheet may save a value.
+func plain(key, value string) string {
+	value = strings.TrimSpace(value)
+	switch setting, _ := settings.Find(key); setting.Value.Kind {
+	case "N":
+		return strings.TrimSuffix(value, ".0")
+	case "X":
+		if x, err := strconv.ParseFloat(value, 64); err == nil {
+			return strconv.FormatFloat(x, 'f', -1, 64)
+		}
+	}
+	return value
 }
 
 // seedOf returns the first 31 bits of an identity's SHA-256, which leaves room for any count.

@@ -35,6 +35,9 @@ func isKey(key string) bool {
 	return isSetting || slices.Contains(ownKeys, key)
 }
 
+// isNote reports whether a key is the user's own, to be passed over.
+func isNote(key string) bool { return strings.HasPrefix(strings.TrimSpace(key), "#") }
+
 // ForWholeBatch reports whether a setting says how the batch runs, so that no job can have its own.
 func ForWholeBatch(key settings.Key) bool {
 	return key.Group == settings.MachineGroup || slices.Contains([]string{"output-dir", "json", "quiet", "verbose"}, key.Name)
@@ -45,7 +48,7 @@ func unknown(e settings.Entry) error {
 		e.Key = fmt.Sprintf("%.40q:", e.Key)
 		return e.Errorf("a job cannot set the guard; only flags can")
 	}
-	return e.Unknown(ownKeys...)
+	return fmt.Errorf("%w A key of your own must begin with #", e.Unknown(ownKeys...))
 }
 
 // pictures are the endings for which NVIDIA's input_video is an image.
@@ -59,6 +62,8 @@ func (r *row) clean(file string) error {
 		e.Key, e.Origin.File = canonical(written), file
 		key, _ := settings.Find(e.Key)
 		switch _, twice := kept.Find(e.Key); {
+		case isNote(written):
+			continue
 		case key.Name == "" && !isKey(e.Key):
 			return unknown(e)
 		case ForWholeBatch(key):

@@ -67,6 +67,7 @@ func TestListsAsPeopleSaveThem(t *testing.T) {
 		{"a.yml", "---\n{prompt: 'A café, \"open\"', output: a.png, seed: 7, guidance-scale: 2.5}\n---\nprompt: Rain\n<<: {image: in.jpg, num-frames: 9, prompt: Sun}\n---\n"},
 		{"a.csv", table},
 		{"a.csv", utf16},
+		{"a.csv", ",prompt,output,seed,guidance-scale,image,num-frames,# Remarks\n0,\"A café, \"\"open\"\"\",a.png,7.0,2.5,,,good\n1,Rain,,,,in.jpg,9.0,wet\n"},
 		{"a.csv", strings.ReplaceAll(table, "\n", "\r")},
 		{"a.csv", table[:51] + table},
 		{"a.csv", "\ufeffsep=;\r\nMy \"prompt\" list;;\r\n;;\r\nPrompt;Output;Seed;Guidance Scale;Image;Num_Frames;\r\n" +
@@ -110,7 +111,7 @@ func TestRefusals(t *testing.T) {
 		`{"prompt": "p", "video": "v", "output": "a.png"}`:         "holds one picture",
 		`{"prompt": "p", "output": "a.avi"}`:                       "cannot tell the format",
 		`{"prompt": ["p", "q"], "count": 1000000}`:                 "past the limit of 1000000 jobs",
-		`{"output": "a.png"}`:                                      "j:1: no prompt",
+		`{"output": "a.png"}`:                                      "j:1: the job has no prompt",
 		`{"jobs": [` + ok + `]}`:                                   "the file is the list of jobs itself",
 		ok + `{"prompt": "p", "output": "./x/../a.png"}`:           "j:2: ./x/../a.png is an output of line 1 too",
 		ok + `{"prompt": "p", "save-latents": "a.png"}`:            "is an output of line 1 too",
@@ -120,6 +121,7 @@ func TestRefusals(t *testing.T) {
 		"prompt,output\np,real/a.png\np,link/a.png":                "j:3: link/a.png is an output of line 2 too",
 		"prompt,id,output\np,x,a.png\np,x,b.png":                   `j:3: "x" is the id of line 2 too`,
 		"prompt\np\np":                                             "is an output of line 2 too",
+		",output\nA car,a.png":                                     "j:2: column 1 has \"A car\" but no key",
 		"prompt\nA car, red":                                       "j:2: column 2 has \"red\" but no key",
 		"prompt\n\"A car\nA bus\n":                                 "j:2: extraneous or missing",
 		"id,prompt\n1\",\"A car\n2,A bus\n":                        "j:2: bare",
@@ -166,6 +168,7 @@ func TestSeedsComeFromIdentity(t *testing.T) {
 	slices.Reverse(rows)
 	slices.Reverse(seeds)
 	expect(t, plan(t, "j", "prompt,id,output,seed\n"+strings.Join(rows, "\n"), Options{Flags: flags("output-dir=elsewhere")}, seed), seeds...)
+	expect(t, plan(t, "j", "prompt,guidance-scale\np,7.00", Options{}, seed), plan(t, "j", "{\"guidance_scale\": 7, \"prompt\": \"p\"}", Options{}, seed)...)
 	expect(t, plan(t, "j", "prompt,id,seed\np,a\np,b,2", Options{Flags: flags("seed=9")}, seed), "a 9", "b 2")
 }
 
