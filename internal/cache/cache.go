@@ -84,6 +84,9 @@ func (f Folder) Put(k Key, data []byte) error {
 	return err
 }
 
+// Remove forgets an entry, if it is there.
+func (f Folder) Remove(k Key) { os.Remove(f.file(k)) }
+
 // Trim removes the entries that were used longest ago, until the rest are within the limits.
 func (f Folder) Trim() {
 	entries, _ := os.ReadDir(f.Path)

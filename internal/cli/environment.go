@@ -17,7 +17,7 @@ import (
 	"cosmos/internal/usage"
 )
 
-// newJobEnvironment is newEnvironment with the guard and the prompt cache.
+// newJobEnvironment is newEnvironment with the guard and the caches.
 func newJobEnvironment(cmd *cobra.Command, s settings.Settings, guards *guardFlags) (job.Environment, error) {
 	g, err := guards.build()
 	if err != nil {
@@ -29,6 +29,9 @@ func newJobEnvironment(cmd *cobra.Command, s settings.Settings, guards *guardFla
 	}
 	env, err := newEnvironment(cmd, s)
 	env.Guard, env.Prompts = g, prompts
+	if root := hub.OwnCache(); root != "" {
+		env.Unfinished = cache.Folder{Path: filepath.Join(root, "unfinished"), Limit: 2 << 30}
+	}
 	env.Unguarded = sync.OnceFunc(func() { env.Observer.Note(guard.LicenceNote) })
 	return env, err
 }

@@ -20,8 +20,8 @@ type Environment struct {
 	Observer  Observer
 	Version   string
 
-	// Prompts keeps T5's states, unless its Path is empty.
-	Prompts cache.Folder
+	// Prompts keeps T5's states, and Unfinished the progress of a batch's failed jobs. Either is off if its Path is empty.
+	Prompts, Unfinished cache.Folder
 	// Guard may be nil. Unguarded, if set, is then called for each model of NVIDIA's that is opened.
 	Guard     guard.Guard
 	Unguarded func()

@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"cosmos/internal/atomicfile"
+	"cosmos/internal/output"
 	"cosmos/internal/settings"
 	"cosmos/internal/video"
 )
@@ -46,7 +48,19 @@ func (r *Runner) sameSettings(j Job, made settings.File) bool {
 
 // whole reports whether the output has all its frames, which a copy that was cut short lacks.
 func whole(ctx context.Context, j Job) bool {
-	clip, err := video.Open(ctx, j.Output)
+	if !atomicfile.IsFolder(j.Output) {
+		return hasFrames(ctx, j.Output, j.Frames)
+	}
+	for i := range j.Frames { // the user may keep other pictures there
+		if _, err := os.Stat(output.FramePath(j.Output, i)); err != nil {
+			return false
+		}
+	}
+	return hasFrames(ctx, output.FramePath(j.Output, j.Frames-1), 1)
+}
+
+func hasFrames(ctx context.Context, path string, frames int) bool {
+	clip, err := video.Open(ctx, path)
 	if err != nil {
 		return false
 	}
@@ -55,7 +69,7 @@ func whole(ctx context.Context, j Job) bool {
 	if err == nil && !clip.Timed() { // only decoding tells of a picture
 		err = clip.Read(ctx, indices[len(indices)-1:], func(int, *image.NRGBA) error { return nil })
 	}
-	return err == nil && len(indices) == j.Frames
+	return err == nil && len(indices) == frames
 }
 
 func isInput(e settings.Entry) bool { return e.Key == "image" || e.Key == "video" }

@@ -267,10 +267,44 @@ func TestNothingIsPublishedBeforeTheGuardPassesIt(t *testing.T) {
 	} {
 		b, j := newBench(t), &judge{verdict: c.verdict}
 		b.env.Guard = j
-		_, _, err := b.run(resolve(settings.Video2World, all, c.config), 0)
+		r, job := b.open(resolve(settings.Video2World, all, c.config))
+		_, err := r.Run(t.Context(), job, must(ReadInput(t.Context(), job.Settings)))
 		if left := names("out/*"); left != c.left || j.early != "[]" || j.frames != 5 || c.verdict != nil && !errors.Is(err, c.verdict) || names(".cosmos*") != "[]" {
 			t.Errorf("%v %s: %v; left %s; the guard saw %+v", c.verdict, c.config, err, left, j)
 		}
+	}
+}
+
+func TestAFailedJobIsNotSampledAgain(t *testing.T) {
+	b, s := newBench(t), resolve(settings.Video2World, "{video: in.gif, num-frames: 9}")
+	verdict := new(judge)
+	b.env.Guard, b.env.Unfinished = verdict, cache.Folder{Path: "cache", Limit: 1 << 20}
+	b.mustRun(s)
+	want := must(os.ReadFile("out/a.gif"))
+	fail := func(with error, kept int) {
+		t.Helper()
+		os.RemoveAll("out")
+		verdict.verdict = with
+		if _, _, err := b.run(s, 0); !errors.Is(err, with) || names("out/*") != "[]" || len(must(filepath.Glob("cache/*"))) != kept {
+			t.Fatalf("%v left %s and %s", err, names("out/*"), names("cache/*"))
+		}
+		verdict.verdict = nil
+	}
+	fail(errors.New("no answer"), 1)
+	fail(&guard.Blocked{}, 0)
+	fail(errors.New("no answer"), 1)
+	_, sampled := b.mustRun(s).Stages[pipeline.DenoiseStage]
+	if same := bytes.Equal(must(os.ReadFile("out/a.gif")), want); sampled || !same || names("cache/*") != "[]" {
+		t.Errorf("sampled again: %v; the same bytes: %v; the cache has %s", sampled, same, names("cache/*"))
+	}
+
+	// So it is with an interrupted job whose folder takes no files.
+	os.RemoveAll("out")
+	write("out", nil)
+	_, _, err := b.run(s, 11)
+	os.Remove("out")
+	if result := b.mustRun(s); err == nil || result.Resumed == nil || !bytes.Equal(must(os.ReadFile("out/a.gif")), want) {
+		t.Errorf("after %v, it resumed at %v", err, result.Resumed)
 	}
 }
 

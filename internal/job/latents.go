@@ -78,7 +78,7 @@ func Decode(ctx context.Context, path string, j Job, env Environment) (Result, e
 	}
 	j.Precision = env.Precision.String()
 	decode := func(sink pipeline.Sink) error { return r.main.Decode(ctx, j.Settings, chunks, sink.Frame) }
-	return r.produce(ctx, j, nil, 0, new(pipeline.Progress), decode)() // with nothing to rescue
+	return r.produce(ctx, j, nil, 0, decode, nil)()
 }
 
 // readLatents returns the first chunk, and as many of the others as there are.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/gob"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -37,6 +38,8 @@ func (p Position) String() string {
 		return "in its first frame"
 	case p.Chunks == 0:
 		return fmt.Sprintf("after step %d", p.Steps)
+	case p.Steps == 0:
+		return fmt.Sprintf("after chunk %d", p.Chunks)
 	}
 	return fmt.Sprintf("after chunk %d and %d more steps", p.Chunks, p.Steps)
 }
@@ -50,10 +53,17 @@ func (p progress) position() *Position {
 	return &at
 }
 
-// savedProgress is a hidden file beside a job's output, where the machine that gets the job next will find it.
+// finishedChunks leaves out the steps under way, which a failure may have spoilt.
+func (p progress) finishedChunks() progress {
+	return progress{pipeline.Progress{Chunks: p.Picture.Chunks}, pipeline.Progress{Chunks: p.Clip.Chunks}}
+}
+
+// savedProgress has two places. A hidden file beside the output is found by whichever machine gets the
+// job next. The cache is bounded, so any number of jobs may fail, and is often on another disk than a full one.
 type savedProgress struct {
-	path string
-	key  func() cache.Key // of all that the result depends on
+	path  string
+	cache cache.Folder
+	key   cache.Key // of all that the result depends on
 }
 
 func (r *Runner) savedProgress(j Job, input Input) savedProgress {
@@ -63,30 +73,46 @@ func (r *Runner) savedProgress(j Job, input Input) savedProgress {
 	}
 	folder, name := filepath.Split(filepath.Clean(j.Output))
 	hash := sha256.Sum256([]byte(name))
-	return savedProgress{fmt.Sprintf("%s.cosmos-%x.state", folder, hash[:12]), func() cache.Key {
-		record, err := j.Record(settings.Provenance{Input: digest(input)})
-		return r.env.key(progressFormat, stamp, string(record), err)
-	}}
+	record, _ := j.Record(settings.Provenance{Input: digest(input)}) // publishing reports that error
+	return savedProgress{fmt.Sprintf("%s.cosmos-%x.state", folder, hash[:12]), r.env.Unfinished, r.env.key(progressFormat, stamp, string(record))}
 }
 
-// load returns no progress if the file is missing, damaged or of another job.
+// load returns no progress if it is missing, damaged or of another job.
 func (s savedProgress) load() (p progress) {
-	sealed, err := os.ReadFile(s.path)
-	if err != nil || gob.NewDecoder(bytes.NewReader(s.key().Unseal(sealed))).Decode(&p) != nil {
+	sealed, _ := os.ReadFile(s.path)
+	data := s.key.Unseal(sealed)
+	if data == nil && s.cache.Path != "" {
+		data = s.cache.Get(s.key)
+	}
+	if gob.NewDecoder(bytes.NewReader(data)).Decode(&p) != nil {
 		return progress{}
 	}
 	return p
 }
 
-func (s savedProgress) store(p progress) error {
+// store tries beside the output if that is wanted, and then the cache.
+func (s savedProgress) store(p progress, beside bool) error {
 	var data bytes.Buffer
 	if err := gob.NewEncoder(&data).Encode(p); err != nil {
 		return err
 	}
-	return atomicfile.Write(s.path, func(w io.Writer) error {
-		_, err := w.Write(s.key().Seal(data.Bytes()))
-		return err
-	})
+	err := errors.New("there is no cache; set COSMOS_CACHE_DIR")
+	if beside {
+		err = atomicfile.Write(s.path, func(w io.Writer) error {
+			_, err := w.Write(s.key.Seal(data.Bytes()))
+			return err
+		})
+	}
+	if err != nil && s.cache.Path != "" {
+		err = s.cache.Put(s.key, data.Bytes())
+		s.cache.Trim()
+	}
+	return err
 }
 
-func (s savedProgress) remove() { os.Remove(s.path) }
+func (s savedProgress) remove() {
+	os.Remove(s.path)
+	if s.cache.Path != "" {
+		s.cache.Remove(s.key)
+	}
+}

@@ -24,9 +24,9 @@ type Result struct {
 }
 
 // produce calls work with the sink for a job's files, which may fall backlog frames behind.
-// publish waits for those and gives them their names; it does not use the device.
+// publish waits for those and gives them their names; it does not use the device. toRescue may be nil.
 func (r *Runner) produce(
-	ctx context.Context, j Job, input Input, backlog int, sampled *pipeline.Progress, work func(pipeline.Sink) error,
+	ctx context.Context, j Job, input Input, backlog int, work func(pipeline.Sink) error, toRescue *pipeline.Progress,
 ) (publish func() (Result, error)) {
 	start := time.Now().Add(-r.monitor.Times[pipeline.TextStage]) // Prepare's
 	f := &files{ctx: ctx, job: j, guard: r.env.Guard}
@@ -45,8 +45,8 @@ func (r *Runner) produce(
 			err = times.Time(pipeline.WriteStage, f.commit)
 		}
 		f.abort() // before the rescue: a full disk may need the room
-		if err != nil && ctx.Err() == nil && f.cleared() {
-			err = f.rescue(err, sampled.Chunks)
+		if err != nil && ctx.Err() == nil && f.cleared() && toRescue != nil {
+			err = f.rescue(err, toRescue.Chunks)
 		}
 		f.result.Stages, f.result.Total = times.Times, time.Since(start)
 		return f.result, err

@@ -145,14 +145,14 @@ func (r *Runner) Prepare(ctx context.Context, jobs []settings.Settings) error {
 // Run makes and publishes a job's outputs. input is from [ReadInput], and has passed [Environment.Screen].
 func (r *Runner) Run(ctx context.Context, j Job, input Input) (Result, error) {
 	var p progress
-	return r.produce(ctx, j, input, 0, &p.Clip, func(sink pipeline.Sink) error { return r.generate(ctx, j.Settings, input, &p, sink) })()
+	return r.produce(ctx, j, input, 0, func(sink pipeline.Sink) error { return r.generate(ctx, j.Settings, input, &p, sink) }, &p.Clip)()
 }
 
 // backlogBytes bounds the frames that wait for the writer while the device goes on: one clip at 720p.
 const backlogBytes = 384 << 20
 
 // Start is Run for a job among many. It returns once the device is free for the next, and finish, which
-// any goroutine may call, does the rest. A job that is interrupted saves its progress, and goes on from it next time.
+// any goroutine may call, does the rest. A job that is interrupted or fails saves its progress, and goes on from it next time.
 func (r *Runner) Start(ctx context.Context, j Job, input Input) (finish func() (Result, error)) {
 	saved := r.savedProgress(j, input)
 	p := saved.load()
@@ -161,22 +161,28 @@ func (r *Runner) Start(ctx context.Context, j Job, input Input) (finish func() (
 		r.env.Observer.Note(fmt.Sprintf("resuming %s %v", j.Output, resumed))
 	}
 	backlog := min(backlogBytes/(4*j.Width*j.Height), j.Window()+1)
-	publish := r.produce(ctx, j, input, backlog, &p.Clip, func(sink pipeline.Sink) error { return r.generate(ctx, j.Settings, input, &p, sink) })
+	publish := r.produce(ctx, j, input, backlog, func(sink pipeline.Sink) error { return r.generate(ctx, j.Settings, input, &p, sink) }, nil)
 	return func() (Result, error) {
 		result, err := publish()
-		switch at := p.position(); {
-		case err == nil || guard.IsBlocked(err):
-			saved.remove()
-		case ctx.Err() == nil || at == nil:
-		default:
-			if err := saved.store(p); err != nil {
-				r.env.Observer.Warn(fmt.Sprintf("%s will start again, as its progress could not be saved: %v", j.Output, err))
-			} else {
-				r.env.Observer.Note(fmt.Sprintf("saved %s %v", j.Output, at))
-			}
-		}
 		result.Resumed = resumed
+		interrupted := ctx.Err() != nil
+		if !interrupted {
+			p = p.finishedChunks()
+		}
+		if at := p.position(); err == nil || guard.IsBlocked(err) || at == nil && !interrupted {
+			saved.remove()
+		} else if at != nil {
+			r.noteSaved(j, at, saved.store(p, interrupted))
+		}
 		return result, err
+	}
+}
+
+func (r *Runner) noteSaved(j Job, at *Position, err error) {
+	if err != nil {
+		r.env.Observer.Warn(fmt.Sprintf("%s will start again, as its progress could not be saved: %v", j.Output, err))
+	} else {
+		r.env.Observer.Note(fmt.Sprintf("saved %s %v", j.Output, at))
 	}
 }
 

@@ -25,6 +25,9 @@ const folderMemory = 512 << 20
 
 func frameName(i int) string { return fmt.Sprintf("%06d.png", i) }
 
+// FramePath returns where a folder of frames has one of them.
+func FramePath(folder string, i int) string { return filepath.Join(folder, frameName(i)) }
+
 func isFrameName(name string) bool {
 	i, err := strconv.Atoi(strings.TrimSuffix(name, ".png"))
 	return err == nil && i >= 0 && name == frameName(i)
