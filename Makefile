@@ -7,7 +7,7 @@ VERSION := $(shell git describe --tags --always --dirty 2>/dev/null)
 RELEASE := cosmos-$(or $(VERSION),devel)-$(shell go env GOOS)-$(shell go env GOARCH)
 PYTHON := $(TOOLS)/venv/bin/python
 
-.PHONY: build test lint python bench bench-batch bench-kernels bench-media full-size test-full-size test-slurm dist clean
+.PHONY: build test lint python bench bench-batch bench-costs bench-kernels bench-media full-size test-full-size test-slurm dist clean
 
 build:
 	go build -trimpath -ldflags '-X cosmos/internal/cli.version=$(VERSION)' -o bin/cosmos ./cmd/cosmos
@@ -26,13 +26,17 @@ lint: python
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m mypy
 
-# Beside diffusers on the 2B model, and then the media code beside PyAV.
+# All the figures of docs/performance.md.
 bench: build full-size
 	$(PYTHON) tools/bench.py bin/cosmos $(FULL_SIZE)
-	$(MAKE) bench-media bench-batch
+	$(MAKE) bench-costs bench-media bench-batch
+
+bench-costs: build full-size
+	$(PYTHON) tools/bench_costs.py bin/cosmos $(FULL_SIZE)
 
 bench-media: build python
 	$(PYTHON) tools/bench_frames.py bin/cosmos
+	go test ./internal/video -run '^$$' -bench Tail -benchtime 3x
 
 # The share of 200 jobs' time that is outside the networks, and the cost of checking 100,000.
 bench-batch:

@@ -1,10 +1,11 @@
-"""bench.py COSMOS DIR: time cosmos beside diffusers, both in bf16, on the output of fullsize.py.
+"""bench.py COSMOS DIR [pass] [job]: time cosmos beside diffusers, on the output of fullsize.py.
 
-The job is a 512x512 image of 8 steps, with two prompts of about 100 tokens. cosmos is timed as a
-whole process, and diffusers for its generation alone. Both find the weights in the page cache.
+The job is a 512x512 image of 8 steps in bf16, with two prompts of about 100 tokens. cosmos is timed
+as a whole process, and diffusers for its generation alone. The pass is one of that job's, in float32.
 """
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -49,11 +50,11 @@ def anonymous_bytes(pid: int) -> int:
     return sum(int(line.split()[1]) * 1024 for line in lines if line.startswith("RssAnon"))
 
 
-def run_cosmos(cosmos: str, root: Path) -> tuple[dict[str, float], np.ndarray]:
+def run_cosmos(cosmos: str, root: Path, job: list[str]) -> tuple[dict[str, float], np.ndarray]:
     with tempfile.TemporaryDirectory() as scratch:
-        flags = f"--recipe diffusers --precision bf16 --width {SIDE} --height {SIDE} --steps {STEPS} --quiet --json"
-        command = [cosmos, "gen", "txt2img", *flags.split(), "--guidance-scale", str(GUIDANCE), "--model", str(root)]
-        command += ["--prompt", PROMPT, "--negative-prompt", NEGATIVE, "-o", f"{scratch}/out.png"]
+        flags = f"--recipe diffusers --width {SIDE} --height {SIDE} --quiet --json".split()
+        command = [cosmos, "gen", "txt2img", *flags, *job, "--model", str(root), "-o", f"{scratch}/out.png"]
+        os.environ["COSMOS_CACHE_DIR"] = scratch  # no prompt is known beforehand
         start, peak = time.perf_counter(), 0
         with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
             while process.poll() is None:
@@ -63,7 +64,7 @@ def run_cosmos(cosmos: str, root: Path) -> tuple[dict[str, float], np.ndarray]:
             if process.returncode != 0:
                 sys.exit("cosmos failed")
             result = json.loads(process.communicate()[0])
-        print(f"cosmos: {result['device']}; peak memory other than mapped weights {peak / 2**20:.0f} MiB", flush=True)
+        print(f"cosmos on {result['device']}: {total:.0f} s, {peak >> 20} MiB besides mapped weights", flush=True)
         return result["seconds"] | {"total": total}, np.asarray(Image.open(result["output"]), dtype=int)
 
 
@@ -90,32 +91,37 @@ def run_diffusers(root: Path) -> tuple[dict[str, float], np.ndarray]:
     return dict(seconds) | {"total": time.perf_counter() - start}, np.asarray(image, dtype=int)
 
 
-@torch.no_grad()
-def float32_pass(root: Path) -> float:
-    """Without bf16 instructions PyTorch is faster in float32, but the whole pipeline then takes 27 GB."""
-    model = diffusers.CosmosTransformer3DModel.from_pretrained(root / "txt2img/transformer")
-    reference.transformer_pass(model, "txt2img", (1, 2, 2))
-    start = time.perf_counter()
-    reference.transformer_pass(model, "txt2img", (1, SIDE // 8, SIDE // 8))
-    return time.perf_counter() - start
-
-
-def main() -> None:
-    if len(sys.argv) != 3:
-        sys.exit(__doc__)
-    root = Path(sys.argv[2])
+def compare_jobs(cosmos: str, root: Path) -> None:
     warm_page_cache(root / "txt2img")
-    ours, our_image = run_cosmos(sys.argv[1], root)
+    job = f"--precision bf16 --steps {STEPS} --guidance-scale {GUIDANCE}".split()
+    ours, our_image = run_cosmos(cosmos, root, [*job, "--prompt", PROMPT, "--negative-prompt", NEGATIVE])
     theirs, their_image = run_diffusers(root)
-
     print("\n| Stage | diffusers | cosmos | Ratio |\n|---|---|---|---|")
     for stage in (*STAGES, "total"):
         print(f"| {stage} | {theirs[stage]:.1f} s | {ours[stage]:.1f} s | {theirs[stage] / ours[stage]:.2f}x |")
     print(f"\nThe two images differ by {np.abs(our_image - their_image).mean():.1f} levels of 255 on average.")
-    # cosmos skips the last step, which changes nothing.
-    one = {"cosmos": ours["transformer"] / (2 * STEPS - 2), "diffusers": theirs["transformer"] / (2 * STEPS)}
-    one["diffusers in float32"] = float32_pass(root)
-    print("One transformer pass:", ", ".join(f"{name} {seconds:.1f} s" for name, seconds in one.items()))
+
+
+@torch.no_grad()
+def compare_passes(cosmos: str, root: Path) -> None:
+    """Without bf16 instructions PyTorch is far faster in float32, but its whole pipeline then takes 27 GB."""
+    warm_page_cache(root / "txt2img/transformer")
+    one_pass = ["--precision", "fp32", "--steps", "2", "--guidance-scale", "1", "--prompt", PROMPT]
+    ours = run_cosmos(cosmos, root, one_pass)[0]["transformer"]
+    model = diffusers.CosmosTransformer3DModel.from_pretrained(root / "txt2img/transformer")
+    reference.transformer_pass(model, "txt2img", (1, 2, 2))
+    start = time.perf_counter()
+    reference.transformer_pass(model, "txt2img", (1, SIDE // 8, SIDE // 8))
+    theirs = time.perf_counter() - start
+    print(f"One transformer pass in float32: diffusers {theirs:.1f} s, cosmos {ours:.1f} s, {theirs / ours:.2f}x")
+
+
+def main() -> None:
+    parts = {"pass": compare_passes, "job": compare_jobs}
+    if len(sys.argv) < 3 or not set(sys.argv[3:]) <= set(parts):
+        sys.exit(__doc__)
+    for part in sys.argv[3:] or parts:
+        parts[part](sys.argv[1], Path(sys.argv[2]))
 
 
 if __name__ == "__main__":

@@ -1,62 +1,94 @@
 package cli
 
 import (
+	"context"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"cosmos/internal/hub"
+	"cosmos/internal/model"
+	"cosmos/internal/settings"
+	"cosmos/internal/usage"
 )
 
-// hubFlags are the flags of each command that may download a model.
-type hubFlags struct{ options hub.Options }
-
-func (f *hubFlags) register(flags *pflag.FlagSet) {
-	flags.StringVar(&f.options.Revision, "revision", "main", "branch, tag or commit of the model on the hub")
-	flags.StringVar(&f.options.Token, "hf-token", "", "Hugging Face access `token`, for gated models (default: HF_TOKEN, or the stored one)")
-}
-
-// client returns a hub client that, unless quiet, reports downloads on cmd's standard error.
-func (f *hubFlags) client(cmd *cobra.Command, quiet bool) *hub.Client {
-	options := f.options
-	if !quiet {
-		options.Progress = newDownloadMeter(cmd.ErrOrStderr())
-	}
-	return hub.New(options)
+type pullOptions struct {
+	settings.Settings
+	update bool
 }
 
 func newPullCommand() *cobra.Command {
-	var (
-		flags hubFlags
-		quiet bool
-	)
+	var o pullOptions
 	cmd := &cobra.Command{
 		Use:   "pull MODEL [FILE...]",
 		Short: "Download a model from the Hugging Face hub",
-		Long: `Download a model into the Hugging Face cache, and print its folder.
+		Long: `Download a model into the Hugging Face cache, and print its folder. MODEL is a name or a hub id.
 
 Only what is needed to run the model is fetched, or else the FILEs named. A download
 that was interrupted carries on, and a model that is already there needs no connection.`,
-		Example: `  cosmos pull nvidia/Cosmos-Predict2-2B-Text2Image
+		Example: `  cosmos pull 2b --task video2world
+  cosmos pull nvidia/Cosmos-Predict2-2B-Text2Image
   cosmos pull nvidia/Cosmos-Predict2-2B-Video2World model-480p-10fps.pt`,
 		Args:              arguments(cobra.MinimumNArgs(1)),
-		ValidArgsFunction: cobra.NoFileCompletions,
+		ValidArgsFunction: cobra.FixedCompletions(settings.Presets(), cobra.ShellCompDirectiveNoFileComp),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			want := hub.Model
-			if len(args) > 1 {
-				want = hub.Files(args[1:]...)
-			}
-			dir, err := flags.client(cmd, quiet).Snapshot(cmd.Context(), args[0], want)
+			o.Model = args[0]
+			remote := hubOptions(cmd, o.Settings)
+			remote.Update = o.update
+			paths, err := o.pull(cmd.Context(), remote, args[1:])
 			if err != nil {
 				return err
 			}
-			_, err = fmt.Fprintln(cmd.OutOrStdout(), dir)
+			_, err = fmt.Fprintln(cmd.OutOrStdout(), strings.Join(paths, "\n"))
 			return err
 		},
 	}
-	flags.register(cmd.Flags())
-	cmd.Flags().BoolVar(&flags.options.Update, "update", false, "look for a newer commit even if the model is in the cache")
-	cmd.Flags().BoolVarP(&quiet, "quiet", "q", false, "show no progress")
+	f := cmd.Flags()
+	f.StringVar((*string)(&o.Task), "task", "", "of a name's models, only the one for `txt2img|video2world`")
+	f.StringVar(&o.Revision, "revision", "main", "branch, tag or commit of the model on the hub")
+	f.StringVar(&o.Token, "hf-token", "", "Hugging Face access `token`, for gated models (default: HF_TOKEN, or the stored one)")
+	f.StringVar(&o.CacheDir, "cache-dir", "", "the `folder` of downloaded models (default: Hugging Face's cache)")
+	f.BoolVar(&o.update, "update", false, "look for a newer commit even if the model is in the cache")
+	f.BoolVarP(&o.Quiet, "quiet", "q", false, "show no progress")
 	return cmd
+}
+
+func (o pullOptions) pull(ctx context.Context, remote hub.Options, files []string) ([]string, error) {
+	presets := settings.FindPreset(o.Model)
+	switch {
+	case presets != nil && len(files) > 0:
+		return nil, usage.Errorf("%s is a name, which takes no files; pull one model at a time, or give a hub id before the files", o.Model)
+	case presets != nil:
+		return o.pullTasks(ctx, remote, slices.Sorted(maps.Keys(presets)))
+	case !hub.IsID(o.Model):
+		return nil, usage.Errorf("%q is not a hub id; write owner/name, or one of %s", o.Model, strings.Join(settings.Presets(), ", "))
+	case o.Task != "":
+		return nil, usage.Errorf("--task chooses among the models of a name, but %s is one repository; leave it out", o.Model)
+	}
+	want := hub.Model
+	if len(files) > 0 {
+		want = hub.Files(files...)
+	}
+	remote.Revision = o.Revision
+	folder, err := hub.New(remote).Snapshot(ctx, o.Model, want)
+	return []string{folder}, err
+}
+
+func (o pullOptions) pullTasks(ctx context.Context, remote hub.Options, tasks []settings.Task) (paths []string, err error) {
+	if only := settings.Task(strings.ToLower(string(o.Task))); slices.Contains(tasks, only) {
+		tasks = []settings.Task{only}
+	} else if only != "" {
+		return nil, usage.Errorf("%s has no model for --task %q; it has %v", o.Model, o.Task, tasks)
+	}
+	for _, o.Task = range tasks {
+		more, err := model.Pull(ctx, o.Settings, remote)
+		if err != nil {
+			return nil, err
+		}
+		paths = append(paths, more...)
+	}
+	return paths, nil
 }
