@@ -2,7 +2,8 @@
 //
 // A [Device] compiles a graph and runs it. One that runs operator by operator supplies
 // a [Kernel] for each and leaves the rest to [Compile], which plans the memory and walks
-// the graph. One that compiles whole graphs implements [Program] itself.
+// the graph. One that fuses or splits operators gives its own steps to [Sequence]. One that
+// compiles whole graphs implements [Program] itself.
 package backend
 
 import (
@@ -18,12 +19,22 @@ type Device interface {
 	Name() string
 	// Precision is the fastest format for matrix products on this device.
 	Precision() tensor.DType
+	// FixedShapes reports whether a new shape of attention takes long to compile, so that
+	// it is better to pad a text than to follow its length.
+	FixedShapes() bool
 	// Alloc returns a buffer of zeros.
 	Alloc(bytes int64) (Buffer, error)
 	// Load makes a weight available to a parameter of the given format. The buffer is
 	// read-only, and may be t's own memory, which must therefore outlive it.
 	Load(t tensor.Tensor, as tensor.DType) (Buffer, error)
 	Compile(ctx context.Context, g *graph.Graph) (Program, error)
+}
+
+// A Card is a device with a memory of its own, which can run out.
+type Card interface {
+	Device
+	// Available returns the bytes that Alloc and Load can still take.
+	Available() (int64, error)
 }
 
 // A Buffer is memory on a device.

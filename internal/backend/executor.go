@@ -8,38 +8,54 @@ import (
 	"cosmos/internal/graph"
 )
 
-// A Kernel computes one node from its operands. out overlaps none of them.
+// A Kernel computes one value from others. out overlaps none of them.
 type Kernel func(ctx context.Context, out Buffer, in []Buffer) error
+
+// A Step is one call of a kernel. Its values may be the graph's, or temporaries that only
+// steps know of. Either kind has its memory from the first step that names it to the last.
+type Step struct {
+	Node   *graph.Value // the operator that it does, or does a part of
+	Out    *graph.Value
+	In     []*graph.Value
+	Kernel Kernel
+}
 
 // Compile returns a program that runs g one node at a time, with the kernels that kernelFor gives.
 func Compile(g *graph.Graph, kernelFor func(node *graph.Value) (Kernel, error)) (Program, error) {
 	if err := g.Err(); err != nil {
 		return nil, err
 	}
-	e := &executor{graph: g, plan: NewPlan(g), bindings: bindings(g)}
-	for _, node := range g.Nodes {
-		if node.Storage() != node {
-			continue
+	steps := stepsOf(g)
+	for i, s := range steps {
+		var err error
+		if steps[i].Kernel, err = kernelFor(s.Node); err != nil {
+			return nil, fmt.Errorf("graph %s: %v: %w", g.Name, s.Node, err)
 		}
-		kernel, err := kernelFor(node)
-		if err != nil {
-			return nil, fmt.Errorf("graph %s: %v: %w", g.Name, node, err)
-		}
-		e.steps = append(e.steps, step{node, kernel})
 	}
-	return e, nil
+	return Sequence(g, steps), nil
+}
+
+// stepsOf returns a step, with no kernel yet, for each node that is not a mere view.
+func stepsOf(g *graph.Graph) []Step {
+	var steps []Step
+	for _, node := range g.Nodes {
+		if node.Storage() == node {
+			steps = append(steps, Step{Node: node, Out: node, In: node.Args})
+		}
+	}
+	return steps
+}
+
+// Sequence returns a program that computes g by running steps in order.
+func Sequence(g *graph.Graph, steps []Step) Program {
+	return &executor{graph: g, plan: planSteps(g, steps), bindings: bindings(g), steps: steps}
 }
 
 type executor struct {
 	graph    *graph.Graph
 	plan     Plan
 	bindings map[*graph.Value]int
-	steps    []step
-}
-
-type step struct {
-	node   *graph.Value
-	kernel Kernel
+	steps    []Step
 }
 
 func (e *executor) Scratch() int64 { return e.plan.Bytes }
@@ -65,11 +81,11 @@ func (e *executor) Run(ctx context.Context, in, out []Buffer, scratch Buffer) er
 			return err
 		}
 		args = args[:0]
-		for _, arg := range s.node.Args {
+		for _, arg := range s.In {
 			args = append(args, buffer(arg))
 		}
-		if err := s.kernel(ctx, buffer(s.node), args); err != nil {
-			return fmt.Errorf("graph %s: %v: %w", g.Name, s.node, err)
+		if err := s.Kernel(ctx, buffer(s.Out), args); err != nil {
+			return fmt.Errorf("graph %s: %v: %w", g.Name, s.Node, err)
 		}
 	}
 	return nil

@@ -16,17 +16,20 @@ type Plan struct {
 	Bytes   int64
 }
 
-// A lease is a stretch of scratch memory, held from node first to node last.
+// A lease is a stretch of scratch memory, held from step first to step last.
 type lease struct {
 	value        *graph.Value
 	first, last  int
 	offset, size int64
 }
 
-// NewPlan lets values share memory when their lifetimes do not overlap. It places the
+// NewPlan plans for running g one node at a time.
+func NewPlan(g *graph.Graph) Plan { return planSteps(g, stepsOf(g)) }
+
+// planSteps lets values share memory when their lifetimes do not overlap. It places the
 // largest first, each in the lowest gap that fits (Pisarchyk and Lee 2020, "greedy by size").
-func NewPlan(g *graph.Graph) Plan {
-	leases := lifetimes(g)
+func planSteps(g *graph.Graph, steps []Step) Plan {
+	leases := lifetimes(g, steps)
 	slices.SortStableFunc(leases, func(a, b *lease) int { return cmp.Compare(b.size, a.size) })
 
 	plan := Plan{Offsets: map[*graph.Value]int64{}}
@@ -47,19 +50,21 @@ func NewPlan(g *graph.Graph) Plan {
 }
 
 // lifetimes returns a lease for each value that the caller gives no buffer for.
-func lifetimes(g *graph.Graph) []*lease {
+func lifetimes(g *graph.Graph, steps []Step) []*lease {
 	external := bindings(g)
 	var leases []*lease
 	of := map[*graph.Value]*lease{}
-	for i, node := range g.Nodes {
-		for _, arg := range node.Args {
-			if l := of[arg.Storage()]; l != nil {
-				l.last = i
+	for i, step := range steps {
+		for _, v := range append([]*graph.Value{step.Out}, step.In...) {
+			v = v.Storage()
+			if _, bound := external[v]; bound {
+				continue
 			}
-		}
-		if _, bound := external[node]; !bound && node.Storage() == node {
-			of[node] = &lease{value: node, first: i, last: i, size: (node.Bytes() + alignment - 1) &^ (alignment - 1)}
-			leases = append(leases, of[node])
+			if of[v] == nil {
+				of[v] = &lease{value: v, first: i, size: (v.Bytes() + alignment - 1) &^ (alignment - 1)}
+				leases = append(leases, of[v])
+			}
+			of[v].last = i
 		}
 	}
 	return leases

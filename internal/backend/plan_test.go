@@ -41,6 +41,9 @@ func TestNoValueIsOverwrittenWhileNeeded(t *testing.T) {
 			return nil
 		}
 		for _, node := range g.Nodes {
+			if node.Storage() != node {
+				continue // a view reads nothing; its readers do
+			}
 			copy(words(node), slices.Repeat([]*graph.Value{node}, node.Shape.Len()))
 			for _, arg := range node.Args {
 				if slices.ContainsFunc(words(arg.Storage()), func(owner *graph.Value) bool { return owner != arg.Storage() }) {

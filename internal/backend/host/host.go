@@ -12,8 +12,11 @@ import (
 	"cosmos/internal/tensor"
 )
 
-// Memory implements the Alloc and Load of a [backend.Device].
+// Memory implements the part of a [backend.Device] that all such devices share.
 type Memory struct{}
+
+// FixedShapes is false: compiling is free.
+func (Memory) FixedShapes() bool { return false }
 
 // Alloc maps its memory outside Go's heap, so that Close returns it to the system at once.
 func (Memory) Alloc(bytes int64) (backend.Buffer, error) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 
+	"cosmos/internal/backend/probe"
 	"cosmos/internal/graph"
 	"cosmos/internal/tensor"
 )
@@ -46,7 +47,7 @@ func cases() []testCase {
 	}{
 		{"first frame", []int{1, 15, 14, 3}, []int{5, 3, 3, 3, 3}, graph.Conv3D{Stride: one, Pad: causal}},
 		{"causal", []int{3, 3, 4, 5}, []int{35, 5, 3, 3, 3}, graph.Conv3D{Stride: one, Pad: causal}},
-		{"cached", []int{4, 1, 1, 7}, []int{3, 7, 3, 3, 3}, graph.Conv3D{Stride: one, Pad: [3][2]int{{}, {1, 1}, {1, 1}}}},
+		{"cached", []int{40, 1, 1, 7}, []int{3, 7, 3, 3, 3}, graph.Conv3D{Stride: one, Pad: [3][2]int{{}, {1, 1}, {1, 1}}}},
 		{"deep", []int{1, 2, 3, 271}, []int{4, 271, 1, 3, 3}, graph.Conv3D{Stride: one, Pad: [3][2]int{{}, {1, 1}, {1, 1}}}},
 		{"halving space", []int{2, 6, 8, 4}, []int{6, 4, 1, 3, 3}, graph.Conv3D{Stride: [3]int{1, 2, 2}, Pad: [3][2]int{{}, {0, 1}, {0, 1}}}},
 		{"halving time", []int{5, 2, 3, 16}, []int{8, 16, 3, 1, 1}, graph.Conv3D{Stride: [3]int{2, 1, 1}}},
@@ -108,11 +109,26 @@ func cases() []testCase {
 	}
 	add("slice of a weight", 1, func(b builder) *graph.Value { return b.x(2, 9).Add(b.weight(4, 9).Slice(0, 1, 3)) })
 	add("concat", 1, func(b builder) *graph.Value { return b.x(2, 7).Concat(b.x(1, 7), b.x(3, 7)) })
+	add("concat of an odd length and an even one", 1, func(b builder) *graph.Value { return b.x(3).Concat(b.x(16)) })
+	add("slice at an odd offset", 1, func(b builder) *graph.Value { return b.x(3, 24).Slice(1, 3, 19) })
 	add("upsample", 1, func(b builder) *graph.Value { return b.x(2, 31, 41, 7).Upsample2x() })
+	add("a norm that is read twice", 1, func(b builder) *graph.Value {
+		x := b.x(5, 24).RMSNorm(b.vector(24), 0.1)
+		return x.Activate(graph.SiLU).Add(x)
+	})
+	add("a norm of an input that is then updated", 1, func(b builder) *graph.Value {
+		x := b.x(5, 24)
+		norm := x.RMSNorm(b.vector(24), 0.1)
+		b.g.Update(x, b.x(5, 24).Activate(graph.ReLU))
+		return norm.Activate(graph.SiLU)
+	})
 	add("values that share scratch", 1, func(b builder) *graph.Value {
 		x := b.f32(6, 40).Activate(graph.SiLU)
 		wide := x.Concat(x.Activate(graph.ReLU), x).Reshape(-1, 3, 8).Transpose(0).Reshape(18, 40)
 		return x.Add(wide.Slice(0, 6, 12)).Add(x).Reshape(240)
 	})
+	for _, p := range probe.All {
+		add(p.Name, 1, func(b builder) *graph.Value { return p.Build(probe.Operands{Graph: b.g}) })
+	}
 	return all
 }
