@@ -100,7 +100,7 @@ func (c Config) Layout() nn.Layout {
 	layout, b := nn.Layout{}, builder{c, tensor.F32, 1, 1}
 	layout.Add("", b.embed())
 	layout.Add("", b.head())
-	text, block := b.text(1), b.block(1)
+	text, block := b.text(1), b.block(1, false)
 	for i := range c.Layers {
 		layout.Add(blockPrefix(i), text)
 		layout.Add(blockPrefix(i), block)

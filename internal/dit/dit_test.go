@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"cosmos/internal/backend/optest"
 	"cosmos/internal/dit"
 	"cosmos/internal/nn/nntest"
 	"cosmos/internal/tensor"
@@ -13,7 +14,7 @@ import (
 func TestAgainstDiffusers(t *testing.T) {
 	for task, clip := range map[string]dit.Clip{"txt2img": {TimeStep: 1}, "video2world": {Context: 1, TimeStep: 24.0 / 16}} {
 		t.Run(task, func(t *testing.T) {
-			nntest.Each(t, func(t *testing.T, s nntest.Setup) {
+			test := func(t *testing.T, s nntest.Setup) {
 				config, weights := nntest.Open(t, s, task+"/transformer", dit.ParseConfig)
 				if unused := config.Layout().Unused(weights.Source); len(unused) > 0 {
 					t.Fatal("unused:", unused)
@@ -32,6 +33,10 @@ func TestAgainstDiffusers(t *testing.T) {
 					t.Fatal(err)
 				}
 				tensortest.Close(t, "output", out, s.Value(t, task+".out"), s.Tolerance)
+			}
+			nntest.Each(t, test)
+			t.Run("unfolded", func(t *testing.T) {
+				test(t, nntest.Setup{Root: nntest.Testdata("models"), Device: &optest.Card{Capacity: 1 << 30}, Tolerance: 1e-5})
 			})
 		})
 	}
@@ -71,5 +76,21 @@ func TestRefusedConfigs(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", config, err, want)
 		}
+	}
+}
+
+func TestNeedIsWhatASessionTakes(t *testing.T) {
+	card := &optest.Card{Capacity: 1 << 30}
+	setup := nntest.Setup{Root: nntest.Testdata("models"), Device: card, Precision: tensor.BF16}
+	config, weights := nntest.Open(t, setup, "video2world/transformer", dit.ParseConfig)
+	transformer, clip := dit.Transformer{Config: config, Weights: weights}, dit.Clip{Frames: 2, Height: 4, Width: 6}
+	need, needErr := transformer.Need(t.Context(), clip, 2, 20)
+
+	session, x := transformer.Open(t.Context(), clip), make([]float32, 2*4*6*16)
+	defer session.Close()
+	session.Text(t.Context(), make([]float32, 3*config.TextDim), 20)
+	err := session.Forward(t.Context(), x, x, []float64{0, 0}, session.Text(t.Context(), nil, 20), func() {})
+	if err != nil || needErr != nil || need.Bytes(0) != card.Peak {
+		t.Errorf("needs %d bytes (%v), but took %d (%v)", need.Bytes(0), needErr, card.Peak, err)
 	}
 }

@@ -37,17 +37,19 @@ func (b builder) text(rows int) *graph.Graph {
 	return g
 }
 
-// block updates the tokens.
-func (b builder) block(textRows int) *graph.Graph {
+// block updates the tokens. A folded text has a bias for its rows.
+func (b builder) block(textRows int, folded bool) *graph.Graph {
 	g := graph.New("dit.block", b.precision)
 	x, time := b.embedded(g)
 	c := conditioning{
 		time:       time,
 		cos:        g.Input("cos", tensor.F32, b.frames*b.patches, b.HeadDim/2),
 		sin:        g.Input("sin", tensor.F32, b.frames*b.patches, b.HeadDim/2),
-		textBias:   g.Input("text_bias", tensor.F32, 1, 1, textRows),
 		textKeys:   g.Input("text_keys", b.precision, textRows, b.Heads, b.HeadDim),
 		textValues: g.Input("text_values", b.precision, textRows, b.Heads, b.HeadDim),
+	}
+	if folded {
+		c.textBias = g.Input("text_bias", tensor.F32, 1, 1, textRows)
 	}
 	g.Update(x, newBlock(g.Scope(), b.Config).forward(x, c))
 	return g

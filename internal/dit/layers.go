@@ -38,7 +38,7 @@ type conditioning struct {
 	time                 timeEmbedding
 	cos, sin             *graph.Value // [tokens, head dim / 2]
 	textKeys, textValues *graph.Value // [rows, heads, head dim]
-	textBias             *graph.Value // [1, 1, rows]
+	textBias             *graph.Value // [1, 1, rows], or nil
 }
 
 // forward maps x [frames, patches, dim] to the same shape.

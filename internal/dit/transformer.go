@@ -20,8 +20,9 @@ type Transformer struct {
 // A Session runs the transformer on latents of one size.
 type Session struct {
 	builder
-	clip Clip
-	s    *nn.Session
+	clip  Clip
+	s     *nn.Session
+	folds bool // a text's padding into one row
 
 	embed, head nn.Module
 	patches     tensor.Tensor
@@ -37,7 +38,7 @@ func (t Transformer) Open(ctx context.Context, clip Clip) *Session {
 	embed, head := s.Compile(ctx, b.embed()), s.Compile(ctx, b.head())
 	cos, sin := t.rope(clip)
 	return &Session{
-		builder: b, clip: clip, s: s, embed: embed, head: head,
+		builder: b, clip: clip, s: s, folds: !t.Weights.Device.FixedShapes(), embed: embed, head: head,
 		patches:  tensor.New(tensor.F32, embed.Graph.Inputs[0].Shape...),
 		in:       s.Zeros(embed.Graph.Inputs...),
 		embedded: s.Zeros(embed.Graph.Outputs...),
@@ -45,6 +46,23 @@ func (t Transformer) Open(ctx context.Context, clip Clip) *Session {
 		out:      s.Zeros(head.Graph.Outputs...),
 	}
 }
+
+// Need returns the memory that a session takes on a card, with so many texts of a length.
+func (t Transformer) Need(ctx context.Context, clip Clip, texts, length int) (nn.Need, error) {
+	b := builder{t.Config, t.Weights.Precision, clip.Frames, clip.patches()}
+	embed, head, text, block := b.embed(), b.head(), b.text(length), b.block(length, false)
+	layers, layer, rope := int64(t.Layers), nn.Bytes(text.Params, block.Params), int64(4*b.frames*b.patches*t.HeadDim)
+	perText := nn.Bytes(text.Inputs) + layers*nn.Bytes(text.Outputs)
+	scratch, err := t.Weights.Scratch(ctx, embed, head, text, block)
+	return nn.Need{
+		Fixed:  nn.Bytes(embed.Params, head.Params) + layers*layer + int64(texts)*perText,
+		Sized:  nn.Bytes(embed.Inputs, embed.Outputs, head.Outputs) + rope + scratch,
+		Layers: t.Layers, Layer: layer,
+	}, err
+}
+
+// Stream makes so many blocks pass through the device at each use, for the sessions that are opened later.
+func (t Transformer) Stream(blocks int) error { return t.Weights.Stream(blocks, t.Layers, blockPrefix) }
 
 // Close frees the session's memory, and that of its texts.
 func (p *Session) Close() error { return p.s.Close() }
@@ -61,14 +79,19 @@ type Text struct {
 //
 // The padding is not masked. Its keys and values are zero, but it takes softmax weight, so
 // dropping it would be wrong. One such row with a bias of ln n weighs exactly as much as n.
+// A device with fixed shapes gets all the rows instead, and so one block for every prompt, with no bias.
 func (p *Session) Text(ctx context.Context, states []float32, length int) Text {
-	bias := make([]float32, len(states)/p.TextDim)
-	if padding := length - len(bias); padding > 0 {
-		states = slices.Concat(states, make([]float32, p.TextDim))
-		bias = append(bias, float32(math.Log(float64(padding))))
+	var text Text
+	rows := len(states) / p.TextDim
+	if p.folds {
+		bias := make([]float32, rows)
+		if padding := length - rows; padding > 0 {
+			bias = append(bias, float32(math.Log(float64(padding))))
+		}
+		length, text.bias = len(bias), []nn.Array{p.s.Upload(tensor.Of(bias, 1, 1, len(bias)))}
 	}
-	rows := len(bias)
-	text := Text{block: p.s.Compile(ctx, p.block(rows)), bias: []nn.Array{p.s.Upload(tensor.Of(bias, 1, 1, rows))}}
+	states, rows = slices.Concat(states, make([]float32, (length-rows)*p.TextDim)), length
+	text.block = p.s.Compile(ctx, p.block(rows, p.folds))
 	project, x := p.s.Compile(ctx, p.text(rows)), p.s.Upload(tensor.Of(states, rows, p.TextDim))
 	for i := range p.Layers {
 		text.keysValues = append(text.keysValues, p.s.Call(ctx, project, blockPrefix(i), x))
@@ -85,7 +108,7 @@ func (p *Session) Forward(ctx context.Context, out, x []float32, times []float64
 
 	p.s.Run(ctx, p.embed, "", p.embedded, p.in...)
 	for i := 0; i < p.Layers && p.s.Err() == nil; i++ {
-		p.s.Run(ctx, text.block, blockPrefix(i), nil, slices.Concat(p.embedded, p.rope, text.bias, text.keysValues[i])...)
+		p.s.Run(ctx, text.block, blockPrefix(i), nil, slices.Concat(p.embedded, p.rope, text.keysValues[i], text.bias)...)
 		tick()
 	}
 	p.s.Run(ctx, p.head, "", p.out, p.embedded...)

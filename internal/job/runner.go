@@ -99,6 +99,9 @@ func (r *Runner) Complete(ctx context.Context, s settings.Settings) (settings.Se
 		return s, err
 	}
 	s, err := s.WithModel(r.main.model.Scheduler)
+	if err == nil {
+		err = r.main.Fit(ctx, s)
+	}
 	if err != nil || s.Task != settings.Text2World {
 		return s, err
 	}
@@ -109,7 +112,10 @@ func (r *Runner) Complete(ctx context.Context, s settings.Settings) (settings.Se
 	if err != nil {
 		return s, err
 	}
-	return s, painter.model.CheckJob(s.FirstFrame())
+	if err := painter.model.CheckJob(s.FirstFrame()); err != nil {
+		return s, err
+	}
+	return s, painter.Fit(ctx, s.FirstFrame())
 }
 
 // painter returns the engine for the first frame of a text2world job.

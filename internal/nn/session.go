@@ -22,6 +22,7 @@ type Session struct {
 
 	scratch      backend.Buffer // shared by all the modules
 	scratchBytes int64
+	passing      []backend.Buffer // the weights of the last layer that was streamed
 }
 
 // An Array is a tensor on the device.
@@ -38,19 +39,22 @@ type Module struct {
 }
 
 // NewSession returns a session, which the caller must close.
-func NewSession(w *Weights) *Session { return &Session{weights: w} }
+func NewSession(w *Weights) *Session {
+	w.use()
+	return &Session{weights: w}
+}
 
 // Err returns the first error.
 func (s *Session) Err() error { return s.err }
 
 // Close frees all the session's arrays and modules.
 func (s *Session) Close() error {
-	err := s.dropScratch()
+	err := errors.Join(s.dropScratch(), s.dropPassing(len(s.passing)))
 	for _, c := range slices.Backward(s.owned) {
 		err = errors.Join(err, c.Close())
 	}
 	s.owned, s.err = nil, errors.New("nn: the session is closed")
-	return err
+	return errors.Join(err, s.weights.rest())
 }
 
 // Compile prepares g for Run.
@@ -120,17 +124,48 @@ func (s *Session) run(ctx context.Context, m Module, prefix string, out, in []Ar
 	if err := errors.Join(inErr, outErr); err != nil {
 		return fmt.Errorf("graph %s: %w", g.Name, err)
 	}
-	for _, param := range g.Params {
-		b, err := s.weights.buffer(prefix, param)
-		if err != nil {
-			return err
-		}
-		inputs = append(inputs, b)
+	params, err := s.params(prefix, g)
+	if err != nil {
+		return err
 	}
 	if err := s.growScratch(m.program.Scratch()); err != nil {
 		return err
 	}
-	return m.program.Run(ctx, inputs, outputs, s.scratch)
+	return m.program.Run(ctx, append(inputs, params...), outputs, s.scratch)
+}
+
+// params returns a graph's weights.
+func (s *Session) params(prefix string, g *graph.Graph) (list []backend.Buffer, err error) {
+	if slices.Contains(s.weights.streamed, prefix) {
+		return s.stream(prefix, g)
+	}
+	list = make([]backend.Buffer, len(g.Params))
+	for i := 0; err == nil && i < len(list); i++ {
+		list[i], err = s.weights.buffer(prefix, g.Params[i])
+	}
+	return list, err
+}
+
+// stream loads a layer before it frees the last, since freeing waits for the work that the loading should overlap.
+func (s *Session) stream(prefix string, g *graph.Graph) ([]backend.Buffer, error) {
+	last := len(s.passing)
+	for _, param := range g.Params {
+		b, err := s.weights.load(prefix, param)
+		if err != nil {
+			return nil, err
+		}
+		s.passing = append(s.passing, b)
+	}
+	err := s.dropPassing(last)
+	return s.passing, err
+}
+
+func (s *Session) dropPassing(n int) (err error) {
+	for _, b := range s.passing[:n] {
+		err = errors.Join(err, b.Close())
+	}
+	s.passing = s.passing[n:]
+	return err
 }
 
 // buffers checks arrays against the values that they stand for.

@@ -12,13 +12,27 @@ import (
 )
 
 // Weights is one network's checkpoint on one device. A tensor is loaded when a graph
-// first needs it, and stays until Release.
+// first needs it, and stays until Release, or until a [Room] needs its place.
 type Weights struct {
 	Source    weights.Source
 	Device    backend.Device
 	Precision tensor.DType
 
-	loaded map[string]backend.Buffer
+	loaded   map[string]backend.Buffer
+	streamed []string // prefixes
+}
+
+// Stream makes so many of a network's layers pass through the device at each run, and not stay.
+// They are spread among the others, so that each arrives while those compute. No session may be open.
+func (w *Weights) Stream(count, layers int, prefix func(layer int) string) error {
+	if count == len(w.streamed) {
+		return nil
+	}
+	w.streamed = make([]string, count)
+	for i := range count {
+		w.streamed[i] = prefix(i * layers / count)
+	}
+	return w.Release()
 }
 
 // buffer returns the value of a parameter.
@@ -27,6 +41,20 @@ func (w *Weights) buffer(prefix string, param *graph.Value) (backend.Buffer, err
 	if b, ok := w.loaded[name]; ok {
 		return b, nil
 	}
+	b, err := w.load(prefix, param)
+	if err != nil {
+		return nil, err
+	}
+	if w.loaded == nil {
+		w.loaded = map[string]backend.Buffer{}
+	}
+	w.loaded[name] = b
+	return b, nil
+}
+
+// load is buffer for a caller that will close the result.
+func (w *Weights) load(prefix string, param *graph.Value) (backend.Buffer, error) {
+	name := prefix + param.Name
 	t, err := w.Source.Tensor(name)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
@@ -42,10 +70,6 @@ func (w *Weights) buffer(prefix string, param *graph.Value) (backend.Buffer, err
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	if w.loaded == nil {
-		w.loaded = map[string]backend.Buffer{}
-	}
-	w.loaded[name] = b
 	return b, nil
 }
 
@@ -56,5 +80,6 @@ func (w *Weights) Release() error {
 		err = errors.Join(err, b.Close())
 	}
 	w.loaded = nil
+	w.use()
 	return err
 }

@@ -29,6 +29,9 @@ type Pipeline struct {
 	transformer dit.Transformer
 	vae         vae.Autoencoder
 
+	kept     *int              // see Placement
+	streamed map[footprint]int // the transformer's blocks, for the jobs that Fit has passed
+
 	monitor *Monitor
 	texts   map[textKey][]float32 // those that were last prepared
 
@@ -38,14 +41,17 @@ type Pipeline struct {
 
 // New returns a pipeline, which the caller must close before the model.
 func New(m *model.Model, device backend.Device, precision tensor.DType, monitor *Monitor) *Pipeline {
-	on := func(src weights.Source) *nn.Weights {
+	place := placementOf(device)
+	on := func(device backend.Device, src weights.Source) *nn.Weights {
 		return &nn.Weights{Source: src, Device: device, Precision: precision}
 	}
 	return &Pipeline{
 		tokenizer:   m.Tokenizer,
-		encoder:     t5.Encoder{Config: m.TextEncoder.Config, Weights: on(m.TextEncoder.Weights)},
-		transformer: dit.Transformer{Config: m.Transformer.Config, Weights: on(m.Transformer.Weights)},
-		vae:         vae.Autoencoder{Config: m.VAE.Config, Weights: on(m.VAE.Weights)},
+		encoder:     t5.Encoder{Config: m.TextEncoder.Config, Weights: on(place.T5, m.TextEncoder.Weights), Kept: share(place.T5Kept, m.TextEncoder.Config.Layers)},
+		transformer: dit.Transformer{Config: m.Transformer.Config, Weights: on(place.Device, m.Transformer.Weights)},
+		vae:         vae.Autoencoder{Config: m.VAE.Config, Weights: on(place.VAE, m.VAE.Weights)},
+		kept:        place.TransformerKept,
+		streamed:    map[footprint]int{},
 		monitor:     monitor,
 	}
 }
@@ -76,6 +82,9 @@ type Progress struct {
 // Resume is Generate for a job that may have been stopped before. It keeps progress up to date, however it
 // ends. The sink gets all the job's results: finished chunks are decoded again, but not sampled again.
 func (p *Pipeline) Resume(ctx context.Context, s settings.Settings, input []*image.NRGBA, progress *Progress, sink Sink) error {
+	if err := p.makeRoom(ctx, s); err != nil {
+		return err
+	}
 	text, err := p.encodeText(ctx, s)
 	if err != nil {
 		return err

@@ -16,6 +16,15 @@ import (
 type Encoder struct {
 	Config
 	Weights *nn.Weights
+	// Kept is the number of layers that stay on the device. The weights are
+	// the largest of any network, and a pass uses each once, so it is mostly 0.
+	Kept int
+}
+
+// Need returns the memory of the weights on a card. A prompt's own arrays are small beside them.
+func (e Encoder) Need() nn.Need {
+	layer := nn.Bytes(e.blockGraph(e.Weights.Precision, []int{1}).Params)
+	return nn.Need{Fixed: int64(e.Layers) * layer, Layers: e.Layers, Layer: layer}
 }
 
 // Encode returns each prompt's hidden states [tokens, dim], and calls tick after each layer.
@@ -32,6 +41,9 @@ func (e Encoder) Encode(ctx context.Context, prompts [][]int, tick func()) ([]te
 		return nil, fmt.Errorf("%s: %w", positionsName, err)
 	}
 
+	if err := e.Weights.Stream(e.Layers-e.Kept, e.Layers, blockPrefix); err != nil {
+		return nil, err
+	}
 	s := nn.NewSession(e.Weights)
 	defer s.Close()
 	var lengths []int
@@ -44,10 +56,6 @@ func (e Encoder) Encode(ctx context.Context, prompts [][]int, tick func()) ([]te
 	block := s.Compile(ctx, e.blockGraph(e.Weights.Precision, lengths))
 	for i := 0; i < e.Layers && s.Err() == nil; i++ {
 		s.Run(ctx, block, blockPrefix(i), nil, append(biases, x)...)
-		// The weights are the largest of any network, and each is used once.
-		if err := e.Weights.Release(); err != nil {
-			return nil, err
-		}
 		tick()
 	}
 	final := s.Compile(ctx, e.finalGraph(e.Weights.Precision, x.Shape[0]))

@@ -42,10 +42,39 @@ func (a Autoencoder) Decode(ctx context.Context, latents tensor.Tensor, emit fun
 	return a.run(ctx, a.decoderGraph, latents, emit)
 }
 
+// A direction makes the encoder's graphs, or the decoder's, for an input of some height and width.
+type direction func(precision tensor.DType, at position, height, width int) *graph.Graph
+
+// EncodeNeed returns the memory that Encode takes on a card.
+func (a Autoencoder) EncodeNeed(ctx context.Context, frames, height, width int) (nn.Need, error) {
+	return a.need(ctx, a.encoderGraph, frames, height, width)
+}
+
+// DecodeNeed is EncodeNeed for Decode. The size is that of the pixels here too.
+func (a Autoencoder) DecodeNeed(ctx context.Context, frames, height, width int) (nn.Need, error) {
+	return a.need(ctx, a.decoderGraph, frames, height/Scale, width/Scale)
+}
+
+// need counts the weights of both directions, since the other's stay once they are loaded.
+func (a Autoencoder) need(ctx context.Context, build direction, frames, height, width int) (nn.Need, error) {
+	p, positions := a.Weights.Precision, []position{only}
+	if frames > 1 {
+		positions = []position{first, later}
+	}
+	need := nn.Need{Fixed: nn.Bytes(a.encoderGraph(p, later, Scale, Scale).Params, a.decoderGraph(p, later, 1, 1).Params)}
+	var graphs []*graph.Graph
+	for _, at := range positions {
+		g := build(p, at, height, width)
+		graphs = append(graphs, g)
+		need.Sized += nn.Bytes(g.Inputs[:1], g.Outputs)
+	}
+	scratch, err := a.Weights.Scratch(ctx, graphs...)
+	need.Sized += nn.Bytes(graphs[0].Inputs[1:]) + scratch
+	return need, err
+}
+
 // run feeds x to the graphs that build makes, as many frames at a time as each takes.
-func (a Autoencoder) run(
-	ctx context.Context, build func(tensor.DType, position, int, int) *graph.Graph, x tensor.Tensor, emit func(tensor.Tensor) error,
-) error {
+func (a Autoencoder) run(ctx context.Context, build direction, x tensor.Tensor, emit func(tensor.Tensor) error) error {
 	s := nn.NewSession(a.Weights)
 	defer s.Close()
 	var caches []nn.Array

@@ -1,10 +1,13 @@
 package vae_test
 
 import (
+	"context"
 	"slices"
 	"strings"
 	"testing"
 
+	"cosmos/internal/backend/optest"
+	"cosmos/internal/nn"
 	"cosmos/internal/nn/nntest"
 	"cosmos/internal/tensor"
 	"cosmos/internal/tensor/tensortest"
@@ -67,5 +70,25 @@ func TestRefusedConfigs(t *testing.T) {
 		if _, err := vae.ParseConfig([]byte(config)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", config, err, want)
 		}
+	}
+}
+
+// A need counts the weights of both directions, so it is exact once both have run on a clip.
+func TestNeedIsWhatARunTakes(t *testing.T) {
+	card := &optest.Card{Capacity: 1 << 30}
+	a, ctx := open(t, nntest.Setup{Root: nntest.Testdata("models"), Device: card, Precision: tensor.BF16}), t.Context()
+	for i, frames := range []int{5, 5, 1} {
+		check := func(direction string, err error, need func(context.Context, int, int, int) (nn.Need, error)) {
+			n, needErr := need(ctx, frames, 8, 16)
+			bytes := n.Bytes(0)
+			if err != nil || needErr != nil || bytes < card.Peak || i > 0 && bytes != card.Peak {
+				t.Errorf("%s %d frames needs %d bytes (%v), but took %d (%v)", direction, frames, bytes, needErr, card.Peak, err)
+			}
+			card.Peak = 0
+		}
+		_, err := a.Encode(ctx, tensor.New(tensor.F32, frames, 8, 16, 3), func() {})
+		check("encoding", err, a.EncodeNeed)
+		err = a.Decode(ctx, tensor.New(tensor.F32, vae.LatentFrames(frames), 1, 2, 16), func(tensor.Tensor) error { return nil })
+		check("decoding", err, a.DecodeNeed)
 	}
 }

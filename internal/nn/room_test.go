@@ -1,0 +1,52 @@
+package nn_test
+
+import (
+	"errors"
+	"slices"
+	"testing"
+
+	"cosmos/internal/backend/optest"
+	"cosmos/internal/nn"
+	"cosmos/internal/tensor"
+	"cosmos/internal/weights"
+)
+
+func TestIdleWeightsMakeWayOldestFirst(t *testing.T) {
+	// A network has 16 bytes of weights, and a session takes 524 more.
+	card := &optest.Card{Capacity: 524 + 2*16}
+	room, err := nn.NewRoom(card)
+	if err != nil {
+		t.Fatal(err)
+	}
+	identity := tensor.Of([]float32{1, 0, 0, 1}, 2, 2)
+	networks := map[rune]*nn.Weights{}
+	for _, name := range "abc" {
+		networks[name] = &nn.Weights{Source: weights.Memory{"a.weight": identity, "b.weight": identity}, Device: room}
+	}
+	run := func(name rune) error {
+		s := nn.NewSession(networks[name])
+		defer s.Close()
+		_, err := s.Download(s.Call(t.Context(), s.Compile(t.Context(), twoLayers()), "", s.Upload(tensor.New(tensor.F32, 1, 2)))[0])
+		return err
+	}
+
+	var loaded []rune
+	for _, name := range "abacab" {
+		before := card.Loads
+		if err := run(name); err != nil {
+			t.Fatal(err)
+		}
+		if card.Loads > before {
+			loaded = append(loaded, name)
+		}
+	}
+	if !slices.Equal(loaded, []rune("abcb")) {
+		t.Errorf("loaded %q", string(loaded))
+	}
+
+	// A network's own weights are in use, so they stay even if its session then fails.
+	card.Capacity = 524 + 15
+	if err := run('b'); !errors.Is(err, optest.ErrFull) {
+		t.Errorf("got %v", err)
+	}
+}
