@@ -4,6 +4,8 @@ linters:
   enable: [bodyclose, copyloopvar, errorlint, gocritic, intrange, misspell, modernize, revive, unconvert, unparam, usetesting]
   exclusions:
     presets: [std-error-handling]
+    rules:
+      - {path: backend/cuda/, text: dupSubExpr} # it is in the code that cgo writes
 formatters:
   enable: [gofmt, goimports]
   settings:

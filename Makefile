@@ -52,6 +52,8 @@ full-size: python
 test-full-size: full-size
 	COSMOS_FULL_SIZE=$(FULL_SIZE) go test -p 1 -timeout 1h -v -run Against ./internal/t5 ./internal/dit ./internal/vae
 
+include scripts/cuda.mk
+
 dist: build
 	mkdir -p dist/$(RELEASE)
 	cp -R bin/cosmos README.md LICENSE docs examples dist/$(RELEASE)

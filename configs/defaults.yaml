@@ -14,6 +14,7 @@ all:
   final-sigmas-type: sigma_min
   device: auto
   precision: auto
+  ws: true
 txt2img:
   resolution: 1024
 video2world:

@@ -22,17 +22,19 @@ var layers = [][]string{
 	{"report"},
 	{"t5", "dit", "vae", "scheduler", "settings", "checkpoint", "video", "output", "guard"},
 	{"nn", "hub", "resize", "ffmpeg"},
-	{"backend", "weights", "atomicfile", "cache"},
+	{"backend", "weights", "atomicfile"},
 	{"graph"},
-	{"tensor", "usage"},
+	{"tensor", "usage", "cache"},
 }
 
-// onlyIn names the one package that may have each of some imports.
-var onlyIn = map[string]string{
-	"C":                           "backend/cpu",
-	"cosmos/internal/backend/cpu": "cli",
-	"cosmos/internal/backend/ref": "",
-	"github.com/spf13/cobra":      "cli",
+// onlyIn names the packages that may have each of some imports.
+var onlyIn = map[string][]string{
+	"C":                            {"backend/cpu", "backend/cuda/nvidia"},
+	"cosmos/internal/backend/cpu":  {"cli"},
+	"cosmos/internal/backend/cuda": {"cli"},
+	"cosmos/internal/backend/ref":  {},
+	"github.com/spf13/cobra":       {"cli"},
+	"gorgonia.org/cu":              {"backend/cuda/nvidia"},
 }
 
 func layerOf(pkg string) (top string, row int) {
@@ -55,7 +57,7 @@ func TestImportsPointDown(t *testing.T) {
 			name, _ := strconv.Unquote(spec.Path.Value)
 			own, ours := strings.CutPrefix(name, "cosmos/internal/")
 			otherTop, otherRow := layerOf(own)
-			if allowed, limited := onlyIn[name]; limited && pkg != allowed || row < 0 || ours && otherTop != top && otherRow <= row {
+			if allowed, limited := onlyIn[name]; limited && !slices.Contains(allowed, pkg) || row < 0 || ours && otherTop != top && otherRow <= row {
 				t.Errorf("%s may not import %s", path, name)
 			}
 		}

@@ -90,6 +90,13 @@ type Settings struct {
 	Threads, Warmup                    int
 	JSON, Quiet, Verbose               bool
 
+	// GPU holds the controls that mean nothing on the CPU alone.
+	GPU struct {
+		T5Device, TransformerDevice, VAEDevice string // empty for Device
+		T5Kept, TransformerKept                *int   // percentages, if given
+		LowVRAM, Stream, Graphs, Profile       bool
+	}
+
 	layers []Layer // those that made it, lowest first
 }
 

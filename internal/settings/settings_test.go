@@ -80,7 +80,7 @@ func TestEveryPresetAndRecipeResolves(t *testing.T) {
 		for task := range FindPreset(name) {
 			for _, recipe := range Recipes() {
 				for _, key := range new(mustResolve(t, task, "model: "+name+"\nrecipe: "+recipe)).Keys() {
-					if key.Value.Choices != nil && key.Applies(task) && key.Name != "preset" && key.Value.get() == "" {
+					if key.Value.Choices != nil && key.Applies(task) && !strings.HasSuffix(key.Name, "-device") && key.Name != "preset" && key.Value.get() == "" {
 						t.Errorf("%s with %s leaves %s unset", name, recipe, key.Name)
 					}
 				}

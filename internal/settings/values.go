@@ -100,6 +100,32 @@ func ParsePart(s string) (p Part, err error) {
 
 func scale(field *float64) Value { return number(field, -100, 100) }
 
+func percent(field **int) Value {
+	return single("PERCENT", field, func(s string) (*int, error) {
+		n := new(int)
+		return n, whole(n, 0, 100).set([]string{strings.TrimSuffix(strings.TrimSpace(s), "%")})
+	})
+}
+
+// device takes a kind of device. One that is on a GPU may have a colon and its number.
+func device(field *string) Value {
+	var kind string
+	kinds := choice(&kind, Auto, "tensorrt", "cuda", "cpu")
+	v := single(kinds.Kind, field, func(s string) (string, error) {
+		name, number, numbered := strings.Cut(s, ":")
+		if err := kinds.set([]string{name}); err != nil || !numbered {
+			return kind, err
+		}
+		var n int
+		if whole(&n, 0, 1023).set([]string{number}) != nil || kind == Auto || kind == "cpu" {
+			return "", fmt.Errorf("must number a GPU as in cuda:0, not %.40q", s)
+		}
+		return fmt.Sprint(kind, ":", n), nil
+	})
+	v.Choices = kinds.Choices
+	return v
+}
+
 func onOff(field *bool) Value {
 	v := single("bool", field, func(s string) (bool, error) {
 		switch strings.ToLower(strings.TrimSpace(s)) {

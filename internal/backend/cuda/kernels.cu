@@ -1,0 +1,272 @@
+// The device's own kernels: all that cuBLASLt and cuDNN do not do. They are bound by memory
+// traffic, so each reads its operands from main memory once and computes in float32.
+//
+// The file is compiled twice. With WIDTH 8, a thread takes eight neighbouring elements in one
+// access; WIDTH 1 serves the shapes that 8 does not divide. Shapes and formats are arguments,
+// so these two modules serve every model. Every argument takes 8 bytes, as gorgonia's Launch needs.
+//
+// It includes no header, because NVRTC has none. The stand-in compiles it for the host.
+
+#define NAMED(name, width) name##_##width
+#define SUFFIXED(name, width) NAMED(name, width)
+#define KERNEL(name) extern "C" __global__ void __launch_bounds__(BLOCK) SUFFIXED(name, WIDTH)
+#define EACH(j) for (int j = 0; j < WIDTH; j++)
+
+typedef long long Index;
+
+__device__ inline float widen(unsigned short bf16) { return __uint_as_float(unsigned(bf16) << 16); }
+
+__device__ inline unsigned short narrow(float x) {
+#ifdef __CUDA_ARCH__
+	unsigned short bf16;
+	asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bf16) : "f"(x));
+	return bf16;
+#else
+	return round_to_bf16(x);
+#endif
+}
+
+// A Pack is aligned to its size, so that it moves in vector loads and stores.
+template <class T> struct alignas(WIDTH * sizeof(T)) Pack {
+	T at[WIDTH];
+	__device__ T &operator[](int j) { return at[j]; }
+};
+typedef Pack<float> Floats;
+
+// An Array is an address, plus 1 if it holds bf16 and not float32. An absent operand is 0.
+struct Array {
+	unsigned long long bits;
+
+	__device__ bool given() const { return bits != 0; }
+
+	__device__ Floats load(Index i) const {
+		if (bits % 2 == 0) return *(const Floats *)(bits + 4 * i);
+		Pack<unsigned short> stored = *(const Pack<unsigned short> *)(bits - 1 + 2 * i);
+		Floats x;
+		EACH(j) x[j] = widen(stored[j]);
+		return x;
+	}
+
+	__device__ void store(Index i, Floats x) const {
+		if (bits % 2 == 0) {
+			*(Floats *)(bits + 4 * i) = x;
+			return;
+		}
+		Pack<unsigned short> stored;
+		EACH(j) stored[j] = narrow(x[j]);
+		*(Pack<unsigned short> *)(bits - 1 + 2 * i) = stored;
+	}
+};
+
+// The first three are graph.Activation's.
+enum { RELU, SILU, GELU, IDENTITY };
+
+__device__ inline Floats activate(Floats x, Index f) {
+	if (f == RELU) EACH(j) x[j] = x[j] < 0 ? 0 : x[j]; // fmaxf would swallow a NaN
+	if (f == SILU) EACH(j) x[j] = x[j] / (1 + expf(-x[j]));
+	if (f == GELU) EACH(j) x[j] = x[j] * (0.5f + 0.5f * erff(x[j] * 0.70710678f));
+	return x;
+}
+
+// Kernels over elements. Each thread has one pack of the count elements of the result.
+
+__device__ inline Index element() { return (Index(blockIdx.x) * BLOCK + threadIdx.x) * WIDTH; }
+
+KERNEL(map)(Index count, Array out, Array x, Index f) {
+	Index i = element();
+	if (i < count) out.store(i, activate(x.load(i), f));
+}
+
+KERNEL(add)(Index count, Array out, Array x, Array y) {
+	Index i = element();
+	if (i >= count) return;
+	Floats a = x.load(i), b = y.load(i);
+	EACH(j) a[j] += b[j];
+	out.store(i, a);
+}
+
+// A frame is so many elements.
+KERNEL(add_gated)(Index count, Array out, Array x, Array gate, Array y, Index frame, Index dim) {
+	Index i = element();
+	if (i >= count) return;
+	Floats a = x.load(i), b = y.load(i), g = gate.load(i / frame * dim + i % dim);
+	EACH(j) a[j] += g[j] * b[j];
+	out.store(i, a);
+}
+
+KERNEL(add_bias)(Index count, Array x, Array bias, Index dim) {
+	Index i = element();
+	if (i >= count) return;
+	Floats a = x.load(i), b = bias.load(i % dim);
+	EACH(j) a[j] += b[j];
+	x.store(i, a);
+}
+
+// copy moves a box [any, n1, n2, n3] between arrays with the given strides. The last are 1.
+KERNEL(copy)(Index count, Array out, Array x, Index n1, Index n2, Index n3,
+             Index out0, Index out1, Index out2, Index x0, Index x1, Index x2) {
+	Index i = element();
+	if (i >= count) return;
+	Index i3 = i % n3, i2 = i / n3 % n2, i1 = i / n3 / n2 % n1, i0 = i / n3 / n2 / n1;
+	out.store(i0 * out0 + i1 * out1 + i2 * out2 + i3, x.load(i0 * x0 + i1 * x1 + i2 * x2 + i3));
+}
+
+// Here count is of x [lines, width, channels], and each pack goes to four places.
+KERNEL(upsample)(Index count, Array out, Array x, Index width, Index channels) {
+	Index i = element();
+	if (i >= count) return;
+	Floats a = x.load(i);
+	Index pixel = i / channels, line = 2 * width * channels;
+	Index corner = pixel / width * 2 * line + pixel % width * 2 * channels + i % channels;
+	out.store(corner, a);
+	out.store(corner + channels, a);
+	out.store(corner + line, a);
+	out.store(corner + line + channels, a);
+}
+
+// Kernels over rows. A row is shared by so many lanes: threads of one block, a power of two.
+// Its later passes find it in the cache.
+
+struct Row {
+	Index index;
+	int lanes, first, end;
+
+	// A thread past the last row gets an empty one, since it must still take part in the sums.
+	__device__ Row(Index rows, int length, int lanes) : lanes(lanes) {
+		index = Index(blockIdx.x) * (BLOCK / lanes) + threadIdx.x / lanes;
+		first = threadIdx.x % lanes * WIDTH;
+		end = index < rows ? length : 0;
+	}
+
+	__device__ float sum(float x) const { return reduce(x, false); }
+	__device__ float largest(float x) const { return reduce(x, true); }
+
+	__device__ float reduce(float x, bool largest) const {
+		for (int distance = (lanes < 32 ? lanes : 32) / 2; distance > 0; distance /= 2) {
+			float other = __shfl_xor_sync(0xffffffffu, x, distance);
+			x = largest ? fmaxf(x, other) : x + other;
+		}
+		if (lanes <= 32) return x;
+
+		__shared__ float of_warp[BLOCK / 32];
+		__syncthreads(); // the last reduction has been read
+		if (threadIdx.x % 32 == 0) of_warp[threadIdx.x / 32] = x;
+		__syncthreads();
+		const float *parts = of_warp + threadIdx.x / lanes * (lanes / 32);
+		x = parts[0];
+		for (int w = 1; w < lanes / 32; w++) x = largest ? fmaxf(x, parts[w]) : x + parts[w];
+		return x;
+	}
+};
+
+#define ALONG(row, i) for (int i = row.first; i < row.end; i += row.lanes * WIDTH)
+
+__device__ inline float squares(Floats x) {
+	float sum = 0;
+	EACH(j) sum += x[j] * x[j];
+	return sum;
+}
+
+__device__ inline float inverse_root(float sum, Index dim, double eps) { return 1 / sqrtf(sum / dim + float(eps)); }
+
+KERNEL(layer_norm_modulate)(Index rows, Index lanes, Array out, Array x, Array shift, Array scale,
+                            Index patches, Index dim, double eps) {
+	Row row(rows, dim, lanes);
+	Index at = row.index * dim, frame = row.index / patches * dim;
+	float sum = 0;
+	ALONG(row, i) {
+		Floats a = x.load(at + i);
+		EACH(j) sum += a[j];
+	}
+	float mean = row.sum(sum) / dim;
+	sum = 0;
+	ALONG(row, i) {
+		Floats a = x.load(at + i);
+		EACH(j) a[j] -= mean;
+		sum += squares(a);
+	}
+	float factor = inverse_root(row.sum(sum), dim, eps);
+	ALONG(row, i) {
+		Floats a = x.load(at + i), b = shift.load(frame + i), s = scale.load(frame + i);
+		EACH(j) a[j] = (a[j] - mean) * factor * (1 + s[j]) + b[j];
+		out.store(at + i, a);
+	}
+}
+
+// The activation f follows the norm.
+KERNEL(rms_norm)(Index rows, Index lanes, Array out, Array x, Array gain, Index dim, double eps, Index f) {
+	Row row(rows, dim, lanes);
+	Index at = row.index * dim;
+	float sum = 0;
+	ALONG(row, i) sum += squares(x.load(at + i));
+	float factor = inverse_root(row.sum(sum), dim, eps);
+	ALONG(row, i) {
+		Floats a = x.load(at + i), g = gain.load(i);
+		EACH(j) a[j] *= factor * g[j];
+		out.store(at + i, activate(a, f));
+	}
+}
+
+// A row is one head of one token, and a lane takes the same pack of both its halves.
+// Given a gain, an RMS norm comes first.
+KERNEL(rope)(Index rows, Index lanes, Array out, Array x, Array cosines, Array sines,
+             Index heads, Index half, Array gain, double eps) {
+	Row row(rows, half, lanes);
+	Index at = row.index * 2 * half, token = row.index / heads * half;
+	float factor = 1;
+	if (gain.given()) {
+		float sum = 0;
+		ALONG(row, i) sum += squares(x.load(at + i)) + squares(x.load(at + half + i));
+		factor = inverse_root(row.sum(sum), 2 * half, eps);
+	}
+	ALONG(row, i) {
+		Floats a = x.load(at + i), b = x.load(at + half + i);
+		if (gain.given()) {
+			Floats ga = gain.load(i), gb = gain.load(half + i);
+			EACH(j) a[j] *= factor * ga[j], b[j] *= factor * gb[j];
+		}
+		Floats c = cosines.load(token + i), s = sines.load(token + i);
+		EACH(j) {
+			float turned = a[j] * c[j] - b[j] * s[j];
+			b[j] = a[j] * s[j] + b[j] * c[j];
+			a[j] = turned;
+		}
+		out.store(at + i, a);
+		out.store(at + half + i, b);
+	}
+}
+
+// Each product and sum is rounded by itself, so that all of softmax's passes see the same bits.
+// Were one fused with the subtraction of the maximum, a huge score would miss it.
+__device__ inline Floats logits(Array scores, Index i, float scale, Array bias, Index b) {
+	Floats x = scores.load(i);
+	EACH(j) x[j] = __fmul_rn(x[j], scale);
+	if (bias.given()) {
+		Floats y = bias.load(b);
+		EACH(j) x[j] = __fadd_rn(x[j], y[j]);
+	}
+	return x;
+}
+
+// out and scores are [heads, queries, keys], in rows a stride apart. The bias has its own strides.
+KERNEL(softmax)(Index rows, Index lanes, Array out, Array scores, Index queries, Index keys, Index stride,
+                double scale, Array bias, Index per_head, Index per_query) {
+	Row row(rows, keys, lanes);
+	Index at = row.index * stride, b = row.index / queries * per_head + row.index % queries * per_query;
+	float top = -3.4028234e38f, sum = 0;
+	ALONG(row, i) {
+		Floats x = logits(scores, at + i, scale, bias, b + i);
+		EACH(j) top = fmaxf(top, x[j]);
+	}
+	top = row.largest(top);
+	ALONG(row, i) {
+		Floats x = logits(scores, at + i, scale, bias, b + i);
+		EACH(j) sum += expf(x[j] - top);
+	}
+	float factor = 1 / row.sum(sum);
+	ALONG(row, i) {
+		Floats x = logits(scores, at + i, scale, bias, b + i);
+		EACH(j) x[j] = expf(x[j] - top) * factor;
+		out.store(at + i, x);
+	}
+}

@@ -1,0 +1,65 @@
+//go:build cuda
+
+package nvidia
+
+import (
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+)
+
+// loaderPath stands, in a list of folders, for wherever the system's loader looks.
+const loaderPath = ""
+
+// libraryFolders lists where libraries are looked for. pip's come before the system's,
+// since PyTorch installs a set that belongs together, and a recent one.
+func libraryFolders() []string {
+	folders := namedFolders()
+	prefixes := []string{os.Getenv("VIRTUAL_ENV"), os.Getenv("CONDA_PREFIX")}
+	if python, err := exec.LookPath("python3"); err == nil {
+		prefixes = append(prefixes, filepath.Dir(filepath.Dir(python)))
+	}
+	if home, err := os.UserHomeDir(); err == nil {
+		prefixes = append(prefixes, filepath.Join(home, ".local"))
+	}
+	for _, prefix := range append(prefixes, "/usr/local") {
+		folders = append(folders, within(prefix, "lib/python3*/*-packages/nvidia/*/lib")...)
+	}
+	folders = append(folders, loaderPath)
+	folders = append(folders, within(os.Getenv("CONDA_PREFIX"), "lib")...)
+	for _, toolkit := range []string{os.Getenv("CUDA_HOME"), os.Getenv("CUDA_PATH"), "/usr/local/cuda", "/opt/cuda"} {
+		folders = append(folders, within(toolkit, "lib64", "lib")...)
+	}
+	seen := map[string]bool{}
+	return slices.DeleteFunc(folders, func(folder string) bool {
+		defer func() { seen[folder] = true }()
+		return seen[folder]
+	})
+}
+
+// namedFolders returns the user's. Each may hold libraries, or be a toolkit or pip's folder nvidia.
+func namedFolders() (folders []string) {
+	for _, root := range filepath.SplitList(os.Getenv("COSMOS_CUDA_LIBS")) {
+		if root != "" {
+			root, _ = filepath.Abs(root)
+			folders = append(append(folders, root), within(root, "lib64", "lib", "*/lib")...)
+		}
+	}
+	return folders
+}
+
+// within returns the paths under root that match the patterns.
+func within(root string, patterns ...string) (paths []string) {
+	if !filepath.IsAbs(root) {
+		return nil
+	}
+	for _, pattern := range patterns {
+		matches, _ := fs.Glob(os.DirFS(root), pattern)
+		for _, match := range matches {
+			paths = append(paths, filepath.Join(root, match))
+		}
+	}
+	return paths
+}

@@ -1,0 +1,103 @@
+//go:build cuda
+
+package nvidia
+
+// #include <nvrtc.h>
+import "C"
+
+import (
+	"fmt"
+	"strings"
+	"unsafe"
+
+	"gorgonia.org/cu"
+)
+
+// CompilerVersion returns NVRTC's, which must have been loaded.
+func CompilerVersion() string {
+	var major, minor C.int
+	C.nvrtcVersion(&major, &minor)
+	return fmt.Sprintf("%d.%d", major, minor)
+}
+
+// Compile returns a cubin. Unlike PTX, that loads in a driver that is older than the compiler.
+func Compile(name, source string, options []string) ([]byte, error) {
+	var program C.nvrtcProgram
+	if status := C.nvrtcCreateProgram(&program, cString(source), cString(name), 0, nil, nil); status != C.NVRTC_SUCCESS {
+		return nil, nvrtcError("nvrtcCreateProgram", status)
+	}
+	defer C.nvrtcDestroyProgram(&program)
+	words := make([]*C.char, len(options))
+	for i, option := range options {
+		words[i] = C.CString(option)
+		defer C.free(unsafe.Pointer(words[i]))
+	}
+
+	var size C.size_t
+	if status := C.nvrtcCompileProgram(program, C.int(len(words)), unsafe.SliceData(words)); status != C.NVRTC_SUCCESS {
+		C.nvrtcGetProgramLogSize(program, &size)
+		log := make([]C.char, size+1)
+		C.nvrtcGetProgramLog(program, &log[0])
+		return nil, fmt.Errorf("%w: %s", nvrtcError("nvrtcCompileProgram", status), strings.TrimSpace(C.GoString(&log[0])))
+	}
+	if err := nvrtcError("nvrtcGetCUBINSize", C.nvrtcGetCUBINSize(program, &size)); err != nil {
+		return nil, err
+	}
+	cubin := make([]byte, size)
+	return cubin, nvrtcError("nvrtcGetCUBIN", C.nvrtcGetCUBIN(program, (*C.char)(unsafe.Pointer(unsafe.SliceData(cubin)))))
+}
+
+func nvrtcError(call string, status C.nvrtcResult) error {
+	if status == C.NVRTC_SUCCESS {
+		return nil
+	}
+	return fmt.Errorf("%s: %s", call, C.GoString(C.nvrtcGetErrorString(status)))
+}
+
+// A Module is a cubin on the GPU.
+type Module struct {
+	module    cu.Module
+	stream    cu.Stream
+	functions map[string]Function
+}
+
+// A Function is one of a module's kernels.
+type Function struct {
+	name     string
+	function cu.Function
+	stream   cu.Stream
+}
+
+// Load puts a cubin on the GPU.
+func (c *Context) Load(cubin []byte) (*Module, error) {
+	module, err := cu.LoadData(string(cubin))
+	if err != nil {
+		return nil, named("cuModuleLoadData", err)
+	}
+	c.onClose(func() error { return named("cuModuleUnload", module.Unload()) })
+	return &Module{module, c.work, map[string]Function{}}, nil
+}
+
+// Function finds a kernel.
+func (m *Module) Function(name string) (Function, error) {
+	if _, ok := m.functions[name]; !ok {
+		function, err := m.module.Function(name)
+		if err != nil {
+			return Function{}, named("cuModuleGetFunction of "+name, err)
+		}
+		m.functions[name] = Function{name, function, m.stream}
+	}
+	return m.functions[name], nil
+}
+
+// Launch queues the kernel on a grid of one dimension. Each of its parameters takes 8 bytes.
+func (f Function) Launch(blocks, threads int, args []uint64) error {
+	pointers := make([]unsafe.Pointer, len(args))
+	for i := range args {
+		pointers[i] = unsafe.Pointer(&args[i])
+	}
+	if err := f.function.Launch(blocks, 1, 1, threads, 1, 1, 0, f.stream, pointers); err != nil {
+		return named("cuLaunchKernel of "+f.name, err)
+	}
+	return nil
+}

@@ -1,0 +1,139 @@
+// A simulated grid, on which kernels.cu runs as it is.
+//
+// Each thread of a block is a coroutine. A warp's threads take turns from one shuffle to the next,
+// and the warp runs on to a barrier before the next warp starts. A missing barrier therefore gives
+// a wrong result, and threads that disagree about a shuffle or a barrier end the process.
+
+#include <ucontext.h>
+
+#include <cmath>
+#include <map>
+#include <tuple>
+
+#include "standin.h"
+
+namespace {
+
+enum Stop { SHUFFLE, BARRIER, FINISHED };
+
+struct Thread {
+	void *resume[5];
+	Stop stop;
+	int shuffles;
+	float offered[2]; // to this shuffle and the last, which a later lane has yet to read
+	char stack[32 << 10];
+};
+
+struct {
+	unsigned x;
+} blockIdx, threadIdx;
+
+Thread threads[BLOCK];
+void *scheduler[5];
+const std::function<void()> *body;
+
+// The compiler's own jumps are used because swapcontext makes a system call.
+[[gnu::noipa]] void jump(void **to) { __builtin_longjmp(to, 1); }
+
+[[gnu::noipa]] void transfer(void **from, void **to) {
+	if (__builtin_setjmp(from) == 0) jump(to);
+}
+
+void stop(Stop why) {
+	threads[threadIdx.x].stop = why;
+	transfer(threads[threadIdx.x].resume, scheduler);
+}
+
+void live() {
+	for (;;) {
+		stop(FINISHED);
+		(*body)();
+	}
+}
+
+[[gnu::noipa]] void start(Thread &thread) {
+	ucontext_t context;
+	getcontext(&context);
+	context.uc_stack = {thread.stack, 0, sizeof thread.stack};
+	makecontext(&context, live, 0);
+	if (__builtin_setjmp(scheduler) == 0) setcontext(&context);
+}
+
+// together checks that some threads stopped for one reason, and returns it.
+Stop together(unsigned first, unsigned count) {
+	for (unsigned i = first; i < first + count; i++) {
+		if (threads[i].stop != threads[first].stop) {
+			fprintf(stderr, "stand-in: threads %u and %u of block %u diverge at a shuffle or a barrier\n", first, i, blockIdx.x);
+			abort();
+		}
+	}
+	return threads[first].stop;
+}
+
+void run_warp(unsigned first) {
+	do {
+		for (threadIdx.x = first; threadIdx.x < first + 32; threadIdx.x++) transfer(scheduler, threads[threadIdx.x].resume);
+	} while (together(first, 32) == SHUFFLE);
+}
+
+void __syncthreads() { stop(BARRIER); }
+
+float __shfl_xor_sync(unsigned mask, float x, int distance) {
+	if (mask != 0xffffffffu || distance >= 32) abort();
+	int turn = threads[threadIdx.x].shuffles++ % 2;
+	threads[threadIdx.x].offered[turn] = x;
+	stop(SHUFFLE);
+	return threads[threadIdx.x ^ distance].offered[turn];
+}
+
+float __fmul_rn(float a, float b) { return a * b; }
+float __fadd_rn(float a, float b) { return a + b; }
+
+template <class... Parameters> Kernel bind(void (*kernel)(Parameters...)) {
+	static_assert(((sizeof(Parameters) == 8) && ...), "every parameter of a kernel must take 8 bytes");
+	return [kernel](void **arguments) -> std::function<void()> {
+		auto next = [&] { return *arguments++; };
+		std::tuple<Parameters...> values{*(Parameters *)next()...};
+		return [=] { std::apply(kernel, values); };
+	};
+}
+
+} // namespace
+
+#define __global__
+#define __device__
+#define __shared__ static
+#define __launch_bounds__(threads)
+
+namespace width_1 {
+#define WIDTH 1
+#include "../kernels.cu"
+#undef WIDTH
+} // namespace width_1
+
+namespace width_8 {
+#define WIDTH 8
+#include "../kernels.cu"
+} // namespace width_8
+
+const Kernel *find_kernel(const std::string &name) {
+#define BOTH(kernel) {#kernel "_1", bind(width_1::kernel##_1)}, {#kernel "_8", bind(width_8::kernel##_8)}
+	static const std::map<std::string, Kernel> kernels = {
+		BOTH(map),      BOTH(add),  BOTH(add_gated), BOTH(add_bias),           BOTH(copy), BOTH(upsample),
+		BOTH(rms_norm), BOTH(rope), BOTH(softmax),   BOTH(layer_norm_modulate),
+	};
+	return kernels.count(name) ? &kernels.at(name) : nullptr;
+}
+
+void run_grid(unsigned blocks, const std::function<void()> &thread) {
+	if (!body) {
+		for (threadIdx.x = 0; threadIdx.x < BLOCK; threadIdx.x++) start(threads[threadIdx.x]);
+	}
+	body = &thread;
+	for (unsigned left = blocks; left > 0; left--) { // backwards, since no order is promised
+		blockIdx.x = left - 1;
+		do {
+			for (unsigned first = 0; first < BLOCK; first += 32) run_warp(first);
+		} while (together(0, BLOCK) == BARRIER);
+	}
+}

@@ -1,0 +1,149 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"image"
+	"io"
+	"os/exec"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"cosmos/internal/backend/cpu"
+	"cosmos/internal/backend/probe"
+	"cosmos/internal/model"
+	"cosmos/internal/pipeline"
+	"cosmos/internal/settings"
+	"cosmos/internal/tensor"
+)
+
+// A finding is one line of the doctor's report.
+type finding struct{ subject, state string }
+
+func (f finding) print(w io.Writer) { fmt.Fprintf(w, "%-12s %s\n", f.subject, f.state) }
+
+func newDoctorCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "doctor",
+		Short:   "Say what this machine can run",
+		Example: "  cosmos doctor --self-test",
+		Args:    arguments(cobra.NoArgs),
+	}
+	selfTest := cmd.Flags().Bool("self-test", false, "also run a small job on each device, and compare it with the CPU's in fp32")
+	name := cmd.Flags().String("model", "demo", "the `PATH` or name of the self-test's model")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		cuda, gpus := examineCUDA()
+		for _, f := range append(examineHost(cmd.Context()), cuda...) {
+			f.print(cmd.OutOrStdout())
+		}
+		if !*selfTest {
+			return nil
+		}
+		return testDevices(cmd, *name, gpus)
+	}
+	return cmd
+}
+
+func examineHost(ctx context.Context) []finding {
+	processor, _ := cpu.New(cpu.Options{})
+	findings := []finding{{"cosmos", Version()}, {"cpu", processor.Name() + "; kernels: " + strings.Join(cpu.Available(), ", ")}}
+	for _, program := range []string{"ffmpeg", "ffprobe"} {
+		run := exec.CommandContext(ctx, program, "-version")
+		out, err := run.Output()
+		if words := strings.Fields(string(out)); err == nil && len(words) > 2 {
+			findings = append(findings, finding{program, words[2] + ", " + run.Path})
+		} else {
+			findings = append(findings, finding{program, fmt.Sprint("only video files need it: ", cmp.Or(err, errors.New("it gives no version")))})
+		}
+	}
+	return findings
+}
+
+// The self-test's job passes through every network. Two steps without guidance keep its pixels near
+// those of float32: 1e-6 away in float32 and 1e-2 in bf16, to which 8 bits add a level here and there.
+const selfTestJob = "{prompt: a red circle moving left, width: 64, height: 64, num-frames: 9, cond-frames: 5, steps: 2, guidance-scale: 0}"
+
+var selfTestLimits = map[tensor.DType]float64{tensor.F32: 2e-3, tensor.BF16: 6e-2}
+
+func testDevices(cmd *cobra.Command, name string, gpus int) error {
+	devices := []string{"cpu"}
+	for i := range gpus {
+		devices = append(devices, fmt.Sprint("cuda:", i))
+	}
+	want, err := runSelfTest(cmd, name, "cpu", tensor.F32)
+	if err != nil {
+		return err
+	}
+	failed := 0
+	for _, device := range devices {
+		for _, precision := range []tensor.DType{tensor.F32, tensor.BF16} {
+			if device == "cpu" && precision == tensor.F32 {
+				continue
+			}
+			got, err := runSelfTest(cmd, name, device, precision)
+			state := fmt.Sprint("FAILED: ", err)
+			if err == nil {
+				off, limit := probe.Distance(got, want), selfTestLimits[precision]
+				state = fmt.Sprintf("passed: off by %.2g, limit %.2g", off, limit)
+				if !(off <= limit) {
+					state = strings.Replace(state, "passed", "FAILED", 1)
+				}
+			}
+			if strings.HasPrefix(state, "FAILED") {
+				failed++
+			}
+			finding{"self-test", fmt.Sprintf("%s in %v %s", device, precision, state)}.print(cmd.OutOrStdout())
+		}
+	}
+	if failed > 0 {
+		return fmt.Errorf("%d of the self-tests failed", failed)
+	}
+	return nil
+}
+
+// runSelfTest returns the pixels of a clip that continues a coloured ramp.
+func runSelfTest(cmd *cobra.Command, name, device string, precision tensor.DType) ([]float32, error) {
+	file, err := settings.Parse("the self-test", []byte(selfTestJob))
+	if err != nil {
+		return nil, err
+	}
+	s, err := settings.Request{Task: settings.Text2World, Layers: []settings.Layer{file.Layer}}.Resolve()
+	if err != nil {
+		return nil, err
+	}
+	s.Model, s.Device, s.Precision, s.Quiet = name, device, precision.String(), true
+	env, err := newEnvironment(cmd, s)
+	if err != nil {
+		return nil, err
+	}
+	m, err := model.Open(cmd.Context(), s, env.Hub)
+	if err != nil {
+		return nil, err
+	}
+	defer m.Close()
+	p := pipeline.New(m, env.Device, precision, &pipeline.Monitor{Observer: env.Observer})
+	defer p.Close()
+
+	ramp := image.NewNRGBA(image.Rect(0, 0, s.Width, s.Height))
+	for i := range ramp.Pix {
+		ramp.Pix[i] = uint8(i / ramp.Stride * (i%4 + 1))
+	}
+	var clip frameList
+	if err := p.Generate(cmd.Context(), s, []*image.NRGBA{ramp, ramp, ramp, ramp, ramp}, &clip); err != nil {
+		return nil, err
+	}
+	return pipeline.Pixels(clip).Floats(), nil
+}
+
+// A frameList is a sink that keeps the frames.
+type frameList []*image.NRGBA
+
+func (*frameList) Latents(tensor.Tensor) error { return nil }
+
+func (l *frameList) Frame(frame *image.NRGBA) error {
+	*l = append(*l, frame)
+	return nil
+}
