@@ -19,6 +19,7 @@ from safetensors.torch import save_file
 from transformers import T5Config, T5EncoderModel
 
 T5_11B = T5Config(d_model=1024, d_ff=65536, d_kv=128, num_heads=128, num_layers=24, feed_forward_proj="relu")
+TOKENIZER_FILES = ["spiece.model", "tokenizer.json", "tokenizer_config.json"]
 
 
 def save(folder: Path, build: Callable[[], Any]) -> None:
@@ -30,7 +31,7 @@ def save(folder: Path, build: Callable[[], Any]) -> None:
     partial.rename(folder)
 
 
-def write_checkpoints(root: Path) -> None:
+def write_checkpoints(root: Path, tokenizer: Path) -> None:
     save(root / "txt2img/text_encoder", lambda: reference.text_encoder(T5_11B, torch.bfloat16))
     save(root / "txt2img/vae", lambda: reference.vae(torch.float32))
     for task in reference.PIPELINES:
@@ -39,12 +40,9 @@ def write_checkpoints(root: Path) -> None:
             return reference.transformer(task, torch.bfloat16, num_attention_heads=16)
 
         save(root / task / "transformer", build)
-    # Every size of T5 has the same vocabulary.
-    files = ["spiece.model", "tokenizer.json", "tokenizer_config.json"]
-    small = Path(snapshot_download("google-t5/t5-small", allow_patterns=files))
     (root / "txt2img/tokenizer").mkdir(exist_ok=True)
-    for name in files:
-        shutil.copyfile(small / name, root / "txt2img/tokenizer" / name)
+    for name in TOKENIZER_FILES:
+        shutil.copyfile(tokenizer / name, root / "txt2img/tokenizer" / name)
     reference.finish_layout(root)
 
 
@@ -81,7 +79,8 @@ def main() -> None:
     if len(sys.argv) != 2:
         sys.exit(__doc__)
     root = Path(sys.argv[1])
-    write_checkpoints(root)
+    # Every size of T5 has the same vocabulary.
+    write_checkpoints(root, Path(snapshot_download("google-t5/t5-small", allow_patterns=TOKENIZER_FILES)))
     if not (root / "passes.safetensors").exists():
         save_file(passes(root), root / "passes.safetensors")
 

@@ -20,8 +20,9 @@ PIPELINES = {"txt2img": Cosmos2TextToImagePipeline, "video2world": Cosmos2VideoT
 
 def randomize(model: torch.nn.Module, dtype: torch.dtype, seed: int) -> Any:
     """Give a model built on the meta device weights that keep its activations near unit size."""
-    generator = torch.Generator().manual_seed(seed)
-    model = model.to(dtype).to_empty(device="cpu")
+    device = torch.empty(0).device  # the CPU, unless the caller is within torch.device(...)
+    generator = torch.Generator(device).manual_seed(seed)
+    model = model.to(dtype).to_empty(device=device)
     for name, weight in model.named_parameters():
         mean, deviation = 0.0, 1 / math.sqrt(weight[0].numel())
         if name.endswith("gamma") or (weight.ndim == 1 and name.endswith("weight")):

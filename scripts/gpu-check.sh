@@ -1,0 +1,102 @@
+#!/usr/bin/env bash
+# gpu-check.sh [CHECK...]: verify cosmos on this machine's GPU, and print one table.
+#
+# The checks are doctor, operators, conformance, demo, image, clip, memory and profile; all by default.
+# It runs what `make gpu-kit` built, and builds that if it is missing. The last four checks need a
+# Python with PyTorch and transformers, 20 GB of disk and, for diffusers' sake, a GPU of 40 GB.
+#
+#   KIT      the kit's folder (dist/gpu-kit)
+#   LOGS     where each check's output goes (dist/gpu-check)
+#   WEIGHTS  a folder that keeps the random checkpoints for another run
+#   BUDGET   the seconds after which checks are stopped or left out (570)
+set -uo pipefail
+
+root=$(cd "$(dirname "$0")/.." && pwd)
+kit=$(realpath -m "${KIT:-$root/dist/gpu-kit}")
+logs=$(realpath -m "${LOGS:-$root/dist/gpu-check}")
+budget=${BUDGET:-570}
+all="doctor operators conformance demo image clip memory profile"
+wanted=" ${*:-$all} "
+for name in "$@"; do
+	[[ " $all " == *" $name "* ]] || { echo "gpu-check.sh: no check named $name; choose from $all" >&2; exit 2; }
+done
+[ -x "$kit/cosmos" ] || make -C "$root" gpu-kit KIT="$kit" || exit
+
+SECONDS=0
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+mkdir -p "$logs" && : >"$scratch/rows" || exit
+export PYTHONUNBUFFERED=1 HF_HUB_OFFLINE=1 COSMOS_CACHE_DIR=$scratch/cache
+# The libraries that PyTorch uses, so that both sides of a comparison have the same.
+wheels=$(python3 -c 'import nvidia; print(":".join(nvidia.__path__))' 2>/dev/null)
+export COSMOS_CUDA_LIBS=${COSMOS_CUDA_LIBS:-$wheels}
+
+wants() { [[ $wanted == *" $1 "* ]]; }
+row() { printf '%s\t%s\t%s\n' "$@" | tee -a "$scratch/rows" >&2; }
+
+# attempt LOG LIMIT COMMAND... runs a command for at most so many seconds, with its errors in LOG.log.
+attempt() {
+	local log=$logs/$1.log limit=$(($2 < budget - SECONDS ? $2 : budget - SECONDS)) status
+	shift 2
+	((limit > 0)) || { echo "no time was left for it" >>"$log"; return 1; }
+	timeout -k 5 "$limit" "$@" 2>>"$log"
+	status=$?
+	((status != 124 && status != 137)) || echo "stopped after $limit s" >>"$log"
+	return $status
+}
+last_line() { grep . "$1" | tail -n 1 | tr '\t' ' ' | cut -c -300; }
+
+# check NAME LOG LIMIT COMMAND... makes a row of a command's status and its last line. Several may share a log.
+check() {
+	local name=$1 log=$2 limit=$3 verdict=passed
+	shift 3
+	local own=$scratch/$BASHPID.log
+	: >"$own"
+	logs=$scratch attempt "$BASHPID" "$limit" "$@" >>"$own" || verdict=FAILED
+	{ echo "== $name"; cat "$own"; } >>"$logs/$log.log"
+	row "$name" $verdict "$(last_line "$own")"
+}
+
+# bench PART LIMIT takes the rows that a part of the benchmark prints. Only its profile has a log to itself.
+bench() {
+	local log=checks
+	[ "$1" != profile ] || log=profile
+	echo "== $1, at $SECONDS s" >>"$logs/$log.log"
+	attempt $log "$2" env PYTHONPATH="$scratch/site" python3 "$root/tools/bench_gpu.py" "$kit/cosmos" "${WEIGHTS:-$scratch/weights}" "$1" |
+		tee -a "$scratch/rows" >&2 || row "$1" FAILED "$(last_line "$logs/$log.log")"
+}
+
+rm -f "$logs"/{checks,operators,profile}.log
+! wants doctor || check "doctor" checks 60 "$kit/cosmos" doctor
+
+# What is not timed runs side by side. Only the demo keeps the check at start, so that one fault does not hide the rest.
+! wants operators || check "operator suite" operators 240 "$kit/cuda.test" -test.run OnAnyGPU &
+! wants demo || check "demo model beside the CPU" checks 180 "$kit/cosmos" doctor --self-test &
+if wants conformance && [ -d "$kit/conformance" ]; then
+	for precision in fp32 bf16; do
+		for group in core formats; do
+			COSMOS_CUDA_DEBUG=unchecked check "conformance: $group, $precision" checks 240 python3 "$kit/conformance/check.py" \
+				"$kit/conformance" "$kit/cosmos" --device cuda --precision $precision --group $group &
+		done
+	done
+elif wants conformance; then
+	row conformance skipped "the kit was made without CONFORMANCE"
+fi
+if wants image || wants clip || wants memory || wants profile; then
+	for wheel in "$kit"/wheels/*.whl; do python3 -m zipfile -e "$wheel" "$scratch/site"; done
+	bench weights 240
+fi
+wait
+
+for part in image clip memory profile; do
+	! wants $part || bench $part 240
+done
+
+{
+	echo
+	"$kit/cosmos" doctor | grep -v '^ff'
+	printf '\n| Check | Result | Details |\n|---|---|---|\n'
+	sed 's/|/\\|/g; s/\t/ | /g; s/.*/| & |/' "$scratch/rows"
+	printf '\nIn %d s. The logs are in %s.\n' "$SECONDS" "$logs"
+} | tee "$logs/table.md"
+! grep -q $'\tFAILED\t' "$scratch/rows"
