@@ -14,6 +14,8 @@ import (
 	"cosmos/internal/backend/cpu"
 	"cosmos/internal/cache"
 	"cosmos/internal/guard"
+	"cosmos/internal/hub"
+	"cosmos/internal/model"
 	"cosmos/internal/nn/nntest"
 	"cosmos/internal/output"
 	"cosmos/internal/pipeline"
@@ -371,5 +373,30 @@ func TestTimeWindowsAndBrightness(t *testing.T) {
 	}
 	if _, err := ReadInput(t.Context(), resolve(settings.Video2World, "{video: in.gif, cond-frames: 17, time-window: 0/2}")); err == nil {
 		t.Error("a window is longer than its video")
+	}
+}
+
+func TestOnlyNVIDIAsWeightsWithNoGuardGetTheLicence(t *testing.T) {
+	for _, c := range []struct {
+		model, release string
+		guard          guard.Guard
+		want           bool
+	}{
+		{"2b", "", nil, true},
+		{"NVIDIA/Cosmos-Next", "", nil, true},
+		{"tuned", "2B", nil, true},
+		{"2b", "2B", new(judge), false},
+		{"mine", "", nil, false},
+	} {
+		told := false
+		env := Environment{Guard: c.guard, Unguarded: func() { told = true }}
+		r := must(open(t.Context(), resolve(settings.Txt2Img, "model: "+c.model), env, func(context.Context, settings.Settings, hub.Options) (*model.Model, error) {
+			m := new(model.Model)
+			m.Transformer.Release = c.release
+			return m, nil
+		}))
+		if r.Close(); told != c.want {
+			t.Errorf("%+v: told: %v", c, told)
+		}
 	}
 }
