@@ -8,7 +8,7 @@
 FROM python:3.11-slim-bookworm AS wheels
 RUN pip install --no-cache-dir --no-deps --target /opt \
     nvidia-cuda-runtime==13.2.86 nvidia-cuda-crt==13.2.86 nvidia-cuda-nvrtc==13.2.86 nvidia-nvtx==13.2.86 \
-    nvidia-cublas==13.4.3.11 nvidia-cudnn-cu13==9.28.1.4
+    nvidia-cuda-cccl==13.3.5.0.6 nvidia-cublas==13.4.3.11 nvidia-cudnn-cu13==9.28.1.4
 
 FROM golang:1.26-bookworm AS build
 COPY --from=wheels /opt/nvidia/cu13/include /opt/include/cuda
