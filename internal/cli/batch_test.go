@@ -2,7 +2,6 @@ package cli_test
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -39,15 +38,17 @@ func writeList(b *testing.B, name, head string, jobs int, row func(i int) string
 }
 
 // BenchmarkBatchOverhead reports the share of a batch's wall time, from the process's start to its end, in which no
-// network runs. Each of its 200 jobs has its own prompt, reads a picture and writes a GIF. COSMOS_BENCH_MODEL replaces the model.
+// network runs. Each of its 200 jobs has its own prompt, reads a picture and writes a GIF.
 func BenchmarkBatchOverhead(b *testing.B) {
 	const jobs = 200
+	picture := filepath.Join(b.TempDir(), "circle.png")
+	runBatch(b, writeList(b, "first.csv", "prompt,output\n", 1, func(int) string { return "a red circle," + picture }), "--model", "demo")
 	list := writeList(b, "jobs.csv", "prompt,image\n", jobs, func(i int) string {
-		return fmt.Sprintf("a red circle moving left%s%s,../../testdata/frames/f%d.png", strings.Repeat(" a", i%15), strings.Repeat(" red", i/15), 4+i%7)
+		return fmt.Sprintf("a red circle moving left%s%s,%s", strings.Repeat(" a", i%15), strings.Repeat(" red", i/15), picture)
 	})
 	var networks float64
 	for b.Loop() {
-		out, _ := runBatch(b, list, "--model", cmp.Or(os.Getenv("COSMOS_BENCH_MODEL"), "demo"))
+		out, _ := runBatch(b, list, "--model", "demo")
 		if done := bytes.Count(out, []byte(`"status":"done"`)); done != jobs {
 			b.Fatalf("%d jobs were done", done)
 		}
