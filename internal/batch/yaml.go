@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"gopkg.in/yaml.v3"
 
@@ -23,76 +24,20 @@ func readYAML(r *bufio.Reader, each func(row) error) error {
 	if err != nil {
 		return err
 	}
-	line := 0 // before the piece
-	for rest := text; len(rest) > 0; {
-		piece := firstPiece(rest)
-		documents, err := parseYAML(piece)
-		if err != nil {
-			// It may have an alias of an anchor in an earlier piece. Only the whole can tell.
-			if documents, err = parseYAML(text); err != nil {
-				return explainYAML(err)
-			}
-			return yamlRows(documents, 0, func(job row) error {
-				if job.line <= line {
-					return nil
-				}
-				return each(job)
-			})
-		}
-		if err := yamlRows(documents, line, each); err != nil {
-			return err
-		}
-		rest, line = rest[len(piece):], line+bytes.Count(piece, []byte("\n"))
-	}
-	return nil
-}
-
-var firstItem = regexp.MustCompile(`\A(?:\s*(?:#.*|---.*)?\n)*( *-)\s`)
-
-// firstPiece cuts a long text before an item of its outermost list, or else before a document.
-func firstPiece(text []byte) []byte {
-	if len(text) <= pieceBytes {
-		return text
-	}
-	boundary := "\n---"
-	if match := firstItem.FindSubmatch(text[:pieceBytes]); match != nil {
-		boundary = "\n" + string(match[1])
-	}
-	if at := bytes.Index(text[pieceBytes:], []byte(boundary)); at >= 0 {
-		return text[:pieceBytes+at+1]
-	}
-	return text
-}
-
-func parseYAML(text []byte) (documents []*yaml.Node, err error) {
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+	pieces, added := inPieces(text)
+	for decoder := yaml.NewDecoder(pieces); ; {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return documents, nil
+			return nil
 		} else if err != nil {
-			return nil, err
+			return explainYAML(err, added)
 		}
-		documents = append(documents, document.Content[0])
-	}
-}
-
-var yamlError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
-
-func explainYAML(err error) error {
-	match := yamlError.FindStringSubmatch(err.Error())
-	line, _ := strconv.Atoi(match[1])
-	return errorAt(max(line, 1), `%s; a job is lines of "key: value" after a "- ", with quotes around text that has a colon`, match[2])
-}
-
-// yamlRows calls each with the jobs of some documents, which come after so many lines.
-func yamlRows(documents []*yaml.Node, before int, each func(row) error) error {
-	for _, document := range documents {
-		for _, item := range items(document) {
+		for _, item := range items(document.Content[0]) {
 			if item.Tag == "!!null" {
 				continue
 			}
-			job := row{line: before + item.Line}
-			if err := job.addMapping(item, before, 0); err != nil {
+			job := row{line: added.original(item.Line)}
+			if err := job.addMapping(item, added, 0); err != nil {
 				return err
 			}
 			if err := each(job); err != nil {
@@ -100,20 +45,55 @@ func yamlRows(documents []*yaml.Node, before int, each func(row) error) error {
 			}
 		}
 	}
-	return nil
+}
+
+// addedLines are the numbers of the lines that inPieces put in, in order.
+type addedLines []int
+
+func (a addedLines) original(line int) int {
+	before, _ := slices.BinarySearch(a, line)
+	return line - before
+}
+
+var firstItem = regexp.MustCompile(`\A(?:\s*(?:#.*|---.*)?\n)*( *-)\s`)
+
+// inPieces turns a long list into several documents. A decoder holds one at a time, but remembers the anchors of all.
+func inPieces(text []byte) (_ io.Reader, added addedLines) {
+	var pieces []io.Reader
+	if match := firstItem.FindSubmatch(text[:min(len(text), pieceBytes)]); match != nil {
+		for item, line := append([]byte("\n"), match[1]...), 0; len(text) > pieceBytes; {
+			at := bytes.Index(text[pieceBytes:], item)
+			if at < 0 {
+				break
+			}
+			piece := text[:pieceBytes+at+1]
+			line += bytes.Count(piece, []byte("\n")) + 1
+			pieces, added = append(pieces, bytes.NewReader(piece), strings.NewReader("---\n")), append(added, line)
+			text = text[len(piece):]
+		}
+	}
+	return io.MultiReader(append(pieces, bytes.NewReader(text))...), added
+}
+
+var yamlError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
+
+func explainYAML(err error, added addedLines) error {
+	match := yamlError.FindStringSubmatch(err.Error())
+	line, _ := strconv.Atoi(match[1])
+	return errorAt(max(added.original(line), 1), `%s; a job is lines of "key: value" after a "- ", with quotes around text that has a colon`, match[2])
 }
 
 // maxMerges bounds the anchors that one job takes keys from, which may refer to each other.
 const maxMerges = 8
 
 // addMapping adds a job's keys, or at a depth above 0 those that it merges (<<) and does not have itself.
-func (r *row) addMapping(node *yaml.Node, before, depth int) error {
+func (r *row) addMapping(node *yaml.Node, added addedLines, depth int) error {
 	if dealias(node).Kind != yaml.MappingNode || depth > maxMerges {
-		return errorAt(before+node.Line, `a job is lines of "key: value", as in "- prompt: A car"`)
+		return errorAt(added.original(node.Line), `a job is lines of "key: value", as in "- prompt: A car"`)
 	}
 	var merged []*yaml.Node
 	for pair := range slices.Chunk(dealias(node).Content, 2) {
-		key, line := pair[0].Value, before+pair[0].Line
+		key, line := pair[0].Value, added.original(pair[0].Line)
 		if pair[0].Tag == "!!merge" {
 			merged = append(merged, items(pair[1])...)
 			continue
@@ -134,7 +114,7 @@ func (r *row) addMapping(node *yaml.Node, before, depth int) error {
 		}
 	}
 	for _, other := range merged {
-		if err := r.addMapping(other, before, depth+len(merged)); err != nil {
+		if err := r.addMapping(other, added, depth+len(merged)); err != nil {
 			return err
 		}
 	}
