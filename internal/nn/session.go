@@ -23,6 +23,7 @@ type Session struct {
 	scratch      backend.Buffer // shared by all the modules
 	scratchBytes int64
 	passing      []backend.Buffer // the weights of the last layer that was streamed
+	passingLayer string
 }
 
 // An Array is a tensor on the device.
@@ -147,8 +148,13 @@ func (s *Session) params(prefix string, g *graph.Graph) (list []backend.Buffer, 
 }
 
 // stream loads a layer before it frees the last, since freeing waits for the work that the loading should overlap.
+// A layer that runs several times in a row is loaded once.
 func (s *Session) stream(prefix string, g *graph.Graph) ([]backend.Buffer, error) {
-	last := len(s.passing)
+	layer, last := fmt.Sprint(prefix, g.Params), len(s.passing)
+	if layer == s.passingLayer {
+		return s.passing, nil
+	}
+	s.passingLayer = layer
 	for _, param := range g.Params {
 		b, err := s.weights.load(prefix, param)
 		if err != nil {

@@ -63,7 +63,7 @@ func (p *Pipeline) Prepare(ctx context.Context, jobs ...settings.Settings) error
 				known[key] = p.Cache.Get(tokens)
 			}
 			if known[key] == nil {
-				passes = addToPass(passes, key, tokens)
+				passes = addToPass(passes, key, tokens, p.encoder.Rows(len(tokens)))
 			}
 		}
 	}
@@ -88,12 +88,12 @@ type pass struct {
 	tokens  int
 }
 
-func addToPass(passes []pass, key textKey, tokens []int) []pass {
-	if len(passes) == 0 || passes[len(passes)-1].tokens+len(tokens) > passTokens {
+func addToPass(passes []pass, key textKey, tokens []int, rows int) []pass {
+	if len(passes) == 0 || passes[len(passes)-1].tokens+rows > passTokens {
 		passes = append(passes, pass{})
 	}
 	last := &passes[len(passes)-1]
-	*last = pass{append(last.keys, key), append(last.prompts, tokens), last.tokens + len(tokens)}
+	*last = pass{append(last.keys, key), append(last.prompts, tokens), last.tokens + rows}
 	return passes
 }
 

@@ -1,6 +1,8 @@
 package t5
 
 import (
+	"fmt"
+
 	"cosmos/internal/graph"
 	"cosmos/internal/nn"
 	"cosmos/internal/tensor"
@@ -61,13 +63,14 @@ func (c Config) blockGraph(precision tensor.DType, lengths []int) *graph.Graph {
 		biases = append(biases, g.Input("position_bias", tensor.F32, c.Heads, n, n))
 		tokens += n
 	}
+	g.Name += fmt.Sprint(".", tokens)
 	x := g.Input("hidden", tensor.F32, tokens, c.Dim)
 	g.Update(x, newBlock(g.Scope(), c).forward(x, biases))
 	return g
 }
 
 func (c Config) finalGraph(precision tensor.DType, tokens int) *graph.Graph {
-	g := graph.New("t5.final", precision)
+	g := graph.New(fmt.Sprint("t5.final.", tokens), precision)
 	norm := nn.NewRMSNorm(g.Scope().Sub("encoder.final_layer_norm"), c.Dim, c.Eps)
 	g.Output(norm.Forward(g.Input("hidden", tensor.F32, tokens, c.Dim)))
 	return g

@@ -8,6 +8,7 @@ import (
 	"math"
 	"slices"
 
+	"cosmos/internal/graph"
 	"cosmos/internal/nn"
 	"cosmos/internal/tensor"
 )
@@ -32,43 +33,96 @@ func (e Encoder) Need() nn.Need {
 // The reference pads prompts to 512 tokens, masks the padding, and zeroes its rows afterwards.
 // Leaving it out gives the same states for a fraction of the work.
 func (e Encoder) Encode(ctx context.Context, prompts [][]int, tick func()) ([]tensor.Tensor, error) {
-	embedded, err := e.embed(slices.Concat(prompts...))
-	if err != nil {
-		return nil, err
+	groups := [][][]int{prompts}
+	if e.Weights.Device.FixedShapes() {
+		groups = slices.Collect(slices.Chunk(prompts, 1))
 	}
-	positions, err := e.Weights.Source.Tensor(positionsName)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", positionsName, err)
-	}
-
 	if err := e.Weights.Stream(e.Layers-e.Kept, e.Layers, blockPrefix); err != nil {
 		return nil, err
 	}
 	s := nn.NewSession(e.Weights)
 	defer s.Close()
-	var lengths []int
-	var biases []nn.Array
-	for _, ids := range prompts {
-		lengths = append(lengths, len(ids))
-		biases = append(biases, s.Upload(e.positionBias(positions.Floats(), len(ids))))
-	}
-	x := s.Upload(embedded)
-	block := s.Compile(ctx, e.blockGraph(e.Weights.Precision, lengths))
-	for i := 0; i < e.Layers && s.Err() == nil; i++ {
-		s.Run(ctx, block, blockPrefix(i), nil, append(biases, x)...)
-		tick()
-	}
-	final := s.Compile(ctx, e.finalGraph(e.Weights.Precision, x.Shape[0]))
-	all, err := s.Download(s.Call(ctx, final, "", x)[0])
-	if err != nil {
-		return nil, err
+	passes := make([]pass, len(groups))
+	for i, group := range groups {
+		var err error
+		if passes[i], err = e.prepare(ctx, s, group); err != nil {
+			return nil, err
+		}
 	}
 
-	states, from := make([]tensor.Tensor, len(prompts)), 0
-	for i, n := range lengths {
-		states[i], from = all.Slice(from, from+n), from+n
+	for i := 0; i < e.Layers && s.Err() == nil; i++ {
+		for _, p := range passes {
+			s.Run(ctx, p.block, blockPrefix(i), nil, append(p.biases, p.x)...)
+		}
+		tick()
+	}
+
+	var states []tensor.Tensor
+	for _, p := range passes {
+		all, err := s.Download(s.Call(ctx, p.final, "", p.x)[0])
+		if err != nil {
+			return nil, err
+		}
+		for _, rows := range p.rows {
+			states = append(states, all.Slice(rows[0], rows[1]))
+		}
 	}
 	return states, nil
+}
+
+// A pass takes some prompts through the layers together.
+type pass struct {
+	block, final nn.Module
+	biases       []nn.Array
+	x            nn.Array
+	rows         [][2]int // of x, for each prompt
+}
+
+func (e Encoder) prepare(ctx context.Context, s *nn.Session, prompts [][]int) (p pass, err error) {
+	positions, err := e.Weights.Source.Tensor(positionsName)
+	if err != nil {
+		return p, fmt.Errorf("%s: %w", positionsName, err)
+	}
+	var ids, lengths []int
+	for _, prompt := range prompts {
+		length := e.Rows(len(prompt))
+		p.rows = append(p.rows, [2]int{len(ids), len(ids) + len(prompt)})
+		p.biases = append(p.biases, s.Upload(e.positionBias(positions.Floats(), len(prompt), length)))
+		ids, lengths = slices.Concat(ids, prompt, make([]int, length-len(prompt))), append(lengths, length)
+	}
+	embedded, err := e.embed(ids)
+	if err != nil {
+		return p, err
+	}
+	p.x = s.Upload(embedded)
+	p.block = s.Compile(ctx, e.blockGraph(e.Weights.Precision, lengths))
+	p.final = s.Compile(ctx, e.finalGraph(e.Weights.Precision, len(ids)))
+	return p, nil
+}
+
+// Rows returns the length at which the device takes a prompt of so many tokens.
+func (e Encoder) Rows(tokens int) int {
+	if e.Weights.Device.FixedShapes() {
+		return padded(tokens)
+	}
+	return tokens
+}
+
+// padded returns the first of 32, 128, 512 and so on that holds the tokens.
+func padded(tokens int) int {
+	length := 32
+	for length < tokens {
+		length *= 4
+	}
+	return length
+}
+
+// Graphs returns all that a device with fixed shapes may run, for prompts of up to so many tokens.
+func (c Config) Graphs(precision tensor.DType, tokens int) (graphs []*graph.Graph) {
+	for length := padded(1); length <= padded(tokens); length = padded(length + 1) {
+		graphs = append(graphs, c.blockGraph(precision, []int{length}), c.finalGraph(precision, length))
+	}
+	return graphs
 }
 
 // embed looks up each token's row.
@@ -87,8 +141,9 @@ func (e Encoder) embed(ids []int) (tensor.Tensor, error) {
 	return x, nil
 }
 
-// positionBias spreads a table [buckets, heads] over [heads, queries, keys].
-func (c Config) positionBias(table []float32, length int) tensor.Tensor {
+// positionBias spreads a table [buckets, heads] over [heads, queries, keys], and masks the keys after the prompt's tokens.
+func (c Config) positionBias(table []float32, tokens, length int) tensor.Tensor {
+	mask := slices.Repeat([]float32{-1e30}, length-tokens)
 	bias := tensor.New(tensor.F32, c.Heads, length, length)
 	byOffset := make([]float32, 2*length-1)
 	for head := range c.Heads {
@@ -97,7 +152,8 @@ func (c Config) positionBias(table []float32, length int) tensor.Tensor {
 		}
 		rows := bias.Slice(head, head+1).Floats()
 		for query := range length {
-			copy(rows[query*length:][:length], byOffset[length-1-query:])
+			copy(rows[query*length:][:tokens], byOffset[length-1-query:])
+			copy(rows[query*length+tokens:], mask)
 		}
 	}
 	return bias

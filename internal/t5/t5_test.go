@@ -4,10 +4,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"cosmos/internal/backend/cpu"
+	"cosmos/internal/backend/optest"
 	"cosmos/internal/nn/nntest"
 	"cosmos/internal/t5"
 	"cosmos/internal/tensor"
@@ -45,6 +47,23 @@ func TestPromptsDoNotAffectEachOther(t *testing.T) {
 	s, prompt := nntest.Setup{Root: nntest.Testdata("models"), Device: device}, []int{7, 200, 31, 1}
 	alone, together := encode(t, s, "txt2img/text_encoder", prompt), encode(t, s, "txt2img/text_encoder", []int{1}, prompt)
 	tensortest.Close(t, "states", together[1], alone[0], 0)
+}
+
+// A device with fixed shapes pads each prompt, and masks the padding.
+func TestPaddingChangesNothing(t *testing.T) {
+	prompts := [][]int{{1}, slices.Repeat([]int{7, 200, 31, 5}, 8), slices.Repeat([]int{9, 3, 60}, 11)}
+	card := &optest.Card{Capacity: 1 << 30}
+	s := nntest.Setup{Root: nntest.Testdata("models"), Device: card}
+	encode(t, s, "txt2img/text_encoder", prompts[0])
+	loads := card.Loads
+	padded := encode(t, s, "txt2img/text_encoder", prompts...)
+	if card.Loads != 2*loads {
+		t.Errorf("three prompts took %d uploads, and one took %d", card.Loads-loads, loads)
+	}
+	s.Device = card.Device
+	for i, want := range encode(t, s, "txt2img/text_encoder", prompts...) {
+		tensortest.Close(t, fmt.Sprint("prompt ", i), padded[i], want, 0)
+	}
 }
 
 func TestTrainedT5Small(t *testing.T) {
