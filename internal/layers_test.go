@@ -22,19 +22,21 @@ var layers = [][]string{
 	{"report"},
 	{"t5", "dit", "vae", "scheduler", "settings", "checkpoint", "video", "output", "guard"},
 	{"nn", "hub", "resize", "ffmpeg"},
-	{"backend", "weights", "atomicfile"},
+	{"backend", "weights"},
+	{"onnx", "trt", "atomicfile"},
 	{"graph"},
 	{"tensor", "usage", "cache"},
 }
 
 // onlyIn names the packages that may have each of some imports.
 var onlyIn = map[string][]string{
-	"C":                            {"backend/cpu", "backend/cuda/nvidia"},
-	"cosmos/internal/backend/cpu":  {"cli"},
-	"cosmos/internal/backend/cuda": {"cli"},
-	"cosmos/internal/backend/ref":  {},
-	"github.com/spf13/cobra":       {"cli"},
-	"gorgonia.org/cu":              {"backend/cuda/nvidia"},
+	"C":                                {"backend/cpu", "backend/cuda/nvidia", "trt"},
+	"cosmos/internal/backend/cpu":      {"cli"},
+	"cosmos/internal/backend/cuda":     {"cli", "backend/tensorrt"},
+	"cosmos/internal/backend/ref":      {},
+	"cosmos/internal/backend/tensorrt": {"cli"},
+	"github.com/spf13/cobra":           {"cli"},
+	"gorgonia.org/cu":                  {"backend/cuda/nvidia"},
 }
 
 func layerOf(pkg string) (top string, row int) {
