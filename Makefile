@@ -52,7 +52,7 @@ full-size: python
 test-full-size: full-size
 	COSMOS_FULL_SIZE=$(FULL_SIZE) go test -p 1 -timeout 1h -v -run Against ./internal/t5 ./internal/dit ./internal/vae
 
-include scripts/cuda.mk
+include scripts/cuda.mk scripts/tensorrt.mk
 
 dist: build
 	mkdir -p dist/$(RELEASE)

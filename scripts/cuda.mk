@@ -8,8 +8,8 @@ CUDA_INCLUDE ?= $(shell ls -df $(CUDA_HOME)/include $(foreach site,$(SITES),$(si
 CUDA := internal/backend/cuda
 INCLUDES = $(addprefix -isystem ,$(CUDA_INCLUDE))
 # A dependency does not see our #cgo lines, so gorgonia.org/cu gets its flags from here.
-WITH_CUDA = CGO_CFLAGS='-O2 -I$(CURDIR)/$(CUDA)/nvidia/include $(INCLUDES) -Wno-deprecated-declarations' CGO_LDFLAGS='-L$(CURDIR)/$(CUDA)/nvidia/lib'
-GO_CUDA = -tags cuda -trimpath -ldflags '$(STRIP) -X cosmos/internal/cli.version=$(VERSION)'
+WITH_CUDA = CGO_CFLAGS='-O2 -I$(CURDIR)/$(CUDA)/nvidia/include $(INCLUDES) -Wno-deprecated-declarations' CGO_LDFLAGS='-L$(CURDIR)/$(CUDA)/nvidia/lib' $(WITH_TENSORRT)
+GO_CUDA = -tags cuda$(TENSORRT_TAG) -trimpath -ldflags '$(STRIP) -X cosmos/internal/cli.version=$(VERSION)'
 STANDIN := $(CURDIR)/bin/standin
 WHEELS = $(wildcard $(TOOLS)/venv/lib/python3*/site-packages/nvidia)
 ON_STANDIN = COSMOS_CUDA_LIBS=$(STANDIN):$(STANDIN)/cudnn:$(WHEELS) COSMOS_CACHE_DIR=$(STANDIN)/cache
@@ -46,7 +46,7 @@ ifdef CONFORMANCE
 endif
 
 lint-cuda: cuda-headers
-	$(WITH_CUDA) golangci-lint run --allow-parallel-runners --build-tags cuda ./internal/backend/cuda/... ./internal/cli/
+	$(WITH_CUDA) golangci-lint run --allow-parallel-runners --build-tags cuda$(TENSORRT_TAG) ./internal/backend/cuda/... ./internal/cli/ $(if $(TENSORRT_TAG),./internal/trt ./$(TENSORRT))
 
 # What scripts/gpu-check.sh needs on a machine that has PyTorch, but no Go and no network.
 gpu-kit: STRIP = -s -w

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"cosmos/internal/tensor"
 	"cosmos/internal/weights"
@@ -101,6 +102,16 @@ var wanRelease = release{"Wan 2.1", map[string]tensor.Shape{
   "latents_std": [2.8184, 1.4541, 2.3275, 2.6558, 1.2196, 1.7708, 2.6052, 2.0743,
     3.2687, 2.1526, 2.8652, 1.5579, 1.6382, 1.1253, 2.8251, 1.916]
 }`}
+
+// ReleasedConfig returns the config of the network that goes by a kind in one of NVIDIA's repositories, or nil.
+func ReleasedConfig(kind Kind, repo string) []byte {
+	for _, r := range releases[kind] {
+		if kind != Transformer || repo == "nvidia/Cosmos-Predict2-"+strings.ReplaceAll(r.name, " ", "-") {
+			return []byte(r.config)
+		}
+	}
+	return nil
+}
 
 func (r release) matches(src weights.Source) bool {
 	for name, shape := range r.shapes {

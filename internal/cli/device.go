@@ -24,11 +24,10 @@ import (
 
 // newEnvironment returns the devices and the precision that s asks for, and reports to cmd's standard error.
 func newEnvironment(cmd *cobra.Command, s settings.Settings) (job.Environment, error) {
-	processor, err := cpu.New(cpu.Options{Threads: s.Threads, Kernels: os.Getenv("COSMOS_CPU_KERNELS")})
+	m, err := newMachine(cmd, s)
 	if err != nil {
 		return job.Environment{}, err
 	}
-	m := &machine{settings: s, console: newConsole(cmd.ErrOrStderr(), s.Quiet), processor: processor, gpus: map[int]opened{}}
 	place, err := m.place(cmd.Context())
 	if err != nil {
 		return job.Environment{}, err
@@ -41,7 +40,13 @@ type machine struct {
 	settings  settings.Settings
 	console   *console
 	processor backend.Device
-	gpus      map[int]opened // by ordinal
+	gpus      map[int]opened      // by ordinal
+	engines   map[string]*nn.Room // the GPUs with TensorRT, by the user's name for them
+}
+
+func newMachine(cmd *cobra.Command, s settings.Settings) (*machine, error) {
+	processor, err := cpu.New(cpu.Options{Threads: s.Threads, Kernels: os.Getenv("COSMOS_CPU_KERNELS")})
+	return &machine{s, newConsole(cmd.ErrOrStderr(), s.Quiet), processor, map[int]opened{}, map[string]*nn.Room{}}, err
 }
 
 // opened is a GPU, or the reason why it cannot be used.
@@ -81,11 +86,8 @@ func (m *machine) device(ctx context.Context, key, name string) (backend.Device,
 		key, name = "device", m.settings.Device
 	}
 	kind, number, _ := strings.Cut(name, ":")
-	switch kind {
-	case "cpu":
+	if kind == "cpu" {
 		return m.processor, nil
-	case "tensorrt":
-		return nil, m.settings.Errorf(key, "tensorrt is not in this version of cosmos; use --%s cuda or --%[1]s cpu", key)
 	}
 	ordinal, _ := strconv.Atoi(number)
 	gpu, known := m.gpus[ordinal]
@@ -94,8 +96,10 @@ func (m *machine) device(ctx context.Context, key, name string) (backend.Device,
 		m.gpus[ordinal] = gpu
 	}
 	switch {
-	case gpu.err == nil:
+	case gpu.err == nil && kind == "cuda":
 		return gpu.room, nil
+	case gpu.err == nil:
+		return m.withTensorRT(key, name, gpu.room)
 	case kind != settings.Auto || ctx.Err() != nil:
 		return nil, fmt.Errorf("--%s %s: %w; or use --%[1]s cpu", key, name, gpu.err)
 	case !known && !errors.Is(gpu.err, errNoGPU):

@@ -13,13 +13,15 @@ import (
 )
 
 // TestCUDAScripts runs testdata/cuda/*.txtar on the stand-in.
-func TestCUDAScripts(t *testing.T) {
+func TestCUDAScripts(t *testing.T) { runOnStandIn(t, "testdata/cuda") }
+
+func runOnStandIn(t *testing.T, scripts string) {
 	standIn, _, _ := strings.Cut(os.Getenv("COSMOS_CUDA_LIBS"), ":")
 	if filepath.Base(standIn) != "standin" {
 		t.Skip("this needs the stand-in; run make test-cuda")
 	}
 	testscript.Run(t, testscript.Params{
-		Dir:                 "testdata/cuda",
+		Dir:                 scripts,
 		RequireExplicitExec: true,
 		Cmds:                scriptCommands,
 		Setup: func(env *testscript.Env) error {
@@ -28,7 +30,7 @@ func TestCUDAScripts(t *testing.T) {
 			env.Setenv("STANDIN", standIn)
 			env.Setenv("HF_HUB_OFFLINE", "1")
 			env.Setenv("COSMOS_PROMPT_CACHE_MIB", "0")
-			for _, name := range []string{"COSMOS_CUDA_LIBS", "COSMOS_CACHE_DIR"} {
+			for _, name := range []string{"COSMOS_CUDA_LIBS", "COSMOS_CACHE_DIR", "COSMOS_ONNX_WORKER"} {
 				env.Setenv(name, os.Getenv(name))
 			}
 			return err

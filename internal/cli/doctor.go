@@ -36,13 +36,14 @@ func newDoctorCommand() *cobra.Command {
 	name := cmd.Flags().String("model", "demo", "the `PATH` or name of the self-test's model")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		cuda, gpus := examineCUDA()
-		for _, f := range append(examineHost(cmd.Context()), cuda...) {
+		tensorRT, installed := examineTensorRT()
+		for _, f := range append(append(examineHost(cmd.Context()), cuda...), tensorRT) {
 			f.print(cmd.OutOrStdout())
 		}
 		if !*selfTest {
 			return nil
 		}
-		return testDevices(cmd, *name, gpus)
+		return testDevices(cmd, *name, gpus, installed)
 	}
 	return cmd
 }
@@ -68,10 +69,13 @@ const selfTestJob = "{prompt: a red circle moving left, width: 64, height: 64, n
 
 var selfTestLimits = map[tensor.DType]float64{tensor.F32: 2e-3, tensor.BF16: 6e-2}
 
-func testDevices(cmd *cobra.Command, name string, gpus int) error {
+func testDevices(cmd *cobra.Command, name string, gpus int, tensorRT bool) error {
 	devices := []string{"cpu"}
 	for i := range gpus {
 		devices = append(devices, fmt.Sprint("cuda:", i))
+		if tensorRT {
+			devices = append(devices, fmt.Sprint("tensorrt:", i))
+		}
 	}
 	want, err := runSelfTest(cmd, name, "cpu", tensor.F32)
 	if err != nil {

@@ -58,7 +58,7 @@ func newRootCommand() *cobra.Command {
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(explainFlagError)
 	root.AddCommand(newGenCommand(), newBatchCommand(), newDecodeCommand(), newInspectCommand())
-	root.AddCommand(newFramesCommand(), newPrepCommand(), newPullCommand(), newDoctorCommand())
+	root.AddCommand(newFramesCommand(), newPrepCommand(), newPullCommand(), newBuildCommand(), newDoctorCommand())
 	return root
 }
 

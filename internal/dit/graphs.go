@@ -14,6 +14,12 @@ type builder struct {
 	frames, patches int
 }
 
+// Graphs returns those that a device with fixed shapes runs, for a clip and texts of a length.
+func (c Config) Graphs(precision tensor.DType, clip Clip, length int) []*graph.Graph {
+	b := builder{c, precision, clip.Frames, clip.patches()}
+	return []*graph.Graph{b.embed(), b.text(length), b.block(length, false), b.head()}
+}
+
 func (b builder) embed() *graph.Graph {
 	g := graph.New("dit.embed", b.precision)
 	patches := g.Input("patches", tensor.F32, b.frames, b.patches, b.patchDim())

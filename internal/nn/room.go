@@ -1,6 +1,7 @@
 package nn
 
 import (
+	"math"
 	"slices"
 
 	"cosmos/internal/backend"
@@ -16,14 +17,26 @@ type Room struct {
 	// Single makes a network's weights leave as soon as its session ends.
 	Single bool
 
-	idle []*Weights
+	*tenants
 }
+
+// tenants are shared by the rooms of one card.
+type tenants struct{ idle []*Weights }
 
 // NewRoom returns the device to give to the networks.
 func NewRoom(card backend.Card) (*Room, error) {
 	capacity, err := card.Available()
-	return &Room{Card: card, Capacity: capacity}, err
+	return &Room{Card: card, Capacity: capacity, tenants: new(tenants)}, err
 }
+
+// Through returns the same room, for networks that use its memory through another device.
+func (r Room) Through(card backend.Card) *Room {
+	r.Card = card
+	return &r
+}
+
+// Vacate releases all the weights that no session is using.
+func (r *Room) Vacate() error { return r.makeWay(math.MaxInt64) }
 
 // Alloc implements [backend.Device].
 func (r *Room) Alloc(bytes int64) (backend.Buffer, error) {

@@ -50,3 +50,17 @@ func TestIdleWeightsMakeWayOldestFirst(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestDevicesOnOneCardShareItsRoom(t *testing.T) {
+	card := &optest.Card{Capacity: 1 << 20}
+	room, _ := nn.NewRoom(card)
+	identity := tensor.Of([]float32{1, 0, 0, 1}, 2, 2)
+	s := nn.NewSession(&nn.Weights{Source: weights.Memory{"a.weight": identity, "b.weight": identity}, Device: room.Through(room)})
+	s.Call(t.Context(), s.Compile(t.Context(), twoLayers()), "", s.Upload(tensor.New(tensor.F32, 1, 2)))
+	if err := errors.Join(s.Err(), s.Close()); err != nil || card.Used == 0 {
+		t.Fatalf("%d bytes stayed (%v)", card.Used, err)
+	}
+	if err := room.Vacate(); err != nil || card.Used != 0 {
+		t.Errorf("%d bytes stayed (%v)", card.Used, err)
+	}
+}

@@ -132,6 +132,7 @@ func (s *Settings) Keys() []Key {
 	add("threads", whole(&s.Threads, 0, 1024), nil, "CPU threads (default: all that are allowed)")
 	add("warmup", whole(&s.Warmup, 0, 1000), nil, "untimed runs first")
 	add("cache-dir", path(&s.CacheDir), nil, "the folder of downloaded models (default: Hugging Face's cache)")
+	add("engine-dir", path(&s.GPU.EngineDir), nil, "the folder of TensorRT's engines (default: engines, in cosmos's cache)")
 	add("hf-token", text(&s.Token), nil, "the token for gated models (default: $HF_TOKEN, or the stored one)")
 	add("t5-device", device(&s.GPU.T5Device), nil, "where T5 runs (default: --device)")
 	add("transformer-device", device(&s.GPU.TransformerDevice), nil, "where the transformer runs (default: --device)")

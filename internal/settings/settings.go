@@ -93,7 +93,8 @@ type Settings struct {
 	// GPU holds the controls that mean nothing on the CPU alone.
 	GPU struct {
 		T5Device, TransformerDevice, VAEDevice string // empty for Device
-		T5Kept, TransformerKept                *int   // percentages, if given
+		EngineDir                              string
+		T5Kept, TransformerKept                *int // percentages, if given
 		LowVRAM, Stream, Graphs, Profile       bool
 	}
 

@@ -3,12 +3,12 @@ package vae
 import "cosmos/internal/graph"
 
 // A position is where a chunk stands in its clip.
-type position int
+type position string
 
 const (
-	only  position = iota // an image: nothing came before, and nothing follows
-	first                 // one frame, after zeros
-	later
+	only  position = "only"  // an image: nothing came before, and nothing follows
+	first position = "first" // one frame, after zeros
+	later position = "later"
 )
 
 // A chunk is the graph for one latent frame. What its layers need of earlier frames lies in

@@ -9,9 +9,26 @@ import (
 
 const colours = 3
 
+// EncoderGraphs returns those that Encode runs on so many frames of a size.
+func (c Config) EncoderGraphs(precision tensor.DType, frames, height, width int) []*graph.Graph {
+	return direction(c.encoderGraph).graphs(precision, frames, height, width)
+}
+
+// DecoderGraphs returns those that Decode runs to make so many frames of a size.
+func (c Config) DecoderGraphs(precision tensor.DType, frames, height, width int) []*graph.Graph {
+	return direction(c.decoderGraph).graphs(precision, frames, height/Scale, width/Scale)
+}
+
+func (build direction) graphs(precision tensor.DType, frames, height, width int) []*graph.Graph {
+	if frames == 1 {
+		return []*graph.Graph{build(precision, only, height, width)}
+	}
+	return []*graph.Graph{build(precision, first, height, width), build(precision, later, height, width)}
+}
+
 // encoderGraph is WanEncoder3d, from a chunk of pixels to one frame of moments.
 func (c Config) encoderGraph(precision tensor.DType, at position, height, width int) *graph.Graph {
-	g, frames := chunk{graph.New("vae.encoder", precision), at}, 1
+	g, frames := chunk{graph.New("vae.encoder."+string(at), precision), at}, 1
 	if at == later {
 		frames = Stride
 	}
@@ -33,7 +50,7 @@ func (c Config) encoderGraph(precision tensor.DType, at position, height, width 
 
 // decoderGraph is WanDecoder3d, from one frame of latents to a chunk of pixels.
 func (c Config) decoderGraph(precision tensor.DType, at position, height, width int) *graph.Graph {
-	g := chunk{graph.New("vae.decoder", precision), at}
+	g := chunk{graph.New("vae.decoder."+string(at), precision), at}
 	x := g.Input("latents", tensor.F32, 1, height, width, c.Channels)
 	x = pointwise(g.Scope().Sub("post_quant_conv"), x, c.Channels, in3D)
 	p, deepest := g.Scope().Sub("decoder"), len(c.DimMult)-1

@@ -74,6 +74,9 @@ func Open(opt Options) (*Device, error) {
 // Close gives the GPU back. The device's buffers must have been closed.
 func (d *Device) Close() error { return d.gpu.Close() }
 
+// Context returns the GPU, for a device that queues its own work on this one's buffers.
+func (d *Device) Context() *nvidia.Context { return d.gpu }
+
 // Name implements [backend.Device].
 func (d *Device) Name() string { return fmt.Sprintf("cuda (%s)", d.gpu.Name) }
 

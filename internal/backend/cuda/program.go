@@ -16,10 +16,18 @@ import (
 // runs and closes it within the context, with the marks and the replay that the options ask for.
 func (d *Device) Queued(name string, inner backend.Program) backend.Program {
 	p := &program{Program: inner, device: d, name: name}
-	if d.options.Replay && d.options.Trace == nil {
+	if d.Recordings() > 0 {
 		p.recordings = map[string]*nvidia.Recording{}
 	}
 	return p
+}
+
+// Recordings returns for how many sets of buffers, the first that it is given, a program's run may be recorded.
+func (d *Device) Recordings() int {
+	if d.options.Replay && d.options.Trace == nil {
+		return mostRecordings
+	}
+	return 0
 }
 
 type program struct {

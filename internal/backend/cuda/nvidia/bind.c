@@ -44,6 +44,7 @@
 	X(CUresult, cuMemFreeHost, (void *a), (a)) \
 	X(CUresult, cuMemGetInfo, (size_t *a, size_t *b), (a, b)) \
 	X(CUresult, cuMemHostAlloc, (void **a, size_t b, unsigned c), (a, b, c)) \
+	X(CUresult, cuMemcpyDtoDAsync, (CUdeviceptr a, CUdeviceptr b, size_t c, CUstream d), (a, b, c, d)) \
 	X(CUresult, cuMemcpyDtoH, (void *a, CUdeviceptr b, size_t c), (a, b, c)) \
 	X(CUresult, cuMemcpyHtoDAsync, (CUdeviceptr a, const void *b, size_t c, CUstream d), (a, b, c, d)) \
 	X(CUresult, cuMemsetD8Async, (CUdeviceptr a, unsigned char b, size_t c, CUstream d), (a, b, c, d)) \

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 	"time"
+	"unsafe"
 
 	"gorgonia.org/cu"
 
@@ -116,7 +117,7 @@ func (c *Context) onClose(undo func() error) { c.undo = append(c.undo, undo) }
 // Close waits for the queued work, and frees all that the context has made but its allocations.
 func (c *Context) Close() error {
 	err := c.Do(func() error {
-		err := c.wait()
+		err := c.Wait()
 		for _, undo := range slices.Backward(c.undo) {
 			err = errors.Join(err, undo())
 		}
@@ -138,7 +139,11 @@ func (c *Context) Do(f func() error) error {
 	return f()
 }
 
-func (c *Context) wait() error { return waited("cuStreamSynchronize", c.work.Synchronize()) }
+// Stream returns the CUstream on which work is queued.
+func (c *Context) Stream() unsafe.Pointer { return unsafe.Pointer(c.work.C()) }
+
+// Wait returns when the queued work is done.
+func (c *Context) Wait() error { return waited("cuStreamSynchronize", c.work.Synchronize()) }
 
 // Time waits for the work that f queues, and returns how long the GPU took over it.
 func (c *Context) Time(f func() error) (time.Duration, error) {

@@ -25,7 +25,7 @@ func libraryFolders() []string {
 		prefixes = append(prefixes, filepath.Join(home, ".local"))
 	}
 	for _, prefix := range append(prefixes, "/usr/local") {
-		folders = append(folders, within(prefix, "lib/python3*/*-packages/nvidia/*/lib")...)
+		folders = append(folders, within(prefix, "lib/python3*/*-packages/nvidia/*/lib", "lib/python3*/*-packages/tensorrt_libs")...)
 	}
 	folders = append(folders, loaderPath)
 	folders = append(folders, within(os.Getenv("CONDA_PREFIX"), "lib")...)

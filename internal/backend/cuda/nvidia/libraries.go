@@ -88,6 +88,11 @@ var Libraries = sync.OnceValue(func() []Library {
 	return []Library{openNVRTC(versions("nvrtc"), folders), openCuBLASLt(versions("cublasLt"), folders), openCuDNN(majors[0], folders)}
 })
 
+// Find loads one more library, for a caller that binds it. Its Path is empty if it is nowhere.
+func Find(name, file string) Library {
+	return open(name, []string{file}, libraryFolders(), func(unsafe.Pointer) *C.char { return nil })
+}
+
 func openNVRTC(files, folders []string) Library {
 	l := open("NVRTC", files, folders, func(h unsafe.Pointer) *C.char { return C.bind_nvrtc(h) })
 	if l.Err != nil {

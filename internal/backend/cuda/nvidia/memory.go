@@ -36,7 +36,7 @@ func (c *Context) Alloc(bytes int64) (Address, error) {
 
 // Free waits for the queued work, which may use the memory.
 func (c *Context) Free(at Address) error {
-	return errors.Join(c.wait(), named("cuMemFree", cu.MemFree(at)))
+	return errors.Join(c.Wait(), named("cuMemFree", cu.MemFree(at)))
 }
 
 // Zero queues the clearing of some memory.
@@ -44,9 +44,14 @@ func (c *Context) Zero(at Address, bytes int64) error {
 	return named("cuMemsetD8Async", cu.MemsetD8Async(at, 0, max(bytes, 1), c.work))
 }
 
+// Copy queues a copy within the GPU.
+func (c *Context) Copy(dst, src Address, bytes int64) error {
+	return named("cuMemcpyDtoDAsync", cu.MemcpyDtoDAsync(dst, src, bytes, c.work))
+}
+
 // Read waits for the queued work, and copies from the GPU.
 func (c *Context) Read(dst []byte, src Address) error {
-	if err := c.wait(); err != nil || len(dst) == 0 {
+	if err := c.Wait(); err != nil || len(dst) == 0 {
 		return err
 	}
 	return named("cuMemcpyDtoH", cu.MemcpyDtoH(unsafe.Pointer(&dst[0]), src, int64(len(dst))))

@@ -23,7 +23,7 @@ UNUSED(
 	cuLinkAddFile, cuLinkComplete, cuLinkCreate, cuLinkDestroy, cuMemAdvise, cuMemAllocManaged, cuMemAllocPitch,
 	cuMemGetAddressRange, cuMemPrefetchAsync, cuMemcpy, cuMemcpy2D, cuMemcpy2DAsync, cuMemcpy2DUnaligned, cuMemcpy3D,
 	cuMemcpy3DAsync, cuMemcpy3DPeer, cuMemcpy3DPeerAsync, cuMemcpyAsync, cuMemcpyAtoA, cuMemcpyAtoD, cuMemcpyAtoH, cuMemcpyAtoHAsync,
-	cuMemcpyDtoA, cuMemcpyDtoD, cuMemcpyDtoDAsync, cuMemcpyDtoHAsync, cuMemcpyHtoA, cuMemcpyHtoAAsync, cuMemcpyHtoD, cuMemcpyPeer,
+	cuMemcpyDtoA, cuMemcpyDtoD, cuMemcpyDtoHAsync, cuMemcpyHtoA, cuMemcpyHtoAAsync, cuMemcpyHtoD, cuMemcpyPeer,
 	cuMemcpyPeerAsync, cuMemsetD16, cuMemsetD16Async, cuMemsetD2D16, cuMemsetD2D16Async, cuMemsetD2D32, cuMemsetD2D32Async,
 	cuMemsetD2D8, cuMemsetD2D8Async, cuMemsetD32, cuMemsetD32Async, cuMemsetD8, cuModuleGetGlobal, cuModuleGetSurfRef,
 	cuModuleGetTexRef, cuModuleLoad, cuModuleLoadDataEx, cuModuleLoadFatBinary, cuOccupancyMaxActiveBlocksPerMultiprocessor,

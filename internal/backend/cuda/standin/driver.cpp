@@ -188,6 +188,12 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstr
 	return enqueue(stream, [=] { memcpy((void *)to, from, bytes); }), CUDA_SUCCESS;
 }
 
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+	ENTER(invalid);
+	REQUIRE(is_stream(stream) && on_device((void *)to, bytes) && on_device((void *)from, bytes), invalid);
+	return enqueue(stream, [=] { memcpy((void *)to, (void *)from, bytes); }), CUDA_SUCCESS;
+}
+
 // This waits for no stream that was made non-blocking.
 CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t bytes) {
 	ENTER(invalid);

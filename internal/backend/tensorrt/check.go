@@ -1,0 +1,150 @@
+package tensorrt
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"cosmos/internal/backend"
+	"cosmos/internal/backend/probe"
+	"cosmos/internal/graph"
+	"cosmos/internal/tensor"
+)
+
+// Sound devices round in different places. Through the VAE's decoder, the deepest graph, that comes
+// to 1e-2 in bf16. So the check finds an engine that is broken, not one that is slightly less exact.
+var tolerances = map[tensor.DType]float64{tensor.F32: 2e-4, tensor.BF16: 6e-2}
+
+// checkSize spares the minutes of a build to a graph that not even the device below could run.
+func (d *Device) checkSize(ctx context.Context, g *graph.Graph) error {
+	program, err := d.Card.Compile(ctx, g)
+	if err != nil {
+		return err
+	}
+	defer program.Close()
+	need := program.Scratch()
+	for _, v := range slices.Concat(g.Inputs, g.Params, g.Outputs) {
+		need += v.Bytes()
+	}
+	if need > d.capacity {
+		return errTooLarge
+	}
+	return nil
+}
+
+// check runs a program and the device below on the same random operands, at their full size.
+func (d *Device) check(ctx context.Context, g *graph.Graph, program backend.Program) error {
+	got, err := d.try(ctx, g, program)
+	if err != nil {
+		return err
+	}
+	trusted, err := d.Card.Compile(ctx, g)
+	if err != nil {
+		return err
+	}
+	defer trusted.Close()
+	want, err := d.try(ctx, g, trusted)
+	if err != nil {
+		return err
+	}
+	for i, limit := 0, tolerances[g.Precision]; i < len(want); i++ {
+		if off := probe.Distance(got[i], want[i]); !(off <= limit) {
+			return fmt.Errorf("result %d of %d is off by %.2g from %s, limit %.2g", i+1, len(want), off, d.Card.Name(), limit)
+		}
+	}
+	return nil
+}
+
+// try runs a program once, and returns a sample of each output and of each input that it updates.
+func (d *Device) try(ctx context.Context, g *graph.Graph, program backend.Program) (results [][]float32, err error) {
+	operands := slices.Concat(g.Inputs, g.Params)
+	values := slices.Concat(operands, g.Outputs, []*graph.Value{temporary(program.Scratch())})
+	var buffers []backend.Buffer
+	defer func() { err = errors.Join(err, closeAll(buffers)) }()
+	for i, v := range values {
+		b, err := d.Alloc(v.Bytes())
+		if err != nil {
+			return nil, err
+		}
+		if buffers = append(buffers, b); i < len(operands) {
+			if err := fill(b, v, deviation(g, v), uint64(i)); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if err := program.Run(ctx, buffers[:len(operands)], buffers[len(operands):len(values)-1], buffers[len(values)-1]); err != nil {
+		return nil, err
+	}
+
+	wanted := slices.Clone(g.Outputs)
+	for _, u := range g.Updates {
+		wanted = append(wanted, u.Input)
+	}
+	results = make([][]float32, len(wanted))
+	for i := 0; err == nil && i < len(wanted); i++ {
+		results[i], err = sample(buffers[slices.Index(values, wanted[i])], wanted[i])
+	}
+	return results, err
+}
+
+// deviation sizes a random operand so that every operator shows in the results. Products keep their
+// input's size, and attention is sharp: a flat one averages its values away, and any mistake with them.
+func deviation(g *graph.Graph, v *graph.Value) float64 {
+	for _, node := range g.Nodes {
+		if len(node.Args) < 2 {
+			continue
+		}
+		second := node.Args[1].Storage() == v
+		switch node.Op.(type) {
+		case graph.Linear, graph.Conv3D:
+			if second {
+				return 1 / math.Sqrt(float64(v.Shape[1:].Len()))
+			}
+		case graph.RoPE:
+			if second || node.Args[2] == v {
+				return 1.5
+			}
+		case graph.Attention:
+			if second {
+				return 4
+			}
+		}
+	}
+	return 1
+}
+
+// fill repeats a stretch of normal values, whose length is prime so that it lines up with no axis.
+func fill(b backend.Buffer, v *graph.Value, deviation float64, seed uint64) error {
+	const period, periodsAtOnce = 65521, 64
+	rng, values := rand.New(rand.NewPCG(seed, 0)), make([]float32, min(v.Shape.Len(), period))
+	for i := range values {
+		values[i] = float32(rng.NormFloat64() * deviation)
+	}
+	block := bytes.Repeat(tensor.Of(values, len(values)).To(v.DType).Data, min(v.Shape.Len()/len(values), periodsAtOnce))
+	for at := int64(0); at < v.Bytes(); at += int64(len(block)) {
+		n := min(v.Bytes()-at, int64(len(block)))
+		if err := b.Slice(at, n).Write(block[:n]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// sample reads all of a small value, and of a large one windows that reach from end to end.
+func sample(b backend.Buffer, v *graph.Value) (values []float32, err error) {
+	n, size := v.Shape.Len(), v.DType.Size()
+	windows, length := 64, 1<<14
+	if n <= windows*length {
+		windows, length = 1, n
+	}
+	for i := 0; err == nil && i < windows; i++ {
+		t, from := tensor.New(v.DType, length), (n-length)*i/max(windows-1, 1)
+		err = b.Slice(int64(from*size), int64(length*size)).Read(t.Data)
+		values = append(values, t.Floats()...)
+	}
+	return values, err
+}

@@ -1,0 +1,114 @@
+package tensorrt
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/gob"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"cosmos/internal/atomicfile"
+	"cosmos/internal/cache"
+	"cosmos/internal/graph"
+	"cosmos/internal/onnx"
+	"cosmos/internal/tensor"
+)
+
+// format is part of every key. It changes with the files' layout, and with the way in which engines are built.
+const format = 1
+
+// An entry is a graph's place in the engine cache.
+type entry struct {
+	graph  *graph.Graph
+	models []onnx.Model
+	tf32   bool
+
+	file
+	timings file  // shared by all the graphs
+	unsaved error // why save failed
+}
+
+// A record is what an entry holds.
+type record struct {
+	Plans   [][]byte // that have passed the check
+	Failure string
+}
+
+func (d *Device) newEntry(g *graph.Graph) (*entry, error) {
+	models, err := d.options.Limits.Export(g)
+	if err != nil {
+		return nil, err
+	}
+	e := &entry{graph: g, models: models, tf32: g.Precision != tensor.F32}
+	var sums [][sha256.Size]byte
+	for _, m := range models {
+		sums = append(sums, sha256.Sum256(m.Proto))
+	}
+	e.file = d.newFile(g.Name, ".engine", sums, e.tf32)
+	e.timings = d.newFile("timings", ".cache")
+	return e, nil
+}
+
+// read returns an empty record unless there is a sound one.
+func (e *entry) read() (r record) {
+	if gob.NewDecoder(bytes.NewReader(e.file.read())).Decode(&r) != nil {
+		return record{}
+	}
+	return r
+}
+
+func (e *entry) save(r record) {
+	var data bytes.Buffer
+	if e.unsaved = gob.NewEncoder(&data).Encode(r); e.unsaved == nil {
+		e.unsaved = e.write(data.Bytes())
+	}
+}
+
+// A file is sealed with its key, so that damage makes it read as nothing. Its path is empty if there is no cache.
+type file struct {
+	path string
+	key  cache.Key
+}
+
+func (d *Device) newFile(name, extension string, parts ...any) file {
+	f := file{key: cache.NewKey(format, d.library.Identity(), name, parts)}
+	if d.options.Folder != "" {
+		f.path = filepath.Join(d.options.Folder, fmt.Sprintf("%s-%x%s", name, f.key[:8], extension))
+	}
+	return f
+}
+
+func (f file) read() []byte {
+	sealed, _ := os.ReadFile(f.path)
+	return f.key.Unseal(sealed)
+}
+
+func (f file) write(data []byte) error {
+	if f.path == "" {
+		return nil
+	}
+	return atomicfile.Write(f.path, func(w io.Writer) error {
+		_, err := w.Write(f.key.Seal(data))
+		return err
+	})
+}
+
+// lock calls waiting if another process has the file. Where there are no locks, as on some
+// cluster file systems, it returns at once: each process then builds, and any one's file will do.
+func (f file) lock(ctx context.Context, waiting func()) (unlock func()) {
+	if f.path == "" || os.MkdirAll(filepath.Dir(f.path), 0o777) != nil {
+		return func() {}
+	}
+	l := flock.New(f.path+".lock", flock.SetPermissions(0o666))
+	if got, err := l.TryLock(); err == nil && !got {
+		waiting()
+		_, _ = l.TryLockContext(ctx, 100*time.Millisecond)
+	}
+	return func() { l.Close() }
+}

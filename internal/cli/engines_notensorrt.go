@@ -1,0 +1,18 @@
+//go:build !(cuda && tensorrt) && !onnxruntime
+
+package cli
+
+import (
+	"fmt"
+
+	"cosmos/internal/backend"
+	"cosmos/internal/backend/tensorrt"
+)
+
+const withoutTensorRT = "this cosmos was built without TensorRT; `make gpu TENSORRT_INCLUDE=FOLDER` builds one with it"
+
+func (*machine) openTensorRT(backend.Card) (tensorrt.Library, error) {
+	return nil, fmt.Errorf("%w: %s", errNoTensorRT, withoutTensorRT)
+}
+
+func examineTensorRT() (f finding, usable bool) { return finding{"TensorRT", withoutTensorRT}, false }

@@ -1,0 +1,51 @@
+// TensorRT's C++ interface, as the C functions that Go can call.
+//
+// Those that can fail return the name of the step that did, or NULL. The reason is in the log.
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// Bytes that the shim returns are the caller's to free.
+typedef struct {
+	void *data;
+	size_t size;
+} trt_bytes;
+
+typedef struct {
+	int major, minor, patch, build;
+} trt_version;
+
+// trt_headers is the version that the shim was compiled against.
+trt_version trt_headers(void);
+// trt_open loads the two libraries. Nothing else may be called unless their version suits the headers.
+const char *trt_open(const char *library, const char *parser, trt_version *version);
+
+// trt_take_log returns the errors, or the warnings, that were logged since it last did: one a line.
+trt_bytes trt_take_log(bool errors);
+
+// trt_build gives up soon after *cancelled is set, which another thread may do.
+const char *trt_build(const void *model, size_t model_size, bool tf32, const void *timings, size_t timings_size,
+                      const int32_t *cancelled, trt_bytes *plan, trt_bytes *learnt);
+
+typedef struct trt_engine trt_engine;
+const char *trt_load(const void *plan, size_t size, trt_engine **engine);
+int64_t trt_scratch(const trt_engine *);
+// trt_tensor names the engine's inputs and outputs in turn, and then returns NULL.
+const char *trt_tensor(const trt_engine *, int index);
+void trt_unload(trt_engine *);
+
+typedef struct trt_context trt_context;
+const char *trt_new_context(trt_engine *, trt_context **context);
+// trt_bind takes an address for each tensor, in their order.
+const char *trt_bind(trt_context *, const uint64_t *addresses, uint64_t scratch);
+const char *trt_enqueue(trt_context *, void *stream);
+void trt_free_context(trt_context *);
+
+#ifdef __cplusplus
+}
+#endif
