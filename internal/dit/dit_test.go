@@ -1,6 +1,8 @@
 package dit_test
 
 import (
+	"errors"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -80,17 +82,29 @@ func TestRefusedConfigs(t *testing.T) {
 }
 
 func TestNeedIsWhatASessionTakes(t *testing.T) {
+	for streamed := range 3 {
+		t.Run(fmt.Sprint(streamed, " streamed"), func(t *testing.T) { testNeed(t, streamed) })
+	}
+}
+
+// A streamed block's need is a little more than it takes: its text's projections pass at another time.
+func testNeed(t *testing.T, streamed int) {
 	card := &optest.Card{Capacity: 1 << 30}
 	setup := nntest.Setup{Root: nntest.Testdata("models"), Device: card, Precision: tensor.BF16}
 	config, weights := nntest.Open(t, setup, "video2world/transformer", dit.ParseConfig)
 	transformer, clip := dit.Transformer{Config: config, Weights: weights}, dit.Clip{Frames: 2, Height: 4, Width: 6}
 	need, needErr := transformer.Need(t.Context(), clip, 2, 20)
+	if err := transformer.Stream(streamed); err != nil {
+		t.Fatal(err)
+	}
 
 	session, x := transformer.Open(t.Context(), clip), make([]float32, 2*4*6*16)
 	defer session.Close()
 	session.Text(t.Context(), make([]float32, 3*config.TextDim), 20)
-	err := session.Forward(t.Context(), x, x, []float64{0, 0}, session.Text(t.Context(), nil, 20), func() {})
-	if err != nil || needErr != nil || need.Bytes(0) != card.Peak {
-		t.Errorf("needs %d bytes (%v), but took %d (%v)", need.Bytes(0), needErr, card.Peak, err)
+	text := session.Text(t.Context(), nil, 20)
+	pass := func() error { return session.Forward(t.Context(), x, x, []float64{0, 0}, text, func() {}) }
+	err := errors.Join(pass(), pass())
+	if spare := need.Bytes(streamed) - card.Peak; err != nil || needErr != nil || spare < 0 || spare > int64(min(streamed, 1))*need.Layer/2 {
+		t.Errorf("needs %d bytes (%v), but took %d (%v)", need.Bytes(streamed), needErr, card.Peak, err)
 	}
 }

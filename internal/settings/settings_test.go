@@ -98,6 +98,13 @@ func TestModelConfigYieldsToTheUser(t *testing.T) {
 	}
 }
 
+func TestGPUControls(t *testing.T) {
+	s := mustResolve(t, Txt2Img, "device: ' CUDA: 01'\nt5_ws_percentage: 50%\ntransformer-ws-percentage: 0")
+	if g := s.GPU; s.Device != "cuda:1" || *g.T5Kept != 50 || *g.TransformerKept != 0 || !g.Stream || g.T5Device != "" {
+		t.Errorf("%s, %+v", s.Device, g)
+	}
+}
+
 func TestRefusals(t *testing.T) {
 	for text, want := range map[string]string{
 		"width: 72":                                   "job.yaml:1: width 72 is not a multiple of 16; try 64 or 80",
@@ -115,6 +122,10 @@ func TestRefusals(t *testing.T) {
 		"guidance-scale: .nan":                        "must be a number",
 		"guidance-scale: NaN":                         "must be a number",
 		"recipe: diffusers\nsteps: 1":                 "use 2 or more",
+		"device: gpu":                                 "must be one of auto, tensorrt, cuda, cpu",
+		"device: cuda:-1":                             "must number a GPU as in cuda:0",
+		"vae-device: cpu:1":                           "must number a GPU",
+		"t5-ws-percentage: 101":                       "from 0 to 100",
 		"precision: fp16":                             "use bf16 or fp32",
 		"seed: 4294967295\ncount: 2":                  "too large for numpy noise",
 		"image: a\nvideo: b":                          "keep one",

@@ -13,6 +13,7 @@ import (
 	"cosmos/internal/graph"
 	"cosmos/internal/nn"
 	"cosmos/internal/tensor"
+	"cosmos/internal/vae"
 )
 
 // A sheet is what differs among GPUs, by their data sheets and CUDA's table of compute capabilities.
@@ -50,7 +51,7 @@ func TestRealCuDNNPlansTheReleasedModels(t *testing.T) {
 	if strings.Contains(nvidia.Libraries()[2].Path, "standin") {
 		t.Skip("this needs NVIDIA's cuDNN beside the stand-in's driver; run make test-cuda")
 	}
-	image := dit.Clip{Frames: 1, Height: 96, Width: 170}
+	image, clip := dit.Clip{Frames: 1, Height: 96, Width: 170}, dit.Clip{Frames: 24, Height: 88, Width: 160}
 	for _, card := range sheets {
 		t.Run(card.name, func(t *testing.T) {
 			ctx, d := t.Context(), open(t, Options{described: card.description()})
@@ -62,14 +63,17 @@ func TestRealCuDNNPlansTheReleasedModels(t *testing.T) {
 				}
 			}
 			const small, large = smallCard<<20 - reserve, 48e9
-			m := newReleased(d, tensor.BF16, 16)
-			within(small, "encoding 5 frames")(m.vae.EncodeNeed(ctx, 5, 704, 1280))
-			within(small, "denoising the clip")(m.transformer.Need(ctx, defaultClip, 2, 512))
-			within(small, "decoding the clip")(m.vae.DecodeNeed(ctx, 93, 704, 1280))
-			within(small, "denoising the image")(m.transformer.Need(ctx, image, 2, 512))
-			within(small, "decoding the image")(m.vae.DecodeNeed(ctx, 1, 768, 1360))
-			within(large, "denoising the clip with 14B")(newReleased(d, tensor.BF16, 40).transformer.Need(ctx, defaultClip, 2, 512))
-			within(large, "decoding the clip in fp32")(newReleased(d, tensor.F32, 16).vae.DecodeNeed(ctx, 93, 704, 1280))
+			on := func(precision tensor.DType) *nn.Weights { return &nn.Weights{Device: d, Precision: precision} }
+			m := released(heads2B, 28)
+			autoencoder, transformer := vae.Autoencoder{Config: m.VAE.Config, Weights: on(tensor.BF16)}, dit.Transformer{Config: m.Transformer.Config, Weights: on(tensor.BF16)}
+			within(small, "encoding 5 frames")(autoencoder.EncodeNeed(ctx, 5, 704, 1280))
+			within(small, "denoising the clip")(transformer.Need(ctx, clip, 2, 512))
+			within(small, "decoding the clip")(autoencoder.DecodeNeed(ctx, 93, 704, 1280))
+			within(small, "denoising the image")(transformer.Need(ctx, image, 2, 512))
+			within(small, "decoding the image")(autoencoder.DecodeNeed(ctx, 1, 768, 1360))
+			transformer.Config, autoencoder.Weights = released(heads14B, 36).Transformer.Config, on(tensor.F32)
+			within(large, "denoising the clip with 14B")(transformer.Need(ctx, clip, 2, 512))
+			within(large, "decoding the clip in fp32")(autoencoder.DecodeNeed(ctx, 93, 704, 1280))
 
 			for _, precision := range []tensor.DType{tensor.BF16, tensor.F32} {
 				for _, p := range probe.All {

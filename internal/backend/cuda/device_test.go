@@ -15,6 +15,7 @@ import (
 	"cosmos/internal/backend"
 	"cosmos/internal/backend/cuda/nvidia"
 	"cosmos/internal/backend/optest"
+	"cosmos/internal/backend/probe"
 	"cosmos/internal/cache"
 	"cosmos/internal/graph"
 	"cosmos/internal/nn"
@@ -78,6 +79,36 @@ func TestOperatorsOnAnyGPU(t *testing.T) {
 
 func TestResultsRepeatOnAnyGPU(t *testing.T) {
 	optest.Identical(t, open(t, Options{}), open(t, Options{}))
+}
+
+// A graph's first run is direct, its second is recorded, and later ones are replayed. Each has new values.
+func TestReplayOnAnyGPU(t *testing.T) {
+	direct, replaying := open(t, Options{}), open(t, Options{Replay: true})
+	for _, p := range probe.All {
+		g := graph.New(p.Name, tensor.BF16)
+		g.Output(p.Build(probe.Operands{Graph: g}))
+		runs := func(d *Device) (results []tensor.Tensor) {
+			rng, src := rand.New(rand.NewPCG(1, 2)), weights.Memory{}
+			for _, param := range g.Params {
+				src[param.Name] = tensortest.Random(rng, 1, param.DType, param.Shape...)
+			}
+			w := &nn.Weights{Source: src, Device: d}
+			s := nn.NewSession(w)
+			m, in, outs := s.Compile(t.Context(), g), s.Zeros(g.Inputs...), s.Zeros(g.Outputs[0], g.Outputs[0])
+			for _, i := range []int{0, 0, 1, 0} { // the other array must not get the first one's recording
+				for _, x := range in {
+					s.Write(x, tensortest.Random(rng, 1, x.DType, x.Shape...))
+				}
+				s.Run(t.Context(), m, "", outs[i:i+1], in...)
+				results = append(results, must(s.Download(outs[i])))
+			}
+			return must(results, errors.Join(s.Close(), w.Release()))
+		}
+		want := runs(direct)
+		for i, got := range runs(replaying) {
+			tensortest.Close(t, p.Name, got, want[i], 0)
+		}
+	}
 }
 
 // These take more than all the pinned memory, which must not be filled again while it is being copied.

@@ -3,90 +3,135 @@
 package cuda
 
 import (
+	"errors"
 	"fmt"
+	"image"
+	"strings"
 	"testing"
 
-	"cosmos/internal/backend"
 	"cosmos/internal/dit"
+	"cosmos/internal/model"
 	"cosmos/internal/nn"
+	"cosmos/internal/pipeline"
+	"cosmos/internal/settings"
 	"cosmos/internal/t5"
+	"cosmos/internal/t5/tokenizer"
 	"cosmos/internal/tensor"
+	"cosmos/internal/usage"
 	"cosmos/internal/vae"
 	"cosmos/internal/weights"
 )
 
-// A released model is the networks at their real shapes, with weights of zero.
-type released struct {
-	encoder     t5.Encoder
-	transformer dit.Transformer
-	vae         vae.Autoencoder
+// The heads of the two sizes.
+const heads2B, heads14B = 16, 40
+
+var zeros = make([]byte, 2*20480*5120) // the largest tensor
+
+func zeroed[Config interface{ Layout() nn.Layout }](part *model.Part[Config], config Config) {
+	src := weights.Memory{}
+	for name, shape := range config.Layout() {
+		src[name] = tensor.Tensor{DType: tensor.BF16, Shape: shape, Data: zeros[:2*shape.Len()]}
+	}
+	part.Config, part.Weights = config, src
 }
 
-var zeros = make([]byte, 2*65536*1024) // the largest tensor
-
-func newReleased(d backend.Device, precision tensor.DType, heads int) released {
-	on := func(layout nn.Layout) *nn.Weights {
-		src := weights.Memory{}
-		for name, shape := range layout {
-			src[name] = tensor.Tensor{DType: tensor.BF16, Shape: shape, Data: zeros[:min(2*shape.Len(), len(zeros))]}
-		}
-		return &nn.Weights{Source: src, Device: d, Precision: precision}
-	}
-	// T5 holds one layer at a time, so two stand for its 24.
-	text := must(t5.ParseConfig([]byte(`{"d_model": 1024, "d_ff": 65536, "d_kv": 128, "num_heads": 128, "num_layers": 2}`)))
-	transformer := must(dit.ParseConfig(fmt.Appendf(nil, `{"extra_pos_embed_type": null, "in_channels": 17, "num_attention_heads": %d}`, heads)))
-	autoencoder := must(vae.ParseConfig([]byte(`{}`)))
-	return released{
-		t5.Encoder{Config: text, Weights: on(text.Layout())},
-		dit.Transformer{Config: transformer, Weights: on(transformer.Layout())},
-		vae.Autoencoder{Config: autoencoder, Weights: on(autoencoder.Layout())},
-	}
+// released returns the networks at their real shapes, with weights of zero. T5 streams its layers, so three stand for its 24.
+func released(heads, blocks int) *model.Model {
+	m := &model.Model{Tokenizer: must(tokenizer.Open("../../../testdata/tokenizer"))}
+	zeroed(&m.TextEncoder, must(t5.ParseConfig([]byte(`{"d_model": 1024, "d_ff": 65536, "d_kv": 128, "num_heads": 128, "num_layers": 3}`))))
+	zeroed(&m.Transformer, must(dit.ParseConfig(fmt.Appendf(nil,
+		`{"extra_pos_embed_type": null, "in_channels": 17, "num_attention_heads": %d, "num_layers": %d}`, heads, blocks))))
+	zeroed(&m.VAE, must(vae.ParseConfig([]byte(`{}`))))
+	return m
 }
 
-var defaultClip = dit.Clip{Frames: 24, Height: 88, Width: 160, Context: 2, TimeStep: 1}
+// A rehearsal is the default clip in one step. The stand-in allocates, checks each call, and computes nothing.
+type rehearsal struct {
+	*pipeline.Pipeline
+	settings.Settings
+	warnings []string
+}
 
-// A card of 12 GB has this left once a context and the libraries have taken what PyTorch's do, and a little more.
-const smallCard = (12_000_000_000 - 800_000_000) >> 20
+func (*rehearsal) Begin(string, int)           {}
+func (*rehearsal) Advance()                    {}
+func (*rehearsal) End()                        {}
+func (r *rehearsal) Warn(message string)       { r.warnings = append(r.warnings, message) }
+func (*rehearsal) Latents(tensor.Tensor) error { return nil }
 
-// Each stage really allocates and queues all its work, which the stand-in checks and drops.
-func TestTheDefaultClipFitsASmallCard(t *testing.T) {
+// errDecoded ends a rehearsal once the decoder has run each of its graphs.
+var errDecoded = errors.New("decoded")
+
+type fiveFrames struct {
+	*rehearsal
+	frames int
+}
+
+func (f *fiveFrames) Frame(*image.NRGBA) error {
+	if f.frames++; f.frames == 5 {
+		return errDecoded
+	}
+	return nil
+}
+
+func rehearse(t *testing.T, m *model.Model, mib int) *rehearsal {
 	needStandIn(t)
 	t.Setenv("STANDIN_IDLE", "1")
-	t.Setenv("STANDIN_MIB", fmt.Sprint(smallCard))
-	ctx, room := t.Context(), must(nn.NewRoom(open(t, Options{})))
-	m := newReleased(room, tensor.BF16, 16)
-	for _, w := range []*nn.Weights{m.encoder.Weights, m.transformer.Weights, m.vae.Weights} {
-		defer func() { must(0, w.Release()) }()
+	t.Setenv("STANDIN_MIB", fmt.Sprint(mib))
+	job := must(settings.Parse("test", []byte("{prompt: A robot., video: any, steps: 1}")))
+	r := &rehearsal{Settings: must(settings.Request{Task: settings.Video2World, Layers: []settings.Layer{job.Layer}}.Resolve())}
+	room := must(nn.NewRoom(open(t, Options{})))
+	r.Pipeline = pipeline.New(m, room, tensor.BF16, &pipeline.Monitor{Observer: r})
+	t.Cleanup(func() { r.Close() })
+	return r
+}
+
+func (r *rehearsal) run(t *testing.T) {
+	input := make([]*image.NRGBA, r.CondFrames)
+	for i := range input {
+		input[i] = image.NewNRGBA(image.Rect(0, 0, r.Width, r.Height))
 	}
-	latents := tensor.New(tensor.F32, 24, 88, 160, 16)
-	for _, stage := range []struct {
-		name string
-		need int64
-		run  func() error
-	}{
-		{"t5", 0, func() error {
-			_, err := m.encoder.Encode(ctx, [][]int{make([]int, 512), make([]int, 512)}, func() {})
-			return err
-		}},
-		{"vae_encoder", must(m.vae.EncodeNeed(ctx, 5, 704, 1280)).Bytes(0), func() error {
-			_, err := m.vae.Encode(ctx, tensor.New(tensor.F32, 5, 704, 1280, 3), func() {})
-			return err
-		}},
-		{"transformer", must(m.transformer.Need(ctx, defaultClip, 2, 512)).Bytes(0), func() error {
-			session := m.transformer.Open(ctx, defaultClip)
-			defer session.Close()
-			session.Text(ctx, nil, 512)
-			return session.Forward(ctx, latents.Floats(), latents.Floats(), make([]float64, 24), session.Text(ctx, nil, 512), func() {})
-		}},
-		{"vae", must(m.vae.DecodeNeed(ctx, 93, 704, 1280)).Bytes(0), func() error {
-			return m.vae.Decode(ctx, latents.Slice(0, 2), func(tensor.Tensor) error { return nil })
-		}},
-	} {
-		var err error
-		_, peak := record(t, func() { err = stage.run() })
-		t.Logf("%s needs %.2f GB; with the idle weights that fitted beside it, %.2f GB were in use", stage.name, float64(stage.need)/1e9, float64(peak)/1e9)
-		if err != nil || stage.need > room.Capacity {
-			t.Fatalf("%s needs %d of %d bytes (%v)", stage.name, stage.need, room.Capacity, err)
+	if err := r.Generate(t.Context(), r.Settings, input, &fiveFrames{rehearsal: r}); !errors.Is(err, errDecoded) {
+		t.Fatal(err)
+	}
+}
+
+// A card of 12 GB has this many MiB left once a context and the libraries have taken 0.8 GB.
+const smallCard = (12_000_000_000 - 800_000_000) >> 20
+
+func TestTheDefaultClipFitsASmallCard(t *testing.T) {
+	r := rehearse(t, released(heads2B, 28), smallCard)
+	if r.run(t); r.Width != 1280 || r.Height != 704 || r.Frames != 93 || len(r.warnings) > 0 {
+		t.Errorf("%dx%d, %d frames: %q", r.Width, r.Height, r.Frames, r.warnings)
+	}
+}
+
+// Streaming fills a card to the brim, so this is where a need that is counted short would show.
+func TestWideBlocksAreStreamed(t *testing.T) {
+	r := rehearse(t, released(heads14B, 5), 6800)
+	r.Width, r.Height = 768, 432
+	_, peak := record(t, func() { r.run(t) })
+	if len(r.warnings) != 1 || !strings.Contains(r.warnings[0], "of the 5 blocks are uploaded") || peak > 6800<<20-reserve {
+		t.Errorf("took %d MiB: %q", peak>>20, r.warnings)
+	}
+}
+
+func TestARefusalNamesASizeThatFits(t *testing.T) {
+	for _, m := range []*model.Model{released(heads2B, 28), released(heads14B, 36)} {
+		for _, mib := range []int{4000, 6000, 7500} {
+			t.Run(fmt.Sprint(m.Transformer.Config.Heads, " heads in ", mib), func(t *testing.T) {
+				r := rehearse(t, m, mib)
+				err := r.Pipeline.Fit(t.Context(), r.Settings)
+				_, advice, _ := strings.Cut(fmt.Sprint(err), "try a size of ")
+				if _, unread := fmt.Sscanf(advice, "%dx%d", &r.Width, &r.Height); unread != nil || !usage.Is(err) {
+					t.Fatal(err)
+				}
+				if err := r.Pipeline.Fit(t.Context(), r.Settings); err != nil {
+					t.Errorf("then: %v", err)
+				}
+				if r.Width, r.Height = r.Width+128, r.Height+64; r.Pipeline.Fit(t.Context(), r.Settings) == nil {
+					t.Errorf("%v, but %dx%d fits too", err, r.Width, r.Height)
+				}
+			})
 		}
 	}
 }

@@ -50,7 +50,11 @@ func TestKernelsCompile(t *testing.T) {
 		t.Fatal(err)
 	}
 	kernels := strings.Split(source, "\nKERNEL(")[1:]
-	for _, capability := range []int{80, 90, 120} {
+	capabilities := []int{80, 90}
+	if strings.HasPrefix(nvidia.CompilerVersion(), "13.") {
+		capabilities = append(capabilities, 120)
+	}
+	for _, capability := range capabilities {
 		for _, width := range []int{1, wide} {
 			t.Run(fmt.Sprint("sm_", capability, "/", width), func(t *testing.T) {
 				t.Parallel()

@@ -1,0 +1,136 @@
+package pipeline_test
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"cosmos/internal/backend/optest"
+	"cosmos/internal/nn"
+	"cosmos/internal/pipeline"
+	"cosmos/internal/tensor"
+	"cosmos/internal/tensor/tensortest"
+	"cosmos/internal/usage"
+	"cosmos/internal/weights"
+)
+
+// A carded run has a transformer of so many blocks that its stage is the largest.
+type carded struct {
+	*run
+	card *optest.Card
+	room *nn.Room
+	*pipeline.Pipeline
+}
+
+const blocks = 40
+
+func onCard(t *testing.T, capacity int64, kept *int) carded {
+	r, src, rng := newRun(t, "{max-sequence-length: 16}"), weights.Memory{}, rand.New(rand.NewPCG(1, 2))
+	m := *r.model
+	m.Transformer.Config.Layers, m.Transformer.Weights = blocks, src
+	layout := m.Transformer.Config.Layout()
+	for _, name := range slices.Sorted(maps.Keys(layout)) {
+		src[name] = tensortest.Random(rng, 0.1, tensor.F32, layout[name]...)
+	}
+	card := &optest.Card{Capacity: capacity}
+	room := must(nn.NewRoom(card))
+	p := pipeline.New(&m, pipeline.Placement{Device: room, T5: room, VAE: room, TransformerKept: kept}, tensor.F32, &pipeline.Monitor{Observer: r})
+	t.Cleanup(func() {
+		if err := p.Close(); err != nil || card.Used != 0 {
+			t.Errorf("%d bytes are still in use (%v)", card.Used, err)
+		}
+	})
+	return carded{r, card, room, p}
+}
+
+// sample runs the job, and returns its latents and how many weights it loaded.
+func (c carded) sample(t *testing.T) (latents tensor.Tensor, loads int) {
+	t.Helper()
+	before := c.card.Loads
+	if err := c.Generate(t.Context(), c.settings, nil, c.run); err != nil {
+		t.Fatal(err)
+	}
+	return c.latents[len(c.latents)-1], c.card.Loads - before
+}
+
+func TestWeightsStayWhileThereIsRoom(t *testing.T) {
+	c := onCard(t, 1<<30, nil)
+	c.sample(t)
+	if _, loads := c.sample(t); loads != 0 || len(c.warnings) > 0 {
+		t.Errorf("a second job loaded %d weights; warnings: %q", loads, c.warnings)
+	}
+
+	low := onCard(t, 1<<30, nil)
+	low.room.Single = true
+	if low.sample(t); low.card.Used != 0 || low.card.Peak >= c.card.Peak {
+		t.Errorf("one stage at a time took %d bytes against %d, and left %d", low.card.Peak, c.card.Peak, low.card.Used)
+	}
+}
+
+func TestStreamingChangesNoBitAndFitsTheCard(t *testing.T) {
+	whole := onCard(t, 1<<30, nil)
+	whole.room.Single = true
+	want, _ := whole.sample(t)
+	need := whole.card.Peak
+
+	// One byte short, three blocks must go, since two at a time pass through.
+	for capacity, said := range map[int64]string{need: "^$", need - 1: "so 3 of the 40 blocks", need * 3 / 4: `so \d\d of the 40 blocks`} {
+		c := onCard(t, capacity, nil)
+		got, _ := c.sample(t)
+		tensortest.Close(t, "latents", got, want, 0)
+		if !regexp.MustCompile(said).MatchString(strings.Join(c.warnings, "")) {
+			t.Errorf("with %d of %d bytes: %q", capacity, need, c.warnings)
+		}
+	}
+
+	// The blocks that a small job left on the card must make way for a larger job's arrays.
+	c := onCard(t, need, nil)
+	c.sample(t)
+	c.settings.MaxTokens *= 2
+	c.sample(t)
+}
+
+func TestARefusalNamesAShareThatFits(t *testing.T) {
+	whole := onCard(t, 1<<30, nil)
+	whole.room.Single = true
+	whole.sample(t)
+	capacity := whole.card.Peak * 3 / 4
+
+	c := onCard(t, capacity, new(100))
+	err := c.Generate(t.Context(), c.settings, nil, c.run)
+	_, advice, _ := strings.Cut(fmt.Sprint(err), "--transformer-ws-percentage ")
+	var kept int
+	if _, unread := fmt.Sscanf(advice, "%d,", &kept); unread != nil || kept == 0 || !usage.Is(err) || c.card.Loads > 0 {
+		t.Fatalf("got %v, after %d loads", err, c.card.Loads)
+	}
+	onCard(t, capacity, &kept).sample(t)
+}
+
+func TestEachNetworkRunsWhereItIsPlaced(t *testing.T) {
+	r, cards := newRun(t, "{}"), [3]*optest.Card{{Capacity: 1 << 30}, {Capacity: 1 << 30}, {Capacity: 1 << 30}}
+	place := pipeline.Placement{T5: cards[0], Device: cards[1], VAE: cards[2], T5Kept: new(100)}
+	p := pipeline.New(r.model, place, tensor.F32, &pipeline.Monitor{Observer: r})
+	defer p.Close()
+	var order []int
+	seen := [3]int{}
+	r.ticked = func() {
+		for i, card := range cards {
+			if card.Loads > seen[i] {
+				order, seen[i] = append(order, i), card.Loads
+			}
+		}
+	}
+	for range 2 { // the second finds every weight in its place
+		p.ForgetTexts()
+		if err := p.Generate(t.Context(), r.settings, nil, r); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if order = slices.Compact(order); !slices.Equal(order, []int{0, 1, 2}) {
+		t.Errorf("the cards were loaded in the order %v", order)
+	}
+}
