@@ -10,18 +10,18 @@ INCLUDES = $(addprefix -isystem ,$(CUDA_INCLUDE))
 # A dependency does not see our #cgo lines, so gorgonia.org/cu gets its flags from here.
 WITH_CUDA = CGO_CFLAGS='-O2 -I$(CURDIR)/$(CUDA)/nvidia/include $(INCLUDES) -Wno-deprecated-declarations' CGO_LDFLAGS='-L$(CURDIR)/$(CUDA)/nvidia/lib' $(WITH_TENSORRT)
 GO_CUDA = -tags cuda$(TENSORRT_TAG) -trimpath -ldflags '$(STRIP) -X cosmos/internal/cli.version=$(VERSION)'
-STANDIN := $(CURDIR)/bin/standin
-WHEELS = $(wildcard $(TOOLS)/venv/lib/python3*/site-packages/nvidia)
-ON_STANDIN = COSMOS_CUDA_LIBS=$(STANDIN):$(STANDIN)/cudnn:$(WHEELS) COSMOS_CACHE_DIR=$(STANDIN)/cache
+STANDIN ?= $(CURDIR)/bin/standin
+CUDA_LIBS ?= $(wildcard $(TOOLS)/venv/lib/python3*/site-packages/nvidia)
+ON_STANDIN = COSMOS_CUDA_LIBS=$(STANDIN):$(STANDIN)/cudnn:$(CUDA_LIBS) COSMOS_CACHE_DIR=$(STANDIN)/cache
 KIT := dist/gpu-kit
 
-.PHONY: gpu cuda-headers standin test-cuda lint-cuda gpu-kit
+.PHONY: gpu cuda-headers standin test-cuda test-cuda-12 lint-cuda gpu-kit
 
 gpu: cuda-headers
 	$(WITH_CUDA) go build $(GO_CUDA) -o bin/cosmos ./cmd/cosmos
 
 cuda-headers:
-	@echo '#include <cuda.h>' | $(CC) $(INCLUDES) -include cublasLt.h -include cudnn_graph.h -include nvrtc.h -include nvtx3/nvToolsExt.h -E - >/dev/null || { \
+	@echo '#include <cuda.h>' | $(CC) -I$(CUDA)/nvidia/include $(INCLUDES) -include cublasLt.h -include cudnn_graph.h -include nvrtc.h -include nvtx3/nvToolsExt.h -E - >/dev/null || { \
 		echo 'Install PyTorch for CUDA (make python does), or name the folders of the headers in CUDA_INCLUDE.' >&2; false; }
 
 # One library under the names of the three that it stands in for.
@@ -30,7 +30,7 @@ $(STANDIN)/libcuda.so.1: $(wildcard $(CUDA)/standin/*) $(CUDA)/kernels.cu | cuda
 	mkdir -p $(STANDIN)/cudnn
 	$(CXX) -std=c++17 -O2 -ftree-vectorize -ffp-contract=off -fno-strict-aliasing -fsanitize=alignment -fsanitize-undefined-trap-on-error \
 		-Wall -Werror -Wno-psabi -shared -fPIC -Wl,-Bsymbolic,-soname,libcuda.so.1 $(INCLUDES) $(CUDA)/standin/*.cpp -o $@
-	ln -sf libcuda.so.1 $(STANDIN)/libcublasLt.so.13
+	for major in 12 13; do ln -sf libcuda.so.1 $(STANDIN)/libcublasLt.so.$$major; done
 	ln -sf ../libcuda.so.1 $(STANDIN)/cudnn/libcudnn.so.9
 
 # All that can be checked with no GPU. NVRTC is the real one. So is cuDNN in the last run.
@@ -39,11 +39,18 @@ test-cuda: gpu standin
 	$(WITH_CUDA) $(ON_STANDIN) go test $(GO_CUDA) -vet=off -count=1 -run CUDA ./internal/cli
 	$(WITH_CUDA) go test $(GO_CUDA) -vet=off -c -o $(STANDIN)/cuda.test ./$(CUDA)
 	cd $(CUDA) && $(ON_STANDIN) $(STANDIN)/cuda.test -test.skip RealCuDNN $(TESTFLAGS)
-	cd $(CUDA) && $(ON_STANDIN) COSMOS_CUDA_LIBS=$(STANDIN):$(WHEELS) $(STANDIN)/cuda.test -test.v -test.run RealCuDNN
+	cd $(CUDA) && $(ON_STANDIN) COSMOS_CUDA_LIBS=$(STANDIN):$(CUDA_LIBS) $(STANDIN)/cuda.test -test.v -test.run RealCuDNN
 ifdef CONFORMANCE
 	for precision in fp32 bf16; do $(ON_STANDIN) COSMOS_CUDA_DEBUG=unchecked \
 		$(PYTHON) $(CONFORMANCE)/check.py $(CONFORMANCE) bin/cosmos --device cuda --precision $$precision || exit; done
 endif
+
+# The same against CUDA 12 and the oldest cuDNN that will do, from their wheels: a download of 1.1 GB.
+test-cuda-12: WHEELS = $(TOOLS)/cuda-12/nvidia
+test-cuda-12: python
+	[ -d $(WHEELS) ] || $(PYTHON) -m uv pip install -q --no-deps --target $(dir $(WHEELS)) 'nvidia-cudnn-cu12==9.15.*' \
+		$(foreach part,cuda-runtime cuda-cccl cuda-nvcc cuda-nvrtc cublas nvtx,'nvidia-$(part)-cu12==12.6.*')
+	$(MAKE) test-cuda CUDA_INCLUDE="$$(echo $(WHEELS)/*/include)" CUDA_LIBS=$(WHEELS) STANDIN=$(STANDIN)-12/standin
 
 lint-cuda: cuda-headers
 	$(WITH_CUDA) golangci-lint run --allow-parallel-runners --build-tags cuda$(TENSORRT_TAG) ./internal/backend/cuda/... ./internal/cli/ $(if $(TENSORRT_TAG),./internal/trt ./$(TENSORRT))

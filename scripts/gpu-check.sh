@@ -22,6 +22,9 @@ for name in "$@"; do
 done
 [ -x "$kit/cosmos" ] || make -C "$root" gpu-kit KIT="$kit" || exit
 
+# Unless the user's Python has PyTorch, take the one that making the kit installed.
+python3 -c 'import torch' 2>/dev/null || PATH=${TOOLS:-${COSMOS_CACHE_DIR:-$HOME/.cache/cosmos}/tools}/venv/bin:$PATH
+
 SECONDS=0
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT

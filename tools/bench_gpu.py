@@ -155,7 +155,8 @@ class Bench:
 
     def image(self) -> None:
         short = replace(IMAGE, steps=5, guidance=1)
-        seconds, ours = self.ours(IMAGE, "--warmup", "1").seconds, self.ours(short)
+        # "Once loaded" includes T5, which diffusers too keeps on the GPU.
+        seconds, ours = self.ours(IMAGE, "--warmup", "1", "--t5-ws-percentage", "100").seconds, self.ours(short)
         total, stages = seconds["total"], ", ".join(f"{name} {s:.2f}" for name, s in seconds.items() if s > 0)
         row("image in 2.6 s", goal(total <= 2.6), f"seconds: {stages}")
 
@@ -181,10 +182,10 @@ class Bench:
         compare("a pass of the clip", one, times, 1.1)
 
     def memory(self) -> None:
-        """Take all of the GPU but a small card's worth, and give cosmos no flag about it."""
+        """Take all of the GPU but a small card's worth, and forbid cosmos to stream the transformer."""
         ballast = torch.empty(max(int(free_bytes() - CARD), 0), dtype=torch.uint8, device=DEVICE)
         for job in (IMAGE, CLIP):
-            run = self.ours(replace(job, steps=2, guidance=7))
+            run = self.ours(replace(job, steps=2, guidance=7), "--ws=false")
             row(f"{job.task} in 12 GB", goal(run.peak <= CARD), f"{run.peak / 1e9:.1f} GB at most")
         del ballast
 

@@ -85,6 +85,7 @@ func (b *batchCommand) run(list string) error {
 	}
 	env.Observer.Note(describe(plan, opt.Shard) + ", on " + env.Device.Name())
 	log := &batchLog{cmd: b.Command, env: env, page: b.report}
+	defer profile(env)()
 	err = plan.Run(b.Context(), env, log.add)
 	return log.close(err)
 }

@@ -32,7 +32,11 @@ func newEnvironment(cmd *cobra.Command, s settings.Settings) (job.Environment, e
 	if err != nil {
 		return job.Environment{}, err
 	}
-	return job.Environment{Device: place, Precision: m.precision(place), Hub: hubOptions(cmd, s), Observer: m.observer(), Version: Version()}, nil
+	env := job.Environment{Device: place, Precision: m.precision(place), Hub: hubOptions(cmd, s), Observer: m.console, Version: Version()}
+	if m.profiler != nil {
+		env.Observer = m.profiler
+	}
+	return env, nil
 }
 
 // A machine opens the devices that some settings name, each once.
@@ -42,11 +46,14 @@ type machine struct {
 	processor backend.Device
 	gpus      map[int]opened      // by ordinal
 	engines   map[string]*nn.Room // the GPUs with TensorRT, by the user's name for them
+	profiler  *profiler           // set by a GPU that is opened for --nvtx-profile
 }
 
 func newMachine(cmd *cobra.Command, s settings.Settings) (*machine, error) {
 	processor, err := cpu.New(cpu.Options{Threads: s.Threads, Kernels: os.Getenv("COSMOS_CPU_KERNELS")})
-	return &machine{s, newConsole(cmd.ErrOrStderr(), s.Quiet), processor, map[int]opened{}, map[string]*nn.Room{}}, err
+	return &machine{
+		settings: s, console: newConsole(cmd.ErrOrStderr(), s.Quiet), processor: processor, gpus: map[int]opened{}, engines: map[string]*nn.Room{},
+	}, err
 }
 
 // opened is a GPU, or the reason why it cannot be used.

@@ -14,7 +14,6 @@ import (
 	"cosmos/internal/backend/cuda/nvidia"
 	"cosmos/internal/cache"
 	"cosmos/internal/hub"
-	"cosmos/internal/job"
 	"cosmos/internal/usage"
 )
 
@@ -44,30 +43,10 @@ func (m *machine) openGPU(ordinal int, check func(backend.Device) error) (backen
 		gpu.Close()
 		return nil, fmt.Errorf("%s failed its check against the CPU: %w; please report this, with the output of cosmos doctor", gpu.Name(), err)
 	}
-	return gpu, nil
-}
-
-// observer returns the console, which also marks the stages for a profiler if that was asked for.
-func (m *machine) observer() job.Observer {
-	if m.settings.GPU.Profile {
-		return &marker{Observer: m.console}
+	if options.Mark {
+		m.profiler = &profiler{Observer: m.console, mark: nvidia.Mark, capture: gpu.Profile}
 	}
-	return m.console
-}
-
-type marker struct {
-	job.Observer
-	end func()
-}
-
-func (m *marker) Begin(label string, units int) {
-	m.Observer.Begin(label, units)
-	m.end = nvidia.Mark(label)
-}
-
-func (m *marker) End() {
-	m.end()
-	m.Observer.End()
+	return gpu, nil
 }
 
 // examineCUDA says what there is of the driver, the GPUs and the libraries.

@@ -4,13 +4,10 @@ package cli
 
 import (
 	"cosmos/internal/backend"
-	"cosmos/internal/job"
 	"cosmos/internal/usage"
 )
 
 const withoutCUDA = "this cosmos was built without CUDA; `make gpu` builds one with it"
-
-func (m *machine) observer() job.Observer { return m.console }
 
 func (*machine) openGPU(int, func(backend.Device) error) (backend.Card, error) {
 	return nil, usage.Errorf("%w: %s", errNoGPU, withoutCUDA)

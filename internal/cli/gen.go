@@ -118,6 +118,7 @@ func generate(cmd *cobra.Command, s settings.Settings, guards *guardFlags) error
 			return err
 		}
 	}
+	defer profile(env)()
 	for j := range job.Expand(s) {
 		result, err := runner.Run(ctx, j, input)
 		if err != nil {

@@ -99,6 +99,9 @@ func (d *Device) Available() (bytes int64, err error) {
 	return max(bytes-reserve, 0), err
 }
 
+// Profile starts or stops a profiler's capture.
+func (d *Device) Profile(on bool) error { return d.gpu.Do(func() error { return d.gpu.Profile(on) }) }
+
 // Compile implements [backend.Device].
 func (d *Device) Compile(_ context.Context, g *graph.Graph) (backend.Program, error) {
 	if err := g.Err(); err != nil {

@@ -51,6 +51,8 @@
 	X(CUresult, cuModuleGetFunction, (CUfunction *a, CUmodule b, const char *c), (a, b, c)) \
 	X(CUresult, cuModuleLoadData, (CUmodule *a, const void *b), (a, b)) \
 	X(CUresult, cuModuleUnload, (CUmodule a), (a)) \
+	X(CUresult, cuProfilerStart, (void), ()) \
+	X(CUresult, cuProfilerStop, (void), ()) \
 	X(CUresult, cuStreamBeginCapture, (CUstream a, CUstreamCaptureMode b), (a, b)) \
 	X(CUresult, cuStreamCreate, (CUstream *a, unsigned b), (a, b)) \
 	X(CUresult, cuStreamDestroy, (CUstream a), (a)) \

@@ -7,5 +7,9 @@ const char *bind_nvrtc(void *library);
 const char *bind_cublaslt(void *library);
 const char *bind_cudnn(void *library);
 
+// These are declared in cudaProfiler.h, which pip's wheels lack.
+CUresult cuProfilerStart(void);
+CUresult cuProfilerStop(void);
+
 // start_driver is the driver's own cuInit.
 CUresult start_driver(void);

@@ -6,11 +6,20 @@ package nvidia
 
 /*
 #include <nvtx3/nvToolsExt.h>
+#include "bind.h"
 
 static nvtxRangeId_t begin_range(const char *name) { return nvtxRangeStartA(name); }
 static void end_range(nvtxRangeId_t id) { nvtxRangeEnd(id); }
 */
 import "C"
+
+// Profile starts or stops the capture of a profiler that waits to be told. With none, it does nothing.
+func (*Context) Profile(on bool) error {
+	if on {
+		return driverError("cuProfilerStart", C.cuProfilerStart())
+	}
+	return driverError("cuProfilerStop", C.cuProfilerStop())
+}
 
 // Mark begins a named range on a profiler's timeline. It needs no context, and may end on another thread.
 func Mark(name string) (end func()) {

@@ -14,6 +14,9 @@ void end(nvtxRangeId_t id) { fprintf(stderr, "end %s\n", ranges.at(id - 1).c_str
 
 } // namespace
 
+extern "C" CUresult cuProfilerStart() { return fprintf(stderr, "capture starts\n"), has_context() ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT; }
+extern "C" CUresult cuProfilerStop() { return fprintf(stderr, "capture stops\n"), has_context() ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT; }
+
 extern "C" int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t exports) {
 	NvtxFunctionTable table;
 	unsigned size;

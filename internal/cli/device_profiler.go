@@ -1,0 +1,35 @@
+package cli
+
+import "cosmos/internal/job"
+
+// A profiler is an observer that also puts each stage on the timeline of NVIDIA's profilers.
+type profiler struct {
+	job.Observer
+	mark    func(label string) (end func())
+	capture func(on bool) error
+
+	end func()
+}
+
+func (p *profiler) Begin(label string, units int) {
+	p.Observer.Begin(label, units)
+	p.end = p.mark(label)
+}
+
+func (p *profiler) End() {
+	p.end()
+	p.Observer.End()
+}
+
+// profile brackets the jobs, less their warm-up, if --nvtx-profile was given.
+func profile(env job.Environment) (stop func()) {
+	capture := func(on bool) {
+		if p, ok := env.Observer.(*profiler); ok {
+			if err := p.capture(on); err != nil {
+				p.Warn("--nvtx-profile: " + err.Error())
+			}
+		}
+	}
+	capture(true)
+	return func() { capture(false) }
+}
