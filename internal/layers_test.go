@@ -23,7 +23,7 @@ var layers = [][]string{
 	{"t5", "dit", "vae", "scheduler", "settings", "checkpoint", "video", "output", "guard"},
 	{"nn", "hub", "resize", "ffmpeg"},
 	{"backend", "weights"},
-	{"onnx", "trt", "atomicfile"},
+	{"onnx", "trt", "atomicfile", "demo"},
 	{"graph"},
 	{"tensor", "usage", "cache"},
 }

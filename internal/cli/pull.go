@@ -59,6 +59,8 @@ that was interrupted carries on, and a model that is already there needs no conn
 func (o pullOptions) pull(ctx context.Context, remote hub.Options, files []string) ([]string, error) {
 	presets := settings.FindPreset(o.Model)
 	switch {
+	case presets[settings.Txt2Img].BuiltIn:
+		return nil, usage.Errorf("%s is built in, so there is nothing to pull; run it with --model %[1]s", o.Model)
 	case presets != nil && len(files) > 0:
 		return nil, usage.Errorf("%s is a name, which takes no files; pull one model at a time, or give a hub id before the files", o.Model)
 	case presets != nil:

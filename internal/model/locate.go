@@ -2,11 +2,13 @@ package model
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 
+	"cosmos/internal/demo"
 	"cosmos/internal/hub"
 	"cosmos/internal/settings"
 	"cosmos/internal/usage"
@@ -24,11 +26,27 @@ const (
 type location struct {
 	parts  map[string]string
 	folder string // of --model; empty if nothing is taken from it
+	close  func() // removes what was unpacked; files that are open stay readable
+}
+
+// A downloadError is a failure to get a model from the hub.
+type downloadError struct{ error }
+
+func (e downloadError) Unwrap() error { return e.error }
+
+// offerDemo adds the other ways on to a failed download. The demo model is never used unasked.
+func offerDemo(err error) error {
+	if _, ok := errors.AsType[downloadError](err); !ok {
+		return err
+	}
+	return fmt.Errorf("%w\nTo get the model, accept its licence on huggingface.co and run cosmos pull with HF_TOKEN set, or give --model its folder.\n"+
+		"To try cosmos without it, add --model demo: a tiny built-in model that draws coloured shapes", err)
 }
 
 // Pull downloads the model that s names, and returns its folder, then any part that lies elsewhere.
 func Pull(ctx context.Context, s settings.Settings, remote hub.Options) ([]string, error) {
 	at, err := locate(ctx, s, remote, transformerDir, textEncoderDir, vaeDir, tokenizerDir)
+	defer at.close()
 	paths := []string{at.folder}
 	if transformer := at.parts[transformerDir]; transformer != filepath.Join(at.folder, transformerDir) {
 		paths = append(paths, transformer)
@@ -38,7 +56,7 @@ func Pull(ctx context.Context, s settings.Settings, remote hub.Options) ([]strin
 
 // locate finds components: where their own flags say, or else in --model.
 func locate(ctx context.Context, s settings.Settings, remote hub.Options, components ...string) (location, error) {
-	at := location{parts: map[string]string{
+	at := location{close: func() {}, parts: map[string]string{
 		transformerDir: s.Transformer, textEncoderDir: s.TextEncoder, vaeDir: s.VAE, tokenizerDir: s.Tokenizer,
 	}}
 	preset, err := source(s)
@@ -52,7 +70,16 @@ func locate(ctx context.Context, s settings.Settings, remote hub.Options, compon
 		if preset.Transformer == nil || repo == preset.Transformer.Repo {
 			options.Revision = s.Revision
 		}
-		return hub.New(options).Snapshot(ctx, repo, want)
+		folder, err := hub.New(options).Snapshot(ctx, repo, want)
+		if err != nil {
+			return "", downloadError{err}
+		}
+		return folder, nil
+	}
+	if preset.BuiltIn {
+		if s.Model, at.close, err = demo.Unpack(); err != nil {
+			return at, err
+		}
 	}
 
 	var wanted []string

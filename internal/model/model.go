@@ -3,6 +3,7 @@
 package model
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,6 +32,8 @@ type Model struct {
 	Scheduler settings.Layer
 	// Notes and Warnings are what the user should be told.
 	Notes, Warnings []string
+
+	world string
 }
 
 // A Part is one network's config and weights.
@@ -46,10 +49,11 @@ type config interface{ Layout() nn.Layout }
 // Open returns the model that s names, downloading what is missing. The caller must close it.
 func Open(ctx context.Context, s settings.Settings, remote hub.Options) (_ *Model, err error) {
 	at, err := locate(ctx, s, remote, transformerDir, textEncoderDir, vaeDir, tokenizerDir)
+	defer at.close()
 	if err != nil {
-		return nil, err
+		return nil, offerDemo(err)
 	}
-	m := &Model{}
+	m := &Model{world: settings.FindPreset(cmp.Or(s.Preset, s.Model))[s.Task.ModelTask()].World}
 	defer m.closeAfter(&err)
 
 	err = errors.Join(
@@ -75,6 +79,7 @@ func Open(ctx context.Context, s settings.Settings, remote hub.Options) (_ *Mode
 // OpenVAE is Open for the VAE alone.
 func OpenVAE(ctx context.Context, s settings.Settings, remote hub.Options) (_ *Model, err error) {
 	at, err := locate(ctx, s, remote, vaeDir)
+	defer at.close()
 	if err != nil {
 		return nil, err
 	}

@@ -25,6 +25,7 @@ import (
 // A Pipeline is a model on a device. It runs one job at a time.
 type Pipeline struct {
 	tokenizer   *tokenizer.Tokenizer
+	hint        func(prompt string) string
 	encoder     t5.Encoder
 	transformer dit.Transformer
 	vae         vae.Autoencoder
@@ -47,6 +48,7 @@ func New(m *model.Model, device backend.Device, precision tensor.DType, monitor 
 	}
 	return &Pipeline{
 		tokenizer:   m.Tokenizer,
+		hint:        m.Hint,
 		encoder:     t5.Encoder{Config: m.TextEncoder.Config, Weights: on(place.T5, m.TextEncoder.Weights), Kept: share(place.T5Kept, m.TextEncoder.Config.Layers)},
 		transformer: dit.Transformer{Config: m.Transformer.Config, Weights: on(place.Device, m.Transformer.Weights)},
 		vae:         vae.Autoencoder{Config: m.VAE.Config, Weights: on(place.VAE, m.VAE.Weights)},

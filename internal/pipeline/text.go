@@ -118,6 +118,9 @@ func (p *Pipeline) encode(ctx context.Context, pass pass) error {
 
 // tokenize cuts a long prompt, keeping its closing token, and says what was lost.
 func (p *Pipeline) tokenize(key textKey) []int {
+	if hint := p.hint(key.prompt); hint != "" {
+		p.monitor.Warn(hint)
+	}
 	ids := p.tokenizer.Encode(key.prompt)
 	if len(ids) <= key.maxTokens {
 		return ids

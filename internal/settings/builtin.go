@@ -14,11 +14,13 @@ import (
 	"cosmos/configs"
 )
 
-// A Preset is a released model for one task.
+// A Preset is a named model for one task.
 type Preset struct {
 	Repo        string // on the hub, in the diffusers layout
 	Transformer *struct{ Repo, File string }
 	Alias       string // its name in NVIDIA's TensorRT demo
+	BuiltIn     bool   `yaml:"built-in"` // in the binary, and in no repository
+	World       string // all that it can draw, if that fits in a line
 	Settings    builtInLayer
 }
 
@@ -76,10 +78,10 @@ func readAll[T any](pattern string) map[string]T {
 // Recipes lists the recipes' names.
 func Recipes() []string { return slices.Sorted(maps.Keys(builtIn().recipes)) }
 
-// Presets lists the released models' names.
+// Presets lists the models' names.
 func Presets() []string { return slices.Sorted(maps.Keys(builtIn().presets)) }
 
-// FindPreset returns the released models that a name or an alias stands for, by task.
+// FindPreset returns the models that a name or an alias stands for, by task.
 func FindPreset(name string) map[Task]Preset { return presetNames()[strings.ToLower(name)] }
 
 var presetNames = sync.OnceValue(func() map[string]map[Task]Preset {

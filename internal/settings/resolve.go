@@ -43,7 +43,8 @@ func (r Request) Fold() (Settings, error) {
 		return s, err
 	}
 	below := base{task: r.Task, recipe: s.Recipe}
-	if name := cmp.Or(s.Preset, s.Model); FindPreset(name)[r.Task.ModelTask()].Repo != "" {
+	name := cmp.Or(s.Preset, s.Model)
+	if _, found := FindPreset(name)[r.Task.ModelTask()]; found {
 		below.preset = name
 	} else if s.Preset != "" {
 		return s, s.Errorf("preset", "%s has no %s model; try 2b", s.Preset, r.Task.ModelTask())

@@ -16,7 +16,7 @@ from transformers import T5Config, T5EncoderModel
 from demo import world
 from demo.fit import fit
 
-STEPS = 5000
+STEPS, FINAL_STEPS = 5000, 1000
 TEXT_DIM, TEXT_LENGTH = 48, 512
 CONTEXT_SIGMA = 0.0001
 
@@ -106,5 +106,11 @@ def train(tokenizer: Any, images: Examples, clips: Examples, path: Path) -> Deno
         frames = rng.choice((3, 5, 5))
         return model.error(images, 32, 1, rng) + model.error(clips, 50 // frames, frames, rng)
 
+    def final_loss(rng: random.Random, _: float) -> torch.Tensor:
+        """Half the images are clips' first frames, since text2world draws one from the words for a clip."""
+        pictures = model.error(images, 24, 1, rng) + model.error(clips, 24, 1, rng)
+        return pictures / 2 + model.error(clips, 8, 5, rng)
+
     fit(model, loss, STEPS, 2e-3, path)
+    fit(model, final_loss, FINAL_STEPS, 6e-4, path.with_stem("final"))
     return model.eval()
