@@ -15,7 +15,7 @@ CUDA_LIBS ?= $(wildcard $(TOOLS)/venv/lib/python3*/site-packages/nvidia)
 ON_STANDIN = COSMOS_CUDA_LIBS=$(STANDIN):$(STANDIN)/cudnn:$(CUDA_LIBS) COSMOS_CACHE_DIR=$(STANDIN)/cache
 KIT := dist/gpu-kit
 
-.PHONY: gpu cuda-headers standin test-cuda test-cuda-12 lint-cuda gpu-kit
+.PHONY: gpu cuda-headers standin test-cuda test-cuda-device test-cuda-commands test-cuda-12 lint-cuda gpu-kit
 
 gpu: cuda-headers
 	$(WITH_CUDA) go build $(GO_CUDA) -o bin/cosmos ./cmd/cosmos
@@ -33,13 +33,18 @@ $(STANDIN)/libcuda.so.1: $(wildcard $(CUDA)/standin/*) $(CUDA)/kernels.cu | cuda
 	for major in 12 13; do ln -sf libcuda.so.1 $(STANDIN)/libcublasLt.so.$$major; done
 	ln -sf ../libcuda.so.1 $(STANDIN)/cudnn/libcudnn.so.9
 
-# All that can be checked with no GPU. NVRTC is the real one. So is cuDNN in the last run.
+# All that can be checked with no GPU. NVRTC is the real one. So is cuDNN in the device's last run.
 # If CONFORMANCE names a folder of cases with their check.py, those run too.
-test-cuda: gpu standin
-	$(WITH_CUDA) $(ON_STANDIN) go test $(GO_CUDA) -vet=off -count=1 -run CUDA ./internal/cli
+test-cuda:
+	$(MAKE) -j2 -O test-cuda-device test-cuda-commands
+
+test-cuda-device: gpu standin
 	$(WITH_CUDA) go test $(GO_CUDA) -vet=off -c -o $(STANDIN)/cuda.test ./$(CUDA)
 	cd $(CUDA) && $(ON_STANDIN) $(STANDIN)/cuda.test -test.skip RealCuDNN $(TESTFLAGS)
 	cd $(CUDA) && $(ON_STANDIN) COSMOS_CUDA_LIBS=$(STANDIN):$(CUDA_LIBS) $(STANDIN)/cuda.test -test.v -test.run RealCuDNN
+
+test-cuda-commands: gpu standin
+	$(WITH_CUDA) $(ON_STANDIN) go test $(GO_CUDA) -vet=off -count=1 -run CUDA ./internal/cli
 ifdef CONFORMANCE
 	for precision in fp32 bf16; do $(ON_STANDIN) COSMOS_CUDA_DEBUG=unchecked \
 		$(PYTHON) $(CONFORMANCE)/check.py $(CONFORMANCE) bin/cosmos --device cuda --precision $$precision || exit; done

@@ -24,6 +24,11 @@ func runOnStandIn(t *testing.T, scripts string) {
 		Dir:                 scripts,
 		RequireExplicitExec: true,
 		Cmds:                scriptCommands,
+		// [driver] holds on a machine that has NVIDIA's.
+		Condition: func(name string) (bool, error) {
+			_, err := os.Stat("/proc/driver/nvidia")
+			return name == "driver" && err == nil, nil
+		},
 		Setup: func(env *testscript.Env) error {
 			testdata, err := filepath.Abs("../../testdata")
 			env.Setenv("TESTDATA", testdata)

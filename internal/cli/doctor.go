@@ -64,7 +64,7 @@ func examineHost(ctx context.Context) []finding {
 }
 
 // The self-test's job passes through every network. Two steps without guidance keep its pixels near
-// those of float32: 1e-6 away in float32 and 1e-2 in bf16, to which 8 bits add a level here and there.
+// those of float32: a level of 8 bits here and there in float32, and 1e-2 to 3e-2 away in bf16.
 const selfTestJob = "{prompt: a red circle moving left, width: 64, height: 64, num-frames: 9, cond-frames: 5, steps: 2, guidance-scale: 0}"
 
 var selfTestLimits = map[tensor.DType]float64{tensor.F32: 2e-3, tensor.BF16: 6e-2}

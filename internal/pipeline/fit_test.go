@@ -88,10 +88,13 @@ func TestStreamingChangesNoBitAndFitsTheCard(t *testing.T) {
 	}
 
 	// The blocks that a small job left on the card must make way for a larger job's arrays.
-	c := onCard(t, need, nil)
+	c := onCard(t, need*5/4, nil)
 	c.sample(t)
-	c.settings.MaxTokens *= 2
-	c.sample(t)
+	left := c.card.Used
+	c.settings.MaxTokens *= 6
+	if c.sample(t); left < need*3/4 || len(c.warnings) != 1 {
+		t.Errorf("the first job left %d of %d bytes; the second said %q", left, need, c.warnings)
+	}
 }
 
 func TestARefusalNamesAShareThatFits(t *testing.T) {

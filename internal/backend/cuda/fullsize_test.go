@@ -105,7 +105,24 @@ func TestTheDefaultClipFitsASmallCard(t *testing.T) {
 	}
 }
 
-// Streaming fills a card to the brim, so this is where a need that is counted short would show.
+// Streaming fills a card to the brim, so a need must count what the driver adds to each allocation.
+func TestANeedIsWhatTheDriverCharges(t *testing.T) {
+	needStandIn(t)
+	t.Setenv("STANDIN_IDLE", "1")
+	ctx, part, clip := t.Context(), released(heads14B, 2).Transformer, dit.Clip{Frames: 1, Height: 32, Width: 32}
+	d := open(t, Options{})
+	transformer := dit.Transformer{Config: part.Config, Weights: &nn.Weights{Source: part.Weights, Device: d, Precision: tensor.BF16}}
+	need, before := must(transformer.Need(ctx, clip, 1, 512)).Bytes(0), must(d.Available())
+
+	session, x := transformer.Open(ctx, clip), make([]float32, 32*32*16)
+	err := session.Forward(ctx, x, x, []float64{0}, session.Text(ctx, nil, 512), func() {})
+	took := before - must(d.Available())
+	// The scratch block is the one allocation that a need does not round.
+	if err = errors.Join(err, session.Close(), transformer.Weights.Release()); err != nil || took < need || took > need+2<<20 {
+		t.Errorf("needs %d bytes, but took %d (%v)", need, took, err)
+	}
+}
+
 func TestWideBlocksAreStreamed(t *testing.T) {
 	r := rehearse(t, released(heads14B, 5), 6800)
 	r.Width, r.Height = 768, 432
