@@ -16,7 +16,8 @@ TENSORRT_STANDIN := $(STANDIN)/tensorrt
 .PHONY: onnx-tools test-tensorrt test-onnx test-rtx test-shim
 
 # All that can be checked with no GPU.
-test-tensorrt: test-onnx test-rtx test-shim
+test-tensorrt:
+	$(MAKE) -j2 --output-sync test-onnx test-shim test-rtx
 
 onnx-tools: python
 	$(PYTHON) -m uv pip install -q --no-deps --only-binary :all: --target $(TOOLS)/onnx $(ONNX_PACKAGES)

@@ -27,7 +27,7 @@ func (d *Device) obtain(ctx context.Context, e *entry) ([]Engine, error) {
 	switch {
 	case err == nil:
 		e.save(record{Plans: plans})
-	case ctx.Err() == nil:
+	case ctx.Err() == nil && e.read().Plans == nil: // engines that this process cannot load may yet serve others
 		e.save(record{Failure: err.Error()})
 	}
 	return engines, err

@@ -168,6 +168,15 @@ func TestADamagedEntryIsRebuilt(t *testing.T) {
 	p.expect(t, 5, 1)
 }
 
+func TestAFailureLeavesSoundEnginesAlone(t *testing.T) {
+	p := process{library: &doubler{}, folder: t.TempDir(), fallback: true}
+	p.expect(t, 5, 1)
+	p.library.unloadable, p.library.building = []byte{1}, func() error { return errors.New("out of memory") }
+	p.expect(t, 5, 1, "out of memory")
+	p.library.unloadable = nil
+	p.expect(t, 5, 0)
+}
+
 func TestOfManyProcessesOneBuilds(t *testing.T) {
 	const count = 20
 	var waiting, all sync.WaitGroup
