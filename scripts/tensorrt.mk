@@ -42,6 +42,8 @@ test-shim:
 else
 test-shim: onnx-tools $(TENSORRT_STANDIN)/libnvinfer.so.11
 	$(WITH_CUDA) $(WITH_ONNX) $(ON_STANDIN) go test $(GO_CUDA) -vet=off -count=1 -run TensorRT ./internal/cli $(TESTFLAGS)
+	$(WITH_CUDA) $(WITH_ONNX) $(ON_STANDIN) COSMOS_CUDA_LIBS=$(STANDIN):$(STANDIN)/cudnn:$(CUDA_LIBS):$(TENSORRT_STANDIN) \
+		go test $(GO_CUDA) -vet=off -count=1 -run TensorRT ./$(TENSORRT)
 endif
 
 $(TENSORRT_STANDIN)/libnvinfer.so.11: $(wildcard internal/trt/standin/* $(TENSORRT_INCLUDE)/Nv*.h) $(STANDIN)/libcuda.so.1

@@ -28,33 +28,29 @@ var buildSettings = []string{
 }
 
 func newBuildCommand() *cobra.Command {
-	build := group("build", "Build a model's TensorRT engines ahead of time, or write its graphs as ONNX")
-	for _, task := range settings.Tasks {
-		build.AddCommand(newBuildTaskCommand(task))
-	}
-	return build
-}
-
-func newBuildTaskCommand(task settings.Task) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     string(task),
-		Short:   fmt.Sprintf("Build what gen %s needs for one model and size", task),
-		Example: fmt.Sprintf("  cosmos build %s --model 14b --aspect 1:1\n  cosmos build %[1]s --onnx-only -o onnx", task),
-		Args:    arguments(cobra.NoArgs),
+		Use:   "build [txt2img|video2world|text2world]",
+		Short: "Build a model's TensorRT engines ahead of time, or write its graphs as ONNX",
+		Long: `Build the TensorRT engines that gen needs for one model and size, and print their files.
+With no task, that is all that the model can do. A released model is not downloaded.`,
+		Example:   "  cosmos build\n  cosmos build video2world --model 14b --aspect 1:1\n  cosmos build --onnx-only -o onnx",
+		ValidArgs: []string{string(settings.Txt2Img), string(settings.Video2World), string(settings.Text2World)},
+		Args:      arguments(cobra.MatchAll(cobra.MaximumNArgs(1), cobra.OnlyValidArgs)),
 	}
-	flags := addFlagsOf(cmd, task, func(key settings.Key) bool { return key.Applies(task) && slices.Contains(buildSettings, key.Name) })
+	flags := addFlagsOf(cmd, "", func(key settings.Key) bool { return slices.Contains(buildSettings, key.Name) })
 	config := cmd.Flags().String("config", "", "the `PATH` of a YAML file of gen's settings; flags override it")
 	onnxOnly := cmd.Flags().Bool("onnx-only", false, "write the graphs as ONNX and build nothing; this needs no GPU")
 	folder := cmd.Flags().StringP("output", "o", "", "the `FOLDER` for --onnx-only")
 	groupFlagsInHelp(cmd)
 
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		switch {
 		case *onnxOnly && *folder == "":
 			return usage.Errorf("--onnx-only needs a folder to write to; give it with -o")
 		case !*onnxOnly && *folder != "":
 			return usage.Errorf("-o is for --onnx-only; add that, or say where engines go with --engine-dir")
 		}
+		task := settings.Task(strings.Join(args, ""))
 		layer, err := flags.layer(cmd)
 		if err != nil {
 			return err
@@ -63,32 +59,55 @@ func newBuildTaskCommand(task settings.Task) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		// A job must have a prompt and an input, though neither shapes a graph.
-		unread := settings.Layer{{Key: "prompt", Values: []string{"any"}}}
-		if task == settings.Video2World {
-			unread = append(unread, settings.Entry{Key: "image", Values: []string{"any"}})
-		}
-		s, err := settings.Request{Task: task, Layers: []settings.Layer{file, layer, unread}}.Resolve()
+		jobs, err := jobsToBuild(cmd, task, file, layer)
 		if err != nil {
 			return err
 		}
 		if *onnxOnly {
-			return writeONNX(cmd, s, *folder)
+			return writeONNX(cmd, jobs, *folder)
 		}
-		return buildEngines(cmd, s)
+		return buildEngines(cmd, jobs)
 	}
 	return cmd
 }
 
-// eachGraph visits the graphs of s's jobs, each with the kind of model that it belongs to.
-func eachGraph(cmd *cobra.Command, s settings.Settings, visit func(settings.Task, *graph.Graph) error) error {
-	precision := tensor.BF16
-	if s.Precision == tensor.F32.String() {
-		precision = tensor.F32
+// jobsToBuild returns a job for each model that a task uses or, with no task, for each kind that --model has.
+func jobsToBuild(cmd *cobra.Command, task settings.Task, file, flags settings.Layer) (jobs []settings.Settings, err error) {
+	request := func(t settings.Task) settings.Request {
+		// A job must have a prompt and an input, though neither shapes a graph.
+		unread := settings.Layer{{Key: "prompt", Values: []string{"any"}}, {Key: "image", Values: []string{"any"}}}.For(t)
+		if task == "" {
+			return settings.Request{Task: t, Layers: []settings.Layer{file.For(t), flags.For(t), unread}}
+		}
+		return settings.Request{Task: t, Layers: []settings.Layer{file, flags, unread}}
 	}
-	jobs := []settings.Settings{s}
-	if s.Task == settings.Text2World {
-		jobs = []settings.Settings{s.FirstFrame(), s}
+	if task != "" {
+		s, err := request(task).Resolve()
+		if task == settings.Text2World {
+			jobs = append(jobs, s.FirstFrame())
+		}
+		return append(jobs, s), err
+	}
+
+	s, err := request(settings.Txt2Img).Fold()
+	if err != nil { // as with a preset for clips
+		if s, err = request(settings.Video2World).Fold(); err != nil {
+			return nil, err
+		}
+	}
+	tasks, err := model.Tasks(cmd.Context(), s, hubOptions(cmd, s))
+	for i := 0; err == nil && i < len(tasks); i++ {
+		s, err = request(tasks[i]).Resolve()
+		jobs = append(jobs, s)
+	}
+	return jobs, err
+}
+
+// eachGraph visits the jobs' graphs, each with the kind of model that it belongs to. It opens all the models first.
+func eachGraph(cmd *cobra.Command, jobs []settings.Settings, visit func(settings.Task, *graph.Graph) error) error {
+	precision := tensor.BF16
+	if jobs[0].Precision == tensor.F32.String() {
+		precision = tensor.F32
 	}
 	graphs := make([][]*graph.Graph, len(jobs))
 	for i, s := range jobs {
@@ -109,8 +128,8 @@ func eachGraph(cmd *cobra.Command, s settings.Settings, visit func(settings.Task
 	return nil
 }
 
-func writeONNX(cmd *cobra.Command, s settings.Settings, folder string) error {
-	return eachGraph(cmd, s, func(kind settings.Task, g *graph.Graph) error {
+func writeONNX(cmd *cobra.Command, jobs []settings.Settings, folder string) error {
+	return eachGraph(cmd, jobs, func(kind settings.Task, g *graph.Graph) error {
 		models, err := onnx.Standard.Export(g)
 		if err != nil {
 			return err
@@ -134,7 +153,8 @@ func writeONNX(cmd *cobra.Command, s settings.Settings, folder string) error {
 	})
 }
 
-func buildEngines(cmd *cobra.Command, s settings.Settings) error {
+func buildEngines(cmd *cobra.Command, jobs []settings.Settings) error {
+	s := jobs[0]
 	kind, number, _ := strings.Cut(s.Device, ":")
 	switch {
 	case kind != settings.Auto && kind != "tensorrt":
@@ -155,9 +175,11 @@ func buildEngines(cmd *cobra.Command, s settings.Settings) error {
 	if err != nil {
 		return err
 	}
-	return eachGraph(cmd, s, func(_ settings.Task, g *graph.Graph) error {
+	listed := map[string]bool{} // the models share T5's
+	return eachGraph(cmd, jobs, func(_ settings.Task, g *graph.Graph) error {
 		path, err := device.Build(cmd.Context(), g)
-		if err == nil {
+		if err == nil && !listed[path] {
+			listed[path] = true
 			fmt.Fprintln(cmd.OutOrStdout(), path)
 		}
 		return err

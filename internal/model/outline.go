@@ -1,8 +1,11 @@
 package model
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"path/filepath"
+	"slices"
 
 	"cosmos/internal/checkpoint"
 	"cosmos/internal/dit"
@@ -38,4 +41,35 @@ func Outline(ctx context.Context, s settings.Settings, remote hub.Options) (*Mod
 		return nil, err
 	}
 	return m, m.CheckJob(s)
+}
+
+// Tasks returns the kinds of model that s names: one for images, one for clips, or both.
+func Tasks(ctx context.Context, s settings.Settings, remote hub.Options) ([]settings.Task, error) {
+	presets := settings.FindPreset(cmp.Or(s.Preset, s.Model))
+	tasks := slices.DeleteFunc([]settings.Task{settings.Txt2Img, settings.Video2World}, func(task settings.Task) bool {
+		_, named := presets[task]
+		return !named && (presets != nil || !isFolder(filepath.Join(s.Model, string(task))))
+	})
+	if len(tasks) == 1 || len(tasks) == 2 && s.Transformer == "" {
+		return tasks, nil
+	}
+	transformer, err := transformerConfig(ctx, s, remote)
+	if transformer.Conditioned() {
+		return []settings.Task{settings.Video2World}, err
+	}
+	return []settings.Task{settings.Txt2Img}, err
+}
+
+func transformerConfig(ctx context.Context, s settings.Settings, remote hub.Options) (dit.Config, error) {
+	if text := checkpoint.ReleasedConfig(checkpoint.Transformer, s.Model); text != nil && s.Transformer == "" {
+		return dit.ParseConfig(text)
+	}
+	at, err := locate(ctx, s, remote, transformerDir)
+	defer at.close()
+	m := &Model{}
+	defer m.Close()
+	if err == nil {
+		err = m.openTransformer(at, s)
+	}
+	return m.Transformer.Config, err
 }
