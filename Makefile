@@ -17,7 +17,7 @@ test:
 
 # Needs root, and Debian's slurmctld, slurmd and iproute2.
 test-slurm: build
-	scripts/test_slurm.sh bin/cosmos --model $(CURDIR)/testdata/models --width 64 --height 64 --num-frames 9 --steps 400 --threads 1
+	scripts/test_slurm.sh bin/cosmos --model demo --steps 200 --threads 1
 
 # Needs golangci-lint 2 on the PATH.
 lint: python
