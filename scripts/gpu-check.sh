@@ -69,12 +69,16 @@ bench() {
 		tee -a "$scratch/rows" >&2 || row "$1" FAILED "$(last_line "$logs/$log.log")"
 }
 
+# bash -c "$sees_gpu" PATTERN COMMAND... also fails unless a line of the output matches: the doctor is content with a CPU.
+# shellcheck disable=SC2016
+sees_gpu='said=$("$@"); status=$?; echo "$said"; ((status == 0)) && { grep "$0" <<<"$said" || ! echo "cosmos sees no GPU"; }'
+
 rm -f "$logs"/{checks,operators,profile}.log
-! wants doctor || check "doctor" checks 60 "$kit/cosmos" doctor
+! wants doctor || check "doctor" checks 60 bash -c "$sees_gpu" '^cuda:' "$kit/cosmos" doctor
 
 # What is not timed runs side by side. Only the demo keeps the check at start, so that one fault does not hide the rest.
 ! wants operators || check "operator suite" operators 240 "$kit/cuda.test" -test.run OnAnyGPU &
-! wants demo || check "demo model beside the CPU" checks 180 "$kit/cosmos" doctor --self-test &
+! wants demo || check "demo model beside the CPU" checks 180 bash -c "$sees_gpu" '^self-test *cuda:' "$kit/cosmos" doctor --self-test &
 if wants conformance && [ -d "$kit/conformance" ]; then
 	for precision in fp32 bf16; do
 		for group in core formats; do
