@@ -142,6 +142,8 @@ func (o *framesOptions) open(ctx context.Context, stdin io.Reader) (*video.Clip,
 	in, _ := os.Stat(o.input)
 	if out, _ := os.Stat(o.dir); os.SameFile(in, out) {
 		return nil, usage.Errorf("%s is both the input and the output; give -o another folder", o.input)
+	} else if output.Replaces(o.dir, o.input) {
+		return nil, usage.Errorf("%s is one of the frames that would be replaced; give -o another folder", o.input)
 	}
 	return video.Open(ctx, o.input)
 }

@@ -155,7 +155,7 @@ func (j Job) Check() error {
 	}
 	for _, written := range []use{{"output", j.Output}, {"save-latents", j.SaveLatents}, {"contact-sheet", j.ContactSheet}} {
 		for _, other := range taken {
-			if samePath(written.path, other.path) {
+			if samePath(written.path, other.path) || output.Replaces(written.path, other.path) {
 				return j.Errorf(written.key, "%s would overwrite --%s; choose another path", written.path, other.key)
 			}
 		}

@@ -33,6 +33,14 @@ func isFrameName(name string) bool {
 	return err == nil && i >= 0 && name == frameName(i)
 }
 
+// Replaces reports whether writing frames to a folder would remove or replace a file.
+func Replaces(folder, file string) bool {
+	file, _ = filepath.EvalSymlinks(file)
+	parent, _ := os.Stat(filepath.Dir(file))
+	target, _ := os.Stat(folder)
+	return isFrameName(filepath.Base(file)) && os.SameFile(parent, target)
+}
+
 func isFrame(path string) bool {
 	file, err := os.Open(path)
 	if err != nil {
