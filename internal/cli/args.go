@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 
 	"github.com/spf13/cobra"
@@ -43,6 +44,31 @@ func arguments(check cobra.PositionalArgs) cobra.PositionalArgs {
 			return usage.Errorf("%w; usage: %s", err, cmd.UseLine())
 		}
 		return nil
+	}
+}
+
+// orStdin returns the path of a file to read, for which the user may write "-".
+func orStdin(path string) string {
+	if path == "-" {
+		return "/dev/stdin"
+	}
+	return path
+}
+
+// untilDone returns the result of work, or gives up when ctx ends: reading a pipe may wait for ever.
+func untilDone[T any](ctx context.Context, work func() (T, error)) (T, error) {
+	var result, nothing T
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		result, err = work()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return result, err
+	case <-ctx.Done():
+		return nothing, ctx.Err()
 	}
 }
 

@@ -66,7 +66,7 @@ func (b *batchCommand) run(list string) error {
 	if err != nil {
 		return err
 	}
-	plan, err := b.load(list, opt)
+	plan, err := untilDone(b.Context(), func() (*batch.Plan, error) { return b.read(list, opt) })
 	if err != nil {
 		return err
 	}
@@ -117,23 +117,6 @@ func machineSettings(layers ...settings.Layer) (settings.Settings, error) {
 		}))
 	}
 	return request.Fold()
-}
-
-// load gives up at a signal, even while it waits for a pipe.
-func (b *batchCommand) load(list string, opt batch.Options) (*batch.Plan, error) {
-	var plan *batch.Plan
-	loaded := make(chan error, 1)
-	go func() {
-		var err error
-		plan, err = b.read(list, opt)
-		loaded <- err
-	}()
-	select {
-	case err := <-loaded:
-		return plan, err
-	case <-b.Context().Done():
-		return nil, b.Context().Err()
-	}
 }
 
 func (b *batchCommand) read(list string, opt batch.Options) (*batch.Plan, error) {

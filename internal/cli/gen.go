@@ -47,11 +47,16 @@ func newTaskCommand(task settings.Task, short, example string) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		for _, e := range layer {
+			if e.Key == "image" || e.Key == "video" || e.Key == "prompt-file" {
+				e.Values[0] = orStdin(e.Values[0])
+			}
+		}
 		file, err := readConfig(cmd, *config, task)
 		if err != nil {
 			return err
 		}
-		s, err := settings.Request{Task: task, Layers: []settings.Layer{file, layer}}.Resolve()
+		s, err := untilDone(cmd.Context(), settings.Request{Task: task, Layers: []settings.Layer{file, layer}}.Resolve)
 		if err != nil {
 			return err
 		}
@@ -65,7 +70,7 @@ func readConfig(cmd *cobra.Command, path string, task settings.Task) (settings.L
 	if path == "" {
 		return nil, nil
 	}
-	file, err := settings.ReadFile(path)
+	file, err := untilDone(cmd.Context(), func() (settings.File, error) { return settings.ReadFile(orStdin(path)) })
 	if err != nil {
 		return nil, err
 	}

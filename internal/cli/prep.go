@@ -124,6 +124,9 @@ func (o *prepOptions) applyPreset() error {
 }
 
 func (o *prepOptions) inputs(paths []string) (inputs []prep.Input, err error) {
+	for i := range paths {
+		paths[i] = orStdin(paths[i])
+	}
 	clipLength := 1
 	if o.join {
 		clipLength = max(len(paths), 1)

@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"strings"
 
 	"cosmos/internal/usage"
 )
@@ -28,12 +29,17 @@ func open(ctx context.Context, path string, enough func(*Clip) bool) (*Clip, err
 		return nil, unreadable(path, err)
 	case info.IsDir():
 		return openFolder(ctx, path)
-	case info.Mode().IsRegular():
+	case info.Mode().IsRegular() && !isDescriptor(path):
 		return openFile(ctx, file{path, path}, enough)
-	case info.Mode()&fs.ModeNamedPipe != 0:
+	case info.Mode().IsRegular() || info.Mode()&fs.ModeNamedPipe != 0:
 		return spool(ctx, path, func() (io.ReadCloser, error) { return os.Open(path) })
 	}
 	return nil, usage.Errorf("%s is a device or a socket; give a file or a folder", path)
+}
+
+// isDescriptor reports whether a path names one of this process's open files, and so means another to ffmpeg.
+func isDescriptor(path string) bool {
+	return path == "/dev/stdin" || strings.HasPrefix(path, "/dev/fd/") || strings.HasPrefix(path, "/proc/self/")
 }
 
 // OpenStream is [Open] for the bytes of r, which messages call name. It copies them to a
