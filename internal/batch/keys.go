@@ -44,7 +44,7 @@ func ForWholeBatch(key settings.Key) bool {
 }
 
 func unknown(e settings.Entry) error {
-	if e.Key == "guard" || strings.HasPrefix(e.Key, "guard-") {
+	if e.SetsGuard() {
 		e.Key = fmt.Sprintf("%.40q:", e.Key)
 		return e.Errorf("a job cannot set the guard; only flags can")
 	}

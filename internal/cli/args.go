@@ -3,10 +3,12 @@ package cli
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"cosmos/internal/settings"
 	"cosmos/internal/usage"
 )
 
@@ -19,14 +21,7 @@ func group(name, short string) *cobra.Command {
 			if len(args) == 0 {
 				return nil
 			}
-			var names []string
-			for _, sub := range cmd.Commands() {
-				if sub.IsAvailableCommand() {
-					names = append(names, sub.Name())
-				}
-			}
-			return usage.Errorf("unknown command %q; did you mean %q? See %s --help",
-				args[0], usage.Nearest(args[0], names), cmd.CommandPath())
+			return usage.Errorf("unknown command %q; %s", args[0], usage.Suggest(args[0], commandsUnder(cmd), "%q", seeHelp(cmd)))
 		},
 		// The flags of a mistyped command would otherwise be blamed first.
 		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
@@ -36,6 +31,24 @@ func group(name, short string) *cobra.Command {
 		},
 	}
 }
+
+// commandsUnder lists what may be typed after cmd, such as "gen" and "gen txt2img".
+func commandsUnder(cmd *cobra.Command) (names []string) {
+	if cmd.Version != "" {
+		names = append(names, "--version")
+	}
+	for _, sub := range cmd.Commands() {
+		if sub.IsAvailableCommand() {
+			names = append(names, sub.Name())
+			for _, name := range commandsUnder(sub) {
+				names = append(names, sub.Name()+" "+name)
+			}
+		}
+	}
+	return names
+}
+
+func seeHelp(cmd *cobra.Command) string { return "see " + cmd.CommandPath() + " --help" }
 
 // arguments makes the failures of one of cobra's argument checks usage errors.
 func arguments(check cobra.PositionalArgs) cobra.PositionalArgs {
@@ -76,7 +89,11 @@ func untilDone[T any](ctx context.Context, work func() (T, error)) (T, error) {
 func explainFlagError(cmd *cobra.Command, err error) error {
 	var unknown *pflag.NotExistError
 	if !errors.As(err, &unknown) || unknown.GetSpecifiedShortnames() != "" {
-		return usage.Errorf("%w; see %s --help", err, cmd.CommandPath())
+		return usage.Errorf("%w; %s", err, seeHelp(cmd))
+	}
+	name := settings.Canonical(unknown.GetSpecifiedName())
+	if key, _ := settings.Find(name); slices.Contains(settings.Tasks, settings.Task(cmd.Name())) && key.Tasks != nil {
+		return usage.Errorf("--%s is for gen %s, not %s; use that command, or remove it", name, key.Tasks[0], cmd.Name())
 	}
 	var names []string
 	cmd.Flags().VisitAll(func(f *pflag.Flag) {
@@ -84,6 +101,5 @@ func explainFlagError(cmd *cobra.Command, err error) error {
 			names = append(names, f.Name)
 		}
 	})
-	return usage.Errorf("%w; did you mean --%s? See %s --help",
-		err, usage.Nearest(unknown.GetSpecifiedName(), names), cmd.CommandPath())
+	return usage.Errorf("%w; %s", err, usage.Suggest(name, names, "--%s", seeHelp(cmd)))
 }

@@ -110,7 +110,7 @@ func (o *prepOptions) applyPreset() error {
 	for _, e := range entries {
 		flag := o.presettable.Lookup(e.Key)
 		if flag == nil {
-			return usage.Errorf("%s:%d: unknown key %.40q; did you mean %q?", o.preset, e.Line, e.Key, usage.Nearest(e.Key, keys))
+			return usage.Errorf("%s:%d: unknown key %.40q; %s", o.preset, e.Line, e.Key, usage.Suggest(e.Key, keys, "%q", "see cosmos prep --help"))
 		}
 		if given[e.Key] || slices.ContainsFunc(prepRivals[e.Key], func(rival string) bool { return given[rival] }) {
 			continue

@@ -148,7 +148,15 @@ func (e Entry) Unknown(others ...string) error {
 		names = append(names, key.Name)
 	}
 	quoted := fmt.Sprintf("unknown key %.40q;", e.Key)
-	return e.Origin.errorf(quoted, "did you mean %q?", usage.Nearest(strings.TrimLeft(e.Key, "-"), names))
+	if e.SetsGuard() {
+		return e.Origin.errorf(quoted, "only flags can set the guard")
+	}
+	return e.Origin.errorf(quoted, "%s", usage.Suggest(strings.TrimLeft(e.Key, "-"), names, "%q", "the keys are the names of gen's flags."))
+}
+
+// SetsGuard reports whether the entry has the key of one of the guard's flags, which are not settings.
+func (e Entry) SetsGuard() bool {
+	return e.Key == "guard" || strings.HasPrefix(e.Key, "guard-")
 }
 
 // Errorf returns a usage error about the entry, which says where it came from.

@@ -115,6 +115,8 @@ func TestRefusals(t *testing.T) {
 		"chunk-frames: 5\nnum-frames: 9":              "raise --chunk-frames",
 		"steps: 2\nguidence-scale: 3":                 `job.yaml:2: unknown key "guidence-scale"; did you mean "guidance-scale"?`,
 		"steps: 2\nSteps: 3":                          "job.yaml:2: steps is given on line 1 too",
+		"guard-cmd: ./g.sh":                           "only flags can set the guard",
+		"remarks: x":                                  "the keys are the names of gen's flags",
 		"steps: [1, 2]":                               "takes one value",
 		"steps:\n  value: 2":                          "not nested",
 		"steps:":                                      "must be a whole number",

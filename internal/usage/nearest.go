@@ -1,8 +1,30 @@
 package usage
 
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// longest is beyond any name, and keeps a pasted paragraph cheap.
+const longest = 64
+
+// Suggest asks whether a choice was meant, which it writes in format. If none is
+// like the word, it returns other instead: a wild guess misleads.
+func Suggest(word string, choices []string, format, other string) string {
+	word = word[:min(len(word), longest)]
+	alike := slices.DeleteFunc(slices.Clone(choices), func(choice string) bool {
+		overlap := strings.Contains(choice, word) || strings.HasPrefix(word, choice) || strings.HasSuffix(word, choice)
+		return (!overlap || min(len(word), len(choice)) < 3) && distance(word, choice) > len(word) // over half of its letters differ
+	})
+	if len(alike) == 0 {
+		return other
+	}
+	return fmt.Sprintf("did you mean "+format+"?", Nearest(word, alike))
+}
+
 // Nearest returns the choice that the fewest edits turn word into.
 func Nearest(word string, choices []string) string {
-	const longest = 64 // beyond any name; keeps a pasted paragraph cheap
 	word = word[:min(len(word), longest)]
 	best, fewest := "", -1
 	for _, choice := range choices {

@@ -16,6 +16,21 @@ func TestMarkSurvivesWrapping(t *testing.T) {
 	}
 }
 
+func TestSuggestMakesNoWildGuess(t *testing.T) {
+	keys := []string{"vae", "seed", "steps", "warmup", "guidance-scale", "num-frames", "ws", "ema", "sigma-max"}
+	for word, want := range map[string]string{
+		"stpes": "steps", "guidance": "guidance-scale", "frames": "num-frames", "num-inference-steps": "steps",
+		"image": "", "size": "", "remarks": "", "views": "", "": "",
+	} {
+		if want != "" {
+			want = "did you mean " + want + "?"
+		}
+		if got := usage.Suggest(word, keys, "%s", ""); got != want {
+			t.Errorf("%s: got %q, want %q", word, got, want)
+		}
+	}
+}
+
 func TestNearest(t *testing.T) {
 	keys := []string{"device", "guidance-scale", "guidance-threshold", "seed", "steps", "width", "num-frames", "cond-frames", "fps", "rho"}
 	for word, want := range map[string]string{"stpes": "steps", "guidance": "guidance-scale", "widht": "width", "frames": "num-frames", "step": "steps"} {
