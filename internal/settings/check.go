@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 
 	"cosmos/internal/usage"
 )
@@ -40,6 +41,8 @@ func (s Settings) check() error {
 		return s.Errorf("seed", "%d is too large for %s noise; seed + count - 1 can be %d at most", s.Seed, s.Noise, lastSeed)
 	case len(s.LoRAScales) > 1 && len(s.LoRAScales) != len(s.LoRAs):
 		return s.Errorf("lora-scale", "has %d values for %d adapters; give one, or one for each --lora", len(s.LoRAScales), len(s.LoRAs))
+	case slices.Contains(s.LoRAs, ""):
+		return s.Errorf("lora", "is empty; give an adapter's file, or leave it out")
 	case s.Model == "":
 		return s.Errorf("model", "is empty; give a folder, a hub id or a name such as 2b")
 	}

@@ -105,6 +105,18 @@ func TestGPUControls(t *testing.T) {
 	}
 }
 
+func TestHomeFolderInPaths(t *testing.T) {
+	t.Setenv("HOME", "/home/u")
+	s := mustResolve(t, Video2World, "image: ~/a.png\nlora: [~/b, ~c]\noutput: ~/clip/\noutput-dir: '~'")
+	if got := strings.Join(append(s.LoRAs, s.Image, s.Output, s.OutputDir), " "); got != "/home/u/b ~c /home/u/a.png /home/u/clip/ /home/u" {
+		t.Error(got)
+	}
+	t.Setenv("HOME", "")
+	if _, err := resolve(Txt2Img, "output: ~/a.png"); !usage.Is(err) {
+		t.Errorf("with no home folder: %v", err)
+	}
+}
+
 func TestRefusals(t *testing.T) {
 	for text, want := range map[string]string{
 		"width: 72":                                   "job.yaml:1: width 72 is not a multiple of 16; try 64 or 80",
@@ -135,6 +147,7 @@ func TestRefusals(t *testing.T) {
 		"preset: 0.6b":                                "has no video2world model",
 		"sigma-min: 90":                               "less than sigma-max",
 		"lora: [a, b, c]\nlora-scale: [1, 2]":         "2 values for 3 adapters",
+		"lora: ''":                                    "job.yaml:1: lora is empty",
 		"format: 2":                                   "upgrade",
 		"prompt: a sign: stop":                        "quotes around text that has a colon",
 		"steps: 2\n---\nsteps: 3":                     "line 3 starts a second document",

@@ -3,6 +3,7 @@ package settings
 import (
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -63,8 +64,18 @@ func text(field *string) Value {
 
 const pathKind = "PATH"
 
+// path expands ~/, which no shell has done in a file or after --flag=.
 func path(field *string) Value {
-	return single(pathKind, field, func(s string) (string, error) { return s, nil })
+	return single(pathKind, field, func(s string) (string, error) {
+		if s != "~" && !strings.HasPrefix(s, "~/") {
+			return s, nil
+		}
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return "", fmt.Errorf("begins with ~, but %w; write the whole path", err)
+		}
+		return home + s[1:], nil
+	})
 }
 
 func whole(field *int, least, most int) Value {
