@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -60,9 +61,31 @@ func newTaskCommand(task settings.Task, short, example string) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		for _, doubt := range doubts(s, prompts, layer) {
+			newConsole(cmd.ErrOrStderr(), false).Warn(doubt)
+		}
 		return generate(cmd, s, guards)
 	}
 	return cmd
+}
+
+// doubts names what is allowed, but more likely a slip that would waste the whole run.
+func doubts(s settings.Settings, arguments []string, flags settings.Layer) (found []string) {
+	oneWord := func(prompt string) bool { return len(strings.Fields(prompt)) == 1 }
+	if i := slices.IndexFunc(arguments, oneWord); i >= 0 && len(arguments) > 1 {
+		found = append(found, fmt.Sprintf("each of the %d arguments is a prompt of its own, such as %.40q; for one prompt, put quotes around it",
+			len(arguments), arguments[i]))
+	}
+	if slices.ContainsFunc(s.Prompts, func(prompt string) bool { return strings.TrimSpace(prompt) == "" }) {
+		found = append(found, "a prompt is empty")
+	}
+	for _, bundle := range []struct{ key, member string }{{"recipe", "sampler"}, {"preset", "width"}} {
+		if _, given := flags.Find(bundle.key); given && s.Origin(bundle.member).Recorded {
+			found = append(found, fmt.Sprintf("%s spells out its settings, such as %s, and they outrank --%s; delete those that it should set",
+				s.Origin(bundle.member).File, bundle.member, bundle.key))
+		}
+	}
+	return found
 }
 
 // readConfig reads the file of --config for a task, or for any if that is empty.
