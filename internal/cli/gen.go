@@ -1,13 +1,16 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"cosmos/internal/job"
+	"cosmos/internal/output"
 	"cosmos/internal/settings"
 	"cosmos/internal/usage"
 )
@@ -36,7 +39,7 @@ func newTaskCommand(task settings.Task, short, example string) *cobra.Command {
 	}
 	flags := addSettingFlags(cmd, task)
 	flags.addAliases(cmd)
-	config := cmd.Flags().String("config", "", "the `PATH` of a YAML file whose keys are these flags' names; flags override it")
+	config := cmd.Flags().String("config", "", "the `PATH` of a YAML file whose keys are these flags' names, or of an output to replay; flags override it")
 	guards := addGuardFlags(cmd)
 	groupFlagsInHelp(cmd)
 
@@ -93,7 +96,7 @@ func readConfig(cmd *cobra.Command, path string, task settings.Task) (settings.L
 	if path == "" {
 		return nil, nil
 	}
-	file, err := untilDone(cmd.Context(), func() (settings.File, error) { return settings.ReadFile(orStdin(path)) })
+	file, err := untilDone(cmd.Context(), func() (settings.File, error) { return readSettings(orStdin(path)) })
 	if err != nil {
 		return nil, err
 	}
@@ -105,6 +108,19 @@ func readConfig(cmd *cobra.Command, path string, task settings.Task) (settings.L
 			path, strings.Join(file.Ignored, ", ")))
 	}
 	return file.Layer, nil
+}
+
+// readSettings reads a YAML file, or the record in an output.
+func readSettings(path string) (settings.File, error) {
+	file, err := settings.ReadFile(path)
+	// A pipe cannot be read twice.
+	if info, missing := os.Stat(path); err == nil || missing != nil || !info.Mode().IsRegular() && !info.IsDir() {
+		return file, err
+	}
+	if _, recorded, other := readRecord(path); !errors.Is(other, output.ErrNoSettings) {
+		return recorded, other
+	}
+	return file, err
 }
 
 // generate runs the jobs of s. All that can be found wrong is found before any weight is read.
