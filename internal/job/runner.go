@@ -110,7 +110,7 @@ func (r *Runner) Complete(ctx context.Context, s settings.Settings) (settings.Se
 	}
 	painter, err := r.painters[s.First.Model]()
 	if err != nil {
-		return s, err
+		return s, fmt.Errorf("for the first frame, whose model --image-model chooses: %w", err)
 	}
 	if err := painter.model.CheckJob(s.FirstFrame()); err != nil {
 		return s, err

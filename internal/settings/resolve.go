@@ -126,6 +126,9 @@ func (r Request) fillFirstFrame(s *Settings) error {
 		}
 		image.Layers = append(image.Layers, inherited)
 	}
+	if _, found := FindPreset(s.Preset)[Txt2Img]; found && FindPreset(s.First.Model) == nil {
+		own = append(own, Entry{Key: "preset", Values: []string{s.Preset}})
+	}
 	image.Layers = append(image.Layers, own)
 
 	first, err := image.Fold()

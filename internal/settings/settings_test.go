@@ -64,6 +64,7 @@ func TestResolvedValues(t *testing.T) {
 		{Video2World, []string{"video: b.mp4"}, "video: b.mp4"},
 		{Text2World, nil, `image-model: 2b,image-width: 1360,image-guidance-scale: 4,image-negative-prompt: "",width: 1280,guidance-scale: 7`},
 		{Text2World, []string{"model: 14b-720p-10fps\naspect: 1:1"}, "image-model: 14b,image-width: 1024,width: 960"},
+		{Text2World, []string{"model: ./mine\npreset: demo"}, "image-model: ./mine,image-width: 64,image-guidance-scale: 2,width: 64"},
 		{Text2World, []string{"model: ./mine\nwidth: 64\nimage-height: 32"}, "image-model: ./mine,image-width: 64,image-height: 32,height: 704"},
 	} {
 		got := record(t, mustResolve(t, c.task, c.layers...))
