@@ -117,7 +117,10 @@ func DefaultExtension(task settings.Task) string {
 func Slug(prompt string) string {
 	const longest = 40
 	var slug []rune
-	for word := range strings.FieldsFuncSeq(prompt, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }) {
+	for word := range strings.FieldsFuncSeq(prompt, func(r rune) bool { return !unicode.In(r, unicode.Letter, unicode.Mark, unicode.Digit) }) {
+		if strings.TrimFunc(word, unicode.IsMark) == "" { // what is left of an emoji
+			continue
+		}
 		if slug = append(slug, []rune(strings.ToLower(word)+"-")...); len(slug) >= longest {
 			slug = slug[:longest]
 			break

@@ -12,7 +12,7 @@ func (m *Model) Hint(prompt string) string {
 	if m.world == "" {
 		return ""
 	}
-	words := strings.FieldsFunc(prompt, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsNumber(r) && !unicode.IsSymbol(r) })
+	words := strings.FieldsFunc(prompt, func(r rune) bool { return !unicode.In(r, unicode.Letter, unicode.Mark, unicode.Number, unicode.Symbol) })
 	words = slices.DeleteFunc(words, func(word string) bool { return !slices.Contains(m.Tokenizer.Encode(word), m.Tokenizer.Unknown()) })
 	if len(words) == 0 {
 		return ""
