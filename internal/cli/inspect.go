@@ -1,14 +1,17 @@
 package cli
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"gopkg.in/yaml.v3"
 
+	"cosmos/internal/atomicfile"
 	"cosmos/internal/checkpoint"
 	"cosmos/internal/job"
 	"cosmos/internal/output"
@@ -38,11 +41,32 @@ func inspect(path string) ([]byte, error) {
 	if !errors.Is(err, output.ErrNoSettings) {
 		return record, err
 	}
-	description, err := checkpoint.Describe(path)
-	if err != nil {
-		return nil, fmt.Errorf("no settings of cosmos are recorded in %s, and as a checkpoint: %w", path, err)
+	var documents [][]byte
+	for _, model := range modelsIn(path) {
+		description, err := checkpoint.Describe(model)
+		if err != nil {
+			return nil, fmt.Errorf("no settings of cosmos are recorded in %s, and as a checkpoint: %w", path, err)
+		}
+		text, err := yaml.Marshal(description)
+		if err != nil {
+			return nil, err
+		}
+		documents = append(documents, text)
 	}
-	return yaml.Marshal(description)
+	return bytes.Join(documents, []byte("---\n")), nil
+}
+
+// modelsIn returns the folders in path that are named after tasks, as --model takes them, or else path itself.
+func modelsIn(path string) (models []string) {
+	for _, task := range []settings.Task{settings.Txt2Img, settings.Video2World} {
+		if folder := filepath.Join(path, string(task)); atomicfile.IsFolder(folder) {
+			models = append(models, folder)
+		}
+	}
+	if models == nil {
+		return []string{path}
+	}
+	return models
 }
 
 // readRecord returns the settings that an output holds, as text and parsed. Anyone may have
