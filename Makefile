@@ -55,8 +55,10 @@ test-full-size: full-size
 include scripts/cuda.mk scripts/tensorrt.mk
 
 dist: build
-	mkdir -p dist/$(RELEASE)
-	cp -R bin/cosmos README.md LICENSE docs examples dist/$(RELEASE)
+	mkdir -p dist/$(RELEASE)/tools
+	cp -R bin/cosmos README.md LICENSE configs docs examples dist/$(RELEASE)
+	rm dist/$(RELEASE)/configs/*.go
+	cp tools/nvidia_guardrail.py dist/$(RELEASE)/tools
 	tar -C dist -czf dist/$(RELEASE).tar.gz $(RELEASE)
 	rm -r dist/$(RELEASE)
 
