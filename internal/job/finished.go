@@ -49,7 +49,7 @@ func (r *Runner) sameSettings(j Job, made settings.File) bool {
 // whole reports whether the output has all its frames, which a copy that was cut short lacks.
 func whole(ctx context.Context, j Job) bool {
 	if !atomicfile.IsFolder(j.Output) {
-		return hasFrames(ctx, j.Output, j.Frames)
+		return hasFrames(ctx, j.Output, output.FramesKept(j.Output, j.Frames, j.FPS))
 	}
 	for i := range j.Frames { // the user may keep other pictures there
 		if _, err := os.Stat(output.FramePath(j.Output, i)); err != nil {

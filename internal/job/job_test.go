@@ -347,6 +347,15 @@ func TestFinished(t *testing.T) {
 	}
 }
 
+func TestAFastGIFIsFinishedWithFewerFrames(t *testing.T) {
+	b := newBench(t)
+	s := resolve(settings.Video2World, "{video: in.gif, num-frames: 9, fps: 120}")
+	b.mustRun(s)
+	if r, j := b.open(s); !r.Finished(t.Context(), j) {
+		t.Error("it would be made again")
+	}
+}
+
 func TestTimeWindowsAndBrightness(t *testing.T) {
 	newBench(t)
 	for _, c := range []struct {

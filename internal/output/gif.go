@@ -11,7 +11,9 @@ import (
 	"math"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"cosmos/internal/atomicfile"
 	"cosmos/internal/output/palette"
@@ -123,6 +125,18 @@ func (g *gif) finish() error {
 		_, err := w.Write([]byte{gifTrailer})
 		return err
 	})
+}
+
+// FramesKept returns how many of a clip's frames a file of some name holds. Only a fast GIF leaves any out.
+func FramesKept(path string, frames int, fps float64) int {
+	if !strings.EqualFold(filepath.Ext(path), ".gif") || frames == 1 {
+		return frames
+	}
+	kept := 0
+	for i := range frames {
+		kept += min(gifDelay(i, fps), 1)
+	}
+	return kept
 }
 
 // gifDelay is how long frame i shows, in hundredths of a second. Rounding the times
