@@ -12,6 +12,7 @@ import (
 
 	"cosmos/internal/atomicfile"
 	"cosmos/internal/batch"
+	"cosmos/internal/job"
 	"cosmos/internal/settings"
 	"cosmos/internal/usage"
 )
@@ -103,7 +104,10 @@ func (b *batchCommand) options() (opt batch.Options, err error) {
 	if opt.Extension = b.extension; b.extension != "" && b.extension != "/" {
 		opt.Extension = "." + strings.TrimPrefix(b.extension, ".")
 	}
-	opt.Config, err = readConfig(b.Command, b.config, "")
+	file, err := readConfig(b.Command, b.config, "")
+	if opt.Config = file.Layer; file.Task == settings.Text2World { // a job's ending chooses its task
+		opt.Extension = cmp.Or(opt.Extension, job.DefaultExtension(file.Task))
+	}
 	return opt, err
 }
 

@@ -59,7 +59,7 @@ With no task, that is all that the model can do. A released model is not downloa
 		if err != nil {
 			return err
 		}
-		jobs, err := jobsToBuild(cmd, task, file, layer)
+		jobs, err := jobsToBuild(cmd, task, file.Layer, layer)
 		if err != nil {
 			return err
 		}

@@ -60,7 +60,7 @@ func newTaskCommand(task settings.Task, short, example string) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		s, err := untilDone(cmd.Context(), settings.Request{Task: task, Layers: []settings.Layer{file, layer}}.Resolve)
+		s, err := untilDone(cmd.Context(), settings.Request{Task: task, Layers: []settings.Layer{file.Layer, layer}}.Resolve)
 		if err != nil {
 			return err
 		}
@@ -92,22 +92,22 @@ func doubts(s settings.Settings, arguments []string, flags settings.Layer) (foun
 }
 
 // readConfig reads the file of --config for a task, or for any if that is empty.
-func readConfig(cmd *cobra.Command, path string, task settings.Task) (settings.Layer, error) {
+func readConfig(cmd *cobra.Command, path string, task settings.Task) (settings.File, error) {
 	if path == "" {
-		return nil, nil
+		return settings.File{}, nil
 	}
 	file, err := untilDone(cmd.Context(), func() (settings.File, error) { return readSettings(orStdin(path)) })
 	if err != nil {
-		return nil, err
+		return file, err
 	}
 	if task != "" && file.Task != "" && file.Task != task {
-		return nil, usage.Errorf("%s is for the task %.40q, not %s; run it with that command of cosmos gen", path, file.Task, task)
+		return file, usage.Errorf("%s is for the task %.40q, not %s; run it with that command of cosmos gen", path, file.Task, task)
 	}
 	if len(file.Ignored) > 0 {
 		newConsole(cmd.ErrOrStderr(), false).Warn(fmt.Sprintf("%s has provenance, so it is an output's record and may not set %s; use flags for that",
 			path, strings.Join(file.Ignored, ", ")))
 	}
-	return file.Layer, nil
+	return file, nil
 }
 
 // readSettings reads a YAML file, or the record in an output.
