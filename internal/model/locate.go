@@ -85,6 +85,8 @@ func locate(ctx context.Context, s settings.Settings, remote hub.Options, compon
 	var wanted []string
 	for _, component := range components {
 		switch file := preset.Transformer; {
+		case looksLikeID(at.parts[component]):
+			return at, s.Errorf(settings.Canonical(component), `%s does not exist; check the path, or for a model on the hub write "$(cosmos pull %[1]s)"`, at.parts[component])
 		case at.parts[component] != "":
 		case component == transformerDir && file != nil:
 			folder, err := snapshot(file.Repo, hub.Files(file.File))
@@ -120,18 +122,23 @@ func source(s settings.Settings) (settings.Preset, error) {
 		return preset, nil
 	}
 
-	owner, _, _ := strings.Cut(s.Model, "/")
 	switch {
 	case isFolder(s.Model):
 		return settings.Preset{}, nil
 	case exists(s.Model):
 		return settings.Preset{}, s.Errorf("model", "%s is a file, not a model's folder; give a single checkpoint with --transformer", s.Model)
-	case !hub.IsID(s.Model) || isFolder(owner): // models/tpyo is a mistake in a path
+	case !looksLikeID(s.Model):
 		return settings.Preset{}, s.Errorf("model", "%s is not a folder, a hub id (owner/name) or a name (%s)", s.Model, strings.Join(settings.Presets(), ", "))
 	case s.Origin("model").Recorded && !settings.IsReleased(s.Model):
 		return settings.Preset{}, s.Errorf("model", "%s is on the hub, and an output's settings may not choose a download; to use it, add --model %[1]s", s.Model)
 	}
 	return settings.Preset{Repo: s.Model}, nil
+}
+
+// looksLikeID tells a hub id from a path, even a mistyped one such as models/tpyo.
+func looksLikeID(name string) bool {
+	owner, _, _ := strings.Cut(name, "/")
+	return hub.IsID(name) && !isFolder(owner)
 }
 
 // taskFolder returns the folder of --model, or the one inside it that is named after the task.
