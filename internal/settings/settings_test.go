@@ -126,7 +126,7 @@ func TestRefusals(t *testing.T) {
 		"num-frames: 1":                               "leaves nothing to generate",
 		"video: v\nnum-frames: 5":                     "--cond-frames 5 leaves nothing to generate in 5 frames",
 		"chunk-frames: 5\nnum-frames: 9":              "raise --chunk-frames",
-		"steps: 2\nguidence-scale: 3":                 `job.yaml:2: unknown key "guidence-scale"; did you mean "guidance-scale"?`,
+		"steps: 2\nguidanse-scale: 3":                 `job.yaml:2: unknown key "guidanse-scale"; did you mean "guidance-scale"?`,
 		"steps: 2\nSteps: 3":                          "job.yaml:2: steps is given on line 1 too",
 		"steps: [1, 2]":                               "takes one value",
 		"steps:\n  value: 2":                          "not nested",
@@ -193,10 +193,11 @@ func TestRecordsChooseNoPathToWrite(t *testing.T) {
 func TestAnyPromptReplays(t *testing.T) {
 	pieces := strings.Split("a|null|~|yes|1e3|007|1:30| |\n|\r\n|\t|: |#|- |'|\"|\\|{|[|&a|*a|!|%|<<|é|東|🚗|\u0085|\u2028|\ufeff|\x1b|\x00|---|>", "|")
 	replays := func(picks []uint8, seed uint32) bool {
-		var prompt string
+		var text strings.Builder
 		for _, pick := range picks[:len(picks)%6] {
-			prompt += pieces[int(pick)%len(pieces)]
+			text.WriteString(pieces[int(pick)%len(pieces)])
 		}
+		prompt := text.String()
 		s := mustResolve(t, Text2World, "lora: [a, b]\nlora-scale: [0.1, 1e-7]")
 		s.Prompts, s.NegativePrompt, s.Seed = []string{prompt}, prompt, int(seed)
 		again := mustResolve(t, Text2World, record(t, s))
