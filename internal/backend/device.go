@@ -37,6 +37,9 @@ type Card interface {
 	Available() (int64, error)
 }
 
+// A Quantizer is a device that may have [graph.LinearInt8].
+type Quantizer interface{ HasInt8() bool }
+
 // A Buffer is memory on a device.
 type Buffer interface {
 	// Slice returns a view, which needs no closing.

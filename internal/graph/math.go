@@ -14,6 +14,15 @@ func (v *Value) Linear(w, bias *Value) *Value { return v.linear(w, bias, v.graph
 // LinearF32 is Linear with its float32 sums left unrounded.
 func (v *Value) LinearF32(w, bias *Value) *Value { return v.linear(w, bias, tensor.F32) }
 
+// LinearInt8 applies [LinearInt8], after casting x to w's format.
+func (v *Value) LinearInt8(w *Value) *Value {
+	y := v.Linear(w, nil)
+	if y != v {
+		y.Op = LinearInt8{}
+	}
+	return y
+}
+
 func (v *Value) linear(w, bias *Value, dtype tensor.DType) *Value {
 	ok := len(w.Shape) == 2 && v.Shape.Last() == w.Shape[1] && (bias == nil || bias.isF32(w.Shape[0]))
 	if !v.graph.require(ok, "Linear needs x [..., in], w [out, in] and bias [out]", v, w, bias) {

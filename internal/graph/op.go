@@ -8,6 +8,10 @@ type (
 	// Linear is x·wᵀ + bias, for x [..., in], w [out, in] and bias? [out].
 	Linear struct{}
 
+	// LinearInt8 is x·wᵀ with each row of x and of w first rounded to the nearest 127th of its
+	// largest magnitude. It is the one operator that a device may lack.
+	LinearInt8 struct{}
+
 	// Conv3D convolves x [t, h, w, in] with w [out, in, kt, kh, kw] and adds bias? [out].
 	// Pad counts the zeros before and after each axis.
 	Conv3D struct {
@@ -67,6 +71,7 @@ const (
 )
 
 func (Linear) op()            {}
+func (LinearInt8) op()        {}
 func (Conv3D) op()            {}
 func (Attention) op()         {}
 func (LayerNormModulate) op() {}

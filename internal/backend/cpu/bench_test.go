@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"cosmos/internal/backend/cpu"
 	"cosmos/internal/graph"
@@ -22,9 +23,14 @@ var benchmarks = []struct {
 }{
 	{"linear", 2 * 1024 * 2048 * 2048, linear(1024, 2048, 2048)},
 	{"linear-mlp", 2 * 1024 * 8192 * 2048, linear(1024, 8192, 2048)},
+	{"linear-mlp-up", 2 * 1024 * 8192 * 2048, linear(1024, 2048, 8192)},
+	{"linear-int8", 2 * 1024 * 8192 * 2048, func(g *graph.Graph) *graph.Value {
+		return g.Input("x", g.Precision, 1024, 2048).LinearInt8(g.Scope().Weight("w", 8192, 2048))
+	}},
 	{"linear-t5", 2 * 210 * 1024 * 65536, linear(210, 1024, 65536)},
 	{"attention", 4 * 1024 * 1024 * 2048, attention(1024, 16)},
-	{"attention-8k", 4 * 8192 * 8192 * 128, attention(8192, 1)},
+	{"attention-4096", 4 * 4096 * 4096 * 512, attention(4096, 4)},
+	{"attention-31104", 4 * 31104 * 31104 * 128, attention(31104, 1)},
 	{"conv-96", 2 * 256 * 256 * 96 * 96 * 9, conv(256, 96)},
 	{"conv-384", 2 * 64 * 64 * 384 * 384 * 9, conv(64, 384)},
 	{"gelu", 0, func(g *graph.Graph) *graph.Value { return g.Input("x", g.Precision, 1024, 8192).Activate(graph.GELU) }},
@@ -57,12 +63,16 @@ func BenchmarkOperators(b *testing.B) {
 	for _, kernels := range slices.DeleteFunc(cpu.Available(), func(name string) bool { return strings.HasSuffix(name, "emulated") }) {
 		for _, bench := range benchmarks {
 			b.Run(kernels+"/"+bench.name, func(b *testing.B) {
+				d := device(b, cpu.Options{Kernels: kernels})
+				if strings.HasSuffix(bench.name, "int8") && !d.HasInt8() {
+					b.Skip("no 8-bit kernels")
+				}
 				g, rng, src := graph.New(bench.name, tensor.BF16), rand.New(rand.NewPCG(1, 2)), weights.Memory{}
 				g.Output(bench.build(g))
 				for _, p := range g.Params {
 					src[p.Name] = tensortest.Random(rng, 1, tensor.BF16, p.Shape...)
 				}
-				s := nn.NewSession(&nn.Weights{Source: src, Device: device(b, cpu.Options{Kernels: kernels})})
+				s := nn.NewSession(&nn.Weights{Source: src, Device: d})
 				defer s.Close()
 				m, in, out := s.Compile(b.Context(), g), s.Zeros(g.Inputs...), s.Zeros(g.Outputs...)
 				for _, a := range in {
@@ -70,14 +80,22 @@ func BenchmarkOperators(b *testing.B) {
 				}
 				s.Run(b.Context(), m, "", out, in...) // touches the memory
 
+				// The peak is taken between runs, since a shared machine's changes from one second to the next.
+				var peakFlops, peakSeconds float64
 				for b.Loop() {
 					s.Run(b.Context(), m, "", out, in...)
+					b.StopTimer()
+					start := time.Now()
+					peakFlops += d.Spin(b.Context())
+					peakSeconds += time.Since(start).Seconds()
+					b.StartTimer()
 				}
 				if s.Err() != nil {
 					b.Fatal(s.Err())
 				}
-				if bench.flops > 0 {
-					b.ReportMetric(bench.flops*float64(b.N)/b.Elapsed().Seconds()/1e9, "GFLOP/s")
+				if rate := bench.flops * float64(b.N) / b.Elapsed().Seconds(); rate > 0 && peakFlops > 0 {
+					b.ReportMetric(rate/1e9, "GFLOP/s")
+					b.ReportMetric(100*rate*peakSeconds/peakFlops, "%peak")
 				}
 			})
 		}

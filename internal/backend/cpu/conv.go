@@ -18,13 +18,17 @@ const convPixels = 192
 type convolution struct {
 	graph.Conv3D
 	out, x, w tensor.Tensor
+	// It fills every so many rows and columns of out's frames, starting at the first pixel.
+	every, first int
 }
+
+func (c *convolution) width() int { return c.out.Shape[2] / c.every }
 
 // A line is the taps of the kernel at one offset in time and in height.
 type line struct{ t, y int }
 
-func (e engine) conv3D(ctx context.Context, op graph.Conv3D, out, x, w, bias tensor.Tensor) error {
-	c, t := &convolution{op, out, x, w}, e.tile()
+func (e engine) convolve(ctx context.Context, c *convolution, bias tensor.Tensor) error {
+	out, w, t := c.out, c.w, e.tile()
 	lines, depth, channels := c.lines(), w.Shape[4]*w.Shape[1], w.Shape[0]
 
 	packed := e.shared.take(len(lines) * t.panelBytes(depth, channels))
@@ -38,7 +42,7 @@ func (e engine) conv3D(ctx context.Context, op graph.Conv3D, out, x, w, bias ten
 		return err
 	}
 
-	pixels := evenSplit(out.Shape[1]*out.Shape[2], convPixels, t.rows)
+	pixels := evenSplit(out.Shape[1]/c.every*c.width(), convPixels, t.rows)
 	return e.parallel(ctx, out.Shape[0]*pixels.count(), func(wk *worker, task int) {
 		frame, p := task/pixels.count(), pixels.piece(task%pixels.count())
 		sums := t.sums(&wk.sums, p.len(), channels)
@@ -48,8 +52,21 @@ func (e engine) conv3D(ctx context.Context, op graph.Conv3D, out, x, w, bias ten
 				e.multiply(sums, c.inputs(&wk.factor, from, l, p), t.panels(packed, i, depth, channels), true)
 			}
 		}
-		e.finish(rowsOf(out.Slice(frame, frame+1)).rowSpan(p), sums, bias, span{0, channels})
+		for from := p.from; from < p.to; {
+			dst := c.results(frame, span{from, p.to})
+			e.finish(dst, sums.rowSpan(span{from - p.from, from - p.from + dst.rows}), bias, span{0, channels})
+			from += dst.rows
+		}
 	})
+}
+
+// results returns where some pixels go in out, as far as they lie in one row of the picture.
+func (c *convolution) results(frame int, pixels span) matrix {
+	y, x := pixels.from/c.width(), pixels.from%c.width()
+	at := c.first + (frame*c.out.Shape[1]+y*c.every)*c.out.Shape[2] + x*c.every
+	m := rowsOf(c.out).rowSpan(span{at, at + min(pixels.len(), c.width()-x)})
+	m.stride *= c.every
+	return m
 }
 
 // source returns the input index that a tap reads for an output index, and whether it is inside x.
@@ -101,7 +118,7 @@ func gather(dst, src []byte, size, stride int) {
 
 // inputs gathers what lies under a line for some output pixels, as [pixels, kw·in].
 func (c *convolution) inputs(s *store, frame int, l line, pixels span) matrix {
-	height, width, kw, outWidth := c.x.Shape[1], c.x.Shape[2], c.w.Shape[4], c.out.Shape[2]
+	height, width, kw, outWidth := c.x.Shape[1], c.x.Shape[2], c.w.Shape[4], c.width()
 	pixel := c.x.Shape[3] * c.x.DType.Size()
 	m := dense(s.take(pixels.len()*kw*pixel), c.x.DType, pixels.len(), kw*c.x.Shape[3])
 	rest := m.data

@@ -40,10 +40,11 @@ type Device struct {
 type kernelSet struct {
 	name      string
 	f32, bf16 kernels
+	int8      int8Kernels // nil without AVX-512 VNNI
 }
 
 func kernelSets() []kernelSet {
-	return append(nativeKernelSets(), kernelSet{"go", portable{}, portable{}})
+	return append(nativeKernelSets(), kernelSet{"go", portable{}, portable{}, nil})
 }
 
 // Available names the kernel sets that this machine can run, fastest first.
@@ -77,9 +78,12 @@ func (d *Device) Name() string {
 // Precision implements [backend.Device].
 func (d *Device) Precision() tensor.DType { return d.set.bf16.tile().operand }
 
+// HasInt8 implements [backend.Quantizer].
+func (d *Device) HasInt8() bool { return d.set.int8 != nil }
+
 // Compile implements [backend.Device].
 func (d *Device) Compile(_ context.Context, g *graph.Graph) (backend.Program, error) {
-	e := engine{d.set.f32, d.team}
+	e := engine{d.set.f32, d.team, d.set.int8}
 	if g.Precision == tensor.BF16 {
 		e.kernels = d.set.bf16
 	}
@@ -90,15 +94,23 @@ func (d *Device) Compile(_ context.Context, g *graph.Graph) (backend.Program, er
 type engine struct {
 	kernels
 	*team
+	int8 int8Kernels
 }
 
-func (e engine) compute(ctx context.Context, op graph.Op, out tensor.Tensor, in []tensor.Tensor) error {
+func (e engine) compute(ctx context.Context, node *graph.Value, out tensor.Tensor, in []tensor.Tensor) error {
 	x := in[0]
-	switch op := op.(type) {
+	switch op := node.Op.(type) {
 	case graph.Linear:
 		return e.linear(ctx, rowsOf(out), rowsOf(x), rowsOf(in[1]), optional(in, 2))
+	case graph.LinearInt8:
+		if e.int8 != nil {
+			return e.linearInt8(ctx, rowsOf(out), rowsOf(x), rowsOf(in[1]))
+		}
 	case graph.Conv3D:
-		return e.conv3D(ctx, op, out, x, in[1], optional(in, 2))
+		if readsDoubledPixels(node) {
+			return e.upconv(ctx, out, x, in[1], optional(in, 2))
+		}
+		return e.convolve(ctx, &convolution{Conv3D: op, out: out, x: x, w: in[1], every: 1}, optional(in, 2))
 	case graph.Attention:
 		return e.attention(ctx, op.Scale, out, x, in[1], in[2], optional(in, 3))
 	case graph.LayerNormModulate:
@@ -124,7 +136,7 @@ func (e engine) compute(ctx context.Context, op graph.Op, out tensor.Tensor, in 
 	case graph.Upsample2x:
 		return e.upsample2x(ctx, out, x)
 	}
-	return fmt.Errorf("no kernel for %T", op)
+	return fmt.Errorf("no kernel for %T", node.Op)
 }
 
 // optional returns operand i, or a tensor with no data.

@@ -27,6 +27,14 @@ func TestOperators(t *testing.T) {
 	optest.Run(t, devices...)
 }
 
+func TestInt8(t *testing.T) {
+	d := device(t, cpu.Options{Threads: 3})
+	if !d.HasInt8() {
+		t.Skip("this processor, or this build, has no 8-bit kernels")
+	}
+	optest.RunInt8(t, d)
+}
+
 func TestThreadsChangeNothing(t *testing.T) {
 	optest.Identical(t, device(t, cpu.Options{Threads: 1}), device(t, cpu.Options{Threads: 23}))
 }

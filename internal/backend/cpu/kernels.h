@@ -30,12 +30,20 @@ typedef struct {
 	void (*add)(matrix dst, matrix x, matrix y, matrix gate);
 	void (*normalize)(matrix dst, matrix src, matrix gain, matrix shift, float eps);
 	void (*rotate)(matrix dst, matrix src, matrix cos, matrix sin);
+	float (*spin)(long steps);
 } kernels;
+
+typedef struct {
+	void (*quantize)(matrix dst, matrix src, float *scales, int32_t *totals);
+	void (*restore)(matrix dst, matrix sums, const float *scales, const int32_t *totals, matrix col_scales);
+} int8_kernels;
 
 const kernels *avx2_kernels(void);
 const kernels *avx512_kernels(void);
 const kernels *avx512_bf16_kernels(void);
 const kernels *avx512_bf16_emulated_kernels(void);
+const kernels *avx512_vnni_kernels(void);
+const int8_kernels *avx512_vnni_int8_kernels(void);
 
 // Only functions marked with these use the instructions of TARGET, so the binary starts anywhere.
 #define KERNEL static __attribute__((target(TARGET)))

@@ -60,9 +60,18 @@ KERNEL __attribute__((noinline)) void multiply_tile(float *c, long stride, const
 	}
 	UNROLL for (int r = 0; r < TILE_ROWS; r++) UNROLL for (int j = 0; j < 2; j++) {
 		loose *sum = (loose *)(c + r * stride + j * LANES);
-		if (accumulate) sums[r][j] += *sum;
+		if (accumulate) sums[r][j] = (vec)((SUM)sums[r][j] + (SUM)*sum);
 		*sum = sums[r][j];
 	}
+}
+
+// spin does the sums of so many steps of multiply_tile with no loads, which is the processor's peak.
+KERNEL float spin(long steps) {
+	vec sums[2 * TILE_ROWS], x = splat(0.5f), total = x;
+	UNROLL for (int i = 0; i < TILE_ROWS; i++) sums[2 * i] = splat(i), sums[2 * i + 1] = splat(-1 - i);
+	while (steps--) UNROLL for (int i = 0; i < TILE_ROWS; i++) UNROLL for (int j = 0; j < 2; j++) sums[2 * i + j] = DOT(x, x, sums[2 * i + j]);
+	UNROLL for (int i = 0; i < TILE_ROWS; i++) total += sums[2 * i] * sums[2 * i + 1];
+	return sum_of(total);
 }
 
 KERNEL void multiply(matrix c, matrix a, panels b, bool accumulate) {

@@ -19,6 +19,13 @@ static void normalize(const kernels *k, matrix dst, matrix src, matrix gain, mat
 	k->normalize(dst, src, gain, shift, eps);
 }
 static void rotate(const kernels *k, matrix dst, matrix src, matrix cos, matrix sin) { k->rotate(dst, src, cos, sin); }
+static void spin(const kernels *k, long steps) { k->spin(steps); }
+static void quantize(matrix dst, matrix src, float *scales, float *totals) {
+	avx512_vnni_int8_kernels()->quantize(dst, src, scales, (int32_t *)totals);
+}
+static void restore(matrix dst, matrix sums, float *scales, float *totals, matrix col_scales) {
+	avx512_vnni_int8_kernels()->restore(dst, sums, scales, (int32_t *)totals, col_scales);
+}
 */
 import "C"
 
@@ -34,18 +41,22 @@ import (
 func nativeKernelSets() []kernelSet {
 	var sets []kernelSet
 	avx512, avx2 := native{C.avx512_kernels()}, native{C.avx2_kernels()}
+	var bytes int8Kernels
+	if cpu.X86.HasAVX512F && cpu.X86.HasAVX512VNNI {
+		bytes = vnni{native{C.avx512_vnni_kernels()}}
+	}
 	if cpu.X86.HasAVX512F && cpu.X86.HasAVX512BF16 {
-		sets = append(sets, kernelSet{"avx512-bf16", avx512, native{C.avx512_bf16_kernels()}})
+		sets = append(sets, kernelSet{"avx512-bf16", avx512, native{C.avx512_bf16_kernels()}, bytes})
 	}
 	if cpu.X86.HasAVX512F {
-		sets = append(sets, kernelSet{"avx512", avx512, avx512})
+		sets = append(sets, kernelSet{"avx512", avx512, avx512, bytes})
 	}
 	if cpu.X86.HasAVX2 && cpu.X86.HasFMA { // every such processor has F16C too
-		sets = append(sets, kernelSet{"avx2", avx2, avx2})
+		sets = append(sets, kernelSet{"avx2", avx2, avx2, nil})
 	}
 	if cpu.X86.HasAVX512F {
 		// Slow, but it lets processors without bf16 test the code for those that have it.
-		sets = append(sets, kernelSet{"avx512-bf16-emulated", avx512, native{C.avx512_bf16_emulated_kernels()}})
+		sets = append(sets, kernelSet{"avx512-bf16-emulated", avx512, native{C.avx512_bf16_emulated_kernels()}, nil})
 	}
 	return sets
 }
@@ -82,7 +93,7 @@ func (n native) multiply(c, a matrix, b panels, accumulate bool) {
 }
 
 func (n native) softmax(scores, bias matrix, scale float32, top, total []float32, sums matrix) {
-	C.softmax(n.k, scores.c(), bias.c(), C.float(scale), (*C.float)(&top[0]), (*C.float)(&total[0]), sums.c())
+	C.softmax(n.k, scores.c(), bias.c(), C.float(scale), floats(top), floats(total), sums.c())
 }
 
 func (n native) convert(dst, src matrix) { C.convert(n.k, dst.c(), src.c()) }
@@ -98,3 +109,22 @@ func (n native) normalize(dst, src, gain, shift matrix, eps float32) {
 }
 
 func (n native) rotate(dst, src, cos, sin matrix) { C.rotate(n.k, dst.c(), src.c(), cos.c(), sin.c()) }
+
+// spin works at the processor's peak, as a yardstick for benchmarks, and returns the operations done.
+func (n native) spin(steps int) int {
+	C.spin(n.k, C.long(steps))
+	t := n.tile()
+	return 2 * steps * t.rows * t.cols * 4 / t.operand.Size()
+}
+
+type vnni struct{ native }
+
+func floats(x []float32) *C.float { return (*C.float)(unsafe.SliceData(x)) }
+
+func (vnni) quantize(dst quantized, src matrix) {
+	C.quantize(dst.words.c(), src.c(), floats(dst.scales), floats(dst.totals))
+}
+
+func (vnni) restore(dst, sums matrix, x, w quantized) {
+	C.restore(dst.c(), sums.c(), floats(x.scales), floats(x.totals), rowsOf(tensor.Of(w.scales, len(w.scales))).c())
+}

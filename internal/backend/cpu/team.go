@@ -13,6 +13,7 @@ import (
 type team struct {
 	workers []worker
 	shared  store // packed factors that all workers read
+	derived store // weights that are made from others
 }
 
 // A worker is one thread's working memory.

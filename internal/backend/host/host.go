@@ -73,14 +73,14 @@ func (b *buffer) as(v *graph.Value) tensor.Tensor {
 }
 
 // Compile returns a program that calls compute for each node of g, with host tensors.
-func Compile(g *graph.Graph, compute func(ctx context.Context, op graph.Op, out tensor.Tensor, in []tensor.Tensor) error) (backend.Program, error) {
+func Compile(g *graph.Graph, compute func(ctx context.Context, node *graph.Value, out tensor.Tensor, in []tensor.Tensor) error) (backend.Program, error) {
 	return backend.Compile(g, func(node *graph.Value) (backend.Kernel, error) {
 		args := make([]tensor.Tensor, len(node.Args))
 		return func(ctx context.Context, out backend.Buffer, in []backend.Buffer) error {
 			for i, arg := range node.Args {
 				args[i] = in[i].(*buffer).as(arg)
 			}
-			return compute(ctx, node.Op, out.(*buffer).as(node), args)
+			return compute(ctx, node, out.(*buffer).as(node), args)
 		}, nil
 	})
 }

@@ -26,6 +26,17 @@ func (b builder) weight(shape ...int) *graph.Value { return b.g.Scope().Weight("
 
 func (b builder) vector(n int) *graph.Value { return b.g.Scope().Vector("vector", n) }
 
+var linearSizes = [][3]int{{1, 1, 1}, {1, 68, 5}, {12, 64, 32}, {13, 33, 65}, {7, 1101, 19}, {3, 40, 1030}, {1600, 5, 3}}
+
+func int8Cases() (all []testCase) {
+	for _, s := range linearSizes {
+		all = append(all, testCase{fmt.Sprint("int8", s), 1, func(b builder) *graph.Value { return b.x(s[0], s[1]).LinearInt8(b.weight(s[2], s[1])) }})
+	}
+	return append(all, testCase{"int8 with rows of zeros", 1, func(b builder) *graph.Value {
+		return b.x(20, 1).Activate(graph.ReLU).LinearInt8(b.weight(3, 1))
+	}})
+}
+
 // The sizes straddle vector widths, tiles and cache blocks, and include odd ones and 1.
 func cases() []testCase {
 	var all []testCase
@@ -33,7 +44,7 @@ func cases() []testCase {
 		all = append(all, testCase{name, deviation, build})
 	}
 
-	for _, s := range [][3]int{{1, 1, 1}, {1, 68, 5}, {12, 64, 32}, {13, 33, 65}, {7, 1101, 19}, {3, 40, 1030}, {1600, 5, 3}} {
+	for _, s := range linearSizes {
 		add(fmt.Sprint("linear", s), 1, func(b builder) *graph.Value { return b.x(s[0], s[1]).Linear(b.weight(s[2], s[1]), nil) })
 	}
 	add("linear with bias", 1, func(b builder) *graph.Value { return b.x(2, 9, 31).Linear(b.weight(150, 31), b.vector(150)) })
@@ -122,6 +133,13 @@ func cases() []testCase {
 		b.g.Update(x, b.x(5, 24).Activate(graph.ReLU))
 		return norm.Activate(graph.SiLU)
 	})
+
+	for _, s := range [][4]int{{1, 1, 1, 1}, {2, 15, 14, 5}} {
+		add(fmt.Sprint("conv of an upsampling", s), 1, func(b builder) *graph.Value {
+			op := graph.Conv3D{Stride: one, Pad: [3][2]int{{}, {1, 1}, {1, 1}}}
+			return b.x(s[:]...).Upsample2x().Conv3D(b.weight(35, s[3], 1, 3, 3), b.vector(35), op)
+		})
+	}
 	add("values that share scratch", 1, func(b builder) *graph.Value {
 		x := b.f32(6, 40).Activate(graph.SiLU)
 		wide := x.Concat(x.Activate(graph.ReLU), x).Reshape(-1, 3, 8).Transpose(0).Reshape(18, 40)

@@ -32,8 +32,13 @@ var variants = []variant{
 }
 
 // Run tests devices on every operator, in each precision and from each format of weights.
-func Run(t *testing.T, devices ...backend.Device) {
-	for _, c := range cases() {
+func Run(t *testing.T, devices ...backend.Device) { run(t, cases(), devices) }
+
+// RunInt8 is Run for the operator that not every device has.
+func RunInt8(t *testing.T, devices ...backend.Device) { run(t, int8Cases(), devices) }
+
+func run(t *testing.T, cases []testCase, devices []backend.Device) {
+	for _, c := range cases {
 		for _, v := range variants {
 			p := newProblem(c, v)
 			if len(p.weights) == 0 && v.stored != v.precision {
@@ -46,7 +51,7 @@ func Run(t *testing.T, devices ...backend.Device) {
 		ctx, cancel := context.WithCancel(t.Context())
 		cancel()
 		for _, d := range devices {
-			if _, err := newProblem(cases()[0], variants[0]).solve(ctx, d); !errors.Is(err, context.Canceled) {
+			if _, err := newProblem(cases[0], variants[0]).solve(ctx, d); !errors.Is(err, context.Canceled) {
 				t.Errorf("%s returned %v", d.Name(), err)
 			}
 		}

@@ -12,6 +12,9 @@ func define(op graph.Op, in []array) element {
 	switch op := op.(type) {
 	case graph.Linear:
 		return func(i []int) float64 { return dot(x.row(i), in[1].row(i[len(i)-1:])) + in[2].at(last(i)) }
+	case graph.LinearInt8:
+		tokens, channels := quantize(x), quantize(in[1])
+		return func(i []int) float64 { return dot(tokens.row(i), channels.row(i[len(i)-1:])) }
 	case graph.Conv3D:
 		return conv3D(op, x, in[1], in[2])
 	case graph.Attention:
@@ -49,6 +52,18 @@ var activations = map[graph.Activation]func(float64) float64{
 	graph.ReLU: func(x float64) float64 { return max(x, 0) },
 	graph.SiLU: func(x float64) float64 { return x / (1 + math.Exp(-x)) },
 	graph.GELU: func(x float64) float64 { return x * (1 + math.Erf(x/math.Sqrt2)) / 2 },
+}
+
+// quantize finds each level in float32, so that a tie falls the same way on every device.
+func quantize(x array) array {
+	x.values = slices.Clone(x.values)
+	for row := range slices.Chunk(x.values, x.shape.Last()) {
+		top := max(slices.Max(row), -slices.Min(row), 1e-30)
+		for i, value := range row {
+			row[i] = float32(math.RoundToEven(float64(value*(127/top))) * float64(top) / 127)
+		}
+	}
+	return x
 }
 
 func conv3D(op graph.Conv3D, x, w, bias array) element {

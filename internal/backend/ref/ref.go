@@ -58,15 +58,15 @@ func (a array) row(index []int) []float32 {
 // An element function returns an operator's result at one index, given in row-major order.
 type element func(i []int) float64
 
-func compute(_ context.Context, op graph.Op, out tensor.Tensor, in []tensor.Tensor) error {
+func compute(_ context.Context, node *graph.Value, out tensor.Tensor, in []tensor.Tensor) error {
 	const most = 4 // operands, but for Concat
 	args := make([]array, max(len(in), most))
 	for i, t := range in {
 		args[i] = array{t.Floats(), t.Shape}
 	}
-	f := define(op, args)
+	f := define(node.Op, args)
 	if f == nil {
-		return fmt.Errorf("no kernel for %T", op)
+		return fmt.Errorf("no kernel for %T", node.Op)
 	}
 
 	values, index := make([]float32, out.Shape.Len()), make([]int, len(out.Shape))
