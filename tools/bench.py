@@ -1,7 +1,7 @@
-"""bench.py COSMOS DIR [pass] [job]: time cosmos beside diffusers, on the output of fullsize.py.
+"""bench.py COSMOS DIR [PART...]: time cosmos beside diffusers, both in bf16, on the output of fullsize.py.
 
-The job is a 512x512 image of 8 steps in bf16, with two prompts of about 100 tokens. cosmos is timed
-as a whole process, and diffusers for its generation alone. The pass is one of that job's, in float32.
+The parts are image, clip, pass and compiled: the image job with torch.compile. On a job, cosmos is timed as a
+whole process with an empty cache, and diffusers for its generation alone. Both find the weights in the page cache.
 """
 
 import json
@@ -11,6 +11,11 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +25,8 @@ import reference
 import torch
 from PIL import Image
 
-SIDE, STEPS, GUIDANCE = 512, 8, 7
-STAGES = ("t5", "transformer", "vae")
+PICTURE = Path(__file__).resolve().parent.parent / "testdata/frames/f4.png"
+STAGES = ("t5", "vae_encoder", "transformer", "vae")
 PROMPT = (
     "A yellow robot arm in a bright warehouse lifts a red cardboard box from a slow conveyor belt and sets it "
     "on a wooden pallet. Behind it, tall steel shelves run into the distance under rows of white lamps. A small "
@@ -38,7 +43,7 @@ NEGATIVE = (
 
 
 def warm_page_cache(folder: Path) -> None:
-    for path in folder.rglob("*.safetensors"):
+    for path in folder.glob("*/*.safetensors"):
         with path.open("rb") as file:
             while file.read(1 << 24):
                 pass
@@ -50,13 +55,35 @@ def anonymous_bytes(pid: int) -> int:
     return sum(int(line.split()[1]) * 1024 for line in lines if line.startswith("RssAnon"))
 
 
-def run_cosmos(cosmos: str, root: Path, job: list[str]) -> tuple[dict[str, float], np.ndarray]:
+@dataclass
+class Job:
+    task: str
+    width: int
+    height: int
+    steps: int
+    frames: int = 1
+    guidance: int = 7
+
+
+@dataclass
+class Run:
+    seconds: dict[str, float]
+    pixels: np.ndarray  # of the last frame
+
+
+IMAGE, CLIP = Job("txt2img", 512, 512, 8), Job("video2world", 320, 192, 6, 17)
+
+
+def run_cosmos(cosmos: str, root: Path, job: Job, *extra: str) -> Run:
+    flags = f"--width {job.width} --height {job.height} --steps {job.steps} --guidance-scale {job.guidance}".split()
+    flags += ["--model", str(root), "--prompt", PROMPT, "--negative-prompt", NEGATIVE, *extra]
+    if job.frames > 1:
+        flags += ["--image", str(PICTURE), "--num-frames", str(job.frames)]
     with tempfile.TemporaryDirectory() as scratch:
-        flags = f"--recipe diffusers --width {SIDE} --height {SIDE} --quiet --json".split()
-        command = [cosmos, "gen", "txt2img", *flags, *job, "--model", str(root), "-o", f"{scratch}/out.png"]
-        os.environ["COSMOS_CACHE_DIR"] = scratch  # no prompt is known beforehand
+        os.environ["COSMOS_CACHE_DIR"] = f"{scratch}/cache"
+        flags += ["-o", f"{scratch}/out/", "--recipe", "diffusers", "--precision", "bf16", "--quiet", "--json"]
         start, peak = time.perf_counter(), 0
-        with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        with subprocess.Popen([cosmos, "gen", job.task, "--device", "cpu", *flags], stdout=subprocess.PIPE) as process:
             while process.poll() is None:
                 peak = max(peak, anonymous_bytes(process.pid))
                 time.sleep(0.05)
@@ -64,62 +91,96 @@ def run_cosmos(cosmos: str, root: Path, job: list[str]) -> tuple[dict[str, float
             if process.returncode != 0:
                 sys.exit("cosmos failed")
             result = json.loads(process.communicate()[0])
-        print(f"cosmos on {result['device']}: {total:.0f} s, {peak >> 20} MiB besides mapped weights", flush=True)
-        return result["seconds"] | {"total": total}, np.asarray(Image.open(result["output"]), dtype=int)
+        print(f"cosmos on {result['device']}, {job}: {peak >> 20} MiB besides mapped weights", flush=True)
+        last = max(Path(result["output"]).glob("*.png"))
+        return Run(result["seconds"] | {"total": total}, np.asarray(Image.open(last), dtype=int))
 
 
-def run_diffusers(root: Path) -> tuple[dict[str, float], np.ndarray]:
-    pipe = reference.pipeline(root, "txt2img", torch.bfloat16)
-    tokens = [len(pipe.tokenizer(text).input_ids) for text in (PROMPT, NEGATIVE)]
-    print(f"diffusers {diffusers.__version__}, PyTorch {torch.__version__}, {torch.get_num_threads()} threads")
-    print(f"prompts of {tokens[0]} and {tokens[1]} tokens", flush=True)
+def compile_blocks(model: Any, run: Callable[[], object]) -> None:
+    """The blocks share one compilation, so a run with the first alone gets it out of the way."""
+    blocks = model.transformer_blocks
+    for block in blocks:
+        block.compile(dynamic=False)
+    model.transformer_blocks = blocks[:1]
+    run()
+    model.transformer_blocks = blocks
+
+
+def run_diffusers(root: Path, job: Job, compiled: bool) -> Run:
+    pipe = reference.pipeline(root, job.task, torch.bfloat16)
+    print("prompts of", *(len(pipe.tokenizer(text).input_ids) for text in (PROMPT, NEGATIVE)), "tokens", flush=True)
+    generate = partial(pipe, width=job.width, height=job.height, guidance_scale=job.guidance)
+    if job.frames > 1:
+        generate = partial(generate, image=Image.open(PICTURE).convert("RGB"), num_frames=job.frames)
+    if compiled:
+        text = torch.zeros(1, 512, 1024, dtype=torch.bfloat16)
+        embeds = {"prompt_embeds": text, "negative_prompt_embeds": text}
+        compile_blocks(pipe.transformer, partial(generate, **embeds, num_inference_steps=2, output_type="latent"))
+
     seconds: dict[str, Any] = Counter()
-    for stage, module in zip(STAGES, (pipe.text_encoder, pipe.transformer, pipe.vae.decoder), strict=True):
+    modules = (pipe.text_encoder, pipe.vae.encoder, pipe.transformer, pipe.vae.decoder)
+    for stage, module in zip(STAGES, modules, strict=True):
         module.register_forward_pre_hook(lambda *_, stage=stage: seconds.update({stage: -time.perf_counter()}))
         module.register_forward_hook(lambda *_, stage=stage: seconds.update({stage: time.perf_counter()}))
-
-    start = time.perf_counter()
-    image = pipe(
-        prompt=PROMPT,
-        negative_prompt=NEGATIVE,
-        width=SIDE,
-        height=SIDE,
-        num_inference_steps=STEPS,
-        guidance_scale=GUIDANCE,
-        generator=torch.Generator().manual_seed(0),
-    ).images[0]
-    return dict(seconds) | {"total": time.perf_counter() - start}, np.asarray(image, dtype=int)
-
-
-def compare_jobs(cosmos: str, root: Path) -> None:
-    warm_page_cache(root / "txt2img")
-    job = f"--precision bf16 --steps {STEPS} --guidance-scale {GUIDANCE}".split()
-    ours, our_image = run_cosmos(cosmos, root, [*job, "--prompt", PROMPT, "--negative-prompt", NEGATIVE])
-    theirs, their_image = run_diffusers(root)
-    print("\n| Stage | diffusers | cosmos | Ratio |\n|---|---|---|---|")
-    for stage in (*STAGES, "total"):
-        print(f"| {stage} | {theirs[stage]:.1f} s | {ours[stage]:.1f} s | {theirs[stage] / ours[stage]:.2f}x |")
-    print(f"\nThe two images differ by {np.abs(our_image - their_image).mean():.1f} levels of 255 on average.")
+    noise, start = torch.Generator().manual_seed(0), time.perf_counter()
+    out = generate(prompt=PROMPT, negative_prompt=NEGATIVE, num_inference_steps=job.steps, generator=noise)
+    seconds["total"] = time.perf_counter() - start
+    return Run(dict(seconds), np.asarray(out.frames[0][-1] if job.frames > 1 else out.images[0], dtype=int))
 
 
 @torch.no_grad()
-def compare_passes(cosmos: str, root: Path) -> None:
-    """Without bf16 instructions PyTorch is far faster in float32, but its whole pipeline then takes 27 GB."""
-    warm_page_cache(root / "txt2img/transformer")
-    one_pass = ["--precision", "fp32", "--steps", "2", "--guidance-scale", "1", "--prompt", PROMPT]
-    ours = run_cosmos(cosmos, root, one_pass)[0]["transformer"]
-    model = diffusers.CosmosTransformer3DModel.from_pretrained(root / "txt2img/transformer")
-    reference.transformer_pass(model, "txt2img", (1, 2, 2))
+def diffusers_pass(root: Path, job: Job, compiled: bool) -> float:
+    model = diffusers.CosmosTransformer3DModel.from_pretrained(root / "txt2img/transformer", torch_dtype=torch.bfloat16)
+    x, text = torch.randn(1, 16, 1, job.height // 8, job.width // 8).bfloat16(), torch.randn(1, 512, 1024).bfloat16()
+    run = partial(model, x, torch.tensor([0.5]).bfloat16(), text, padding_mask=torch.zeros_like(x[:, :1, 0]))
+    if compiled:
+        compile_blocks(model, run)
     start = time.perf_counter()
-    reference.transformer_pass(model, "txt2img", (1, SIDE // 8, SIDE // 8))
-    theirs = time.perf_counter() - start
-    print(f"One transformer pass in float32: diffusers {theirs:.1f} s, cosmos {ours:.1f} s, {theirs / ours:.2f}x")
+    run()
+    return time.perf_counter() - start
+
+
+def apart(function: Callable[..., Any], *args: object) -> Any:
+    """Call function in a process of its own, which gives back its memory."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *args).result()
+
+
+def compare_jobs(cosmos: str, root: Path, job: Job, compiled: bool = False) -> None:
+    warm_page_cache(root / job.task)
+    ours, theirs = run_cosmos(cosmos, root, job), apart(run_diffusers, root, job, compiled)
+    print(f"\n| Stage | diffusers{', compiled' * compiled} | cosmos | Ratio |\n|---|---|---|---|")
+    for stage, seconds in theirs.seconds.items():
+        print(f"| {stage} | {seconds:.1f} s | {ours.seconds[stage]:.1f} s | {seconds / ours.seconds[stage]:.2f}x |")
+    print(f"\nThe pictures differ by {np.abs(ours.pixels - theirs.pixels).mean():.1f} levels of 255 on average.\n")
+
+
+def compare_passes(cosmos: str, root: Path) -> None:
+    """Two Euler steps with no guidance are one pass. The small one has a tenth of the tokens."""
+    warm_page_cache(root / "txt2img")
+    large, small = Job("txt2img", 1360, 768, 2, guidance=1), Job("txt2img", 384, 272, 2, guidance=1)
+    ours = run_cosmos(cosmos, root, large).seconds["transformer"]
+    others = {
+        "cosmos at 384x272": run_cosmos(cosmos, root, small).seconds["transformer"],
+        "cosmos --quantize auto": run_cosmos(cosmos, root, large, "--quantize", "auto").seconds["transformer"],
+        "diffusers": apart(diffusers_pass, root, large, False),
+        "diffusers, compiled": apart(diffusers_pass, root, large, True),
+    }
+    print(f"\n| One pass at 1360x768 | Time | Ratio |\n|---|---|---|\n| cosmos | {ours:.1f} s | |")
+    for name, seconds in others.items():
+        print(f"| {name} | {seconds:.1f} s | {seconds / ours:.3f} |")
 
 
 def main() -> None:
-    parts = {"pass": compare_passes, "job": compare_jobs}
+    parts: dict[str, Callable[[str, Path], None]] = {
+        "image": partial(compare_jobs, job=IMAGE),
+        "clip": partial(compare_jobs, job=CLIP),
+        "pass": compare_passes,
+        "compiled": partial(compare_jobs, job=IMAGE, compiled=True),
+    }
     if len(sys.argv) < 3 or not set(sys.argv[3:]) <= set(parts):
         sys.exit(__doc__)
+    print(f"diffusers {diffusers.__version__}, PyTorch {torch.__version__}, {torch.get_num_threads()} threads")
     for part in sys.argv[3:] or parts:
         parts[part](sys.argv[1], Path(sys.argv[2]))
 
