@@ -12,6 +12,7 @@ all:
   sigma-data: 1
   rho: 7
   final-sigmas-type: sigma_min
+  quantize: none
   device: auto
   precision: auto
   ws: true

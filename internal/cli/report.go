@@ -27,6 +27,7 @@ type resultLine struct {
 	Height       int                `json:"height"`
 	Frames       int                `json:"frames"`
 	Steps        int                `json:"steps"`
+	SkippedSteps int                `json:"skipped_steps,omitempty"`
 	Device       string             `json:"device,omitempty"`
 	Precision    string             `json:"precision,omitempty"`
 	Seconds      map[string]float64 `json:"seconds,omitempty"` // by stage, and "total"
@@ -56,6 +57,7 @@ func newResultLine(j job.Job, env job.Environment, result job.Result) resultLine
 	line := plannedLine(j)
 	line.Output, line.Latents, line.ContactSheet = cmp.Or(result.Output, j.Output), result.Latents, result.ContactSheet
 	line.Device, line.Precision = env.Device.Name(), env.Precision.String()
+	line.SkippedSteps = result.Skipped
 	line.Seconds = map[string]float64{"total": result.Total.Seconds()}
 	for _, stage := range pipeline.Stages {
 		line.Seconds[string(stage)] = result.Stages[stage].Seconds()
@@ -82,4 +84,7 @@ func printTimes(w io.Writer, j job.Job, result job.Result) {
 		unit = "image"
 	}
 	fmt.Fprintf(w, "%s\nThroughput: %.3g %s/s\n", rule, float64(j.Frames)/result.Total.Seconds(), unit)
+	if j.StepCache > 0 {
+		fmt.Fprintf(w, "Steps skipped by --step-cache: %d\n", result.Skipped)
+	}
 }

@@ -97,7 +97,7 @@ func blockPrefix(i int) string { return fmt.Sprintf("transformer_blocks.%d.", i)
 
 // Layout lists the transformer's tensors.
 func (c Config) Layout() nn.Layout {
-	layout, b := nn.Layout{}, builder{c, tensor.F32, 1, 1}
+	layout, b := nn.Layout{}, builder{Config: c, precision: tensor.F32, frames: 1, patches: 1}
 	layout.Add("", b.embed())
 	layout.Add("", b.head())
 	text, block := b.text(1), b.block(1, false)

@@ -6,12 +6,13 @@ import (
 	"cosmos/internal/tensor"
 )
 
-// A builder makes the transformer's four graphs for one size of clip. embed's outputs,
+// A builder makes the transformer's graphs for one size of clip. embed's outputs,
 // the tokens and the time embedding, are the first inputs of block and of head.
 type builder struct {
 	Config
 	precision       tensor.DType
 	frames, patches int
+	quantize        bool
 }
 
 // Graphs returns those that a device with fixed shapes runs, for a clip and texts of a length.
@@ -39,26 +40,51 @@ func (b builder) embedded(g *graph.Graph) (x *graph.Value, time timeEmbedding) {
 // text gives one block's keys and values for a text of so many rows.
 func (b builder) text(rows int) *graph.Graph {
 	g := graph.New("dit.text", b.precision)
-	g.Output(newKeyValues(g.Scope().Sub("attn2"), b.Config, b.TextDim).forward(g.Input("text", tensor.F32, rows, b.TextDim)))
+	g.Output(newKeyValues(g.Scope().Sub("attn2"), b.Config, b.TextDim, false).forward(g.Input("text", tensor.F32, rows, b.TextDim)))
 	return g
 }
 
-// block updates the tokens. A folded text has a bias for its rows.
+// block updates the tokens.
 func (b builder) block(textRows int, folded bool) *graph.Graph {
 	g := graph.New("dit.block", b.precision)
 	x, time := b.embedded(g)
-	c := conditioning{
-		time:       time,
-		cos:        g.Input("cos", tensor.F32, b.frames*b.patches, b.HeadDim/2),
-		sin:        g.Input("sin", tensor.F32, b.frames*b.patches, b.HeadDim/2),
-		textKeys:   g.Input("text_keys", b.precision, textRows, b.Heads, b.HeadDim),
-		textValues: g.Input("text_values", b.precision, textRows, b.Heads, b.HeadDim),
+	rope, text, layers := b.ropeInputs(g), b.textInputs(g, textRows, folded), newBlock(g.Scope(), b.Config, b.quantize)
+	g.Update(x, layers.rest(layers.attendSelf(x, time, rope), time, text))
+	return g
+}
+
+// attendSelf and rest are block in two parts.
+func (b builder) attendSelf() *graph.Graph {
+	g := graph.New("dit.self", b.precision)
+	x, time := b.embedded(g)
+	g.Output(newBlock(g.Scope(), b.Config, b.quantize).attendSelf(x, time, b.ropeInputs(g)))
+	return g
+}
+
+func (b builder) rest(textRows int) *graph.Graph {
+	g := graph.New("dit.rest", b.precision)
+	x, time := b.embedded(g)
+	g.Output(newBlock(g.Scope(), b.Config, b.quantize).rest(x, time, b.textInputs(g, textRows, true)))
+	return g
+}
+
+func (b builder) ropeInputs(g *graph.Graph) angles {
+	return angles{
+		cos: g.Input("cos", tensor.F32, b.frames*b.patches, b.HeadDim/2),
+		sin: g.Input("sin", tensor.F32, b.frames*b.patches, b.HeadDim/2),
+	}
+}
+
+// textInputs declares a text of so many rows. A folded one has a bias for them.
+func (b builder) textInputs(g *graph.Graph, rows int, folded bool) memory {
+	m := memory{
+		keys:   g.Input("text_keys", b.precision, rows, b.Heads, b.HeadDim),
+		values: g.Input("text_values", b.precision, rows, b.Heads, b.HeadDim),
 	}
 	if folded {
-		c.textBias = g.Input("text_bias", tensor.F32, 1, 1, textRows)
+		m.bias = g.Input("text_bias", tensor.F32, 1, 1, rows)
 	}
-	g.Update(x, newBlock(g.Scope(), b.Config).forward(x, c))
-	return g
+	return m
 }
 
 func (b builder) head() *graph.Graph {

@@ -20,39 +20,42 @@ type block struct {
 	up, down            nn.Linear
 }
 
-func newBlock(p graph.Scope, c Config) block {
+// newBlock may round the layers that see every token to 8 bits.
+func newBlock(p graph.Scope, c Config, quantize bool) block {
 	return block{
 		norm1:    newAdaLN(p.Sub("norm1"), c, 3),
-		self:     newAttention(p.Sub("attn1"), c),
-		selfKeys: newKeyValues(p.Sub("attn1"), c, c.dim()),
+		self:     newAttention(p.Sub("attn1"), c, quantize),
+		selfKeys: newKeyValues(p.Sub("attn1"), c, c.dim(), quantize),
 		norm2:    newAdaLN(p.Sub("norm2"), c, 3),
-		cross:    newAttention(p.Sub("attn2"), c),
+		cross:    newAttention(p.Sub("attn2"), c, quantize),
 		norm3:    newAdaLN(p.Sub("norm3"), c, 3),
-		up:       nn.NewLinear(p.Sub("ff.net.0.proj"), c.dim(), c.hiddenDim()),
-		down:     nn.NewLinear(p.Sub("ff.net.2"), c.hiddenDim(), c.dim()),
+		up:       nn.NewLinear(p.Sub("ff.net.0.proj"), c.dim(), c.hiddenDim()).Int8(quantize),
+		down:     nn.NewLinear(p.Sub("ff.net.2"), c.hiddenDim(), c.dim()).Int8(quantize),
 	}
 }
 
-// conditioning is what a block sees besides its tokens.
-type conditioning struct {
-	time                 timeEmbedding
-	cos, sin             *graph.Value // [tokens, head dim / 2]
-	textKeys, textValues *graph.Value // [rows, heads, head dim]
-	textBias             *graph.Value // [1, 1, rows], or nil
+// angles are RoPE's, as [tokens, head dim / 2].
+type angles struct{ cos, sin *graph.Value }
+
+// A memory is a text as a block sees it.
+type memory struct {
+	keys, values *graph.Value // [rows, heads, head dim]
+	bias         *graph.Value // [1, 1, rows], or nil
 }
 
-// forward maps x [frames, patches, dim] to the same shape.
-func (b block) forward(x *graph.Value, c conditioning) *graph.Value {
-	h, gate := b.norm1.forward(x, c.time)
+// attendSelf, and then rest, map x [frames, patches, dim] to the same shape.
+func (b block) attendSelf(x *graph.Value, time timeEmbedding, rope angles) *graph.Value {
+	h, gate := b.norm1.forward(x, time)
 	k, v := b.selfKeys.forward(h)
-	q := b.self.queries(h).RoPE(c.cos, c.sin)
-	x = x.AddGated(gate, b.self.attend(q, k.RoPE(c.cos, c.sin), v, nil).Reshape(x.Shape...))
+	q := b.self.queries(h).RoPE(rope.cos, rope.sin)
+	return x.AddGated(gate, b.self.attend(q, k.RoPE(rope.cos, rope.sin), v, nil).Reshape(x.Shape...))
+}
 
-	h, gate = b.norm2.forward(x, c.time)
-	q = b.cross.queries(h)
-	x = x.AddGated(gate, b.cross.attend(q, c.textKeys, c.textValues, c.textBias).Reshape(x.Shape...))
+func (b block) rest(x *graph.Value, time timeEmbedding, text memory) *graph.Value {
+	h, gate := b.norm2.forward(x, time)
+	x = x.AddGated(gate, b.cross.attend(b.cross.queries(h), text.keys, text.values, text.bias).Reshape(x.Shape...))
 
-	h, gate = b.norm3.forward(x, c.time)
+	h, gate = b.norm3.forward(x, time)
 	return x.AddGated(gate, b.down.Forward(b.up.Forward(h).Activate(graph.GELU)))
 }
 
@@ -64,11 +67,11 @@ type attention struct {
 	headDim int
 }
 
-func newAttention(p graph.Scope, c Config) attention {
+func newAttention(p graph.Scope, c Config, quantize bool) attention {
 	return attention{
-		q:     nn.NewLinear(p.Sub("to_q"), c.dim(), c.dim()),
+		q:     nn.NewLinear(p.Sub("to_q"), c.dim(), c.dim()).Int8(quantize),
 		norm:  nn.NewRMSNorm(p.Sub("norm_q"), c.HeadDim, qkEps),
-		out:   nn.NewLinear(p.Sub("to_out.0"), c.dim(), c.dim()),
+		out:   nn.NewLinear(p.Sub("to_out.0"), c.dim(), c.dim()).Int8(quantize),
 		heads: c.Heads, headDim: c.HeadDim,
 	}
 }
@@ -91,11 +94,11 @@ type keyValues struct {
 	headDim int
 }
 
-func newKeyValues(p graph.Scope, c Config, in int) keyValues {
+func newKeyValues(p graph.Scope, c Config, in int, quantize bool) keyValues {
 	return keyValues{
-		k:     nn.NewLinear(p.Sub("to_k"), in, c.dim()),
+		k:     nn.NewLinear(p.Sub("to_k"), in, c.dim()).Int8(quantize),
 		norm:  nn.NewRMSNorm(p.Sub("norm_k"), c.HeadDim, qkEps),
-		v:     nn.NewLinear(p.Sub("to_v"), in, c.dim()),
+		v:     nn.NewLinear(p.Sub("to_v"), in, c.dim()).Int8(quantize),
 		heads: c.Heads, headDim: c.HeadDim,
 	}
 }

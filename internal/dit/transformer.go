@@ -15,6 +15,11 @@ import (
 type Transformer struct {
 	Config
 	Weights *nn.Weights
+	Int8    bool // rounds the factors of the blocks' large products
+}
+
+func (t Transformer) builder(clip Clip) builder {
+	return builder{t.Config, t.Weights.Precision, clip.Frames, clip.patches(), t.Int8}
 }
 
 // A Session runs the transformer on latents of one size.
@@ -30,11 +35,12 @@ type Session struct {
 	embedded    []nn.Array
 	rope        []nn.Array
 	out         []nn.Array // of head
+	opening     *opening   // nil unless passes share it
 }
 
 // Open returns a session, which the caller must close.
 func (t Transformer) Open(ctx context.Context, clip Clip) *Session {
-	b, s := builder{t.Config, t.Weights.Precision, clip.Frames, clip.patches()}, nn.NewSession(t.Weights)
+	b, s := t.builder(clip), nn.NewSession(t.Weights)
 	embed, head := s.Compile(ctx, b.embed()), s.Compile(ctx, b.head())
 	cos, sin := t.rope(clip)
 	return &Session{
@@ -49,7 +55,7 @@ func (t Transformer) Open(ctx context.Context, clip Clip) *Session {
 
 // Need returns the memory that a session takes on a card, with so many texts of a length.
 func (t Transformer) Need(ctx context.Context, clip Clip, texts, length int) (nn.Need, error) {
-	b := builder{t.Config, t.Weights.Precision, clip.Frames, clip.patches()}
+	b := t.builder(clip)
 	embed, head, text, block := b.embed(), b.head(), b.text(length), b.block(length, false)
 	layers, layer, rope := int64(t.Layers), nn.Bytes(text.Params, block.Params), int64(4*b.frames*b.patches*t.HeadDim)
 	perText := nn.Bytes(text.Inputs) + layers*nn.Bytes(text.Outputs)
@@ -69,9 +75,9 @@ func (p *Session) Close() error { return p.s.Close() }
 
 // A Text is a prompt, ready for cross-attention.
 type Text struct {
-	block      nn.Module
-	bias       []nn.Array
-	keysValues [][]nn.Array // of each block
+	block, rest nn.Module
+	bias        []nn.Array
+	keysValues  [][]nn.Array // of each block
 }
 
 // Text prepares T5's states [tokens, dim], padded with rows of zeros to the given length.
@@ -92,6 +98,9 @@ func (p *Session) Text(ctx context.Context, states []float32, length int) Text {
 	}
 	states, rows = slices.Concat(states, make([]float32, (length-rows)*p.TextDim)), length
 	text.block = p.s.Compile(ctx, p.block(rows, p.folds))
+	if p.opening != nil {
+		text.rest = p.s.Compile(ctx, p.rest(rows))
+	}
 	project, x := p.s.Compile(ctx, p.text(rows)), p.s.Upload(tensor.Of(states, rows, p.TextDim))
 	for i := range p.Layers {
 		text.keysValues = append(text.keysValues, p.s.Call(ctx, project, blockPrefix(i), x))
@@ -102,13 +111,10 @@ func (p *Session) Text(ctx context.Context, states []float32, length int) Text {
 // Forward writes to out the network's output for latents x, whose frames are at the given
 // timesteps. It calls tick after each block.
 func (p *Session) Forward(ctx context.Context, out, x []float32, times []float64, text Text, tick func()) error {
-	p.patchify(p.patches.Floats(), x, p.clip)
-	p.s.Write(p.in[0], p.patches)
-	p.s.Write(p.in[1], p.sinusoids(times))
-
-	p.s.Run(ctx, p.embed, "", p.embedded, p.in...)
-	for i := 0; i < p.Layers && p.s.Err() == nil; i++ {
-		p.s.Run(ctx, text.block, blockPrefix(i), nil, slices.Concat(p.embedded, p.rope, text.keysValues[i], text.bias)...)
+	p.firstBlock(ctx, x, times, text)
+	tick()
+	for i := 1; i < p.Layers && p.s.Err() == nil; i++ {
+		p.runBlock(ctx, i, text)
 		tick()
 	}
 	p.s.Run(ctx, p.head, "", p.out, p.embedded...)
@@ -119,4 +125,15 @@ func (p *Session) Forward(ctx context.Context, out, x []float32, times []float64
 	}
 	p.unpatchify(out, patches.Floats(), p.clip)
 	return nil
+}
+
+func (p *Session) embedInput(ctx context.Context, x []float32, times []float64) {
+	p.patchify(p.patches.Floats(), x, p.clip)
+	p.s.Write(p.in[0], p.patches)
+	p.s.Write(p.in[1], p.sinusoids(times))
+	p.s.Run(ctx, p.embed, "", p.embedded, p.in...)
+}
+
+func (p *Session) runBlock(ctx context.Context, i int, text Text) {
+	p.s.Run(ctx, text.block, blockPrefix(i), nil, slices.Concat(p.embedded, p.rope, text.keysValues[i], text.bias)...)
 }

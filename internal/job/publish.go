@@ -20,6 +20,7 @@ type Result struct {
 
 	Stages  map[pipeline.Stage]time.Duration
 	Total   time.Duration
+	Skipped int       // steps
 	Resumed *Position // nil if the job started afresh
 }
 
@@ -33,8 +34,8 @@ func (r *Runner) produce(
 	f.record = sync.OnceValues(func() ([]byte, error) { return j.Record(r.env.Provenance(j.Settings, input)) })
 	q := newQueue(f, backlog)
 	err := work(q)
-	times := &pipeline.Monitor{Times: r.monitor.Times}
-	r.monitor.Times = nil
+	times := &pipeline.Monitor{Times: r.monitor.Times, Skipped: r.monitor.Skipped}
+	r.monitor.Times, r.monitor.Skipped = nil, 0
 
 	return func() (Result, error) {
 		err = cmp.Or(err, times.Time(pipeline.WriteStage, q.drain))
@@ -48,7 +49,7 @@ func (r *Runner) produce(
 		if err != nil && ctx.Err() == nil && f.cleared() && toRescue != nil {
 			err = f.rescue(err, toRescue.Chunks)
 		}
-		f.result.Stages, f.result.Total = times.Times, time.Since(start)
+		f.result.Stages, f.result.Skipped, f.result.Total = times.Times, times.Skipped, time.Since(start)
 		return f.result, err
 	}
 }

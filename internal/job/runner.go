@@ -100,6 +100,9 @@ func (r *Runner) Complete(ctx context.Context, s settings.Settings) (settings.Se
 	}
 	s, err := s.WithModel(r.main.model.Scheduler)
 	if err == nil {
+		s.Quantize, err = r.main.Quantization(s)
+	}
+	if err == nil {
 		err = r.main.Fit(ctx, s)
 	}
 	if err != nil || s.Task != settings.Text2World {
@@ -195,7 +198,7 @@ func (r *Runner) noteSaved(j Job, at *Position, err error) {
 // Warm runs a job and keeps nothing of it. The jobs after it are being timed, so they do without the prompt cache.
 func (r *Runner) Warm(ctx context.Context, j Job, input Input) error {
 	forget := func() {
-		r.monitor.Times = nil
+		r.monitor.Times, r.monitor.Skipped = nil, 0
 		if r.main.ForgetTexts(); j.Task == settings.Text2World {
 			r.painter(j.Settings).ForgetTexts()
 		}

@@ -5,13 +5,24 @@ package nn
 import "cosmos/internal/graph"
 
 // A Linear is a fully connected layer with no bias.
-type Linear struct{ weight *graph.Value }
+type Linear struct {
+	weight   *graph.Value
+	quantize bool
+}
 
 // NewLinear declares the weight of a torch.nn.Linear.
-func NewLinear(p graph.Scope, in, out int) Linear { return Linear{p.Weight("weight", out, in)} }
+func NewLinear(p graph.Scope, in, out int) Linear { return Linear{weight: p.Weight("weight", out, in)} }
+
+// Int8 returns the layer with the factors of Forward rounded to 8 bits, or not.
+func (l Linear) Int8(on bool) Linear { return Linear{l.weight, on} }
 
 // Forward maps x [..., in] to [..., out], in the graph's precision.
-func (l Linear) Forward(x *graph.Value) *graph.Value { return x.Linear(l.weight, nil) }
+func (l Linear) Forward(x *graph.Value) *graph.Value {
+	if l.quantize {
+		return x.LinearInt8(l.weight)
+	}
+	return x.Linear(l.weight, nil)
+}
 
 // ForwardF32 is Forward with a float32 result.
 func (l Linear) ForwardF32(x *graph.Value) *graph.Value { return x.LinearF32(l.weight, nil) }

@@ -36,6 +36,8 @@ type Observer interface {
 type Monitor struct {
 	Observer
 	Times map[Stage]time.Duration
+	// Skipped counts the steps that were forecast.
+	Skipped int
 
 	inner time.Duration // spent in stages within the one that is running
 }
@@ -59,6 +61,12 @@ func (m *Monitor) run(stage Stage, label string, units int, do func() error) err
 	m.Begin(label, units)
 	defer m.End()
 	return m.Time(stage, do)
+}
+
+func (m *Monitor) skipStep(units int) {
+	for m.Skipped++; units > 0; units-- {
+		m.Advance()
+	}
 }
 
 // finite returns an error that names the stage if any of its values is a NaN or infinite.

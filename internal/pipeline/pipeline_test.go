@@ -194,3 +194,12 @@ func TestCancellation(t *testing.T) {
 		cancel()
 	}
 }
+
+func TestSkippedStepsKeepTheContext(t *testing.T) {
+	const clip = "image: frames/f4.png\nnum-frames: 5\nsteps: 12\n"
+	exact, fast := generate(t, clip), generate(t, clip+"step-cache: 1")
+	tensortest.Close(t, "context", fast.latents[0].Slice(0, 1), exact.latents[0].Slice(0, 1), 0)
+	if samePixels(fast.frames, exact.frames) {
+		t.Error("no step was skipped")
+	}
+}

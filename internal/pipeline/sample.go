@@ -50,23 +50,31 @@ func (p *Pipeline) sample(
 	}
 	state.X = x
 	sampler, sigmas := schedule(s)
-	passes, label := len(sigmas)-1-state.Step, "denoising"
+	blocks, label := p.transformer.Layers, "denoising" // in a step
 	if s.Guided() {
-		passes *= 2
+		blocks *= 2
 	}
 	if s.Chunks() > 1 {
 		label = fmt.Sprintf("denoising chunk %d of %d", chunk+1, s.Chunks())
 	}
 
-	return latents, p.monitor.run(DenoiseStage, label, passes*p.transformer.Layers, func() error {
-		session := p.transformer.Open(ctx, clip)
+	return latents, p.monitor.run(DenoiseStage, label, (len(sigmas)-1-state.Step)*blocks, func() error {
+		transformer := p.transformer
+		transformer.Int8 = s.Quantize == settings.Int8
+		session := transformer.Open(ctx, clip)
 		defer session.Close()
+		if s.Guided() {
+			session.Share(ctx)
+		}
 		d := denoiser{session, clip, known, scheduler.Timestep(s.SigmaContext), p.monitor.Advance}
 		denoise := d.given(session.Text(ctx, t.prompt, s.MaxTokens))
 		if s.Guided() {
 			denoise = scheduler.Guide(denoise, d.given(session.Text(ctx, t.negative, s.MaxTokens)), float32(s.Guidance))
 		}
-		if err := sampler(ctx, denoise, state, sigmas); err != nil {
+		if s.StepCache > 0 {
+			denoise = scheduler.Forecast(denoise, s.StepCache, &state.Trend, func() { p.monitor.skipStep(blocks) })
+		}
+		if err := sampler(ctx, d.pin(denoise), state, sigmas); err != nil {
 			return err
 		}
 		return finite(DenoiseStage, x)
@@ -109,11 +117,10 @@ type denoiser struct {
 	tick      func()
 }
 
-// given returns the denoiser for a text. The network sees the context frames as they
-// are, at their own timestep, and they are their own estimate.
+// given returns the denoiser for a text. The network sees the context frames as they are, at their own timestep.
 func (d denoiser) given(text dit.Text) scheduler.Denoiser {
 	times := make([]float64, d.clip.Frames)
-	denoise := scheduler.Precondition(func(ctx context.Context, out, in []float32, t float64) error {
+	return d.pin(scheduler.Precondition(func(ctx context.Context, out, in []float32, t float64) error {
 		copy(in, d.known)
 		for frame := range times {
 			if times[frame] = t; frame < d.clip.Context {
@@ -124,7 +131,11 @@ func (d denoiser) given(text dit.Text) scheduler.Denoiser {
 			return err
 		}
 		return finite(DenoiseStage, out)
-	})
+	}))
+}
+
+// pin makes the context frames their own estimate.
+func (d denoiser) pin(denoise scheduler.Denoiser) scheduler.Denoiser {
 	return func(ctx context.Context, x0, x []float32, sigma float64) error {
 		err := denoise(ctx, x0, x, sigma)
 		copy(x0, d.known)

@@ -16,6 +16,7 @@ type State struct {
 	Step     int       // how many are done
 	X        []float32 // at the noise level of that index
 	Previous []float32 // the last step's x0, if the sampler looks back
+	Trend    Trend     // if steps are forecast
 }
 
 // A Sampler carries a state, in place, to the last of some falling noise levels. It calls the denoiser
@@ -55,24 +56,24 @@ func eulerStep(x, x0 []float32, ratio float64) {
 // extrapolates x0 from its last two values. The first step, and one to zero, are Euler's.
 // Reference: RectifiedFlowAB2Scheduler in cosmos-predict2.
 func AdamsBashforth(ctx context.Context, denoise Denoiser, s *State, sigmas []float64) error {
+	x0 := make([]float32, len(s.X))
 	for x := s.X; s.Step+1 < len(sigmas); s.Step++ {
 		sigma, next := sigmas[s.Step], sigmas[s.Step+1]
-		x0, previous := make([]float32, len(x)), s.Previous
 		if err := denoise(ctx, x0, x, sigma); err != nil {
 			return fmt.Errorf("step %d: %w", s.Step+1, err)
 		}
-		s.Previous = x0
 		if s.Step == 0 || next == 0 {
 			eulerStep(x, x0, next/sigma)
-			continue
+		} else {
+			h := math.Log(sigma / next)
+			c := math.Log(sigma/sigmas[s.Step-1]) / h
+			phi1 := math.Expm1(-h) / -h
+			phi2 := (phi1 - 1) / -h
+			for j := range x {
+				x[j] = float32(next/sigma*float64(x[j]) + h*((phi1-phi2/c)*float64(x0[j])+phi2/c*float64(s.Previous[j])))
+			}
 		}
-		h := math.Log(sigma / next)
-		c := math.Log(sigma/sigmas[s.Step-1]) / h
-		phi1 := math.Expm1(-h) / -h
-		phi2 := (phi1 - 1) / -h
-		for j := range x {
-			x[j] = float32(next/sigma*float64(x[j]) + h*((phi1-phi2/c)*float64(x0[j])+phi2/c*float64(previous[j])))
-		}
+		s.Previous = append(s.Previous[:0], x0...)
 	}
 	return nil
 }

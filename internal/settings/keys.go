@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -34,6 +35,9 @@ const (
 	maxCount  = 1_000_000
 	maxTokens = 2048
 )
+
+// fastStepCache halves the passes of 35 steps on the demo model.
+const fastStepCache = 0.1
 
 var (
 	clips      = []Task{Video2World, Text2World}
@@ -81,6 +85,11 @@ func (s *Settings) Keys() []Key {
 	add("seed", whole(&s.Seed, 0, math.MaxInt), nil, "seed of the noise (default 0)")
 	addFolded("count", whole(&s.Count, 1, maxCount), "outputs for each prompt, with seeds that count up")
 	add("recipe", choice(&s.Recipe, Recipes()...), nil, "whose conventions to follow")
+
+	group = "Approximation"
+	addFolded("fast", onOff(&s.Fast), fmt.Sprintf("short for --step-cache %g --quantize auto", fastStepCache))
+	add("step-cache", number(&s.StepCache, 0, 1), nil, "skip steps until the network's output is expected to have moved by this share")
+	add("quantize", choice(&s.Quantize, None, Int8, Auto), nil, "8-bit linear layers in the transformer; auto is int8 where the device has it")
 
 	group = "Model"
 	add("model", path(&s.Model), nil, "a folder, a hub id, or a name such as 2b or 14b")

@@ -53,12 +53,30 @@ func (r Request) Fold() (Settings, error) {
 		return s, err
 	}
 
+	if s.Fast && s.outranks("fast", "step-cache") {
+		s.StepCache = fastStepCache
+	}
+	if s.Fast && s.outranks("fast", "quantize") {
+		s.Quantize = Auto
+	}
 	s.fillSize()
 	if s.Task == Txt2Img {
 		s.ChunkFrames = 1
 	}
 	s.Frames = cmp.Or(s.Frames, s.ChunkFrames)
 	return s, nil
+}
+
+// outranks reports whether a key was set in a higher layer than another.
+func (s Settings) outranks(key, other string) bool {
+	for _, layer := range slices.Backward(s.layers) {
+		if _, ok := layer.Find(other); ok {
+			return false
+		} else if _, ok := layer.Find(key); ok {
+			return true
+		}
+	}
+	return false
 }
 
 // WithModel returns s with the defaults that an open model's own config overrides.

@@ -34,6 +34,8 @@ func (t Task) ModelTask() Task {
 // The choices that code tells apart.
 const (
 	Auto        = "auto"
+	None        = "none"
+	Int8        = "int8"
 	Euler       = "euler"
 	TorchNoise  = "torch"
 	ZeroText    = "zeros"
@@ -72,6 +74,10 @@ type Settings struct {
 
 	Steps, Seed, Count int
 	Guidance           float64
+
+	Fast      bool
+	StepCache float64
+	Quantize  string
 
 	Recipe, Sampler, Noise, EmptyNegative, ContextLatents, FinalSigmas  string
 	GuidanceThreshold, SigmaMax, SigmaMin, SigmaData, Rho, SigmaContext float64
