@@ -7,7 +7,7 @@ VERSION := $(shell git describe --tags --always --dirty 2>/dev/null)
 RELEASE := cosmos-$(or $(VERSION),devel)-$(shell go env GOOS)-$(shell go env GOARCH)
 PYTHON := $(TOOLS)/venv/bin/python
 
-.PHONY: build test lint python bench bench-batch bench-costs bench-kernels bench-media full-size test-full-size test-slurm dist clean
+.PHONY: build test lint python bench bench-batch bench-costs bench-kernels bench-media bench-shortcuts full-size test-full-size test-slurm dist clean
 
 build:
 	go build -trimpath -ldflags '-X cosmos/internal/cli.version=$(VERSION)' -o bin/cosmos ./cmd/cosmos
@@ -29,7 +29,7 @@ lint: python
 # All the figures of docs/performance.md.
 bench: build full-size
 	$(PYTHON) tools/bench.py bin/cosmos $(FULL_SIZE)
-	$(MAKE) bench-costs bench-media bench-batch
+	$(MAKE) bench-costs bench-media bench-batch bench-kernels bench-shortcuts
 
 bench-costs: build full-size
 	$(PYTHON) tools/bench_costs.py bin/cosmos $(FULL_SIZE)
@@ -44,6 +44,9 @@ bench-batch:
 
 bench-kernels:
 	go test ./internal/backend/cpu -run '^$$' -bench .
+
+bench-shortcuts:
+	go test ./internal/demo -run '^$$' -bench . -benchtime 1x -seeds 96
 
 # Checkpoints at their real shapes, with random weights: 18 GB.
 full-size: python

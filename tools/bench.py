@@ -162,10 +162,11 @@ def compare_passes(cosmos: str, root: Path) -> None:
     ours = run_cosmos(cosmos, root, large).seconds["transformer"]
     others = {
         "cosmos at 384x272": run_cosmos(cosmos, root, small).seconds["transformer"],
-        "cosmos --quantize auto": run_cosmos(cosmos, root, large, "--quantize", "auto").seconds["transformer"],
         "diffusers": apart(diffusers_pass, root, large, False),
         "diffusers, compiled": apart(diffusers_pass, root, large, True),
     }
+    if torch.cpu.get_capabilities()["avx512_vnni"]:
+        others["cosmos in int8"] = run_cosmos(cosmos, root, large, "--quantize", "int8").seconds["transformer"]
     print(f"\n| One pass at 1360x768 | Time | Ratio |\n|---|---|---|\n| cosmos | {ours:.1f} s | |")
     for name, seconds in others.items():
         print(f"| {name} | {seconds:.1f} s | {seconds / ours:.3f} |")

@@ -30,7 +30,6 @@ type resultLine struct {
 	SkippedSteps int                `json:"skipped_steps,omitempty"`
 	Device       string             `json:"device,omitempty"`
 	Precision    string             `json:"precision,omitempty"`
-	Quantize     string             `json:"quantize,omitempty"`
 	Seconds      map[string]float64 `json:"seconds,omitempty"` // by stage, and "total"
 }
 
@@ -58,7 +57,7 @@ func newResultLine(j job.Job, env job.Environment, result job.Result) resultLine
 	line := plannedLine(j)
 	line.Output, line.Latents, line.ContactSheet = cmp.Or(result.Output, j.Output), result.Latents, result.ContactSheet
 	line.Device, line.Precision = env.Device.Name(), env.Precision.String()
-	line.SkippedSteps, line.Quantize = result.Skipped, j.Quantize
+	line.SkippedSteps = result.Skipped
 	line.Seconds = map[string]float64{"total": result.Total.Seconds()}
 	for _, stage := range pipeline.Stages {
 		line.Seconds[string(stage)] = result.Stages[stage].Seconds()

@@ -56,3 +56,12 @@ func TestClipsFollowThePrompt(t *testing.T) {
 		return map[string]bool{"direction and colour": ok}
 	})
 }
+
+// text2world draws its first frame from the words for a clip.
+func TestImagesAllowAMotion(t *testing.T) {
+	score(t, map[string]int{"colour": 90}, func(t *trial) map[string]bool {
+		colour := colours[t.seed%4]
+		t.gen("txt2img", "a "+colour+" "+shapes[t.seed%3]+" moving "+directions[t.seed/3%4], "--steps", "8")
+		return map[string]bool{"colour": see(t.frame(0)).colour == colour}
+	})
+}

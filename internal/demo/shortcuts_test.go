@@ -4,15 +4,17 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"cosmos/internal/backend/cpu"
 )
 
 // A cost is a mode's mean over some seeds.
 type cost struct{ steps, levels float64 } // that ran the network; from the exact result
 
-func costs(tb testing.TB, recipe string, clips bool, seeds int, modes ...string) []cost {
+func costs(tb testing.TB, clips bool, seeds int, modes ...string) []cost {
 	list, folder := make([]cost, len(modes)), tb.TempDir()
 	for seed := range seeds {
-		t := &trial{TB: tb, recipe: recipe, folder: folder, seed: seed}
+		t := &trial{TB: tb, recipe: "nvidia", folder: folder, seed: seed}
 		run := func(mode string) []byte {
 			if clips {
 				t.clip(strings.Fields(mode)...)
@@ -34,31 +36,36 @@ func TestFastBeatsFewerSteps(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it takes some seconds")
 	}
-	c := costs(t, "nvidia", false, 12, "--fast", "--steps 17")
+	c := costs(t, false, 12, "--fast", "--steps 17")
 	if fast, fewer := c[0], c[1]; fast.steps > 35.0/2 || fast.levels == 0 || fast.levels > fewer.levels {
 		t.Errorf("--fast costs %+v, and fewer steps %+v", fast, fewer)
 	}
 }
 
-func TestInt8IsCloseButNotExact(t *testing.T) {
-	probe := &trial{TB: t, recipe: "nvidia", folder: t.TempDir()}
-	if probe.image("--quantize", "auto", "--steps", "1"); probe.result.Quantize != "int8" {
-		t.Skip("this processor, or this build, has no 8-bit kernels")
+func hasInt8() bool {
+	device, err := cpu.New(cpu.Options{})
+	return err == nil && device.HasInt8()
+}
+
+// 16 steps in int8 take about as long as 10 without.
+func TestInt8BeatsVeryFewSteps(t *testing.T) {
+	if testing.Short() || !hasInt8() {
+		t.Skip("it takes some seconds, and 8-bit kernels")
 	}
-	c := costs(t, "nvidia", false, 4, "--quantize int8", "--steps 20")
-	if c[0].levels == 0 || c[0].levels > c[1].levels {
-		t.Errorf("int8 costs %+v, and fewer steps %+v", c[0], c[1])
+	c := costs(t, false, 12, "--quantize int8 --steps 16", "--steps 16", "--steps 10")
+	if rounded, plain, fewer := c[0], c[1], c[2]; rounded.levels == plain.levels || rounded.levels > fewer.levels {
+		t.Errorf("int8 costs %+v, the same steps without it %+v, and fewer %+v", rounded, plain, fewer)
 	}
 }
 
 func BenchmarkShortcuts(b *testing.B) {
-	modes := []string{"--quantize auto", "--steps 20", "--step-cache 0.05", "--step-cache 0.1", "--steps 17", "--step-cache 0.2", "--fast", "--steps 10"}
-	for _, recipe := range recipes {
-		for _, clips := range []bool{false, true} {
-			fmt.Printf("\n%s, clips: %v\n", recipe, clips)
-			for i, c := range costs(b, recipe, clips, *seeds, modes...) {
-				fmt.Printf("| `%s` | %.1f steps | %.2f levels |\n", modes[i], c.steps, c.levels)
-			}
-		}
+	modes := []string{"--fast", "--steps 17", "--step-cache 0.2", "--steps 10"}
+	if hasInt8() {
+		modes = append(modes, "--quantize int8", "--steps 22", "--quantize int8 --steps 16")
+	}
+	images, clips := costs(b, false, *seeds, modes...), costs(b, true, max(*seeds/8, 1), modes...)
+	fmt.Println("| Flags | Steps run, image | Error | Steps run, clip | Error |")
+	for i, mode := range modes {
+		fmt.Printf("| `%s` | %.1f | %.2f | %.1f | %.2f |\n", mode, images[i].steps, images[i].levels, clips[i].steps, clips[i].levels)
 	}
 }

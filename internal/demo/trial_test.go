@@ -33,9 +33,9 @@ type trial struct {
 	seed           int
 
 	result struct {
-		Output, Quantize string
-		Steps, Frames    int
-		Skipped          int `json:"skipped_steps"`
+		Output        string
+		Steps, Frames int
+		Skipped       int `json:"skipped_steps"`
 	}
 }
 

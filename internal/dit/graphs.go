@@ -17,7 +17,7 @@ type builder struct {
 
 // Graphs returns those that a device with fixed shapes runs, for a clip and texts of a length.
 func (c Config) Graphs(precision tensor.DType, clip Clip, length int) []*graph.Graph {
-	b := builder{c, precision, clip.Frames, clip.patches()}
+	b := builder{Config: c, precision: precision, frames: clip.Frames, patches: clip.patches()}
 	return []*graph.Graph{b.embed(), b.text(length), b.block(length, false), b.head()}
 }
 

@@ -100,9 +100,6 @@ func (r *Runner) Complete(ctx context.Context, s settings.Settings) (settings.Se
 	}
 	s, err := s.WithModel(r.main.model.Scheduler)
 	if err == nil {
-		s.Quantize, err = r.main.Quantization(s)
-	}
-	if err == nil {
 		err = r.main.Fit(ctx, s)
 	}
 	if err != nil || s.Task != settings.Text2World {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 
+	"cosmos/internal/backend"
 	"cosmos/internal/dit"
 	"cosmos/internal/nn"
 	"cosmos/internal/settings"
@@ -37,9 +38,13 @@ type tenant struct {
 
 func (t tenant) excess() int64 { return t.Bytes(t.streamed) - t.room.Capacity }
 
-// Fit refuses a job that has a stage too large for its card, and decides how many
-// of the transformer's blocks must be streamed. It reads no weight.
+// Fit refuses a job that its devices cannot run, such as one too large for a card, and decides
+// how many of the transformer's blocks must be streamed. It reads no weight.
 func (p *Pipeline) Fit(ctx context.Context, s settings.Settings) error {
+	device := p.transformer.Weights.Device
+	if q, ok := device.(backend.Quantizer); s.Quantize == settings.Int8 && (!ok || !q.HasInt8()) {
+		return s.Errorf("quantize", "int8 needs a CPU with AVX-512 VNNI, and the transformer is on %s; leave it out", device.Name())
+	}
 	f := footprintOf(s)
 	if _, ok := p.streamed[f]; ok {
 		return nil

@@ -63,18 +63,6 @@ func (p *Pipeline) Close() error {
 	return errors.Join(p.encoder.Weights.Release(), p.transformer.Weights.Release(), p.vae.Weights.Release())
 }
 
-// Quantization returns what a job's setting comes to on the transformer's device.
-func (p *Pipeline) Quantization(s settings.Settings) (string, error) {
-	device := p.transformer.Weights.Device
-	switch q, ok := device.(backend.Quantizer); {
-	case s.Quantize != settings.None && ok && q.HasInt8():
-		return settings.Int8, nil
-	case s.Quantize == settings.Int8:
-		return "", s.Errorf("quantize", "int8 needs a CPU with AVX-512 VNNI, and the transformer is on %s; use auto or none", device.Name())
-	}
-	return settings.None, nil
-}
-
 // A Sink receives a job's results as they are made.
 type Sink interface {
 	// Latents is given each chunk's, before they are decoded.

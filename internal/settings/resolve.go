@@ -56,9 +56,6 @@ func (r Request) Fold() (Settings, error) {
 	if s.Fast && s.outranks("fast", "step-cache") {
 		s.StepCache = fastStepCache
 	}
-	if s.Fast && s.outranks("fast", "quantize") {
-		s.Quantize = Auto
-	}
 	s.fillSize()
 	if s.Task == Txt2Img {
 		s.ChunkFrames = 1

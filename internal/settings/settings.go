@@ -34,7 +34,6 @@ func (t Task) ModelTask() Task {
 // The choices that code tells apart.
 const (
 	Auto        = "auto"
-	None        = "none"
 	Int8        = "int8"
 	Euler       = "euler"
 	TorchNoise  = "torch"
