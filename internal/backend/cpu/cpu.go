@@ -11,7 +11,6 @@ package cpu
 import (
 	"context"
 	"fmt"
-	"runtime"
 	"slices"
 	"strings"
 
@@ -64,8 +63,8 @@ func New(opt Options) (*Device, error) {
 			return nil, usage.Errorf("no CPU kernels named %q here; choose from %s", opt.Kernels, strings.Join(Available(), ", "))
 		}
 	}
-	if opt.Threads <= 0 {
-		opt.Threads = runtime.GOMAXPROCS(0)
+	if allowed := allowedThreads(); opt.Threads <= 0 {
+		opt.Threads = allowed
 	}
 	return &Device{set: kernelSets()[choice], team: newTeam(opt.Threads)}, nil
 }

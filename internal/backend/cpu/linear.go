@@ -18,13 +18,13 @@ func (e engine) linear(ctx context.Context, out, x, w matrix, bias tensor.Tensor
 	t := e.tile()
 	depths := split{x.cols, blockSteps * 4 / t.operand.Size()}
 	rows := evenSplit(out.rows, blockRows, t.rows)
-	cols := evenSplit(out.cols, min(blockPanels*t.cols, max(e.share(out.cols, rows.count()), 4*t.cols)), t.cols)
-	if cols.count() < len(e.workers) {
-		rows = evenSplit(out.rows, min(blockRows, max(e.share(out.rows, cols.count()), 8*t.rows)), t.rows)
+	cols := e.taper(out.cols, rows.count(), blockPanels*t.cols, 2*t.cols, t.cols)
+	if len(cols) < len(e.workers) {
+		rows = evenSplit(out.rows, min(blockRows, max(e.share(out.rows, len(cols)), 8*t.rows)), t.rows)
 	}
 
-	return e.parallel(ctx, rows.count()*cols.count(), func(wk *worker, task int) {
-		r, c := rows.piece(task/cols.count()), cols.piece(task%cols.count())
+	return e.parallel(ctx, rows.count()*len(cols), func(wk *worker, task int) {
+		r, c := rows.piece(task%rows.count()), cols[task/rows.count()]
 		sums := t.sums(&wk.sums, r.len(), c.len())
 		for i := 0; i < depths.count() && ctx.Err() == nil; i++ {
 			d := depths.piece(i)
