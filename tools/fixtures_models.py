@@ -141,7 +141,7 @@ def noise() -> dict[str, torch.Tensor]:
 @torch.no_grad()
 def main() -> None:
     write_models()
-    passes = {}
+    passes: dict[str, torch.Tensor] = {}
     for task, size in (("txt2img", (1, 6, 10)), ("video2world", (3, 4, 6))):
         pipe = reference.pipeline(ROOT, task, torch.float32)
         passes |= reference.transformer_pass(pipe.transformer, task, size)

@@ -80,6 +80,8 @@ func (o *framesOptions) validate(flags *pflag.FlagSet) error {
 	switch {
 	case o.dir == "":
 		return usage.Errorf("frames needs a folder to write to; add -o DIR")
+	case output.IsStill(o.dir):
+		return usage.Errorf("frames writes a folder, and %s looks like a picture; name a folder, or end the name with /", o.dir)
 	case len(given) > 1:
 		return usage.Errorf("--%s cannot be used together; choose one", o.selector)
 	case o.selector == "count" && o.count < 1:

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -37,6 +38,9 @@ func newInspectCommand() *cobra.Command {
 }
 
 func inspect(path string) ([]byte, error) {
+	if _, err := os.Stat(path); err != nil && settings.FindPreset(path) != nil {
+		return nil, usage.Errorf("%s is a model's name, and inspect takes a file or a folder, such as cosmos pull prints", path)
+	}
 	record, _, err := readRecord(path)
 	if !errors.Is(err, output.ErrNoSettings) {
 		return record, err

@@ -74,7 +74,7 @@ func (s *Settings) Keys() []Key {
 	add("width", whole(&s.Width, 1, MaxSide), nil, "a multiple of 16 (default: the model's)")
 	add("height", whole(&s.Height, 1, MaxSide), nil, "a multiple of 16 (default: the model's)")
 	addFolded("aspect", choice(&s.Aspect, "16:9", "9:16", "4:3", "3:4", "1:1"), "one of the sizes that the model was trained on")
-	addFolded("resolution", choice(&s.Resolution, "480", "720", "1024"), "the row of sizes that --aspect picks from")
+	addFolded("resolution", choice(&s.Resolution, "64", "480", "720", "1024"), "the row of sizes that --aspect picks from")
 	add("num-frames", whole(&s.Frames, 1, MaxFrames), clips, "frames, context included: 4k+1 (default: one chunk)")
 	add("chunk-frames", whole(&s.ChunkFrames, 1, MaxFrames), clips, "longer clips are chained from chunks of this many frames (default: the model's)")
 	add("fps", number(&s.FPS, 0.1, 240), clips, "frames a second (default: the model's)")

@@ -63,6 +63,7 @@ func TestResolvedValues(t *testing.T) {
 		{Txt2Img, []string{"width: 512"}, "width: 512,height: 768"},
 		{Txt2Img, []string{"step-cache: 0.5", "fast: true"}, "step-cache: 0.1,quantize: none"},
 		{Txt2Img, []string{"fast: true\nstep-cache: 0.5"}, "step-cache: 0.5"},
+		{Txt2Img, []string{"model: demo\naspect: 16:9"}, "width: 112,height: 64"},
 		{Video2World, []string{"video: b.mp4"}, "video: b.mp4"},
 		{Text2World, nil, `image-model: 2b,image-width: 1360,image-guidance-scale: 4,image-negative-prompt: "",width: 1280,guidance-scale: 7`},
 		{Text2World, []string{"model: 14b-720p-10fps\naspect: 1:1"}, "image-model: 14b,image-width: 1024,width: 960"},
