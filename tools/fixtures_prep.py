@@ -28,8 +28,7 @@ def write_video(name: str, frames: np.ndarray, fps: int) -> None:
     """Write lossless RGB, so that the tests measure prep and not a colour conversion."""
     with av.open(OUTPUT / name, "w", options={"fflags": "+bitexact"}) as file:
         stream = file.add_stream("png", rate=fps)
-        assert isinstance(stream, av.VideoStream)
-        stream.height, stream.width, stream.pix_fmt = *frames.shape[1:3], "rgb24"
+        stream.height, stream.width, stream.pix_fmt = frames.shape[1], frames.shape[2], "rgb24"
         for frame in frames:
             file.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
         file.mux(stream.encode())

@@ -38,7 +38,10 @@ func (o object) covers(x, y int) bool {
 }
 
 func pixels(yield func(x, y int) bool) {
-	for i := 0; i < side*side && yield(i%side, i/side); i++ {
+	for i := range side * side {
+		if !yield(i%side, i/side) {
+			return
+		}
 	}
 }
 

@@ -68,7 +68,7 @@ func (r *remote) get(ctx context.Context, address string, offset int64, read fun
 	if offset > 0 {
 		req.Header.Set("Range", fmt.Sprintf("bytes=%d-", offset))
 	}
-	resp, err := (&http.Client{Transport: r}).Do(req)
+	resp, err := (&http.Client{Transport: r}).Do(req) //nolint:bodyclose // it is closed below
 	if err != nil {
 		return networkError(err)
 	}

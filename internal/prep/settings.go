@@ -104,7 +104,7 @@ func (s Settings) Check() error {
 
 func within[T int | float64](name string, least, most T, values ...T) error {
 	for _, value := range values {
-		if !(value >= least && value <= most) {
+		if inside := value >= least && value <= most; !inside { // as a NaN is not
 			return usage.Errorf("%s is %v; it must be from %v to %v", name, value, least, most)
 		}
 	}

@@ -114,7 +114,7 @@ func (p problem) mustSolve(t *testing.T, d backend.Device) tensor.Tensor {
 
 func (p problem) solve(ctx context.Context, d backend.Device) (tensor.Tensor, error) {
 	w := &nn.Weights{Source: p.weights, Device: d}
-	defer w.Release()
+	defer func() { _ = w.Release() }()
 	s := nn.NewSession(w)
 	defer s.Close()
 	var in []nn.Array
