@@ -43,7 +43,7 @@ func (t tenant) excess() int64 { return t.Bytes(t.streamed) - t.room.Capacity }
 func (p *Pipeline) Fit(ctx context.Context, s settings.Settings) error {
 	device := p.transformer.Weights.Device
 	if q, ok := device.(backend.Quantizer); s.Quantize == settings.Int8 && (!ok || !q.HasInt8()) {
-		return s.Errorf("quantize", "int8 needs a CPU with AVX-512 VNNI, and the transformer is on %s; leave it out", device.Name())
+		return s.Errorf("quantize", "int8 needs a CPU with AVX2, and the transformer is on %s; leave it out", device.Name())
 	}
 	f := footprintOf(s)
 	if _, ok := p.streamed[f]; ok {

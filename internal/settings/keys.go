@@ -89,7 +89,7 @@ func (s *Settings) Keys() []Key {
 	group = "Approximation"
 	addFolded("fast", onOff(&s.Fast), fmt.Sprintf("short for --step-cache %g", fastStepCache))
 	add("step-cache", number(&s.StepCache, 0, 1), nil, "skip steps until the network's output is expected to have moved by this share")
-	add("quantize", choice(&s.Quantize, "none", Int8), nil, "8-bit linear layers in the transformer, on a CPU with AVX-512 VNNI")
+	add("quantize", choice(&s.Quantize, "none", Int8), nil, "8-bit linear layers in the transformer, on a CPU with AVX2")
 
 	group = "Model"
 	add("model", path(&s.Model), nil, "a folder, a hub id, or a name such as 2b or 14b")

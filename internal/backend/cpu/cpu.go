@@ -39,7 +39,7 @@ type Device struct {
 type kernelSet struct {
 	name      string
 	f32, bf16 kernels
-	int8      int8Kernels // nil without AVX-512 VNNI
+	int8      int8Kernels // nil for the Go kernels
 }
 
 func kernelSets() []kernelSet {

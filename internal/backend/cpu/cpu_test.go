@@ -28,11 +28,15 @@ func TestOperators(t *testing.T) {
 }
 
 func TestInt8(t *testing.T) {
-	d := device(t, cpu.Options{Threads: 3})
-	if !d.HasInt8() {
-		t.Skip("this processor, or this build, has no 8-bit kernels")
+	for _, name := range cpu.Available() {
+		t.Run(name, func(t *testing.T) {
+			d := device(t, cpu.Options{Kernels: name, Threads: 3})
+			if !d.HasInt8() {
+				t.Skip("no 8-bit kernels")
+			}
+			optest.RunInt8(t, d)
+		})
 	}
-	optest.RunInt8(t, d)
 }
 
 func TestThreadsChangeNothing(t *testing.T) {

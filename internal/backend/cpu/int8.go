@@ -9,25 +9,26 @@ import (
 // int8Kernels multiplies the words of quantised matrices, and its sums are integers.
 type int8Kernels interface {
 	kernels
-	// quantize fills dst from src. Without totals, its levels are lifted by 128: the
+	levelsPerWord() int
+	// quantize fills dst from src. Without totals, its levels are lifted by 128 if the
 	// instruction wants one factor unsigned.
 	quantize(dst quantized, src matrix)
 	// restore sets dst to x·wᵀ, given the sums of their levels.
 	restore(dst, sums matrix, x, w quantized)
 }
 
-// A quantized matrix has levels from -127 to 127, four to a word, and a scale for each row.
+// A quantized matrix has levels from -127 to 127, a few to a word, and a scale for each row.
 type quantized struct {
 	words  matrix
 	scales []float32
 	totals []float32 // each row's sum of levels, as the bits of an int32: it undoes the other factor's lift
 }
 
-func newQuantized(s *store, rows, cols int, signed bool) quantized {
-	stride := roundUp(cols, 64)/4 + 16 // an odd cache line, as in [tile.sums]
+func newQuantized(s *store, rows, words int, signed bool) quantized {
+	stride := roundUp(words, 16) + 16 // an odd cache line, as in [tile.sums]
 	data := s.take(4 * rows * (stride + 2))
 	rest := tensor.Floats(data[4*rows*stride:])
-	q := quantized{words: matrix{data, tensor.F32, rows, ceilDiv(cols, 4), stride}, scales: rest[:rows]}
+	q := quantized{words: matrix{data, tensor.F32, rows, words, stride}, scales: rest[:rows]}
 	if signed {
 		q.totals = rest[rows:]
 	}
@@ -37,18 +38,19 @@ func newQuantized(s *store, rows, cols int, signed bool) quantized {
 // linearInt8 quantises the weights as it packs them. That costs a few per cent, and no memory.
 func (e engine) linearInt8(ctx context.Context, out, x, w matrix) error {
 	k, t := e.int8, e.int8.tile()
-	rows, depths := evenSplit(out.rows, blockRows, t.rows), split{ceilDiv(x.cols, 4), blockSteps}
+	words := ceilDiv(x.cols, k.levelsPerWord())
+	rows, depths := evenSplit(out.rows, blockRows, t.rows), split{words, blockSteps}
 	cols := evenSplit(out.cols, min(blockPanels*t.cols, max(e.share(out.cols, 1), 2*t.cols)), t.cols)
 
 	for i := range rows.count() {
 		r := rows.piece(i)
-		tokens, src := newQuantized(&e.shared, r.len(), x.cols, true), x.rowSpan(r)
+		tokens, src := newQuantized(&e.shared, r.len(), words, true), x.rowSpan(r)
 		_ = e.rows(ctx, r.len(), x.cols, func(s span) { // the next call reports that ctx has ended
 			k.quantize(quantized{tokens.words.rowSpan(s), tokens.scales[s.from:], tokens.totals[s.from:]}, src.rowSpan(s))
 		})
 		err := e.parallel(ctx, cols.count(), func(wk *worker, task int) {
 			c := cols.piece(task)
-			channels, sums := newQuantized(&wk.scores, c.len(), w.cols, false), t.sums(&wk.sums, r.len(), c.len())
+			channels, sums := newQuantized(&wk.scores, c.len(), words, false), t.sums(&wk.sums, r.len(), c.len())
 			k.quantize(channels, w.rowSpan(c))
 			for j := range depths.count() {
 				d := depths.piece(j)

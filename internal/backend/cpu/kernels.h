@@ -34,6 +34,8 @@ typedef struct {
 } kernels;
 
 typedef struct {
+	int levels_per_word;
+	const kernels *(*product)(void);
 	void (*quantize)(matrix dst, matrix src, float *scales, int32_t *totals);
 	void (*restore)(matrix dst, matrix sums, const float *scales, const int32_t *totals, matrix col_scales);
 } int8_kernels;
@@ -42,7 +44,7 @@ const kernels *avx2_kernels(void);
 const kernels *avx512_kernels(void);
 const kernels *avx512_bf16_kernels(void);
 const kernels *avx512_bf16_emulated_kernels(void);
-const kernels *avx512_vnni_kernels(void);
+const int8_kernels *avx2_int8_kernels(void);
 const int8_kernels *avx512_vnni_int8_kernels(void);
 
 // Only functions marked with these use the instructions of TARGET, so the binary starts anywhere.

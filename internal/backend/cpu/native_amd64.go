@@ -20,11 +20,12 @@ static void normalize(const kernels *k, matrix dst, matrix src, matrix gain, mat
 }
 static void rotate(const kernels *k, matrix dst, matrix src, matrix cos, matrix sin) { k->rotate(dst, src, cos, sin); }
 static void spin(const kernels *k, long steps) { k->spin(steps); }
-static void quantize(matrix dst, matrix src, float *scales, float *totals) {
-	avx512_vnni_int8_kernels()->quantize(dst, src, scales, (int32_t *)totals);
+static const kernels *product(const int8_kernels *k) { return k->product(); }
+static void quantize(const int8_kernels *k, matrix dst, matrix src, float *scales, float *totals) {
+	k->quantize(dst, src, scales, (int32_t *)totals);
 }
-static void restore(matrix dst, matrix sums, float *scales, float *totals, matrix col_scales) {
-	avx512_vnni_int8_kernels()->restore(dst, sums, scales, (int32_t *)totals, col_scales);
+static void restore(const int8_kernels *k, matrix dst, matrix sums, float *scales, float *totals, matrix col_scales) {
+	k->restore(dst, sums, scales, (int32_t *)totals, col_scales);
 }
 */
 import "C"
@@ -41,9 +42,10 @@ import (
 func nativeKernelSets() []kernelSet {
 	var sets []kernelSet
 	avx512, avx2 := native{C.avx512_kernels()}, native{C.avx2_kernels()}
-	var bytes int8Kernels
+	pairs := newNativeInt8(C.avx2_int8_kernels())
+	bytes := pairs
 	if cpu.X86.HasAVX512F && cpu.X86.HasAVX512VNNI {
-		bytes = vnni{native{C.avx512_vnni_kernels()}}
+		bytes = newNativeInt8(C.avx512_vnni_int8_kernels())
 	}
 	if cpu.X86.HasAVX512F && cpu.X86.HasAVX512BF16 {
 		sets = append(sets, kernelSet{"avx512-bf16", avx512, native{C.avx512_bf16_kernels()}, bytes})
@@ -52,7 +54,7 @@ func nativeKernelSets() []kernelSet {
 		sets = append(sets, kernelSet{"avx512", avx512, avx512, bytes})
 	}
 	if cpu.X86.HasAVX2 && cpu.X86.HasFMA { // every such processor has F16C too
-		sets = append(sets, kernelSet{"avx2", avx2, avx2, nil})
+		sets = append(sets, kernelSet{"avx2", avx2, avx2, pairs})
 	}
 	if cpu.X86.HasAVX512F {
 		// Slow, but it lets processors without bf16 test the code for those that have it.
@@ -117,14 +119,22 @@ func (n native) spin(steps int) int {
 	return 2 * steps * t.rows * t.cols * 4 / t.operand.Size()
 }
 
-type vnni struct{ native }
-
 func floats(x []float32) *C.float { return (*C.float)(unsafe.SliceData(x)) }
 
-func (vnni) quantize(dst quantized, src matrix) {
-	C.quantize(dst.words.c(), src.c(), floats(dst.scales), floats(dst.totals))
+// nativeInt8 is the 8-bit kernels of one of the C files.
+type nativeInt8 struct {
+	native
+	q *C.int8_kernels
 }
 
-func (vnni) restore(dst, sums matrix, x, w quantized) {
-	C.restore(dst.c(), sums.c(), floats(x.scales), floats(x.totals), rowsOf(tensor.Of(w.scales, len(w.scales))).c())
+func newNativeInt8(q *C.int8_kernels) nativeInt8 { return nativeInt8{native{C.product(q)}, q} }
+
+func (n nativeInt8) levelsPerWord() int { return int(n.q.levels_per_word) }
+
+func (n nativeInt8) quantize(dst quantized, src matrix) {
+	C.quantize(n.q, dst.words.c(), src.c(), floats(dst.scales), floats(dst.totals))
+}
+
+func (n nativeInt8) restore(dst, sums matrix, x, w quantized) {
+	C.restore(n.q, dst.c(), sums.c(), floats(x.scales), floats(x.totals), rowsOf(tensor.Of(w.scales, len(w.scales))).c())
 }
