@@ -15,8 +15,8 @@ INLINE void store_levels(level *p, vec x) {
 
 // dot_pairs adds to each lane of c the products of the two levels of a and of b.
 INLINE vec dot_pairs(vec a, vec b, vec c) {
-	c = (vec)_mm256_add_epi32((__m256i)c, _mm256_madd_epi16((__m256i)a, (__m256i)b));
-	__asm__("" : "+x"(c)); // or the compiler reorders the sums, and runs out of registers
+	// With an intrinsic for the sum, GCC copies each one to another register and back.
+	__asm__("vpaddd %1, %0, %0" : "+x"(c) : "x"(_mm256_madd_epi16((__m256i)a, (__m256i)b)));
 	return c;
 }
 
