@@ -1,7 +1,8 @@
-"""bench.py COSMOS DIR [PART...]: time cosmos beside diffusers, both in bf16, on the output of fullsize.py.
+"""bench.py COSMOS DIR [PART...]: time cosmos beside diffusers, on the output of fullsize.py.
 
 The parts are image, clip, pass and compiled: the image job with torch.compile. On a job, cosmos is timed as a
 whole process with an empty cache, and diffusers for its generation alone. Both find the weights in the page cache.
+Both run in bf16 if the processor has it. If not, they run in float32, where PyTorch is several times faster.
 """
 
 import json
@@ -26,6 +27,8 @@ import torch
 from PIL import Image
 
 PICTURE = Path(__file__).resolve().parent.parent / "testdata/frames/f4.png"
+HAS_BF16 = any(has for feature, has in torch.cpu.get_capabilities().items() if "bf16" in feature)
+PRECISION, DTYPE = ("bf16", torch.bfloat16) if HAS_BF16 else ("fp32", torch.float32)
 STAGES = ("t5", "vae_encoder", "transformer", "vae")
 PROMPT = (
     "A yellow robot arm in a bright warehouse lifts a red cardboard box from a slow conveyor belt and sets it "
@@ -81,7 +84,7 @@ def run_cosmos(cosmos: str, root: Path, job: Job, *extra: str) -> Run:
         flags += ["--image", str(PICTURE), "--num-frames", str(job.frames)]
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["COSMOS_CACHE_DIR"] = f"{scratch}/cache"
-        flags += ["-o", f"{scratch}/out/", "--recipe", "diffusers", "--precision", "bf16", "--quiet", "--json"]
+        flags += ["-o", f"{scratch}/out/", "--recipe", "diffusers", "--precision", PRECISION, "--quiet", "--json"]
         start, peak = time.perf_counter(), 0
         with subprocess.Popen([cosmos, "gen", job.task, "--device", "cpu", *flags], stdout=subprocess.PIPE) as process:
             while process.poll() is None:
@@ -106,33 +109,51 @@ def compile_blocks(model: Any, run: Callable[[], object]) -> None:
     model.transformer_blocks = blocks
 
 
+def widen_off_the_clock(pipe: Any, seconds: Counter[str]) -> None:
+    """T5 in float32 would take 19 GB, so only the block that is running is widened."""
+
+    def cast(dtype: torch.dtype, block: torch.nn.Module, *_: object) -> None:
+        start = time.perf_counter()
+        block.to(dtype)
+        seconds.subtract(dict.fromkeys(("t5", "total"), time.perf_counter() - start))
+
+    encoder = pipe.text_encoder.encoder
+    for module in (pipe.transformer, pipe.vae, pipe.text_encoder.shared, encoder.final_layer_norm):
+        module.float()
+    for block in encoder.block:
+        block.register_forward_pre_hook(partial(cast, torch.float32))
+        block.register_forward_hook(partial(cast, torch.bfloat16))
+
+
 def run_diffusers(root: Path, job: Job, compiled: bool) -> Run:
+    seconds: Any = Counter()
     pipe = reference.pipeline(root, job.task, torch.bfloat16)
+    if not HAS_BF16:
+        widen_off_the_clock(pipe, seconds)
     print("prompts of", *(len(pipe.tokenizer(text).input_ids) for text in (PROMPT, NEGATIVE)), "tokens", flush=True)
     generate = partial(pipe, width=job.width, height=job.height, guidance_scale=job.guidance)
     if job.frames > 1:
         generate = partial(generate, image=Image.open(PICTURE).convert("RGB"), num_frames=job.frames)
     if compiled:
-        text = torch.zeros(1, 512, 1024, dtype=torch.bfloat16)
+        text = torch.zeros(1, 512, 1024, dtype=DTYPE)
         embeds = {"prompt_embeds": text, "negative_prompt_embeds": text}
         compile_blocks(pipe.transformer, partial(generate, **embeds, num_inference_steps=2, output_type="latent"))
 
-    seconds: dict[str, Any] = Counter()
     modules = (pipe.text_encoder, pipe.vae.encoder, pipe.transformer, pipe.vae.decoder)
     for stage, module in zip(STAGES, modules, strict=True):
         module.register_forward_pre_hook(lambda *_, stage=stage: seconds.update({stage: -time.perf_counter()}))
         module.register_forward_hook(lambda *_, stage=stage: seconds.update({stage: time.perf_counter()}))
     noise, start = torch.Generator().manual_seed(0), time.perf_counter()
     out = generate(prompt=PROMPT, negative_prompt=NEGATIVE, num_inference_steps=job.steps, generator=noise)
-    seconds["total"] = time.perf_counter() - start
+    seconds["total"] += time.perf_counter() - start
     return Run(dict(seconds), np.asarray(out.frames[0][-1] if job.frames > 1 else out.images[0], dtype=int))
 
 
 @torch.no_grad()
-def diffusers_pass(root: Path, job: Job, compiled: bool) -> float:
-    model = diffusers.CosmosTransformer3DModel.from_pretrained(root / "txt2img/transformer", torch_dtype=torch.bfloat16)
-    x, text = torch.randn(1, 16, 1, job.height // 8, job.width // 8).bfloat16(), torch.randn(1, 512, 1024).bfloat16()
-    run = partial(model, x, torch.tensor([0.5]).bfloat16(), text, padding_mask=torch.zeros_like(x[:, :1, 0]))
+def diffusers_pass(root: Path, job: Job, compiled: bool, dtype: torch.dtype = DTYPE) -> float:
+    model = diffusers.CosmosTransformer3DModel.from_pretrained(root / "txt2img/transformer", torch_dtype=dtype)
+    x, text = torch.randn(1, 16, 1, job.height // 8, job.width // 8).to(dtype), torch.randn(1, 512, 1024).to(dtype)
+    run = partial(model, x, torch.tensor([0.5]).to(dtype), text, padding_mask=torch.zeros_like(x[:, :1, 0]))
     if compiled:
         compile_blocks(model, run)
     start = time.perf_counter()
@@ -150,7 +171,8 @@ def compare_jobs(cosmos: str, root: Path, job: Job, compiled: bool = False) -> N
     warm_page_cache(root / job.task)
     ours, theirs = run_cosmos(cosmos, root, job), apart(run_diffusers, root, job, compiled)
     print(f"\n| Stage | diffusers{', compiled' * compiled} | cosmos | Ratio |\n|---|---|---|---|")
-    for stage, seconds in theirs.seconds.items():
+    for stage in [stage for stage in (*STAGES, "total") if stage in theirs.seconds]:
+        seconds = theirs.seconds[stage]
         print(f"| {stage} | {seconds:.1f} s | {ours.seconds[stage]:.1f} s | {seconds / ours.seconds[stage]:.2f}x |")
     print(f"\nThe pictures differ by {np.abs(ours.pixels - theirs.pixels).mean():.1f} levels of 255 on average.\n")
 
@@ -161,12 +183,14 @@ def compare_passes(cosmos: str, root: Path) -> None:
     large, small = Job("txt2img", 1360, 768, 2, guidance=1), Job("txt2img", 384, 272, 2, guidance=1)
     ours = run_cosmos(cosmos, root, large).seconds["transformer"]
     others = {
-        "cosmos at 384x272": run_cosmos(cosmos, root, small).seconds["transformer"],
         "diffusers": apart(diffusers_pass, root, large, False),
         "diffusers, compiled": apart(diffusers_pass, root, large, True),
+        "cosmos in int8": run_cosmos(cosmos, root, large, "--quantize", "int8").seconds["transformer"],
+        "cosmos at 384x272": run_cosmos(cosmos, root, small).seconds["transformer"],
+        "diffusers at 384x272": apart(diffusers_pass, root, small, False),
     }
-    if torch.cpu.get_capabilities()["avx512_vnni"]:
-        others["cosmos in int8"] = run_cosmos(cosmos, root, large, "--quantize", "int8").seconds["transformer"]
+    if not HAS_BF16:
+        others["diffusers at 384x272, in bf16"] = apart(diffusers_pass, root, small, False, torch.bfloat16)
     print(f"\n| One pass at 1360x768 | Time | Ratio |\n|---|---|---|\n| cosmos | {ours:.1f} s | |")
     for name, seconds in others.items():
         print(f"| {name} | {seconds:.1f} s | {seconds / ours:.3f} |")
@@ -181,7 +205,8 @@ def main() -> None:
     }
     if len(sys.argv) < 3 or not set(sys.argv[3:]) <= set(parts):
         sys.exit(__doc__)
-    print(f"diffusers {diffusers.__version__}, PyTorch {torch.__version__}, {torch.get_num_threads()} threads")
+    versions = f"diffusers {diffusers.__version__}, PyTorch {torch.__version__}"
+    print(f"{versions}, {torch.get_num_threads()} threads, {PRECISION}")
     for part in sys.argv[3:] or parts:
         parts[part](sys.argv[1], Path(sys.argv[2]))
 
