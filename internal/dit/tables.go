@@ -8,17 +8,16 @@ import (
 
 const theta = 10000 // the longest wavelength of both kinds of sinusoid
 
-// sinusoids embeds each frame's timestep as [frames, dim]: cosines, then sines.
-func (c Config) sinusoids(times []float64) tensor.Tensor {
-	table, half := tensor.New(tensor.F32, len(times), c.dim()), c.dim()/2
+// sinusoids embeds each frame's timestep in a table [frames, dim]: cosines, then sines.
+func (c Config) sinusoids(table []float32, times []float64) {
+	half := c.dim() / 2
 	for frame, t := range times {
-		row := table.Slice(frame, frame+1).Floats()
+		row := table[frame*c.dim():]
 		for i := range half {
 			sin, cos := math.Sincos(t * math.Pow(theta, -float64(i)/float64(half)))
 			row[i], row[half+i] = float32(cos), float32(sin)
 		}
 	}
-	return table
 }
 
 // rope returns each token's rotation [tokens, head dim / 2]. A head's pairs are

@@ -29,8 +29,9 @@ type Session struct {
 	s     *nn.Session
 	folds bool // a text's padding into one row
 
+	patches, waves, result tensor.Tensor // the host's side of in and out
+
 	embed, head nn.Module
-	patches     tensor.Tensor
 	in          []nn.Array // of embed
 	embedded    []nn.Array
 	rope        []nn.Array
@@ -46,6 +47,8 @@ func (t Transformer) Open(ctx context.Context, clip Clip) *Session {
 	return &Session{
 		builder: b, clip: clip, s: s, folds: !t.Weights.Device.FixedShapes(), embed: embed, head: head,
 		patches:  tensor.New(tensor.F32, embed.Graph.Inputs[0].Shape...),
+		waves:    tensor.New(tensor.F32, embed.Graph.Inputs[1].Shape...),
+		result:   tensor.New(tensor.F32, head.Graph.Outputs[0].Shape...),
 		in:       s.Zeros(embed.Graph.Inputs...),
 		embedded: s.Zeros(embed.Graph.Outputs...),
 		rope:     []nn.Array{s.Upload(cos), s.Upload(sin)},
@@ -119,18 +122,18 @@ func (p *Session) Forward(ctx context.Context, out, x []float32, times []float64
 	}
 	p.s.Run(ctx, p.head, "", p.out, p.embedded...)
 
-	patches, err := p.s.Download(p.out[0])
-	if err != nil {
+	if err := p.s.Read(p.result, p.out[0]); err != nil {
 		return err
 	}
-	p.unpatchify(out, patches.Floats(), p.clip)
+	p.unpatchify(out, p.result.Floats(), p.clip)
 	return nil
 }
 
 func (p *Session) embedInput(ctx context.Context, x []float32, times []float64) {
 	p.patchify(p.patches.Floats(), x, p.clip)
+	p.sinusoids(p.waves.Floats(), times)
 	p.s.Write(p.in[0], p.patches)
-	p.s.Write(p.in[1], p.sinusoids(times))
+	p.s.Write(p.in[1], p.waves)
 	p.s.Run(ctx, p.embed, "", p.embedded, p.in...)
 }
 

@@ -94,14 +94,22 @@ func (s *Session) Write(a Array, t tensor.Tensor) {
 	}
 }
 
+// Read copies a to t, which has its shape and format.
+func (s *Session) Read(t tensor.Tensor, a Array) error {
+	if s.err == nil {
+		s.err = a.buffer.Read(t.Data)
+	}
+	return s.err
+}
+
 // Download returns a's contents in float32.
 func (s *Session) Download(a Array) (tensor.Tensor, error) {
 	if s.err != nil {
 		return tensor.Tensor{}, s.err
 	}
 	t := tensor.New(a.DType, a.Shape...)
-	s.err = a.buffer.Read(t.Data)
-	return t.To(tensor.F32), s.err
+	err := s.Read(t, a)
+	return t.To(tensor.F32), err
 }
 
 // Run runs m with the weights that the checkpoint holds under a prefix.

@@ -4,9 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"image"
 	"math"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -201,5 +203,30 @@ func TestSkippedStepsKeepTheContext(t *testing.T) {
 	tensortest.Close(t, "context", fast.latents[0].Slice(0, 1), exact.latents[0].Slice(0, 1), 0)
 	if samePixels(fast.frames, exact.frames) {
 		t.Error("no step was skipped")
+	}
+}
+
+func TestStepsAllocateNoTensors(t *testing.T) {
+	// perStep is the least over some steps, since a thread's working memory grows when it first takes a task.
+	perStep := func(side int) uint64 {
+		r := newRun(t, fmt.Sprintf("{width: %d, height: %[1]d, steps: 9}", side))
+		var totals []uint64
+		r.ticked = func() {
+			var stats runtime.MemStats
+			runtime.ReadMemStats(&stats)
+			totals = append(totals, stats.TotalAlloc)
+		}
+		if err := r.generate(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		ticks, least := 2*r.model.Transformer.Config.Layers, uint64(math.MaxUint64)
+		for i := 2 * ticks; i < 7*ticks; i++ {
+			least = min(least, totals[i+ticks]-totals[i])
+		}
+		return least
+	}
+	const latents = 4 * 16 * 32 * 32
+	if small, large := perStep(16), perStep(256); large > small+latents {
+		t.Errorf("a step allocates %d bytes at 16x16 and %d at 256x256", small, large)
 	}
 }
