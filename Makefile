@@ -7,13 +7,22 @@ VERSION := $(shell git describe --tags --always --dirty 2>/dev/null)
 RELEASE := cosmos-$(or $(VERSION),devel)-$(shell go env GOOS)-$(shell go env GOARCH)
 PYTHON := $(TOOLS)/venv/bin/python
 
-.PHONY: build test lint python bench bench-batch bench-costs bench-kernels bench-media bench-shortcuts full-size test-full-size test-slurm dist clean
+.PHONY: build test test-race test-cross lint python bench bench-batch bench-costs bench-kernels bench-media bench-shortcuts full-size test-full-size test-slurm dist clean
 
 build:
 	go build -trimpath -ldflags '-X cosmos/internal/cli.version=$(VERSION)' -o bin/cosmos ./cmd/cosmos
 
 test:
 	go test ./...
+
+# The tests in which goroutines meet. `go test -race ./...` takes several times as long.
+test-race:
+	go test -race -short $(addprefix ./internal/,batch cache hub replay report)
+	go test -race -short -run 'Threads|IntoOneFolder|Merge|GuardPasses|FailedJob|TestScripts/^(batch|gen_signal)$$' \
+		$(addprefix ./internal/,backend/cpu cli job output weights)
+
+test-cross:
+	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/cosmos
 
 # Needs root, and Debian's slurmctld, slurmd and iproute2.
 test-slurm: build
@@ -46,7 +55,7 @@ bench-kernels:
 	go test ./internal/backend/cpu -run '^$$' -bench .
 
 bench-shortcuts:
-	go test ./internal/demo -run '^$$' -bench . -benchtime 1x -seeds 96
+	go test ./internal/demo -run '^$$' -bench . -benchtime 1x -images 96 -clips 12
 
 # Checkpoints at their real shapes, with random weights: 18 GB.
 full-size: python

@@ -13,6 +13,7 @@ GO_CUDA = -tags cuda$(TENSORRT_TAG) -trimpath -ldflags '$(STRIP) -X cosmos/inter
 STANDIN ?= $(CURDIR)/bin/standin
 CUDA_LIBS ?= $(wildcard $(TOOLS)/venv/lib/python3*/site-packages/nvidia)
 ON_STANDIN = COSMOS_CUDA_LIBS=$(STANDIN):$(STANDIN)/cudnn:$(CUDA_LIBS) COSMOS_CACHE_DIR=$(STANDIN)/cache
+CUDA_PRECISIONS ?= fp32 bf16
 KIT := dist/gpu-kit
 
 .PHONY: gpu cuda-headers standin test-cuda test-cuda-device test-cuda-commands test-cuda-12 lint-cuda gpu-kit
@@ -46,7 +47,7 @@ test-cuda-device: gpu standin
 test-cuda-commands: gpu standin
 	$(WITH_CUDA) $(ON_STANDIN) go test $(GO_CUDA) -vet=off -count=1 -run CUDA ./internal/cli
 ifdef CONFORMANCE
-	for precision in fp32 bf16; do $(ON_STANDIN) COSMOS_CUDA_DEBUG=unchecked \
+	for precision in $(CUDA_PRECISIONS); do $(ON_STANDIN) COSMOS_CUDA_DEBUG=unchecked \
 		$(PYTHON) $(CONFORMANCE)/check.py $(CONFORMANCE) bin/cosmos --device cuda --precision $$precision || exit; done
 endif
 

@@ -10,6 +10,7 @@ endif
 ONNX_PACKAGES := onnx==1.24.0 onnxruntime==1.32.0 ml-dtypes==0.7.0 flatbuffers==26.12.11 \
 	tensorrt-rtx-cu13-libs==1.7.1.116 tensorrt-rtx-cu13-bindings==1.7.1.116
 WITH_ONNX = COSMOS_ONNX_WORKER='PYTHONPATH=$(TOOLS)/onnx $(PYTHON) $(CURDIR)/tools/onnx_worker.py'
+ONNX_PRECISIONS ?= fp32 bf16
 TENSORRT := internal/backend/tensorrt
 TENSORRT_STANDIN := $(STANDIN)/tensorrt
 
@@ -28,7 +29,7 @@ test-onnx: onnx-tools
 ifdef CONFORMANCE
 	rm -rf bin/onnxruntime
 	go test -tags onnxruntime -vet=off -c -o bin/onnxruntime/cosmos ./internal/cli
-	for precision in fp32 bf16; do $(WITH_ONNX) COSMOS_CACHE_DIR=$(CURDIR)/bin/onnxruntime \
+	for precision in $(ONNX_PRECISIONS); do $(WITH_ONNX) COSMOS_CACHE_DIR=$(CURDIR)/bin/onnxruntime \
 		$(PYTHON) $(CONFORMANCE)/check.py $(CONFORMANCE) bin/onnxruntime/cosmos --device tensorrt --precision $$precision || exit; done
 endif
 

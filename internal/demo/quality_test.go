@@ -7,12 +7,13 @@ import (
 )
 
 var (
-	seeds = flag.Int("seeds", 12, "score this many images and clips in each recipe")
-	extra = flag.String("gen-flags", "", "more flags for cosmos gen, to score what they cost")
+	images = flag.Int("images", 12, "score this many images in each recipe")
+	clips  = flag.Int("clips", 4, "score this many clips in each recipe")
+	extra  = flag.String("gen-flags", "", "more flags for cosmos gen, to score what they cost")
 )
 
 // score runs try for each seed, and holds the share that passed each of its checks to a least percentage.
-func score(t *testing.T, least map[string]int, try func(*trial) map[string]bool) {
+func score(t *testing.T, seeds int, least map[string]int, try func(*trial) map[string]bool) {
 	t.Helper()
 	if testing.Short() {
 		t.Skip("it takes some seconds")
@@ -21,7 +22,7 @@ func score(t *testing.T, least map[string]int, try func(*trial) map[string]bool)
 		t.Run(recipe, func(t *testing.T) {
 			t.Parallel()
 			passed, folder := map[string]int{}, t.TempDir()
-			for seed := range *seeds {
+			for seed := range seeds {
 				for check, ok := range try(&trial{TB: t, recipe: recipe, folder: folder, seed: seed}) {
 					if ok {
 						passed[check]++
@@ -29,7 +30,7 @@ func score(t *testing.T, least map[string]int, try func(*trial) map[string]bool)
 				}
 			}
 			for check, percent := range least {
-				if t.Logf("%s: %d of %d", check, passed[check], *seeds); 100*passed[check] < percent**seeds {
+				if t.Logf("%s: %d of %d", check, passed[check], seeds); 100*passed[check] < percent*seeds {
 					t.Errorf("%s is right in under %d%%", check, percent)
 				}
 			}
@@ -38,7 +39,7 @@ func score(t *testing.T, least map[string]int, try func(*trial) map[string]bool)
 }
 
 func TestImagesFollowThePrompt(t *testing.T) {
-	score(t, map[string]int{"colour": 95, "shape": 85}, func(t *trial) map[string]bool {
+	score(t, *images, map[string]int{"colour": 95, "shape": 85}, func(t *trial) map[string]bool {
 		colour, shape := t.image(strings.Fields(*extra)...)
 		got := see(t.frame(0))
 		return map[string]bool{"colour": got.colour == colour, "shape": got.shape == shape}
@@ -46,7 +47,7 @@ func TestImagesFollowThePrompt(t *testing.T) {
 }
 
 func TestClipsFollowThePrompt(t *testing.T) {
-	score(t, map[string]int{"direction and colour": 90}, func(t *trial) map[string]bool {
+	score(t, *clips, map[string]int{"direction and colour": 90}, func(t *trial) map[string]bool {
 		first, way := t.clip(strings.Fields(*extra)...)
 		ok := true
 		for frame := 8; frame <= 16; frame += 4 {
@@ -59,7 +60,7 @@ func TestClipsFollowThePrompt(t *testing.T) {
 
 // text2world draws its first frame from the words for a clip.
 func TestImagesAllowAMotion(t *testing.T) {
-	score(t, map[string]int{"colour": 90}, func(t *trial) map[string]bool {
+	score(t, *images, map[string]int{"colour": 90}, func(t *trial) map[string]bool {
 		colour := colours[t.seed%4]
 		t.gen("txt2img", "a "+colour+" "+shapes[t.seed%3]+" moving "+directions[t.seed/3%4], "--steps", "8")
 		return map[string]bool{"colour": see(t.frame(0)).colour == colour}

@@ -11,12 +11,12 @@ import (
 // A cost is a mode's mean over some seeds.
 type cost struct{ steps, levels float64 } // that ran the network; from the exact result
 
-func costs(tb testing.TB, clips bool, seeds int, modes ...string) []cost {
+func costs(tb testing.TB, moving bool, seeds int, modes ...string) []cost {
 	list, folder := make([]cost, len(modes)), tb.TempDir()
 	for seed := range seeds {
 		t := &trial{TB: tb, recipe: "nvidia", folder: folder, seed: seed}
 		run := func(mode string) []byte {
-			if clips {
+			if moving {
 				t.clip(strings.Fields(mode)...)
 			} else {
 				t.image(strings.Fields(mode)...)
@@ -63,9 +63,9 @@ func BenchmarkShortcuts(b *testing.B) {
 	if hasInt8() {
 		modes = append(modes, "--quantize int8", "--steps 22", "--quantize int8 --steps 16")
 	}
-	images, clips := costs(b, false, *seeds, modes...), costs(b, true, max(*seeds/8, 1), modes...)
+	image, clip := costs(b, false, *images, modes...), costs(b, true, *clips, modes...)
 	fmt.Println("| Flags | Steps run, image | Error | Steps run, clip | Error |")
 	for i, mode := range modes {
-		fmt.Printf("| `%s` | %.1f | %.2f | %.1f | %.2f |\n", mode, images[i].steps, images[i].levels, clips[i].steps, clips[i].levels)
+		fmt.Printf("| `%s` | %.1f | %.2f | %.1f | %.2f |\n", mode, image[i].steps, image[i].levels, clip[i].steps, clip[i].levels)
 	}
 }
