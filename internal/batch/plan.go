@@ -60,7 +60,8 @@ func Load(name string, list io.Reader, opt Options) (*Plan, error) {
 	taken, models := newClaims(), map[string]int{}
 	var faults []error
 	seen := map[string]bool{}
-	err := readRows(name, list, func(r row) error {
+	read := func(each func(row) error) error { return readRows(name, list, each) }
+	err := relay(read, func(r row) error {
 		fault := p.add(r, taken, models)
 		if fault == nil || seen[fault.Error()] { // a bad flag is every row's fault
 			return nil
@@ -137,12 +138,14 @@ func (r packedRow) unpack(file string) row {
 
 // Each calls do with the shard's jobs, in the order in which they would run.
 func (p *Plan) Each(do func(Job) error) error {
-	for _, group := range p.groups {
-		if err := p.expand(group, do); err != nil {
-			return err
+	return relay(func(each func(Job) error) error {
+		for _, group := range p.groups {
+			if err := p.expand(group, each); err != nil {
+				return err
+			}
 		}
-	}
-	return nil
+		return nil
+	}, do)
 }
 
 func (p *Plan) expand(rows []packedRow, do func(Job) error) error {
