@@ -3,6 +3,7 @@
 The parts are image, clip, pass and compiled: the image job with torch.compile. On a job, cosmos is timed as a
 whole process with an empty cache, and diffusers for its generation alone. Both find the weights in the page cache.
 Both run in bf16 if the processor has it. If not, they run in float32, where PyTorch is several times faster.
+The variable PRECISION, bf16 or fp32, overrides that.
 """
 
 import json
@@ -28,7 +29,8 @@ from PIL import Image
 
 PICTURE = Path(__file__).resolve().parent.parent / "testdata/frames/f4.png"
 HAS_BF16 = any(has for feature, has in torch.cpu.get_capabilities().items() if "bf16" in feature)
-PRECISION, DTYPE = ("bf16", torch.bfloat16) if HAS_BF16 else ("fp32", torch.float32)
+PRECISION = os.environ.get("PRECISION", "bf16" if HAS_BF16 else "fp32")
+DTYPE = {"bf16": torch.bfloat16, "fp32": torch.float32}[PRECISION]
 STAGES = ("t5", "vae_encoder", "transformer", "vae")
 PROMPT = (
     "A yellow robot arm in a bright warehouse lifts a red cardboard box from a slow conveyor belt and sets it "
@@ -128,7 +130,7 @@ def widen_off_the_clock(pipe: Any, seconds: Counter[str]) -> None:
 def run_diffusers(root: Path, job: Job, compiled: bool) -> Run:
     seconds: Any = Counter()
     pipe = reference.pipeline(root, job.task, torch.bfloat16)
-    if not HAS_BF16:
+    if PRECISION == "fp32":
         widen_off_the_clock(pipe, seconds)
     print("prompts of", *(len(pipe.tokenizer(text).input_ids) for text in (PROMPT, NEGATIVE)), "tokens", flush=True)
     generate = partial(pipe, width=job.width, height=job.height, guidance_scale=job.guidance)
@@ -150,10 +152,10 @@ def run_diffusers(root: Path, job: Job, compiled: bool) -> Run:
 
 
 @torch.no_grad()
-def diffusers_pass(root: Path, job: Job, compiled: bool, dtype: torch.dtype = DTYPE) -> float:
-    model = diffusers.CosmosTransformer3DModel.from_pretrained(root / "txt2img/transformer", torch_dtype=dtype)
-    x, text = torch.randn(1, 16, 1, job.height // 8, job.width // 8).to(dtype), torch.randn(1, 512, 1024).to(dtype)
-    run = partial(model, x, torch.tensor([0.5]).to(dtype), text, padding_mask=torch.zeros_like(x[:, :1, 0]))
+def diffusers_pass(root: Path, job: Job, compiled: bool) -> float:
+    model = diffusers.CosmosTransformer3DModel.from_pretrained(root / "txt2img/transformer", torch_dtype=DTYPE)
+    x, text = torch.randn(1, 16, 1, job.height // 8, job.width // 8).to(DTYPE), torch.randn(1, 512, 1024).to(DTYPE)
+    run = partial(model, x, torch.tensor([0.5]).to(DTYPE), text, padding_mask=torch.zeros_like(x[:, :1, 0]))
     if compiled:
         compile_blocks(model, run)
     start = time.perf_counter()
@@ -189,8 +191,6 @@ def compare_passes(cosmos: str, root: Path) -> None:
         "cosmos at 384x272": run_cosmos(cosmos, root, small).seconds["transformer"],
         "diffusers at 384x272": apart(diffusers_pass, root, small, False),
     }
-    if not HAS_BF16:
-        others["diffusers at 384x272, in bf16"] = apart(diffusers_pass, root, small, False, torch.bfloat16)
     print(f"\n| One pass at 1360x768 | Time | Ratio |\n|---|---|---|\n| cosmos | {ours:.1f} s | |")
     for name, seconds in others.items():
         print(f"| {name} | {seconds:.1f} s | {seconds / ours:.3f} |")
