@@ -4,7 +4,7 @@ package nntest
 import (
 	"os"
 	"path/filepath"
-	"runtime"
+	"strings"
 	"testing"
 
 	"cosmos/internal/backend"
@@ -31,10 +31,13 @@ const (
 	toleranceBF16 = 3e-2
 )
 
+// start is the folder of the package under test, whatever a test changes to later.
+var start, _ = os.Getwd()
+
 // Testdata returns a path in the repository's testdata folder.
 func Testdata(path string) string {
-	_, source, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(source), "../../../testdata", path)
+	root := start[:strings.LastIndex(filepath.ToSlash(start), "/internal/")]
+	return filepath.Join(root, "testdata", path)
 }
 
 // Each runs test on the tiny models in testdata, on each device and in each precision.
