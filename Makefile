@@ -55,7 +55,7 @@ bench-kernels:
 	go test ./internal/backend/cpu -run '^$$' -bench .
 
 bench-shortcuts:
-	go test ./internal/demo -run '^$$' -bench . -benchtime 1x -images 96 -clips 12
+	go test ./internal/demo -run '^$$' -bench . -benchtime 1x -images 48 -clips 8
 
 # Checkpoints at their real shapes, with random weights: 18 GB.
 full-size: python

@@ -96,7 +96,7 @@ def run_cosmos(cosmos: str, root: Path, job: Job, *extra: str) -> Run:
             if process.returncode != 0:
                 sys.exit("cosmos failed")
             result = json.loads(process.communicate()[0])
-        print(f"cosmos on {result['device']}, {job}: {peak >> 20} MiB besides mapped weights", flush=True)
+        print(f"cosmos on {result['device']}, {job}: {total:.1f} s, {peak >> 20} MiB besides weights", flush=True)
         last = max(Path(result["output"]).glob("*.png"))
         return Run(result["seconds"] | {"total": total}, np.asarray(Image.open(last), dtype=int))
 

@@ -3,6 +3,7 @@ package dit_test
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -42,6 +43,32 @@ func TestAgainstDiffusers(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestPassesShareOnlyWhatTheirInputsDo(t *testing.T) {
+	nntest.Each(t, func(t *testing.T, s nntest.Setup) {
+		config, weights := nntest.Open(t, s, "txt2img/transformer", dit.ParseConfig)
+		passes := func(share bool) (all []float32) {
+			session := dit.Transformer{Config: config, Weights: weights}.Open(t.Context(), dit.Clip{Frames: 1, Height: 4, Width: 6, TimeStep: 1})
+			defer session.Close()
+			if share {
+				session.Share(t.Context())
+			}
+			text, x := session.Text(t.Context(), s.Value(t, "txt2img.text").Floats(), 512), make([]float32, 4*6*16)
+			for _, pass := range [][2]float32{{1, 0.5}, {1, 0.5}, {2, 0.5}, {2, 0.75}} {
+				x[7] = pass[0]
+				out := make([]float32, len(x))
+				if err := session.Forward(t.Context(), out, x, []float64{float64(pass[1])}, text, func() {}); err != nil {
+					t.Fatal(err)
+				}
+				all = append(all, out...)
+			}
+			return all
+		}
+		if !slices.Equal(passes(true), passes(false)) {
+			t.Error("sharing changed a result")
+		}
+	})
 }
 
 func TestReleasedSizes(t *testing.T) {
