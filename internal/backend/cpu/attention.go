@@ -7,35 +7,48 @@ import (
 	"cosmos/internal/tensor"
 )
 
-// Attention holds the scores of one block of queries and one block of keys at a time
-// (Dao et al. 2022), sized so that they stay in the L2 cache with those keys and values.
+// Attention takes one block of keys at a time (Dao et al. 2022), sized to stay in the L2 cache
+// beside a task's queries. It works on transposes, with a query in each lane of a vector. The softmax
+// then never sums across lanes, and its weights come out in the order in which the next product reads them.
 const (
-	attentionQueries = 192
-	attentionKeys    = 256
+	attentionQueries = 256
+	attentionKeys    = 192
 	attentionBytes   = 16 << 20 // of packed keys and values, unless one head needs more
 )
 
+// A keyBlock is some keys of a head, and the transpose of their values, as left-hand factors.
+type keyBlock struct {
+	keys, values []byte
+	count        int
+}
+
+// A softmax is the running state of some queries (Milakov and Gimelshein 2018).
+type softmax struct {
+	top    []float32 // each query's highest score so far
+	total  []float32 // its sum of weights, relative to that score
+	sums   matrix    // [dim, queries]: its sum of values by those weights
+	scores []byte    // room for one block's scores with a panel of queries
+}
+
 func (e engine) attention(ctx context.Context, scale float32, out, q, k, v, bias tensor.Tensor) error {
 	t, dim := e.tile(), q.Shape[2]
-	keys := evenSplit(k.Shape[0], attentionKeys, t.cols)
-	keyBytes := t.panelBytes(dim, keys.size)
-	blockBytes := keyBytes + t.panelBytes(keys.size, dim)
+	keys := split{k.Shape[0], min(k.Shape[0], attentionKeys*4/t.operand.Size())}
+	keyBytes := t.stripBytes(keys.size, dim)
+	blockBytes := keyBytes + t.stripBytes(dim, keys.size)
 	groups := evenSplit(q.Shape[1], attentionBytes/(keys.count()*blockBytes), 1)
-	queries := evenSplit(q.Shape[0], min(attentionQueries, max(e.share(q.Shape[0], groups.size), 4*t.rows)), t.rows)
+	queries := evenSplit(q.Shape[0], min(attentionQueries, e.share(q.Shape[0], groups.size)), t.cols)
 
 	packed := e.shared.take(groups.size * keys.count() * blockBytes)
-	block := func(head, i int) (kT, v panels) {
-		data, n := packed[(head%groups.size*keys.count()+i)*blockBytes:], keys.piece(i).len()
-		return t.panels(data, 0, dim, n), t.panels(data[keyBytes:], 0, n, dim)
+	block := func(head, i int) keyBlock {
+		data := packed[(head%groups.size*keys.count()+i)*blockBytes:][:blockBytes]
+		return keyBlock{data[:keyBytes], data[keyBytes:], keys.piece(i).len()}
 	}
 
 	for g := range groups.count() {
 		heads := groups.piece(g)
 		err := e.parallel(ctx, heads.len()*keys.count(), func(_ *worker, task int) {
 			head, i := heads.from+task/keys.count(), task%keys.count()
-			packedK, packedV := block(head, i)
-			e.packTransposed(packedK, headOf(k, head, keys.piece(i)))
-			e.pack(packedV, headOf(v, head, keys.piece(i)))
+			e.packBlock(block(head, i), headOf(k, head, keys.piece(i)), headOf(v, head, keys.piece(i)))
 		})
 		if err != nil {
 			return err
@@ -43,21 +56,13 @@ func (e engine) attention(ctx context.Context, scale float32, out, q, k, v, bias
 
 		err = e.parallel(ctx, heads.len()*queries.count(), func(wk *worker, task int) {
 			head, rows := heads.from+task/queries.count(), queries.piece(task%queries.count())
-			sums := t.sums(&wk.sums, rows.len(), dim)
-			top, total := startSoftmax(&wk.state, sums)
-			// A head's rows lie a whole token apart, in few cache sets: bring them together.
-			query := dense(wk.factor.take(rows.len()*dim*q.DType.Size()), q.DType, rows.len(), dim)
-			e.convert(query, headOf(q, head, rows))
-
+			query := panels{wk.factor.take(t.panelBytes(dim, rows.len())), dim, rows.len()}
+			e.packTransposed(query, headOf(q, head, rows))
+			s := startSoftmax(wk, t, query, keys.size)
 			for i := 0; i < keys.count() && ctx.Err() == nil; i++ {
-				packedK, packedV := block(head, i)
-				scores := t.sums(&wk.scores, rows.len(), packedK.cols)
-				e.multiply(scores, query, packedK, false)
-				e.softmax(scores, biasOf(bias, head).block(rows, keys.piece(i)), scale, top, total, sums)
-				e.multiply(sums, scores, packedV, true)
+				e.attend(s, query, block(head, i), biasOf(bias, head).block(rows, keys.piece(i)), scale)
 			}
-			divideRows(sums, total)
-			e.convert(headOf(out, head, rows), sums)
+			e.conclude(headOf(out, head, rows), s)
 		})
 		if err != nil {
 			return err
@@ -85,22 +90,14 @@ func biasOf(bias tensor.Tensor, head int) matrix {
 	return m
 }
 
-// startSoftmax clears sums, and returns each row's maximum and total before any key.
-func startSoftmax(s *store, sums matrix) (top, total []float32) {
-	clear(sums.data)
-	state := tensor.Floats(s.take(2 * 4 * sums.rows))
-	top, total = state[:sums.rows], state[sums.rows:]
-	for i := range top {
-		top[i], total[i] = -math.MaxFloat32, 0
+// startSoftmax returns the state of some queries before any key.
+func startSoftmax(wk *worker, t tile, queries panels, keys int) softmax {
+	lanes := roundUp(queries.cols, t.cols)
+	state := tensor.Floats(wk.state.take(2 * 4 * lanes))
+	s := softmax{state[:lanes], state[lanes:], t.sums(&wk.sums, queries.depth, queries.cols), wk.scores.take(4 * roundUp(keys, t.rows) * t.cols)}
+	clear(s.sums.data)
+	for i := range lanes {
+		s.top[i], s.total[i] = -math.MaxFloat32, 0
 	}
-	return top, total
-}
-
-func divideRows(m matrix, by []float32) {
-	for i, divisor := range by {
-		row, factor := tensor.Floats(m.row(i)), 1/divisor
-		for j := range row {
-			row[j] *= factor
-		}
-	}
+	return s
 }

@@ -3,7 +3,7 @@
 
 #include "kernels.h"
 
-enum { LANES = 8, TILE_ROWS = 6 };
+enum { LANES = 8, TILE_ROWS = 6, TILE_VECTORS = 2 };
 typedef float vec __attribute__((vector_size(32)));
 
 INLINE vec splat(float x) { return _mm256_set1_ps(x); }

@@ -3,7 +3,7 @@
 
 #include "kernels.h"
 
-enum { LANES = 16, TILE_ROWS = 12 };
+enum { LANES = 16, TILE_ROWS = 6, TILE_VECTORS = 4 };
 typedef float vec __attribute__((vector_size(64)));
 
 INLINE vec splat(float x) { return _mm512_set1_ps(x); }

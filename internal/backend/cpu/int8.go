@@ -40,7 +40,7 @@ func (e engine) linearInt8(ctx context.Context, out, x, w matrix) error {
 	k, t := e.int8, e.int8.tile()
 	words := ceilDiv(x.cols, k.levelsPerWord())
 	rows, depths := evenSplit(out.rows, blockRows, t.rows), split{words, blockSteps}
-	cols := evenSplit(out.cols, min(blockPanels*t.cols, max(e.share(out.cols, 1), 2*t.cols)), t.cols)
+	cols := evenSplit(out.cols, min(blockVectors*t.lanes, max(e.share(out.cols, 1), t.cols)), t.cols)
 
 	for i := range rows.count() {
 		r := rows.piece(i)

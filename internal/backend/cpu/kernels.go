@@ -10,18 +10,19 @@ import (
 type kernels interface {
 	tile() tile
 
-	// pack fills b from src [depth, cols], and packTransposed from src [cols, depth].
-	pack(b panels, src matrix)
+	// packTransposed fills b from src [cols, depth].
 	packTransposed(b panels, src matrix)
 
 	// multiply sets the float32 c to a·b, or adds that to it. It writes whole tiles,
 	// so c must have room for them: see [tile.sums].
 	multiply(c, a matrix, b panels, accumulate bool)
 
-	// softmax is one step of a running softmax (Milakov and Gimelshein 2018). It turns
-	// scores·scale + bias into weights relative to each row's maximum so far, in place,
-	// and rescales that row's total and sums to the new maximum. All are float32.
-	softmax(scores, bias matrix, scale float32, top, total []float32, sums matrix)
+	// packBlock fills b from keys and values [b.count, dim].
+	packBlock(b keyBlock, keys, values matrix)
+	// attend takes one more block into s, with the scores queries·keysᵀ·scale + bias.
+	attend(s softmax, queries panels, b keyBlock, bias matrix, scale float32)
+	// conclude sets dst [queries, dim] to the attention over the blocks that s has taken.
+	conclude(dst matrix, s softmax)
 
 	// convert sets dst to src.
 	convert(dst, src matrix)
@@ -39,6 +40,7 @@ type kernels interface {
 // A tile is the block of a product that a microkernel holds in registers.
 type tile struct {
 	rows, cols int
+	lanes      int          // words in a vector
 	operand    tensor.DType // what the factors are rounded to
 }
 
@@ -100,6 +102,12 @@ func (t tile) panelBytes(depth, cols int) int {
 func (t tile) panels(data []byte, i, depth, cols int) panels {
 	size := t.panelBytes(depth, cols)
 	return panels{data[i*size:][:size], depth, cols}
+}
+
+// stripBytes returns the size of a left-hand factor [rows, depth] that is packed beforehand:
+// its rows fill whole tiles, and each row whole vectors.
+func (t tile) stripBytes(rows, depth int) int {
+	return roundUp(rows, t.rows) * roundUp(depth*t.operand.Size(), 4*t.lanes)
 }
 
 // sums returns a float32 matrix in s, with room for whole tiles.

@@ -20,11 +20,22 @@ typedef struct {
 } panels;
 
 typedef struct {
-	int tile_rows, tile_cols, operand;
-	void (*pack)(panels b, matrix src);
+	void *keys, *values;
+	long count;
+} key_block;
+
+typedef struct {
+	matrix sums;
+	float *top, *total, *scores;
+} softmax;
+
+typedef struct {
+	int tile_rows, tile_cols, lanes, operand;
 	void (*pack_transposed)(panels b, matrix src);
 	void (*multiply)(matrix c, matrix a, panels b, bool accumulate);
-	void (*softmax)(matrix scores, matrix bias, float scale, float *top, float *total, matrix sums);
+	void (*pack_block)(key_block b, matrix keys, matrix values);
+	void (*attend)(softmax s, panels queries, key_block b, matrix bias, float scale);
+	void (*conclude)(matrix dst, softmax s);
 	void (*convert)(matrix dst, matrix src);
 	void (*activate)(matrix dst, matrix src, int f);
 	void (*add)(matrix dst, matrix x, matrix y, matrix gate);
@@ -51,3 +62,4 @@ const int8_kernels *avx512_vnni_int8_kernels(void);
 #define KERNEL static __attribute__((target(TARGET)))
 #define INLINE static inline __attribute__((target(TARGET), always_inline))
 #define UNROLL _Pragma("GCC unroll 16")
+#define NO_UNROLL _Pragma("GCC unroll 1")

@@ -9,18 +9,18 @@ import (
 // A task of linear packs a block of weights that stays in the L2 cache, and streams its
 // rows of x past it. Packing is all that ever reads the weights, so they need no other copy.
 const (
-	blockSteps  = 256  // words of depth in a block
-	blockPanels = 16   // panels in a block
-	blockRows   = 1536 // rows that share one packing
+	blockSteps   = 256  // words of depth in a block
+	blockVectors = 32   // vectors of columns in a block
+	blockRows    = 1536 // rows that share one packing
 )
 
 func (e engine) linear(ctx context.Context, out, x, w matrix, bias tensor.Tensor) error {
 	t := e.tile()
 	depths := split{x.cols, blockSteps * 4 / t.operand.Size()}
 	rows := evenSplit(out.rows, blockRows, t.rows)
-	cols := e.taper(out.cols, rows.count(), blockPanels*t.cols, 2*t.cols, t.cols)
+	cols := e.taper(out.cols, rows.count(), blockVectors*t.lanes, t.cols, t.cols)
 	if len(cols) < len(e.workers) {
-		rows = evenSplit(out.rows, min(blockRows, max(e.share(out.rows, len(cols)), 8*t.rows)), t.rows)
+		rows = evenSplit(out.rows, min(blockRows, max(e.share(out.rows, len(cols)), 16*t.rows)), t.rows)
 	}
 
 	return e.parallel(ctx, rows.count()*len(cols), func(wk *worker, task int) {

@@ -2,15 +2,16 @@
 // L1 cache while the panels of b stream past them from L2.
 
 enum {
-	TILE_COLS = 2 * LANES,
+	TILE_COLS = TILE_VECTORS * LANES,
 	PER_WORD = OPERAND == F32 ? 1 : 2, // values in a word; a step of the product takes one word
 	MAX_STEPS = 288, // a longer strip and the panels that pass it overflow an L1 cache of 32 KB
 };
 
-// The fixed distance between its rows lets the microkernel reach them all from one register.
-typedef float strip[TILE_ROWS][MAX_STEPS + 16];
+// A strip is TILE_ROWS rows of the left-hand factor, as a series of chunks.
+typedef float chunk[TILE_ROWS][LANES] __attribute__((may_alias));
 
 INLINE long steps_of(long depth) { return (depth + PER_WORD - 1) / PER_WORD; }
+INLINE long chunks_of(long depth) { return (steps_of(depth) + LANES - 1) / LANES; }
 
 // load_words returns a vector of a row's words from the given one on, with zeros past its end.
 INLINE vec load_words(matrix m, long row, long word) {
@@ -24,62 +25,89 @@ INLINE vec load_words(matrix m, long row, long word) {
 }
 
 // fill_strip copies rows of a from the given one on, with zeros below the last.
-INLINE void fill_strip(strip s, matrix a, long row) {
-	long steps = steps_of(a.cols), whole = a.cols / PER_WORD / LANES * LANES;
+INLINE void fill_strip(chunk *s, matrix a, long row) {
+	long chunks = chunks_of(a.cols), whole = a.cols / PER_WORD / LANES;
 	for (long r = 0; r < TILE_ROWS; r++) {
-		if (row + r >= a.rows) {
-			memset(s[r], 0, steps * sizeof(float));
-			continue;
-		}
-		// The first two loops are the last one without its branches, for the usual formats.
+		// The two loops in the middle are the last one without its branches, for the usual formats.
 		const char *from = address(a, row + r, 0);
-		long k = 0;
-		if (a.dtype == OPERAND)
-			for (; k < whole; k += LANES) *(loose *)&s[r][k] = load_whole(from + 4 * k, F32);
+		long i = 0;
+		if (row + r >= a.rows)
+			for (; i < chunks; i++) *(loose *)s[i][r] = splat(0);
+		else if (a.dtype == OPERAND)
+			for (; i < whole; i++) *(loose *)s[i][r] = load_whole(from + i * sizeof(vec), F32);
 		else if (a.dtype == BF16)
-			for (; k < whole; k += LANES) *(loose *)&s[r][k] = load_bf16(from + 2 * k);
-		for (; k < steps; k += LANES) *(loose *)&s[r][k] = load_words(a, row + r, k);
+			for (; i < whole; i++) *(loose *)s[i][r] = load_bf16(from + i * sizeof(vec) / 2);
+		for (; i < chunks; i++) *(loose *)s[i][r] = load_words(a, row + r, i * LANES);
 	}
 }
 
-// multiply_tile is where nearly all the time goes. Its sums never leave the registers.
-KERNEL __attribute__((noinline)) void multiply_tile(float *c, long stride, const strip a, const float *b, long steps, bool accumulate) {
-	vec sums[TILE_ROWS][2];
-	UNROLL for (int r = 0; r < TILE_ROWS; r++) UNROLL for (int j = 0; j < 2; j++) {
-		sums[r][j] = splat(0);
-		__builtin_prefetch(c + r * stride + j * LANES, 1);
+#define EACH_SUM(width) UNROLL for (int r = 0; r < TILE_ROWS; r++) UNROLL for (int j = 0; j < (width); j++)
+
+// multiply_step adds step k of a chunk, times one row of a panel, to a tile.
+INLINE void multiply_step(vec sums[TILE_ROWS][TILE_VECTORS], int width, const chunk a, long k, const loose *b) {
+	const long ahead = 1536; // bytes
+	UNROLL for (int line = 0; line < width * sizeof(vec); line += 64) __builtin_prefetch((const char *)b + ahead + line);
+	vec row[TILE_VECTORS];
+	UNROLL for (int j = 0; j < width; j++) row[j] = b[j];
+	EACH_SUM(width) sums[r][j] = DOT(splat(a[r][k]), row[j], sums[r][j]);
+}
+
+// A tile_product is one tile of c = a·b, or c += a·b.
+typedef struct {
+	float *c;
+	long stride;
+	const chunk *a;
+	const loose *b;
+	long steps;
+	bool accumulate;
+	range next; // bytes that the caller will want soon
+} tile_product;
+
+// multiply_vectors is where nearly all the time goes. Its sums never leave the registers.
+// It prefetches a little with each chunk, since a burst would stall it. Unrolling it overflows the cache of decoded instructions.
+INLINE void multiply_vectors(tile_product p, int width) {
+	vec sums[TILE_ROWS][TILE_VECTORS];
+	EACH_SUM(width) sums[r][j] = splat(0);
+	for (long i = 0; i < p.steps / LANES; i++, p.a++) {
+		if (i < TILE_ROWS) UNROLL for (int line = 0; line < width * LANES; line += 16) __builtin_prefetch(p.c + i * p.stride + line, 1);
+		if (p.next.from < p.next.to) __builtin_prefetch((void *)p.next.from, 0, 2), p.next.from += 64;
+		NO_UNROLL for (long k = 0; k < LANES; k++, p.b += TILE_VECTORS) multiply_step(sums, width, *p.a, k, p.b);
 	}
-	_Pragma("GCC unroll 2") for (long k = 0; k < steps; k++, b += TILE_COLS) {
-		vec left = *(const loose *)b, right = *(const loose *)(b + LANES);
-		for (int line = 0; line < TILE_COLS; line += 16) __builtin_prefetch(b + 12 * TILE_COLS + line);
-		UNROLL for (int r = 0; r < TILE_ROWS; r++) {
-			vec x = splat(a[r][k]);
-			sums[r][0] = DOT(x, left, sums[r][0]);
-			sums[r][1] = DOT(x, right, sums[r][1]);
-		}
-	}
-	UNROLL for (int r = 0; r < TILE_ROWS; r++) UNROLL for (int j = 0; j < 2; j++) {
-		loose *sum = (loose *)(c + r * stride + j * LANES);
-		if (accumulate) sums[r][j] = (vec)((SUM)sums[r][j] + (SUM)*sum);
+	NO_UNROLL for (long k = 0; k < p.steps % LANES; k++, p.b += TILE_VECTORS) multiply_step(sums, width, *p.a, k, p.b);
+	EACH_SUM(width) {
+		loose *sum = (loose *)(p.c + r * p.stride) + j;
+		if (p.accumulate) sums[r][j] = (vec)((SUM)sums[r][j] + (SUM)*sum);
 		*sum = sums[r][j];
 	}
 }
 
+// multiply_tile works on half a tile if that covers the columns wanted.
+KERNEL __attribute__((noinline)) void multiply_tile(const tile_product *p, long cols) {
+	if (cols > TILE_COLS / 2)
+		multiply_vectors(*p, TILE_VECTORS);
+	else
+		multiply_vectors(*p, TILE_VECTORS / 2);
+}
+
 // spin does the sums of so many steps of multiply_tile with no loads, which is the processor's peak.
 KERNEL float spin(long steps) {
-	vec sums[2 * TILE_ROWS], x = splat(0.5f), total = x;
-	UNROLL for (int i = 0; i < TILE_ROWS; i++) sums[2 * i] = splat(i), sums[2 * i + 1] = splat(-1 - i);
-	while (steps--) UNROLL for (int i = 0; i < TILE_ROWS; i++) UNROLL for (int j = 0; j < 2; j++) sums[2 * i + j] = DOT(x, x, sums[2 * i + j]);
-	UNROLL for (int i = 0; i < TILE_ROWS; i++) total += sums[2 * i] * sums[2 * i + 1];
+	vec sums[TILE_ROWS][TILE_VECTORS], x = splat(0.5f), total = x;
+	EACH_SUM(TILE_VECTORS) sums[r][j] = splat(r * TILE_VECTORS + j);
+	while (steps--) EACH_SUM(TILE_VECTORS) sums[r][j] = DOT(x, x, sums[r][j]);
+	EACH_SUM(TILE_VECTORS) total = DOT(sums[r][j], x, total);
 	return sum_of(total);
 }
 
-KERNEL void multiply(matrix c, matrix a, panels b, bool accumulate) {
-	// Subnormal numbers, which a sharp softmax makes, take a hundred cycles each: flush them.
+// Subnormal numbers, which a sharp softmax makes, take a hundred cycles each. It returns the mode to restore.
+INLINE unsigned flush_subnormals(void) {
 	unsigned mode = _mm_getcsr();
 	_mm_setcsr(mode | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON);
+	return mode;
+}
 
-	strip s __attribute__((aligned(64)));
+KERNEL void multiply(matrix c, matrix a, panels b, bool accumulate) {
+	unsigned mode = flush_subnormals();
+	chunk s[MAX_STEPS / LANES] __attribute__((aligned(64)));
 	long steps = steps_of(b.depth), count = (c.cols + TILE_COLS - 1) / TILE_COLS;
 	long passes = (steps + MAX_STEPS - 1) / MAX_STEPS, each = (steps + passes - 1) / passes;
 	for (long first = 0; first < steps; first += each) {
@@ -89,9 +117,13 @@ KERNEL void multiply(matrix c, matrix a, panels b, bool accumulate) {
 		for (long row = 0; row < c.rows; row += TILE_ROWS) {
 			fill_strip(s, part, row);
 			for (long p = 0; p < count; p++) {
-				for (long r = p; r < TILE_ROWS; r += count) prefetch(part, row + TILE_ROWS + r);
-				multiply_tile((float *)address(c, row, p * TILE_COLS), c.stride, s, b.words + (p * steps + first) * TILE_COLS,
-				              steps_of(part.cols), accumulate || first > 0);
+				// Each tile fetches one row of the next strip, so with few tiles some rows are left over.
+				for (long r = p + count; r < TILE_ROWS; r += count) prefetch(bytes_of(part, row + TILE_ROWS + r));
+				tile_product tile = {
+					(float *)address(c, row, p * TILE_COLS), c.stride, s, (const loose *)(b.words + (p * steps + first) * TILE_COLS),
+					steps_of(part.cols), accumulate || first > 0, bytes_of(part, p < TILE_ROWS ? row + TILE_ROWS + p : a.rows),
+				};
+				multiply_tile(&tile, c.cols - p * TILE_COLS);
 			}
 		}
 	}

@@ -6,12 +6,13 @@ package cpu
 #include "kernels.h"
 
 // Go cannot call through a C function pointer, so each kernel has a forwarder.
-static void pack(const kernels *k, panels b, matrix src) { k->pack(b, src); }
 static void pack_transposed(const kernels *k, panels b, matrix src) { k->pack_transposed(b, src); }
 static void multiply(const kernels *k, matrix c, matrix a, panels b, bool accumulate) { k->multiply(c, a, b, accumulate); }
-static void softmax(const kernels *k, matrix scores, matrix bias, float scale, float *top, float *total, matrix sums) {
-	k->softmax(scores, bias, scale, top, total, sums);
+static void pack_block(const kernels *k, key_block b, matrix keys, matrix values) { k->pack_block(b, keys, values); }
+static void attend(const kernels *k, softmax s, panels queries, key_block b, matrix bias, float scale) {
+	k->attend(s, queries, b, bias, scale);
 }
+static void conclude(const kernels *k, matrix dst, softmax s) { k->conclude(dst, s); }
 static void convert(const kernels *k, matrix dst, matrix src) { k->convert(dst, src); }
 static void activate(const kernels *k, matrix dst, matrix src, int f) { k->activate(dst, src, f); }
 static void add(const kernels *k, matrix dst, matrix x, matrix y, matrix gate) { k->add(dst, x, y, gate); }
@@ -67,7 +68,7 @@ func nativeKernelSets() []kernelSet {
 type native struct{ k *C.kernels }
 
 func (n native) tile() tile {
-	return tile{int(n.k.tile_rows), int(n.k.tile_cols), tensor.DType(n.k.operand)}
+	return tile{int(n.k.tile_rows), int(n.k.tile_cols), int(n.k.lanes), tensor.DType(n.k.operand)}
 }
 
 // c returns m for C, having checked the bounds that C cannot.
@@ -86,7 +87,13 @@ func (b panels) c() C.panels {
 	return C.panels{words: (*C.float)(unsafe.Pointer(&b.data[0])), depth: C.long(b.depth), cols: C.long(b.cols)}
 }
 
-func (n native) pack(b panels, src matrix) { C.pack(n.k, b.c(), src.c()) }
+func (b keyBlock) c() C.key_block {
+	return C.key_block{keys: unsafe.Pointer(&b.keys[0]), values: unsafe.Pointer(&b.values[0]), count: C.long(b.count)}
+}
+
+func (s softmax) c() C.softmax {
+	return C.softmax{sums: s.sums.c(), top: floats(s.top), total: floats(s.total), scores: floats(tensor.Floats(s.scores))}
+}
 
 func (n native) packTransposed(b panels, src matrix) { C.pack_transposed(n.k, b.c(), src.c()) }
 
@@ -94,9 +101,15 @@ func (n native) multiply(c, a matrix, b panels, accumulate bool) {
 	C.multiply(n.k, c.c(), a.c(), b.c(), C.bool(accumulate))
 }
 
-func (n native) softmax(scores, bias matrix, scale float32, top, total []float32, sums matrix) {
-	C.softmax(n.k, scores.c(), bias.c(), C.float(scale), floats(top), floats(total), sums.c())
+func (n native) packBlock(b keyBlock, keys, values matrix) {
+	C.pack_block(n.k, b.c(), keys.c(), values.c())
 }
+
+func (n native) attend(s softmax, queries panels, b keyBlock, bias matrix, scale float32) {
+	C.attend(n.k, s.c(), queries.c(), b.c(), bias.c(), C.float(scale))
+}
+
+func (n native) conclude(dst matrix, s softmax) { C.conclude(n.k, dst.c(), s.c()) }
 
 func (n native) convert(dst, src matrix) { C.convert(n.k, dst.c(), src.c()) }
 

@@ -6,18 +6,6 @@ INLINE loose *slot(panels b, long step, long col) {
 	return (loose *)(b.words + (col / TILE_COLS * steps_of(b.depth) + step) * TILE_COLS + col % TILE_COLS);
 }
 
-KERNEL void pack(panels b, matrix src) {
-	for (long step = 0; step < steps_of(b.depth); step++)
-		for (long col = 0, row = step * PER_WORD; col < padded_cols(b); col += LANES) {
-			vec words = load(src, row, col);
-			if (OPERAND == BF16) {
-				vec next = row + 1 < src.rows ? load(src, row + 1, col) : splat(0);
-				words = (vec)((bits)round_bf16(words) >> 16 | ((bits)round_bf16(next) & 0xffff0000));
-			}
-			*slot(b, step, col) = words;
-		}
-}
-
 // transpose turns a square of words. Each perfect shuffle rotates the bits of (row, lane) by one.
 INLINE void transpose(vec square[LANES]) {
 	UNROLL for (int round = 1; round < LANES; round *= 2) {

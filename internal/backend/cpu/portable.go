@@ -15,7 +15,7 @@ const (
 	portableSteps              = 256
 )
 
-func (portable) tile() tile { return tile{portableRows, portableCols, tensor.F32} }
+func (portable) tile() tile { return tile{portableRows, portableCols, 1, tensor.F32} }
 
 func (m matrix) at(row, col int) float32 {
 	var x [1]float32
@@ -36,18 +36,12 @@ func (m matrix) fill(f func(row, col int) float32) {
 	}
 }
 
-func (portable) pack(b panels, src matrix) { fillPanels(b, src.at) }
-
 func (portable) packTransposed(b panels, src matrix) {
-	fillPanels(b, func(step, col int) float32 { return src.at(col, step) })
-}
-
-func fillPanels(b panels, at func(step, col int) float32) {
 	words := tensor.Floats(b.data)
 	clear(words)
 	for col := range b.cols {
 		for step := range b.depth {
-			words[(col/portableCols*b.depth+step)*portableCols+col%portableCols] = at(step, col)
+			words[(col/portableCols*b.depth+step)*portableCols+col%portableCols] = src.at(col, step)
 		}
 	}
 }
@@ -62,7 +56,7 @@ func (portable) multiply(c, a matrix, b panels, accumulate bool) {
 				a.dtype.Decode(left[r][:steps], a.row(row + r)[from*a.dtype.Size():])
 			}
 			for col := 0; col < c.cols; col += portableCols {
-				product := multiplyTile(&left, words[col*b.depth+from*portableCols:][:steps*portableCols])
+				product := multiplyTile(left[0][:steps], left[1][:steps], words[col*b.depth+from*portableCols:][:steps*portableCols])
 				for i, x := range product {
 					sum := &sums[(row+i/portableCols)*c.stride+col+i%portableCols]
 					if accumulate || from > 0 {
@@ -75,36 +69,14 @@ func (portable) multiply(c, a matrix, b panels, accumulate bool) {
 	}
 }
 
-func multiplyTile(left *[portableRows][portableSteps]float32, panel []float32) [portableRows * portableCols]float32 {
+func multiplyTile(upper, lower, panel []float32) [portableRows * portableCols]float32 {
 	var s0, s1, s2, s3, t0, t1, t2, t3 float32
 	for step := 0; len(panel) >= portableCols; step, panel = step+1, panel[portableCols:] {
-		s, t := left[0][step], left[1][step]
+		s, t := upper[step], lower[step]
 		s0, s1, s2, s3 = s0+s*panel[0], s1+s*panel[1], s2+s*panel[2], s3+s*panel[3]
 		t0, t1, t2, t3 = t0+t*panel[0], t1+t*panel[1], t2+t*panel[2], t3+t*panel[3]
 	}
 	return [...]float32{s0, s1, s2, s3, t0, t1, t2, t3}
-}
-
-func (portable) softmax(scores, bias matrix, scale float32, top, total []float32, sums matrix) {
-	for i := range scores.rows {
-		row, highest := tensor.Floats(scores.row(i)), top[i]
-		for j := range row {
-			if row[j] *= scale; !bias.absent() {
-				row[j] += bias.at(i, j)
-			}
-			highest = max(highest, row[j])
-		}
-		var added float32
-		for j := range row {
-			row[j] = exp(row[j] - highest)
-			added += row[j]
-		}
-		fade, earlier := exp(top[i]-highest), tensor.Floats(sums.row(i))
-		for j := range earlier {
-			earlier[j] *= fade
-		}
-		top[i], total[i] = highest, total[i]*fade+added
-	}
 }
 
 func exp(x float32) float32 { return float32(math.Exp(float64(x))) }

@@ -1,5 +1,4 @@
 // The kernels that work along rows.
-#include <float.h>
 #include <math.h>
 
 #define EACH_ROW(m) for (long row = 0; row < (m).rows; row++)
@@ -54,31 +53,5 @@ KERNEL void rotate(matrix dst, matrix src, matrix cos, matrix sin) {
 		vec x = load(half(src, i, n), row, col), y = load(half(src, i + 1, n), row, col);
 		store(half(dst, i, n), row, col, x * c - y * s);
 		store(half(dst, i + 1, n), row, col, y * c + x * s);
-	}
-}
-
-// Both scores and sums have room for whole tiles, so softmax may run past their rows' ends.
-KERNEL void softmax(matrix scores, matrix bias, float scale, float *top, float *total, matrix sums) {
-	long whole = scores.cols / LANES, vectors = (scores.cols + LANES - 1) / LANES;
-	EACH_ROW(scores) {
-		loose *s = (loose *)address(scores, row, 0);
-		if (bias.data)
-			for (long i = 0; i < vectors; i++) s[i] = fmadd(s[i], splat(scale), load(bias, row, i * LANES));
-		else
-			for (long i = 0; i < vectors; i++) s[i] *= scale;
-		if (whole < vectors) s[whole] = first_lanes(s[whole], scores.cols % LANES, -FLT_MAX);
-
-		vec highest = splat(top[row]), added = splat(0);
-		for (long i = 0; i < vectors; i++) highest = larger(highest, s[i]);
-		float now = max_of(highest);
-		for (long i = 0; i < vectors; i++) added += s[i] = exp_negative(s[i] - now);
-
-		if (now != top[row]) {
-			vec fade = exp_negative(splat(top[row] - now));
-			EACH_VECTOR(sums) *(loose *)address(sums, row, col) *= fade;
-			top[row] = now;
-			total[row] *= fade[0];
-		}
-		total[row] += sum_of(added);
 	}
 }

@@ -10,9 +10,12 @@
 #include "pack.h"
 #include "rowwise.h"
 
+#include "attend.h"
+
 const kernels *TABLE(void) {
 	static const kernels table = {
-		TILE_ROWS, TILE_COLS, OPERAND, pack, pack_transposed, multiply, softmax, convert, activate, add, normalize, rotate, spin,
+		TILE_ROWS, TILE_COLS, LANES, OPERAND, pack_transposed, multiply, pack_block, attend, conclude,
+		convert, activate, add, normalize, rotate, spin,
 	};
 	return &table;
 }

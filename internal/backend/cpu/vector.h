@@ -23,6 +23,9 @@ INLINE vec round_bf16(vec x) {
 	return choose(x == x, b + 0x7fff + (b >> 16 & 1), b | 0x400000);
 }
 
+// pair makes words of the upper halves of two vectors' lanes.
+INLINE vec pair(vec first, vec second) { return (vec)((bits)first >> 16 | ((bits)second & 0xffff0000)); }
+
 INLINE vec load_whole(const void *p, int dtype) {
 	return dtype == F32 ? (vec)*(const loose *)p : dtype == BF16 ? load_bf16(p) : load_f16(p);
 }
@@ -61,10 +64,18 @@ INLINE void store(matrix m, long row, long col, vec x) {
 		store_part(address(m, row, col), m.dtype, m.cols - col, x);
 }
 
-// prefetch asks for a row to be brought to the L2 cache, if there is such a row.
-INLINE void prefetch(matrix m, long row) {
-	if (row >= m.rows) return;
-	for (const char *p = address(m, row, 0); p < address(m, row, m.cols); p += 64) __builtin_prefetch(p, 0, 2);
+typedef struct {
+	uintptr_t from, to;
+} range;
+
+// bytes_of returns those of a row, or none if there is no such row.
+INLINE range bytes_of(matrix m, long row) {
+	return row < m.rows ? (range){(uintptr_t)address(m, row, 0), (uintptr_t)address(m, row, m.cols)} : (range){0};
+}
+
+// prefetch asks for some bytes to be brought to the L2 cache.
+INLINE void prefetch(range bytes) {
+	for (uintptr_t p = bytes.from; p < bytes.to; p += 64) __builtin_prefetch((void *)p, 0, 2);
 }
 
 // exp_negative is e^x for x <= 0, to a few units in the last place. It stops falling at
