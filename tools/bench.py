@@ -1,7 +1,7 @@
 """bench.py COSMOS DIR [PART...]: time cosmos beside diffusers, on the output of fullsize.py.
 
-The parts are image, clip, pass and compiled: the image job with torch.compile. On a job, cosmos is timed as a
-whole process with an empty cache, and diffusers for its generation alone. Both find the weights in the page cache.
+The parts are image, clip and pass. On a job, cosmos is timed as a whole process with an empty cache, and
+diffusers for its generation alone, torch.compile's compilation left out. Both find the weights in the page cache.
 Both run in bf16 if the processor has it. If not, they run in float32, where PyTorch is several times faster.
 The variable PRECISION, bf16 or fp32, overrides that.
 """
@@ -31,6 +31,7 @@ PICTURE = Path(__file__).resolve().parent.parent / "testdata/frames/f4.png"
 HAS_BF16 = any(has for feature, has in torch.cpu.get_capabilities().items() if "bf16" in feature)
 PRECISION = os.environ.get("PRECISION", "bf16" if HAS_BF16 else "fp32")
 DTYPE = {"bf16": torch.bfloat16, "fp32": torch.float32}[PRECISION]
+PEERS = {"diffusers": False, "diffusers, compiled": True}
 STAGES = ("t5", "vae_encoder", "transformer", "vae")
 PROMPT = (
     "A yellow robot arm in a bright warehouse lifts a red cardboard box from a slow conveyor belt and sets it "
@@ -84,6 +85,7 @@ def run_cosmos(cosmos: str, root: Path, job: Job, *extra: str) -> Run:
     flags += ["--model", str(root), "--prompt", PROMPT, "--negative-prompt", NEGATIVE, *extra]
     if job.frames > 1:
         flags += ["--image", str(PICTURE), "--num-frames", str(job.frames)]
+    warm_page_cache(root / job.task)
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["COSMOS_CACHE_DIR"] = f"{scratch}/cache"
         flags += ["-o", f"{scratch}/out/", "--recipe", "diffusers", "--precision", PRECISION, "--quiet", "--json"]
@@ -128,6 +130,7 @@ def widen_off_the_clock(pipe: Any, seconds: Counter[str]) -> None:
 
 
 def run_diffusers(root: Path, job: Job, compiled: bool) -> Run:
+    warm_page_cache(root / job.task)
     seconds: Any = Counter()
     pipe = reference.pipeline(root, job.task, torch.bfloat16)
     if PRECISION == "fp32":
@@ -158,6 +161,8 @@ def diffusers_pass(root: Path, job: Job, compiled: bool) -> float:
     run = partial(model, x, torch.tensor([0.5]).to(DTYPE), text, padding_mask=torch.zeros_like(x[:, :1, 0]))
     if compiled:
         compile_blocks(model, run)
+    for weight in model.parameters():
+        weight.sum()  # reads it from the disk, if it is only mapped
     start = time.perf_counter()
     run()
     return time.perf_counter() - start
@@ -169,24 +174,22 @@ def apart(function: Callable[..., Any], *args: object) -> Any:
         return pool.submit(function, *args).result()
 
 
-def compare_jobs(cosmos: str, root: Path, job: Job, compiled: bool = False) -> None:
-    warm_page_cache(root / job.task)
-    ours, theirs = run_cosmos(cosmos, root, job), apart(run_diffusers, root, job, compiled)
-    print(f"\n| Stage | diffusers{', compiled' * compiled} | cosmos | Ratio |\n|---|---|---|---|")
-    for stage in [stage for stage in (*STAGES, "total") if stage in theirs.seconds]:
-        seconds = theirs.seconds[stage]
-        print(f"| {stage} | {seconds:.1f} s | {ours.seconds[stage]:.1f} s | {seconds / ours.seconds[stage]:.2f}x |")
-    print(f"\nThe pictures differ by {np.abs(ours.pixels - theirs.pixels).mean():.1f} levels of 255 on average.\n")
+def compare_jobs(cosmos: str, root: Path, job: Job, peers: dict[str, bool]) -> None:
+    ours = run_cosmos(cosmos, root, job)
+    for name, compiled in peers.items():
+        theirs = apart(run_diffusers, root, job, compiled)
+        print(f"\n| Stage | {name} | cosmos | Ratio |\n|---|---|---|---|")
+        for stage in [stage for stage in (*STAGES, "total") if stage in theirs.seconds]:
+            peer, own = theirs.seconds[stage], ours.seconds[stage]
+            print(f"| {stage} | {peer:.1f} s | {own:.1f} s | {peer / own:.2f}x |")
+        print(f"\nThe pictures differ by {np.abs(ours.pixels - theirs.pixels).mean():.1f} levels of 255 on average.\n")
 
 
 def compare_passes(cosmos: str, root: Path) -> None:
     """Two Euler steps with no guidance are one pass. The small one has a tenth of the tokens."""
-    warm_page_cache(root / "txt2img")
     large, small = Job("txt2img", 1360, 768, 2, guidance=1), Job("txt2img", 384, 272, 2, guidance=1)
     ours = run_cosmos(cosmos, root, large).seconds["transformer"]
-    others = {
-        "diffusers": apart(diffusers_pass, root, large, False),
-        "diffusers, compiled": apart(diffusers_pass, root, large, True),
+    others = {name: apart(diffusers_pass, root, large, compiled) for name, compiled in PEERS.items()} | {
         "cosmos in int8": run_cosmos(cosmos, root, large, "--quantize", "int8").seconds["transformer"],
         "cosmos at 384x272": run_cosmos(cosmos, root, small).seconds["transformer"],
         "diffusers at 384x272": apart(diffusers_pass, root, small, False),
@@ -198,10 +201,9 @@ def compare_passes(cosmos: str, root: Path) -> None:
 
 def main() -> None:
     parts: dict[str, Callable[[str, Path], None]] = {
-        "image": partial(compare_jobs, job=IMAGE),
-        "clip": partial(compare_jobs, job=CLIP),
+        "image": partial(compare_jobs, job=IMAGE, peers=PEERS),
+        "clip": partial(compare_jobs, job=CLIP, peers={"diffusers": False}),
         "pass": compare_passes,
-        "compiled": partial(compare_jobs, job=IMAGE, compiled=True),
     }
     if len(sys.argv) < 3 or not set(sys.argv[3:]) <= set(parts):
         sys.exit(__doc__)

@@ -4,7 +4,7 @@
 enum {
 	TILE_COLS = TILE_VECTORS * LANES,
 	PER_WORD = OPERAND == F32 ? 1 : 2, // values in a word; a step of the product takes one word
-	MAX_STEPS = 288, // a longer strip and the panels that pass it overflow an L1 cache of 32 KB
+	MAX_STEPS = 288, // with more, the panels of one pass outgrow the L2 cache
 };
 
 // A strip is TILE_ROWS rows of the left-hand factor, as a series of chunks.
