@@ -165,6 +165,7 @@ func TestProgressIsOnlyForTheSameJob(t *testing.T) {
 	const clip = "{video: in.gif, num-frames: 9}"
 	for name, change := range map[string]func(*bench) string{
 		"nothing":   func(*bench) string { return "" },
+		"upgrade":   func(b *bench) string { b.env.Version = "2"; return "" },
 		"seed":      func(*bench) string { return "seed: 1" },
 		"input":     func(*bench) string { greys("in.gif", 1, 2, 3, 4, 5); return "" },
 		"weights":   func(*bench) string { spoil("models/video2world/transformer/*.safetensors"); return "" },
@@ -177,7 +178,7 @@ func TestProgressIsOnlyForTheSameJob(t *testing.T) {
 				t.Fatalf("no progress was saved (%v)", err)
 			}
 			resumed := b.mustRun(resolve(settings.Video2World, clip, change(b))).Resumed != nil
-			if resumed != (name == "nothing") || names("out/*") != "[out/a.gif]" {
+			if resumed != (name == "nothing" || name == "upgrade") || names("out/*") != "[out/a.gif]" {
 				t.Errorf("resumed: %v, leaving %s", resumed, names("out/*"))
 			}
 		})

@@ -19,6 +19,10 @@ import (
 // progressFormat is part of the key that a file of progress is sealed with. The file is a [progress] as a gob.
 const progressFormat = "cosmos sampler state 1"
 
+// progressVersions are what a key may hold for the version of cosmos. Progress outlives an upgrade, so it is
+// written with the first. The others are the names of the first release, which put its own there.
+var progressVersions = []string{"", "ae3070d", "v0.0.0-20261226094945-ae3070d15e44", "(devel)"}
+
 // progress is the sampling that a job has behind it.
 type progress struct {
 	Picture pipeline.Progress // text2world's first frame
@@ -63,7 +67,7 @@ func (p progress) finishedChunks() progress {
 type savedProgress struct {
 	path  string
 	cache cache.Folder
-	key   cache.Key // of all that the result depends on
+	keys  []cache.Key // of all that the result depends on, for each of progressVersions
 }
 
 func (r *Runner) savedProgress(j Job, input Input) savedProgress {
@@ -74,20 +78,26 @@ func (r *Runner) savedProgress(j Job, input Input) savedProgress {
 	folder, name := filepath.Split(filepath.Clean(j.Output))
 	hash := sha256.Sum256([]byte(name))
 	record, _ := j.Record(settings.Provenance{Input: digest(input)}) // publishing reports that error
-	return savedProgress{fmt.Sprintf("%s.cosmos-%x.state", folder, hash[:12]), r.env.Unfinished, r.env.key(progressFormat, stamp, string(record))}
+	s := savedProgress{path: fmt.Sprintf("%s.cosmos-%x.state", folder, hash[:12]), cache: r.env.Unfinished}
+	for _, version := range progressVersions {
+		s.keys = append(s.keys, r.env.key(version, progressFormat, stamp, string(record)))
+	}
+	return s
 }
 
 // load returns no progress if it is missing, damaged or of another job.
-func (s savedProgress) load() (p progress) {
+func (s savedProgress) load() progress {
 	sealed, _ := os.ReadFile(s.path)
-	data := s.key.Unseal(sealed)
-	if data == nil && s.cache.Path != "" {
-		data = s.cache.Get(s.key)
+	for _, key := range s.keys {
+		data := key.Unseal(sealed)
+		if data == nil && s.cache.Path != "" {
+			data = s.cache.Get(key)
+		}
+		if p := new(progress); data != nil && gob.NewDecoder(bytes.NewReader(data)).Decode(p) == nil {
+			return *p
+		}
 	}
-	if gob.NewDecoder(bytes.NewReader(data)).Decode(&p) != nil {
-		return progress{}
-	}
-	return p
+	return progress{}
 }
 
 // store tries beside the output if that is wanted, and then the cache.
@@ -99,12 +109,12 @@ func (s savedProgress) store(p progress, beside bool) error {
 	err := errors.New("there is no cache; set COSMOS_CACHE_DIR")
 	if beside {
 		err = atomicfile.Write(s.path, func(w io.Writer) error {
-			_, err := w.Write(s.key.Seal(data.Bytes()))
+			_, err := w.Write(s.keys[0].Seal(data.Bytes()))
 			return err
 		})
 	}
 	if err != nil && s.cache.Path != "" {
-		err = s.cache.Put(s.key, data.Bytes())
+		err = s.cache.Put(s.keys[0], data.Bytes())
 		s.cache.Trim()
 	}
 	return err
@@ -112,7 +122,9 @@ func (s savedProgress) store(p progress, beside bool) error {
 
 func (s savedProgress) remove() {
 	os.Remove(s.path)
-	if s.cache.Path != "" {
-		s.cache.Remove(s.key)
+	for _, key := range s.keys {
+		if s.cache.Path != "" {
+			s.cache.Remove(key)
+		}
 	}
 }

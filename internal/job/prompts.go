@@ -18,7 +18,9 @@ type promptCache struct {
 }
 
 // The tokens stand for the prompt, the tokenizer and the length that it was cut to.
-func (c *promptCache) key(tokens []int) cache.Key { return c.env.key(promptsFormat, c.encoder, tokens) }
+func (c *promptCache) key(tokens []int) cache.Key {
+	return c.env.key(c.env.Version, promptsFormat, c.encoder, tokens)
+}
 
 func (c *promptCache) Get(tokens []int) []float32 {
 	data := c.env.Prompts.Get(c.key(tokens))

@@ -76,7 +76,7 @@ func stampFile(path string) string {
 // threadCount is the part of a device's name that changes no result.
 var threadCount = regexp.MustCompile(`threads: \d+`)
 
-// key returns the key of a result that was computed here.
-func (e Environment) key(parts ...any) cache.Key {
-	return cache.NewKey(append(parts, e.Version, threadCount.ReplaceAllString(e.Device.Name(), ""), e.Precision.String())...)
+// key returns the key of a result that a version of cosmos computed here.
+func (e Environment) key(version string, parts ...any) cache.Key {
+	return cache.NewKey(append(parts, version, threadCount.ReplaceAllString(e.Device.Name(), ""), e.Precision.String())...)
 }
