@@ -25,7 +25,7 @@ var layers = [][]string{
 	{"backend", "weights"},
 	{"onnx", "trt", "atomicfile", "demo"},
 	{"graph"},
-	{"tensor", "usage", "cache"},
+	{"tensor", "usage", "cache", "wait"},
 }
 
 // onlyIn names the packages that may have each of some imports.

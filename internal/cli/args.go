@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"slices"
 
@@ -66,23 +65,6 @@ func orStdin(path string) string {
 		return "/dev/stdin"
 	}
 	return path
-}
-
-// untilDone returns the result of work, or gives up when ctx ends: reading a pipe may wait for ever.
-func untilDone[T any](ctx context.Context, work func() (T, error)) (T, error) {
-	var result, nothing T
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		result, err = work()
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return result, err
-	case <-ctx.Done():
-		return nothing, ctx.Err()
-	}
 }
 
 // explainFlagError makes a flag's parse error a usage error, with the nearest flag to an unknown one.

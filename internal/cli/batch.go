@@ -15,6 +15,7 @@ import (
 	"cosmos/internal/job"
 	"cosmos/internal/settings"
 	"cosmos/internal/usage"
+	"cosmos/internal/wait"
 )
 
 type batchCommand struct {
@@ -67,7 +68,7 @@ func (b *batchCommand) run(list string) error {
 	if err != nil {
 		return err
 	}
-	plan, err := untilDone(b.Context(), func() (*batch.Plan, error) { return b.read(list, opt) })
+	plan, err := wait.For(b.Context(), func() (*batch.Plan, error) { return b.read(list, opt) })
 	if err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 	"cosmos/internal/output"
 	"cosmos/internal/settings"
 	"cosmos/internal/usage"
+	"cosmos/internal/wait"
 )
 
 func newGenCommand() *cobra.Command {
@@ -60,7 +61,7 @@ func newTaskCommand(task settings.Task, short, example string) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		s, err := untilDone(cmd.Context(), settings.Request{Task: task, Layers: []settings.Layer{file.Layer, layer}}.Resolve)
+		s, err := wait.For(cmd.Context(), settings.Request{Task: task, Layers: []settings.Layer{file.Layer, layer}}.Resolve)
 		if err != nil {
 			return err
 		}
@@ -96,7 +97,7 @@ func readConfig(cmd *cobra.Command, path string, task settings.Task) (settings.F
 	if path == "" {
 		return settings.File{}, nil
 	}
-	file, err := untilDone(cmd.Context(), func() (settings.File, error) { return readSettings(orStdin(path)) })
+	file, err := wait.For(cmd.Context(), func() (settings.File, error) { return readSettings(orStdin(path)) })
 	if err != nil {
 		return file, err
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"cosmos/internal/usage"
+	"cosmos/internal/wait"
 )
 
 // MaxStream is the most bytes that [OpenStream] copies.
@@ -59,7 +60,7 @@ func spool(ctx context.Context, name string, connect func() (io.ReadCloser, erro
 			os.Remove(temp.Name())
 		}
 	}()
-	size, err := interruptibly(ctx, func() (int64, error) {
+	size, err := wait.For(ctx, func() (int64, error) {
 		r, err := connect()
 		if err != nil {
 			return 0, err
@@ -77,23 +78,6 @@ func spool(ctx context.Context, name string, connect func() (io.ReadCloser, erro
 		clip.spool = temp.Name()
 	}
 	return clip, err
-}
-
-// interruptibly returns the result of work, or abandons it when ctx ends.
-func interruptibly[T any](ctx context.Context, work func() (T, error)) (T, error) {
-	var result, nothing T
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		result, err = work()
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return result, err
-	case <-ctx.Done():
-		return nothing, ctx.Err()
-	}
 }
 
 // A file has a path to open and a name for messages.

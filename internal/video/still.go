@@ -17,6 +17,7 @@ import (
 	_ "golang.org/x/image/webp" // for image.Decode
 
 	"cosmos/internal/usage"
+	"cosmos/internal/wait"
 )
 
 // stills is a source with one picture file a frame.
@@ -24,7 +25,7 @@ type stills []file
 
 func (s stills) read(ctx context.Context, indices []int, each func(*image.NRGBA) error) error {
 	for _, i := range indices {
-		frame, err := interruptibly(ctx, func() (*image.NRGBA, error) { return s[i].decodeStill(ctx) })
+		frame, err := wait.For(ctx, func() (*image.NRGBA, error) { return s[i].decodeStill(ctx) })
 		if err != nil {
 			return err
 		}
