@@ -72,7 +72,7 @@ func (p *Pipeline) sample(
 			denoise = scheduler.Guide(denoise, d.given(session.Text(ctx, t.negative, s.MaxTokens)), float32(s.Guidance))
 		}
 		if s.StepCache > 0 {
-			denoise = scheduler.Forecast(denoise, s.StepCache, &state.Trend, func() { p.monitor.skipStep(blocks) })
+			denoise = scheduler.Forecast(denoise, s.StepCache, len(known), &state.Trend, func() { p.monitor.skipStep(blocks) })
 		}
 		if err := sampler(ctx, d.pin(denoise), state, sigmas); err != nil {
 			return err

@@ -16,12 +16,13 @@ type Trend struct {
 // skipped each time that it does so. The measure comes from the job itself, so no model needs calibration.
 //
 // The output is the velocity F of [Precondition], which changes far less than x0 does. It is linear
-// in the two passes of guidance, so one trend serves for both.
-func Forecast(denoise Denoiser, share float64, trend *Trend, skipped func()) Denoiser {
+// in the two passes of guidance, so one trend serves for both. The first pinned values are
+// context, which never moves: they are left out of the measure.
+func Forecast(denoise Denoiser, share float64, pinned int, trend *Trend, skipped func()) Denoiser {
 	return func(ctx context.Context, x0, x []float32, sigma float64) error {
 		time, keep := Timestep(sigma), float32(1/(sigma+1))
 		t, elapsed := float32(time), float32(time-trend.Time)
-		if trend.Slope != nil && math.Abs(time-trend.Time)*size(trend.Slope) < share*size(trend.Output) {
+		if trend.Slope != nil && math.Abs(time-trend.Time)*size(trend.Slope[pinned:]) < share*size(trend.Output[pinned:]) {
 			for i := range x0 {
 				x0[i] = keep*x[i] - t*(trend.Output[i]+elapsed*trend.Slope[i])
 			}

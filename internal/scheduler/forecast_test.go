@@ -21,7 +21,7 @@ func sample(t *testing.T, s *scheduler.State, velocity func(in float32, t float6
 		}
 		return nil
 	})
-	denoise = scheduler.Forecast(denoise, share, &s.Trend, func() { skips++ })
+	denoise = scheduler.Forecast(denoise, share, 0, &s.Trend, func() { skips++ })
 	if err := scheduler.AdamsBashforth(t.Context(), denoise, s, scheduler.Karras(36, 80, 0.002, 7)); (err != nil) != (stop > 0) {
 		t.Fatal(err)
 	}
@@ -53,5 +53,23 @@ func TestForecastResumes(t *testing.T) {
 		if sample(t, parts, curve, 0.1, 0); !slices.Equal(parts.X, whole.X) {
 			t.Errorf("stopped at call %d: %v, want %v", stop, parts.X, whole.X)
 		}
+	}
+}
+
+func TestContextDoesNotLoosenTheForecast(t *testing.T) {
+	skipsWith := func(pinned int) (skips int) {
+		s := &scheduler.State{X: make([]float32, pinned+1)}
+		denoise := scheduler.Precondition(func(_ context.Context, out, _ []float32, t float64) error {
+			copy(out, append(slices.Repeat([]float32{2}, pinned), float32(3-2*t)))
+			return nil
+		})
+		denoise = scheduler.Forecast(denoise, 0.1, pinned, &s.Trend, func() { skips++ })
+		if err := scheduler.AdamsBashforth(t.Context(), denoise, s, scheduler.Karras(36, 80, 0.002, 7)); err != nil {
+			t.Fatal(err)
+		}
+		return skips
+	}
+	if alone, after := skipsWith(0), skipsWith(5); alone == 0 || after != alone {
+		t.Errorf("%d steps were skipped with context, and %d without", after, alone)
 	}
 }
