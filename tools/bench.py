@@ -2,6 +2,7 @@
 
 The parts are image, clip and pass. On a job, cosmos is timed as a whole process with an empty cache, and
 diffusers for its generation alone, torch.compile's compilation left out. Both find the weights in the page cache.
+The compiled peer runs on the image and the pass.
 Both run in bf16 if the processor has it. If not, they run in float32, where PyTorch is several times faster.
 The variable PRECISION, bf16 or fp32, overrides that.
 """
@@ -31,7 +32,7 @@ PICTURE = Path(__file__).resolve().parent.parent / "testdata/frames/f4.png"
 HAS_BF16 = any(has for feature, has in torch.cpu.get_capabilities().items() if "bf16" in feature)
 PRECISION = os.environ.get("PRECISION", "bf16" if HAS_BF16 else "fp32")
 DTYPE = {"bf16": torch.bfloat16, "fp32": torch.float32}[PRECISION]
-PEERS = {"diffusers": False, "diffusers, compiled": True}
+PEERS = {"diffusers": False, "diffusers, blocks compiled": True}
 STAGES = ("t5", "vae_encoder", "transformer", "vae")
 PROMPT = (
     "A yellow robot arm in a bright warehouse lifts a red cardboard box from a slow conveyor belt and sets it "
@@ -186,17 +187,19 @@ def compare_jobs(cosmos: str, root: Path, job: Job, peers: dict[str, bool]) -> N
 
 
 def compare_passes(cosmos: str, root: Path) -> None:
-    """Two Euler steps with no guidance are one pass. The small one has a tenth of the tokens."""
-    large, small = Job("txt2img", 1360, 768, 2, guidance=1), Job("txt2img", 384, 272, 2, guidance=1)
-    ours = run_cosmos(cosmos, root, large).seconds["transformer"]
-    others = {name: apart(diffusers_pass, root, large, compiled) for name, compiled in PEERS.items()} | {
-        "cosmos in int8": run_cosmos(cosmos, root, large, "--quantize", "int8").seconds["transformer"],
-        "cosmos at 384x272": run_cosmos(cosmos, root, small).seconds["transformer"],
-        "diffusers at 384x272": apart(diffusers_pass, root, small, False),
-    }
-    print(f"\n| One pass at 1360x768 | Time | Ratio |\n|---|---|---|\n| cosmos | {ours:.1f} s | |")
-    for name, seconds in others.items():
-        print(f"| {name} | {seconds:.1f} s | {seconds / ours:.3f} |")
+    """Two Euler steps with no guidance are one pass. The engines take turns, since a shared machine's speed wanders."""
+    large, tenth = Job("txt2img", 1360, 768, 2, guidance=1), Job("txt2img", 384, 272, 2, guidance=1)
+
+    def ours(job: Job) -> tuple[str, Job, float]:
+        return "cosmos", job, run_cosmos(cosmos, root, job).seconds["transformer"]
+
+    rows = [ours(tenth)]
+    for name, compiled in PEERS.items():
+        rows += [ours(large), (name, large, apart(diffusers_pass, root, large, compiled))]
+    rows.append(ours(tenth))
+    print("\n| One pass | Size | Time |\n|---|---|---|")
+    for name, job, seconds in rows:
+        print(f"| {name} | {job.width}x{job.height} | {seconds:.1f} s |")
 
 
 def main() -> None:
