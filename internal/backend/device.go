@@ -38,7 +38,11 @@ type Card interface {
 }
 
 // A Quantizer is a device that may have [graph.LinearInt8].
-type Quantizer interface{ HasInt8() bool }
+type Quantizer interface {
+	HasInt8() bool
+	// SlowInt8 reports whether it takes longer than [graph.Linear].
+	SlowInt8() bool
+}
 
 // A Buffer is memory on a device.
 type Buffer interface {

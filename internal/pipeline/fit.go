@@ -41,9 +41,8 @@ func (t tenant) excess() int64 { return t.Bytes(t.streamed) - t.room.Capacity }
 // Fit refuses a job that its devices cannot run, such as one too large for a card, and decides
 // how many of the transformer's blocks must be streamed. It reads no weight.
 func (p *Pipeline) Fit(ctx context.Context, s settings.Settings) error {
-	device := p.transformer.Weights.Device
-	if q, ok := device.(backend.Quantizer); s.Quantize == settings.Int8 && (!ok || !q.HasInt8()) {
-		return s.Errorf("quantize", "int8 needs a CPU with AVX2, and the transformer is on %s; leave it out", device.Name())
+	if err := p.checkInt8(s); err != nil {
+		return err
 	}
 	f := footprintOf(s)
 	if _, ok := p.streamed[f]; ok {
@@ -64,6 +63,20 @@ func (p *Pipeline) Fit(ctx context.Context, s settings.Settings) error {
 	if p.streamed[f] = denoiser.streamed; denoiser.streamed > 0 && p.kept == nil {
 		p.monitor.Warn(fmt.Sprintf("denoising %dx%d needs %s, but %s has %s to spare, so %d of the %d blocks are uploaded at every pass",
 			f.width, f.height, gb(denoiser.Bytes(0)), denoiser.room.Name(), gb(denoiser.room.Capacity), denoiser.streamed, denoiser.Layers))
+	}
+	return nil
+}
+
+func (p *Pipeline) checkInt8(s settings.Settings) error {
+	device := p.transformer.Weights.Device
+	switch q, ok := device.(backend.Quantizer); {
+	case s.Quantize != settings.Int8:
+	case !ok || !q.HasInt8():
+		return s.Errorf("quantize", "int8 needs a CPU with AVX2, and the transformer is on %s; leave it out", device.Name())
+	case q.SlowInt8():
+		p.slowInt8.Do(func() {
+			p.monitor.Warn("--quantize int8 is slower than the exact mode on this processor, which has AVX-512 but no VNNI; leave it out")
+		})
 	}
 	return nil
 }

@@ -9,7 +9,9 @@ import (
 	"strings"
 	"testing"
 
+	"cosmos/internal/backend"
 	"cosmos/internal/backend/optest"
+	"cosmos/internal/backend/ref"
 	"cosmos/internal/nn"
 	"cosmos/internal/pipeline"
 	"cosmos/internal/tensor"
@@ -135,5 +137,33 @@ func TestEachNetworkRunsWhereItIsPlaced(t *testing.T) {
 	}
 	if order = slices.Compact(order); !slices.Equal(order, []int{0, 1, 2}) {
 		t.Errorf("the cards were loaded in the order %v", order)
+	}
+}
+
+type quantizer struct {
+	backend.Device
+	slow bool
+}
+
+func (quantizer) HasInt8() bool    { return true }
+func (q quantizer) SlowInt8() bool { return q.slow }
+
+func TestSlowInt8IsSaidOnce(t *testing.T) {
+	for _, c := range []struct {
+		quantize string
+		slow     bool
+		warnings int
+	}{{"int8", true, 1}, {"int8", false, 0}, {"none", true, 0}} {
+		t.Run(fmt.Sprint(c), func(t *testing.T) {
+			r := newRun(t, "quantize: "+c.quantize)
+			p := pipeline.New(r.model, quantizer{ref.Device{}, c.slow}, tensor.F32, &pipeline.Monitor{Observer: r})
+			defer p.Close()
+			for range 2 {
+				must(0, p.Fit(t.Context(), r.settings))
+			}
+			if len(r.warnings) != c.warnings {
+				t.Errorf("warned %q", r.warnings)
+			}
+		})
 	}
 }

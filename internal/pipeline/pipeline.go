@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"image"
+	"sync"
 
 	"cosmos/internal/backend"
 	"cosmos/internal/dit"
@@ -32,6 +33,7 @@ type Pipeline struct {
 
 	kept     *int              // see Placement
 	streamed map[footprint]int // the transformer's blocks, for the jobs that Fit has passed
+	slowInt8 sync.Once         // its warning
 
 	monitor *Monitor
 	texts   map[textKey][]float32 // those that were last prepared

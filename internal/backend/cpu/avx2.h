@@ -16,12 +16,6 @@ INLINE float sum_of(vec x) {
 	return x[0] + x[1];
 }
 
-INLINE float max_of(vec x) {
-	x = larger(x, _mm256_permute2f128_ps(x, x, 1));
-	x = larger(x, _mm256_permute_ps(x, 0x4e));
-	return larger(x, _mm256_permute_ps(x, 0xb1))[0];
-}
-
 INLINE vec load_f16(const void *p) { return _mm256_cvtph_ps(_mm_loadu_si128(p)); }
 INLINE vec load_bf16(const void *p) { return (vec)_mm256_slli_epi32(_mm256_cvtepu16_epi32(_mm_loadu_si128(p)), 16); }
 

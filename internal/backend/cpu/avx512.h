@@ -10,7 +10,6 @@ INLINE vec splat(float x) { return _mm512_set1_ps(x); }
 INLINE vec fmadd(vec a, vec b, vec c) { return _mm512_fmadd_ps(a, b, c); }
 INLINE vec larger(vec a, vec b) { return _mm512_max_ps(a, b); } // b, if either is a NaN
 INLINE float sum_of(vec x) { return _mm512_reduce_add_ps(x); }
-INLINE float max_of(vec x) { return _mm512_reduce_max_ps(x); }
 
 INLINE vec load_f16(const void *p) { return _mm512_cvtph_ps(_mm256_loadu_si256(p)); }
 INLINE vec load_bf16(const void *p) { return (vec)_mm512_slli_epi32(_mm512_cvtepu16_epi32(_mm256_loadu_si256(p)), 16); }

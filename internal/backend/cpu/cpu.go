@@ -80,6 +80,11 @@ func (d *Device) Precision() tensor.DType { return d.set.bf16.tile().operand }
 // HasInt8 implements [backend.Quantizer].
 func (d *Device) HasInt8() bool { return d.set.int8 != nil }
 
+// SlowInt8 implements [backend.Quantizer]. Without VNNI, the 8-bit kernels are AVX2's, whose vectors are half as wide as AVX-512's.
+func (d *Device) SlowInt8() bool {
+	return d.HasInt8() && d.set.int8.tile().lanes < d.set.f32.tile().lanes
+}
+
 // Compile implements [backend.Device].
 func (d *Device) Compile(_ context.Context, g *graph.Graph) (backend.Program, error) {
 	e := engine{d.set.f32, d.team, d.set.int8}

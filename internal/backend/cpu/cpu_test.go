@@ -3,6 +3,8 @@ package cpu_test
 import (
 	"testing"
 
+	features "golang.org/x/sys/cpu"
+
 	"cosmos/internal/backend"
 	"cosmos/internal/backend/cpu"
 	"cosmos/internal/backend/optest"
@@ -35,6 +37,9 @@ func TestInt8(t *testing.T) {
 				t.Skip("no 8-bit kernels")
 			}
 			optest.RunInt8(t, d)
+			if slow := name != "avx2" && !features.X86.HasAVX512VNNI; d.SlowInt8() != slow {
+				t.Errorf("SlowInt8 is not %v", slow)
+			}
 		})
 	}
 }

@@ -28,7 +28,7 @@ KERNEL void normalize(matrix dst, matrix src, matrix gain, matrix shift, float e
 		if (shift.data) EACH_VECTOR(src) sum += load(src, row, col);
 		float mean = shift.data ? sum_of(sum) / src.cols : 0;
 		EACH_VECTOR(src) {
-			vec x = first_lanes(load(src, row, col) - mean, src.cols - col, 0);
+			vec x = first_lanes(load(src, row, col) - mean, src.cols - col);
 			squares = fmadd(x, x, squares);
 		}
 		float factor = 1 / sqrtf(sum_of(squares) / src.cols + eps);

@@ -11,10 +11,10 @@ INLINE char *address(matrix m, long row, long col) { return m.data + (row * m.st
 // choose takes a's lanes where mask, the result of a comparison, is true, and b's elsewhere.
 #define choose(mask, a, b) ((vec)(((bits)(mask) & (bits)(a)) | (~(bits)(mask) & (bits)(b))))
 
-// first_lanes keeps n lanes of x, and fills the others with rest.
-INLINE vec first_lanes(vec x, long n, float rest) {
+// first_lanes keeps n lanes of x, and clears the others.
+INLINE vec first_lanes(vec x, long n) {
 	static const float index[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-	return n >= LANES ? x : choose(*(const loose *)index < splat(n), x, splat(rest));
+	return n >= LANES ? x : choose(*(const loose *)index < splat(n), x, splat(0));
 }
 
 // round_bf16 leaves the nearest bf16 value in the upper half of each lane.

@@ -61,8 +61,10 @@ func run(t *testing.T, cases []testCase, devices []backend.Device) {
 // Identical tests that two devices agree to the bit.
 func Identical(t *testing.T, a, b backend.Device) {
 	for _, c := range cases() {
-		p := newProblem(c, variants[0])
-		tensortest.Close(t, c.name, p.mustSolve(t, a), p.mustSolve(t, b), 0)
+		for _, precision := range []tensor.DType{tensor.F32, tensor.BF16} {
+			p := newProblem(c, variant{precision, precision})
+			tensortest.Close(t, c.name, p.mustSolve(t, a), p.mustSolve(t, b), 0)
+		}
 	}
 }
 
