@@ -81,7 +81,7 @@ func cases() []testCase {
 		{60, 35, 3, 8, []int{3, 60, 35}, 1},
 		{55, 270, 2, 4, []int{1, 1, 270}, 1},
 		{67, 387, 12, 3, []int{1, 67, 387}, 2}, // with this many heads, a head is one task
-		{2, 1000, 250, 1, nil, 1}, // too many to pack at once
+		{2, 1000, 250, 1, nil, 1},              // too many to pack at once
 	} {
 		add(fmt.Sprint("attention", c), 1, func(b builder) *graph.Value {
 			q, k, v := b.x(c.queries, c.heads, c.dim), b.x(c.keys, c.heads, c.dim), b.x(c.keys, c.heads, c.dim)
