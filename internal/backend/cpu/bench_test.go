@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"cosmos/internal/backend/cpu"
 	"cosmos/internal/graph"
@@ -81,21 +80,19 @@ func BenchmarkOperators(b *testing.B) {
 				s.Run(b.Context(), m, "", out, in...) // touches the memory
 
 				// The peak is taken between runs, since a shared machine's changes from one second to the next.
-				var peakFlops, peakSeconds float64
+				var peaks float64
 				for b.Loop() {
 					s.Run(b.Context(), m, "", out, in...)
 					b.StopTimer()
-					start := time.Now()
-					peakFlops += d.Spin(b.Context())
-					peakSeconds += time.Since(start).Seconds()
+					peaks += d.Peak(b.Context())
 					b.StartTimer()
 				}
 				if s.Err() != nil {
 					b.Fatal(s.Err())
 				}
-				if rate := bench.flops * float64(b.N) / b.Elapsed().Seconds(); rate > 0 && peakFlops > 0 {
+				if rate := bench.flops * float64(b.N) / b.Elapsed().Seconds(); rate > 0 && peaks > 0 {
 					b.ReportMetric(rate/1e9, "GFLOP/s")
-					b.ReportMetric(100*rate*peakSeconds/peakFlops, "%peak")
+					b.ReportMetric(100*rate*float64(b.N)/peaks, "%peak")
 				}
 			})
 		}
