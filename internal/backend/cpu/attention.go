@@ -59,7 +59,7 @@ func (e engine) attention(ctx context.Context, scale float32, out, q, k, v, bias
 			query := panels{wk.factor.take(t.panelBytes(dim, rows.len())), dim, rows.len()}
 			e.packTransposed(query, headOf(q, head, rows))
 			s := startSoftmax(wk, t, query, keys.size)
-			for i := 0; i < keys.count() && ctx.Err() == nil; i++ {
+			for i := 0; i < keys.count() && wk.mayGoOn(ctx); i++ {
 				e.attend(s, query, block(head, i), biasOf(bias, head).block(rows, keys.piece(i)), scale)
 			}
 			e.conclude(headOf(out, head, rows), s)

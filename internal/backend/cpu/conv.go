@@ -48,7 +48,7 @@ func (e engine) convolve(ctx context.Context, c *convolution, bias tensor.Tensor
 		sums := t.sums(&wk.sums, p.len(), channels)
 		clear(sums.data)
 		for i, l := range lines {
-			if from, ok := c.source(0, frame, l.t); ok {
+			if from, ok := c.source(0, frame, l.t); ok && wk.mayGoOn(ctx) {
 				e.multiply(sums, c.inputs(&wk.factor, from, l, p), t.panels(packed, i, depth, channels), true)
 			}
 		}

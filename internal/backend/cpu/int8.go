@@ -52,7 +52,7 @@ func (e engine) linearInt8(ctx context.Context, out, x, w matrix) error {
 			c := cols.piece(task)
 			channels, sums := newQuantized(&wk.scores, c.len(), words, false), t.sums(&wk.sums, r.len(), c.len())
 			k.quantize(channels, w.rowSpan(c))
-			for j := range depths.count() {
+			for j := 0; j < depths.count() && wk.mayGoOn(ctx); j++ {
 				d := depths.piece(j)
 				b := panels{wk.factor.take(t.panelBytes(d.len(), c.len())), d.len(), c.len()}
 				k.packTransposed(b, channels.words.block(span{0, c.len()}, d))

@@ -26,7 +26,7 @@ func (e engine) linear(ctx context.Context, out, x, w matrix, bias tensor.Tensor
 	return e.parallel(ctx, rows.count()*len(cols), func(wk *worker, task int) {
 		r, c := rows.piece(task%rows.count()), cols[task/rows.count()]
 		sums := t.sums(&wk.sums, r.len(), c.len())
-		for i := 0; i < depths.count() && ctx.Err() == nil; i++ {
+		for i := 0; i < depths.count() && wk.mayGoOn(ctx); i++ {
 			d := depths.piece(i)
 			b := panels{wk.factor.take(t.panelBytes(d.len(), c.len())), d.len(), c.len()}
 			e.packTransposed(b, w.block(c, d))

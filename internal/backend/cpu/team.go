@@ -23,6 +23,17 @@ type team struct {
 type worker struct {
 	factor, sums, scores, state store
 	awake                       atomic.Bool
+	yielded                     time.Time
+}
+
+// mayGoOn reports whether ctx is still live, and now and then yields. When a goroutine in C has not yielded for 10 ms,
+// Go's monitor takes its processor and goes back to waking every 20 µs, each time in a worker's way.
+func (w *worker) mayGoOn(ctx context.Context) bool {
+	if time.Since(w.yielded) > 5*time.Millisecond {
+		runtime.Gosched()
+		w.yielded = time.Now()
+	}
+	return ctx.Err() == nil
 }
 
 // A store is memory that grows to the largest size asked of it.
@@ -53,7 +64,7 @@ type round struct {
 
 func (r *round) work(w *worker) {
 	for task := r.taken.Add(1) - 1; task < r.tasks; task = r.taken.Add(1) - 1 {
-		if r.ctx.Err() == nil {
+		if w.mayGoOn(r.ctx) {
 			r.do(w, int(task))
 		}
 		if r.done.Add(1) == r.tasks {
