@@ -63,7 +63,8 @@ func BenchmarkOperators(b *testing.B) {
 		for _, bench := range benchmarks {
 			b.Run(kernels+"/"+bench.name, func(b *testing.B) {
 				d := device(b, cpu.Options{Kernels: kernels})
-				if strings.HasSuffix(bench.name, "int8") && !d.HasInt8() {
+				quantized := strings.HasSuffix(bench.name, "int8")
+				if quantized && !d.HasInt8() {
 					b.Skip("no 8-bit kernels")
 				}
 				g, rng, src := graph.New(bench.name, tensor.BF16), rand.New(rand.NewPCG(1, 2)), weights.Memory{}
@@ -92,7 +93,9 @@ func BenchmarkOperators(b *testing.B) {
 				}
 				if rate := bench.flops * float64(b.N) / b.Elapsed().Seconds(); rate > 0 && peaks > 0 {
 					b.ReportMetric(rate/1e9, "GFLOP/s")
-					b.ReportMetric(100*rate*float64(b.N)/peaks, "%peak")
+					if !quantized { // the peak is that of floating point
+						b.ReportMetric(100*rate*float64(b.N)/peaks, "%peak")
+					}
 				}
 			})
 		}
