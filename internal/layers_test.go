@@ -16,16 +16,17 @@ import (
 var layers = [][]string{
 	{"cli"},
 	{"batch"},
+	{"machine"},
 	{"job", "prep"},
 	{"pipeline", "replay"},
 	{"model"},
 	{"report"},
-	{"t5", "dit", "vae", "scheduler", "settings", "checkpoint", "video", "output", "guard"},
-	{"nn", "hub", "resize", "ffmpeg"},
+	{"t5", "llm", "dit", "mot", "vae", "scheduler", "settings", "checkpoint", "video", "output", "guard"},
+	{"nn", "tokenizer", "hub", "resize", "ffmpeg"},
 	{"backend", "weights"},
 	{"onnx", "trt", "atomicfile", "demo"},
 	{"graph"},
-	{"tensor", "usage", "cache", "wait"},
+	{"tensor", "usage", "cache", "wait", "retry"},
 }
 
 // onlyIn names the packages that may have each of some imports.

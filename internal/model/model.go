@@ -15,7 +15,7 @@ import (
 	"cosmos/internal/nn"
 	"cosmos/internal/settings"
 	"cosmos/internal/t5"
-	"cosmos/internal/t5/tokenizer"
+	"cosmos/internal/tokenizer"
 	"cosmos/internal/usage"
 	"cosmos/internal/vae"
 	"cosmos/internal/weights"

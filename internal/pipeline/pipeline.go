@@ -17,8 +17,8 @@ import (
 	"cosmos/internal/scheduler"
 	"cosmos/internal/settings"
 	"cosmos/internal/t5"
-	"cosmos/internal/t5/tokenizer"
 	"cosmos/internal/tensor"
+	"cosmos/internal/tokenizer"
 	"cosmos/internal/vae"
 	"cosmos/internal/weights"
 )

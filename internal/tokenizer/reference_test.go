@@ -10,7 +10,7 @@ import (
 )
 
 // tiny is the tokenizer that tools/fixtures_tokenizer.py trains.
-const tiny = "../../../testdata/tokenizer"
+const tiny = "../../testdata/tokenizer"
 
 func TestMatchesTransformers(t *testing.T) {
 	matchEachFile(t, tiny, "testdata/tokens.jsonl")
