@@ -48,7 +48,7 @@ func (e Environment) Screen(ctx context.Context, s settings.Settings, input Inpu
 		return nil
 	}
 	var sample guard.Sample
-	for _, frame := range input {
+	for _, frame := range input.Frames {
 		sample.Add(frame)
 	}
 	return e.Guard.Check(ctx, guard.Request{Stage: guard.Input, Prompts: s.Prompts, Frames: sample.Frames()})

@@ -19,7 +19,11 @@ import (
 )
 
 // An Input is the frames that a video2world job continues, at the job's size. Other tasks have none.
-type Input = []*image.NRGBA
+type Input struct {
+	Frames  []*image.NRGBA
+	Indices []int     // of the frames in the video or the folder; none for a picture
+	Times   []float64 // seconds from the video's first frame; none if the frames have no times
+}
 
 // A Source is an input before its time window and brightness are chosen. Jobs with equal ones can share its decoding.
 type Source struct {
@@ -74,16 +78,16 @@ func SameVariant(a, b settings.Settings) bool {
 	return a.TimeWindow == b.TimeWindow && a.Brightness == b.Brightness
 }
 
-func readEnd(ctx context.Context, s settings.Settings) (frames Input, err error) {
+func readEnd(ctx context.Context, s settings.Settings) (input Input, err error) {
 	source := SourceOf(s)
 	err = video.Tail(ctx, source.path, source.frames, source.fps, func(frame *image.NRGBA) error {
-		frames = append(frames, fit(frame, s))
+		input.Frames = append(input.Frames, fit(frame, s))
 		return nil
 	})
-	if err == nil && len(frames) < source.frames {
-		err = tooShort(s, len(frames))
+	if err == nil && len(input.Frames) < source.frames {
+		err = tooShort(s, len(input.Frames))
 	}
-	return frames, err
+	return input, err
 }
 
 func readWindows(ctx context.Context, jobs []settings.Settings, into map[int]Input) error {
@@ -111,7 +115,12 @@ func readWindows(ctx context.Context, jobs []settings.Settings, into map[int]Inp
 	}
 	return clip.Read(ctx, indices, func(position int, frame *image.NRGBA) error {
 		window := windows[position/s.CondFrames]
-		into[window] = append(into[window], fit(frame, s))
+		input := into[window]
+		input.Frames, input.Indices = append(input.Frames, fit(frame, s)), append(input.Indices, indices[position])
+		if clip.Timed() {
+			input.Times = append(input.Times, clip.Time(indices[position]))
+		}
+		into[window] = input
 		return nil
 	})
 }
@@ -150,12 +159,12 @@ func fit(frame *image.NRGBA, s settings.Settings) *image.NRGBA {
 }
 
 // brighten multiplies the levels by a factor, up to white. A factor of 0 stands for none.
-func brighten(frames Input, factor float64) Input {
+func brighten(input Input, factor float64) Input {
 	if factor == 0 {
-		return frames
+		return input
 	}
-	bright := make(Input, len(frames))
-	for i, frame := range frames {
+	bright := make([]*image.NRGBA, len(input.Frames))
+	for i, frame := range input.Frames {
 		bright[i] = imaging.Clone(frame)
 		for at, level := range bright[i].Pix {
 			if at%4 != 3 {
@@ -163,16 +172,17 @@ func brighten(frames Input, factor float64) Input {
 			}
 		}
 	}
-	return bright
+	input.Frames = bright
+	return input
 }
 
 // digest identifies an input's pixels. It is empty if there are none.
 func digest(input Input) string {
-	if len(input) == 0 {
+	if len(input.Frames) == 0 {
 		return ""
 	}
 	h := sha256.New()
-	for _, frame := range input {
+	for _, frame := range input.Frames {
 		for y := range frame.Rect.Dy() {
 			h.Write(frame.Pix[y*frame.Stride:][:4*frame.Rect.Dx()])
 		}

@@ -232,7 +232,7 @@ func TestPromptsReadTogetherAreAsAlone(t *testing.T) {
 		}
 		must(0, r.Prepare(t.Context(), jobs))
 		for i, s := range jobs {
-			_, ranT5 := must(r.Run(t.Context(), First(s), nil)).Stages[pipeline.TextStage]
+			_, ranT5 := must(r.Run(t.Context(), First(s), Input{})).Stages[pipeline.TextStage]
 			together := must(os.ReadFile("out/a.safetensors"))
 			if b.mustRun(s); !bytes.Equal(together, must(os.ReadFile("out/a.safetensors"))) || ranT5 != (i == 0) {
 				t.Errorf("%v: prompt %d differs, or T5 ran for it: %v", precision, i, ranT5)
@@ -373,7 +373,7 @@ func TestTimeWindowsAndBrightness(t *testing.T) {
 		}
 		got := make([][]uint8, len(jobs))
 		for i, input := range must(ReadInputs(t.Context(), jobs)) {
-			for _, frame := range input {
+			for _, frame := range input.Frames {
 				got[i] = append(got[i], frame.Pix[0])
 			}
 		}

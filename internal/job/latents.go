@@ -58,7 +58,7 @@ func Record(path string) ([]byte, error) {
 
 // Decode finishes a job from its saved latents. If they end early, so does the clip.
 func Decode(ctx context.Context, path string, j Job, env Environment) (Result, error) {
-	if err := env.Screen(ctx, j.Settings, nil); err != nil {
+	if err := env.Screen(ctx, j.Settings, Input{}); err != nil {
 		return Result{}, err
 	}
 	r, err := open(ctx, j.Settings, env, model.OpenVAE)
@@ -78,7 +78,7 @@ func Decode(ctx context.Context, path string, j Job, env Environment) (Result, e
 	}
 	j.Precision = env.Precision.String()
 	decode := func(sink pipeline.Sink) error { return r.main.Decode(ctx, j.Settings, chunks, sink.Frame) }
-	return r.produce(ctx, j, nil, 0, decode, nil)()
+	return r.produce(ctx, j, Input{}, 0, decode, nil)()
 }
 
 // readLatents returns the first chunk, and as many of the others as there are.

@@ -213,9 +213,9 @@ func (r *Runner) generate(ctx context.Context, s settings.Settings, input Input,
 		if err = errors.Join(err, painter.Close()); err != nil { // the video model needs the room
 			return err
 		}
-		input = Input{fit(picture.NRGBA, s)}
+		input = Input{Frames: []*image.NRGBA{fit(picture.NRGBA, s)}}
 	}
-	return r.main.Resume(ctx, s, input, &p.Clip, sink)
+	return r.main.Resume(ctx, s, input.Frames, &p.Clip, sink)
 }
 
 // lastFrame is a sink that keeps nothing else.

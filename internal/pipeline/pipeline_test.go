@@ -60,7 +60,7 @@ func newRun(t *testing.T, config string) *run {
 	}
 	layers := []settings.Layer{must(settings.Parse("test", []byte(small))).Layer, must(settings.Parse("test", []byte(config))).Layer}
 	r := &run{settings: must(settings.Request{Task: task, Layers: layers}.Resolve()), ticked: func() {}}
-	r.model, r.input = must(model.Open(t.Context(), r.settings, hub.Options{})), must(job.ReadInput(t.Context(), r.settings))
+	r.model, r.input = must(model.Open(t.Context(), r.settings, hub.Options{})), must(job.ReadInput(t.Context(), r.settings)).Frames
 	t.Cleanup(func() { r.model.Close() })
 	return r
 }
