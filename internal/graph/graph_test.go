@@ -51,3 +51,15 @@ func TestResidualStreamStaysFloat32(t *testing.T) {
 		t.Errorf("got %v and %v (%v)", h, sum, g.Err())
 	}
 }
+
+func TestFLOPs(t *testing.T) {
+	g := graph.New("test", tensor.BF16)
+	x := g.Input("x", tensor.F32, 5, 2, 3).Linear(g.Scope().Weight("w", 7, 3), nil)
+	keys := g.Input("keys", tensor.F32, 11, 2, 7)
+	x = x.Attention(keys, keys, nil, 1).Activate(graph.GELU)
+	x.Reshape(1, 5, 2, 7).Conv3D(g.Scope().Weight("kernel", 4, 7, 1, 3, 1), nil, graph.Conv3D{Stride: [3]int{1, 1, 1}})
+	want := graph.FLOPs{Linear: 2 * 10 * 3 * 7, Attention: 4 * 5 * 11 * 2 * 7, Conv: 2 * (3 * 2) * 4 * (7 * 3)}
+	if got := g.FLOPs(); got != want || got.Plus(got.Times(2)).Total() != 3*(420+3080+1008) {
+		t.Errorf("got %+v, want %+v (%v)", got, want, g.Err())
+	}
+}
