@@ -74,9 +74,11 @@ func (o pullOptions) pull(ctx context.Context, remote hub.Options, files []strin
 	if len(files) > 0 {
 		want = hub.Files(files...)
 	}
-	remote.Revision = o.Revision
-	folder, err := hub.New(remote).Snapshot(ctx, o.Model, want)
-	return []string{folder}, err
+	snapshots, err := hub.New(remote).Get(ctx, hub.Request{Repo: o.Model, Revision: o.Revision, Files: want})
+	if err != nil {
+		return nil, err
+	}
+	return []string{snapshots[0].Dir}, nil
 }
 
 func (o pullOptions) pullTasks(ctx context.Context, remote hub.Options, tasks []settings.Task) (paths []string, err error) {

@@ -7,10 +7,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
-
-	"cosmos/internal/hub"
 )
 
 // A downloadMeter shows downloads: as a bar on a terminal, and elsewhere as a line for
@@ -33,10 +32,10 @@ func newDownloadMeter(out io.Writer) *downloadMeter {
 	return &downloadMeter{out: out, terminal: ok && term.IsTerminal(int(f.Fd())), now: time.Now}
 }
 
-func (m *downloadMeter) Begin(repo string, bytes int64) {
+func (m *downloadMeter) Begin(repos string, bytes int64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	fmt.Fprintf(m.out, "downloading %s of %s\n", hub.Size(bytes), repo)
+	fmt.Fprintf(m.out, "downloading %s of %s\n", humanize.Bytes(uint64(bytes)), repos)
 	m.done, m.total, m.lastTenth, m.began, m.lastLine = 0, bytes, 0, m.now(), m.now()
 	if m.terminal {
 		m.bar = progressbar.NewOptions64(bytes, progressbar.OptionSetWriter(m.out), progressbar.OptionFullWidth(),
@@ -57,7 +56,7 @@ func (m *downloadMeter) Advance(bytes int64) {
 		_ = m.bar.Add64(bytes)
 	} else if now, tenth := m.now(), 10*m.done/m.total; tenth > m.lastTenth && tenth < 10 && now.Sub(m.lastLine) >= between {
 		left := time.Duration(float64(now.Sub(m.began)) * float64(m.total-m.done) / float64(m.done))
-		fmt.Fprintf(m.out, "%s of %s, %v left\n", hub.Size(m.done), hub.Size(m.total), left.Round(time.Second))
+		fmt.Fprintf(m.out, "%s of %s, %v left\n", humanize.Bytes(uint64(m.done)), humanize.Bytes(uint64(m.total)), left.Round(time.Second))
 		m.lastLine, m.lastTenth = now, tenth
 	}
 }

@@ -17,7 +17,7 @@ func TestDownloadMeterWritesSparseLines(t *testing.T) {
 		m.Advance(1e6)
 	}
 	m.End()
-	want := "downloading 2 GB of a/b\n500 MB of 2 GB, 15s left\n1 GB of 2 GB, 10s left\n1.5 GB of 2 GB, 5s left\n"
+	want := "downloading 2.0 GB of a/b\n500 MB of 2.0 GB, 15s left\n1.0 GB of 2.0 GB, 10s left\n1.5 GB of 2.0 GB, 5s left\n"
 	if out.String() != want {
 		t.Errorf("got\n%swant\n%s", &out, want)
 	}

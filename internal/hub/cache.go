@@ -1,16 +1,14 @@
 package hub
 
 import (
-	"context"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/gofrs/flock"
+	"github.com/dustin/go-humanize"
 	"github.com/google/renameio/v2"
 	"golang.org/x/sys/unix"
 
@@ -23,6 +21,7 @@ import (
 //	models--OWNER--NAME/snapshots/COMMIT/PATH    links to a blob
 //	models--OWNER--NAME/blobs/CHECKSUM           holds a file's content
 //	.locks/models--OWNER--NAME/CHECKSUM.lock     is held while that is written
+//	blobs/XX/XETHASH                             is huggingface_hub's copy for all repositories
 //
 // We do not write its optional trees/ folder: given a listing there, huggingface_hub
 // refuses offline a snapshot that lacks any file, even a README.
@@ -54,12 +53,12 @@ func (c cache) commit(revision string) string {
 	return ""
 }
 
-// find returns the folder of revision if all that is wanted is in it, or else says what it lacks.
-func (c cache) find(revision string, want Selection) (dir, lacks string) {
+// find returns the snapshot of revision if all that is wanted is in it, or else says what it lacks.
+func (c cache) find(revision string, want Selection) (_ Snapshot, lacks string) {
 	commit := c.commit(revision)
-	dir = c.snapshot(commit)
+	dir := c.snapshot(commit)
 	if _, err := os.Stat(dir); commit == "" || err != nil {
-		return "", fmt.Sprintf("revision %q", revision)
+		return Snapshot{}, fmt.Sprintf("revision %q", revision)
 	}
 	files := filesUnder(dir)
 	names := want(files)
@@ -70,13 +69,13 @@ func (c cache) find(revision string, want Selection) (dir, lacks string) {
 	if !slices.ContainsFunc(names, absent) {
 		var err error
 		if names, err = withShards(dir, names); err != nil {
-			return "", "a sound index of the shards"
+			return Snapshot{}, "a sound index of the shards"
 		}
 	}
 	if i := slices.IndexFunc(names, absent); i >= 0 {
-		return "", fmt.Sprintf("%q", names[i])
+		return Snapshot{}, fmt.Sprintf("%q", names[i])
 	}
-	return dir, ""
+	return Snapshot{dir, commit}, ""
 }
 
 // filesUnder lists dir's files in order. A link whose blob is gone is no file.
@@ -100,6 +99,8 @@ func sizeOf(path string) int64 {
 	return -1
 }
 
+func readable(path string) bool { return unix.Access(path, unix.R_OK) == nil }
+
 // prepare checks that the cache can be written and has room for more bytes.
 func (c cache) prepare(bytes int64) error {
 	const remedy = "set COSMOS_CACHE_DIR to another folder"
@@ -118,36 +119,9 @@ func (c cache) prepare(bytes int64) error {
 	}
 	if free := float64(disk.Bavail) * float64(disk.Bsize); free < float64(bytes) {
 		return usage.Errorf("the download needs %s, and the cache %s has %s free; make room, or %s",
-			Size(bytes), c.root, Size(int64(free)), remedy)
+			humanize.Bytes(uint64(bytes)), c.root, humanize.Bytes(uint64(free)), remedy)
 	}
 	return nil
-}
-
-// lock takes the lock of f's blob. It calls waiting first if another process has it.
-func (c cache) lock(ctx context.Context, f file, waiting func()) (*flock.Flock, error) {
-	lock := flock.New(filepath.Join(c.locks(), f.checksum+".lock"), flock.SetPermissions(0o666))
-	locked, err := lock.TryLock()
-	if err == nil && !locked {
-		waiting()
-		_, err = lock.TryLockContext(ctx, 100*time.Millisecond)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("locking %s: %w", lock.Path(), err)
-	}
-	return lock, nil
-}
-
-// link puts f, whose blob is whole, in the snapshot of commit.
-func (c cache) link(commit string, f file) error {
-	path := filepath.Join(c.snapshot(commit), f.name)
-	target, err := filepath.Rel(filepath.Dir(path), c.blob(f))
-	if err != nil {
-		return err
-	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
-		return err
-	}
-	return renameio.Symlink(target, path)
 }
 
 func (c cache) setRef(revision, commit string) error {
@@ -158,17 +132,5 @@ func (c cache) setRef(revision, commit string) error {
 		return err
 	}
 	// No newline: huggingface_hub would take it for part of the hash.
-	return renameio.WriteFile(c.ref(revision), []byte(commit), 0o666)
-}
-
-// Size puts a number of bytes in decimal units, as the hub's pages do.
-func Size(bytes int64) string {
-	size, unit := float64(bytes), "B"
-	for _, next := range []string{"kB", "MB", "GB", "TB", "PB", "EB"} {
-		if size < 999.5 {
-			break
-		}
-		size, unit = size/1000, next
-	}
-	return fmt.Sprintf("%.3g %s", size, unit)
+	return renameio.WriteFile(c.ref(revision), []byte(commit), 0o666, renameio.WithTempDir(filepath.Dir(c.ref(revision))))
 }

@@ -9,22 +9,59 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 
 	"cosmos/internal/usage"
 )
-
-const connections = 4
 
 // A download moves files of one commit from the hub to the cache.
 type download struct {
 	remote *remote
 	cache  cache
 	listing
+	wanted []file
 }
 
+// choose lists the revision, picks the wanted files, and checks that the hub will give them.
+func (d *download) choose(ctx context.Context, want Selection) (err error) {
+	if d.listing, err = d.remote.list(ctx); err != nil {
+		return err
+	}
+	if d.wanted, err = d.lookUp(ctx, want(d.names())); err != nil {
+		return err
+	}
+	// An index may be here without its shards.
+	return d.tryGate(ctx, slices.DeleteFunc(slices.Clone(d.wanted), func(f file) bool { return d.has(f) && !isIndex(f.name) }))
+}
+
+// addShards fetches the wanted indexes, unannounced, and adds the shards that they name.
+func (d *download) addShards(ctx context.Context) error {
+	indexes := &download{remote: d.remote, cache: d.cache, listing: d.listing}
+	var names []string
+	for _, f := range d.wanted {
+		names = append(names, f.name)
+		if isIndex(f.name) {
+			indexes.wanted = append(indexes.wanted, f)
+		}
+	}
+	if err := survey([]*download{indexes}).fetch(ctx, silence{}); err != nil {
+		return err
+	}
+	names, err := withShards(d.cache.snapshot(d.commit), names)
+	if err == nil {
+		d.wanted, err = d.lookUp(ctx, names)
+	}
+	return err
+}
+
+func (d *download) has(f file) bool {
+	return sizeOf(filepath.Join(d.cache.snapshot(d.commit), f.name)) == f.size
+}
+
+// missing returns the wanted files that the snapshot lacks.
+func (d *download) missing() []file { return slices.DeleteFunc(slices.Clone(d.wanted), d.has) }
+
 // lookUp returns the named files. Nothing of a listing becomes a path but through here.
-func (d download) lookUp(ctx context.Context, names []string) ([]file, error) {
+func (d *download) lookUp(ctx context.Context, names []string) ([]file, error) {
 	files := make([]file, len(names))
 	for i, name := range names {
 		f, ok := d.files[name]
@@ -47,7 +84,7 @@ func (d download) lookUp(ctx context.Context, names []string) ([]file, error) {
 }
 
 // absent reports a file that the repository lacks, with the checkpoints that come nearest.
-func (d download) absent(name string) error {
+func (d *download) absent(name string) error {
 	const shown = 8
 	advice := "check the id and the revision"
 	if weights := slices.DeleteFunc(d.names(), func(name string) bool { return !isWeights(name) }); len(weights) > 0 {
@@ -56,63 +93,4 @@ func (d download) absent(name string) error {
 		advice = "its checkpoints include " + strings.Trim(fmt.Sprintf("%q", weights[:min(len(weights), shown)]), "[]")
 	}
 	return usage.Errorf("%s has no %q at revision %q; %s", d.remote.repo, name, d.remote.revision, advice)
-}
-
-// fetch puts the named files in the snapshot, in order, once all their blobs are whole.
-func (d download) fetch(ctx context.Context, names []string, progress Progress) error {
-	files, err := d.lookUp(ctx, names)
-	if err != nil {
-		return err
-	}
-	files = slices.DeleteFunc(files, func(f file) bool {
-		return sizeOf(filepath.Join(d.cache.snapshot(d.commit), f.name)) == f.size
-	})
-	if len(files) == 0 {
-		return nil
-	}
-
-	blobs, missing := map[string]*transfer{}, int64(0)
-	for _, f := range files {
-		if blobs[f.checksum] == nil && sizeOf(d.cache.blob(f)) != f.size {
-			t := newTransfer(d, f, progress)
-			blobs[f.checksum], missing = t, missing+f.size-t.reported
-		}
-	}
-	if err := d.cache.prepare(missing); err != nil {
-		return err
-	}
-	if missing > 0 {
-		progress.Begin(d.remote.repo, missing)
-		defer progress.End()
-	}
-	if err := runAll(ctx, blobs); err != nil {
-		return err
-	}
-	for _, f := range files {
-		if err := d.cache.link(d.commit, f); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// runAll runs a few transfers at a time. The first failure stops the others.
-func runAll(ctx context.Context, transfers map[string]*transfer) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	var running sync.WaitGroup
-	slots := make(chan struct{}, connections)
-	for _, t := range transfers {
-		if slots <- struct{}{}; ctx.Err() != nil {
-			break
-		}
-		running.Go(func() {
-			defer func() { <-slots }()
-			if err := t.run(ctx); err != nil {
-				cancel(err)
-			}
-		})
-	}
-	running.Wait()
-	return context.Cause(ctx)
 }

@@ -7,7 +7,6 @@ import (
 	"context"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 
 	"cosmos/internal/usage"
@@ -16,7 +15,6 @@ import (
 // Options configure a Client. What they leave empty comes from the environment.
 type Options struct {
 	Token    string
-	Revision string // a branch, a tag or a whole commit hash; main by default
 	CacheDir string
 	Update   bool // ask the hub even if the cache has what is wanted
 	Progress Progress
@@ -25,7 +23,7 @@ type Options struct {
 // Progress hears about downloads, from several goroutines at once.
 type Progress interface {
 	// Begin announces how many bytes the cache lacks, before they are fetched.
-	Begin(repo string, bytes int64)
+	Begin(repos string, bytes int64)
 	// Advance counts bytes that have arrived.
 	Advance(bytes int64)
 	// End follows each Begin, whether or not the download succeeded.
@@ -49,10 +47,6 @@ type Client struct {
 
 // New returns a client. It touches neither the disk nor the network.
 func New(o Options) *Client {
-	o.Revision = cmp.Or(strings.TrimSpace(o.Revision), "main")
-	if lower := strings.ToLower(o.Revision); isCommit(lower) {
-		o.Revision = lower
-	}
 	if o.Progress == nil {
 		o.Progress = silence{}
 	}
@@ -74,60 +68,50 @@ func staysInside(name string) bool {
 	return filepath.IsLocal(name) && name == filepath.Clean(name) && name != "."
 }
 
-// Snapshot returns a folder that holds the wanted files of repo, and the shards of any
-// index among them. If the cache has them all, it makes no connection and writes nothing.
-func (c *Client) Snapshot(ctx context.Context, repo string, want Selection) (string, error) {
-	revision := c.options.Revision
-	if !IsID(repo) {
-		return "", usage.Errorf("%q is not a hub id; write owner/name, such as nvidia/Cosmos-Predict2-2B-Text2Image", repo)
-	}
-	if !staysInside(revision) {
-		return "", usage.Errorf("the revision %q is not the name of a branch, tag or commit", revision)
-	}
-	cache, err := openCache(c.options.CacheDir, repo)
-	if err != nil {
-		return "", err
-	}
-	dir, lacks := cache.find(revision, want)
-	switch variable := offlineVariable(); {
-	case lacks == "" && !c.options.Update:
-		return dir, nil
-	case variable != "" && lacks == "":
-		return "", usage.Errorf("cannot update %s while %s is set; unset it", repo, variable)
-	case variable != "":
-		return "", usage.Errorf("the cache %s lacks %s of %s, and %s is set; unset it to download", cache.root, lacks, repo, variable)
-	}
-	remote, err := newRemote(repo, c.options, c.timing)
-	if err != nil {
-		return "", err
-	}
-	defer remote.close()
-	return pull(ctx, remote, cache, want)
+// A Request names files of one revision of a repository.
+type Request struct {
+	Repo     string
+	Revision string // a branch, a tag or a whole commit hash; main by default
+	Files    Selection
 }
 
-// pull brings the cache up to the hub's present state of the revision.
-func pull(ctx context.Context, r *remote, cache cache, want Selection) (string, error) {
-	list, err := r.list(ctx)
-	if err != nil {
-		return "", err
+func (r Request) revision() string {
+	revision := cmp.Or(strings.TrimSpace(r.Revision), "main")
+	if lower := strings.ToLower(revision); isCommit(lower) {
+		return lower
 	}
-	d, dir := download{r, cache, list}, cache.snapshot(list.commit)
-	names := want(list.names())
-	if _, err := d.lookUp(ctx, names); err != nil {
-		return "", err
-	}
+	return revision
+}
 
-	// The indexes come first, unannounced: they say which shards make up the size.
-	indexes := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !isIndex(name) })
-	if err := d.fetch(ctx, indexes, silence{}); err != nil {
-		return "", err
+// A Snapshot is the folder of the cache that holds one commit's files.
+type Snapshot struct{ Dir, Commit string }
+
+// Get plans and fetches the requests, and returns a snapshot for each.
+func (c *Client) Get(ctx context.Context, requests ...Request) ([]Snapshot, error) {
+	plan, err := c.Plan(ctx, requests...)
+	if err != nil {
+		return nil, err
 	}
-	if names, err = withShards(dir, names); err != nil {
-		return "", err
+	return plan.Snapshots, plan.Fetch(ctx)
+}
+
+// Cached returns r's snapshot if the cache has all its files. It makes no connection.
+func (c *Client) Cached(r Request) (Snapshot, bool) {
+	cache, err := c.openCache(r)
+	if err != nil {
+		return Snapshot{}, false
 	}
-	if err := d.fetch(ctx, names, r.progress); err != nil {
-		return "", err
+	snapshot, lacks := cache.find(r.revision(), r.Files)
+	return snapshot, lacks == ""
+}
+
+// openCache checks r's names before they become paths.
+func (c *Client) openCache(r Request) (cache, error) {
+	if !IsID(r.Repo) {
+		return cache{}, usage.Errorf("%q is not a hub id; write owner/name, such as nvidia/Cosmos-Predict2-2B-Text2Image", r.Repo)
 	}
-	// Only now, so that a failed update leaves the revision at its last whole snapshot.
-	return dir, cache.setRef(r.revision, list.commit)
+	if !staysInside(r.revision()) {
+		return cache{}, usage.Errorf("the revision %q is not the name of a branch, tag or commit", r.Revision)
+	}
+	return openCache(c.options.CacheDir, r.Repo)
 }

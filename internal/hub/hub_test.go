@@ -54,10 +54,11 @@ var needed, unneeded = map[string]string{
 type world struct {
 	*testing.T
 	*hubtest.Hub
-	commit  string
-	cache   cache
-	options Options
-	timing  timing
+	commit   string
+	cache    cache
+	options  Options
+	revision string
+	timing   timing
 
 	mu       sync.Mutex
 	begun    []int64
@@ -129,15 +130,15 @@ func (w *world) client() *Client {
 
 func (w *world) pull(want Selection) string {
 	w.Helper()
-	dir, err := w.client().Snapshot(w.Context(), repo, want)
+	snapshots, err := w.client().Get(w.Context(), Request{repo, w.revision, want})
 	w.check(err)
-	return dir
+	return snapshots[0].Dir
 }
 
 // fails checks that a pull fails in these words and gives away no secret.
 func (w *world) fails(want Selection, parts ...string) error {
 	w.Helper()
-	_, err := w.client().Snapshot(w.Context(), repo, want)
+	_, err := w.client().Get(w.Context(), Request{repo, w.revision, want})
 	if err == nil {
 		w.Fatalf("no error, want %q", parts)
 	}
@@ -186,7 +187,7 @@ func (w *world) fetched(want ...string) {
 	w.Helper()
 	var got []string
 	for _, r := range w.Requests() {
-		if _, rest, ok := strings.Cut(r.Path, "/resolve/"); ok && !r.CDN {
+		if _, rest, ok := strings.Cut(r.Path, "/resolve/"); ok && !r.CDN && !r.Head {
 			_, name, _ := strings.Cut(rest, "/")
 			got = append(got, name)
 		}
@@ -268,7 +269,7 @@ func TestCompleteCacheNeedsNoConnectionAndNoWriting(t *testing.T) {
 	}
 	w.check(os.Unsetenv("HOME"))
 	t.Setenv("HF_TOKEN", "not even read")
-	for _, w.options.Revision = range []string{"", w.commit, strings.ToUpper(w.commit)} {
+	for _, w.revision = range []string{"", w.commit, strings.ToUpper(w.commit)} {
 		w.holds(w.pull(Model), needed)
 	}
 	w.noRequests()
@@ -297,7 +298,7 @@ func TestOfflineNamesEachMissingFile(t *testing.T) {
 	}
 	w.options.Update = true
 	w.refuses(want, "cannot update")
-	w.options = Options{Revision: "v2"}
+	w.options, w.revision = Options{}, "v2"
 	w.refuses(want, `lacks revision "v2"`)
 	w.noRequests()
 }
@@ -328,14 +329,14 @@ func TestUpdate(t *testing.T) {
 func TestRevisions(t *testing.T) {
 	w := newWorld(t)
 	commit := w.publish("refs/pr/1", map[string]string{"model.pt": "proposed"})
-	for _, w.options.Revision = range []string{commit, "refs/pr/1"} {
+	for _, w.revision = range []string{commit, "refs/pr/1"} {
 		w.holds(w.pull(Files("model.pt")), map[string]string{"model.pt": "proposed"})
 	}
 	w.holds(filepath.Dir(w.cache.ref("main")), map[string]string{"refs/pr/1": commit})
 
-	w.options.Revision = "v9"
+	w.revision = "v9"
 	w.refuses(Model, `no revision "v9"`)
-	for _, w.options.Revision = range []string{"../x", "/x", "."} {
+	for _, w.revision = range []string{"../x", "/x", "."} {
 		w.refuses(Model, "not the name of a branch")
 	}
 }
@@ -385,7 +386,7 @@ func TestBadListings(t *testing.T) {
 	for want, handler := range map[string]http.HandlerFunc{
 		"something other than a listing": text("<html>Sign in to the Wi-Fi"),
 		"an impossible size":             entry(-1),
-		"the download needs 70.4 TB":     entry(maxFileBytes),
+		"the download needs 70 TB":       entry(maxFileBytes),
 		"over 200 pages": func(rw http.ResponseWriter, _ *http.Request) {
 			rw.Header().Set("Link", `<?again>; rel="next"`)
 			fmt.Fprint(rw, "[]")
@@ -402,12 +403,4 @@ func TestUnwritableCache(t *testing.T) {
 	w.write(w.cache.root, "a file in the way")
 	w.refuses(Model, "cannot write to the cache", "COSMOS_CACHE_DIR")
 	w.fetched()
-}
-
-func TestSize(t *testing.T) {
-	for bytes, want := range map[int64]string{0: "0 B", 999: "999 B", 999_600: "1 MB", 242_043_056: "242 MB", 3_912_810_496: "3.91 GB"} {
-		if got := Size(bytes); got != want {
-			t.Errorf("Size(%d) = %s, want %s", bytes, got, want)
-		}
-	}
 }

@@ -34,6 +34,7 @@ type file struct {
 	name     string
 	size     int64
 	checksum string // SHA-256 if the file is in LFS, or else Git's id of the blob
+	xetHash  string // its name in huggingface_hub's shared store, if it has one
 }
 
 var isChecksum = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`).MatchString
@@ -63,9 +64,9 @@ func (r *remote) list(ctx context.Context) (listing, error) {
 	next := api + "/tree/" + l.commit + "?recursive=true&expand=false"
 	for range maxPages {
 		var page []struct {
-			Type, Path, OID string
-			Size            int64
-			LFS             *struct{ OID string }
+			Type, Path, OID, XetHash string
+			Size                     int64
+			LFS                      *struct{ OID string }
 		}
 		var err error
 		if next, err = r.getJSON(ctx, next, &page); err != nil {
@@ -76,7 +77,7 @@ func (r *remote) list(ctx context.Context) (listing, error) {
 				entry.OID = entry.LFS.OID
 			}
 			if entry.Type == "file" {
-				l.files[entry.Path] = file{entry.Path, entry.Size, entry.OID}
+				l.files[entry.Path] = file{entry.Path, entry.Size, entry.OID, entry.XetHash}
 			}
 		}
 		if next == "" {
@@ -90,8 +91,8 @@ var nextPage = regexp.MustCompile(`<([^>]*)>\s*;\s*rel="?next\b`)
 
 // getJSON decodes the answer at address into v, and returns the address of the next page, if any.
 func (r *remote) getJSON(ctx context.Context, address string, v any) (next string, err error) {
-	err = r.retry(ctx, r.repo, listRetries, func() (bool, error) {
-		return false, r.get(ctx, address, 0, func(resp *http.Response, body io.Reader) error {
+	err = r.persist(ctx, r.repo, listRetries, func() error {
+		return r.get(ctx, address, 0, func(resp *http.Response, body io.Reader) error {
 			text, err := io.ReadAll(io.LimitReader(body, maxPageBytes))
 			if err != nil {
 				return err

@@ -11,16 +11,16 @@ func TestRealHub(t *testing.T) {
 		t.Skip("set COSMOS_TEST_HUB=1 to download google-t5/t5-small (243 MB)")
 	}
 	c := New(Options{CacheDir: t.TempDir()})
-	dir, err := c.Snapshot(t.Context(), "google-t5/t5-small", Model)
+	request := Request{Repo: "google-t5/t5-small", Files: Model}
+	snapshots, err := c.Get(t.Context(), request)
 	if err != nil {
 		t.Fatal(err)
 	}
 	want := []string{"config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"}
-	if got := filesUnder(dir); !slices.Equal(got, want) {
+	if got := filesUnder(snapshots[0].Dir); !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
-	t.Setenv("HF_HUB_OFFLINE", "1")
-	if again, err := c.Snapshot(t.Context(), "google-t5/t5-small", Model); again != dir {
-		t.Errorf("offline, got %q, %v; want %q", again, err, dir)
+	if again, _ := c.Cached(request); again != snapshots[0] {
+		t.Errorf("the cache has %v, want %v", again, snapshots[0])
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"cosmos/internal/retry"
 	"cosmos/internal/usage"
 )
 
@@ -23,7 +24,7 @@ type remote struct {
 	progress       Progress
 }
 
-func newRemote(repo string, o Options, t timing) (*remote, error) {
+func newRemote(r Request, o Options, t timing) (*remote, error) {
 	endpoint, err := endpoint()
 	if err != nil {
 		return nil, err
@@ -32,7 +33,7 @@ func newRemote(repo string, o Options, t timing) (*remote, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &remote{repo, o.Revision, endpoint, token, http.DefaultTransport.(*http.Transport).Clone(), t, o.Progress}, nil
+	return &remote{r.Repo, r.Revision, endpoint, token, http.DefaultTransport.(*http.Transport).Clone(), t, o.Progress}, nil
 }
 
 func (r *remote) close() { r.transport.CloseIdleConnections() }
@@ -95,7 +96,7 @@ func networkError(err error) error {
 	if withAddress, ok := errors.AsType[*url.Error](err); ok {
 		err = withAddress.Err
 	}
-	return transient{error: err}
+	return &retry.Transient{Err: err}
 }
 
 // refusal explains a response that is not a success, by the rules of huggingface_hub's
@@ -104,23 +105,24 @@ func (r *remote) refusal(resp *http.Response) error {
 	status, code := resp.StatusCode, resp.Header.Get("X-Error-Code")
 	answer := fmt.Errorf("%s answered %d %s", resp.Request.URL.Host, status, http.StatusText(status))
 	site := r.endpoint.Scheme + "://" + r.endpoint.Host + r.endpoint.Path
-	page, tokens := site+"/"+r.repo, site+"/settings/tokens"
-	giveToken := "give a token from " + tokens + " with HF_TOKEN or --hf-token"
+	page, giveToken := site+"/"+r.repo, giveToken(site)
 	haveToken := r.token.secret != ""
 
 	switch {
-	case status >= 500, status == http.StatusTooManyRequests, status == http.StatusRequestTimeout:
-		return transient{answer, requestedPause(resp)}
+	case code == "EgressLimitReached":
+		return usage.Errorf("the hub's download allowance for this account or address is used up (%w); wait until it renews, "+
+			"or raise the limit at %s/settings/billing, and run again, which keeps what has arrived", answer, site)
+	case retry.TransientStatus(status):
+		return &retry.Transient{Err: answer, Pause: requestedPause(resp)}
 	case !r.isHub(resp.Request.URL): // the hub signs a fresh address for each try
-		return transient{error: answer}
-	case code == "GatedRepo" && !haveToken:
-		return usage.Errorf("%s is gated: accept its licence at %s, then %s", r.repo, page, giveToken)
+		return &retry.Transient{Err: answer}
+	case status/100 == 4 && haveToken && strings.Contains(strings.ToLower(resp.Header.Get("X-Error-Message")), "expired"):
+		return usage.Errorf("the token from %s has expired; log in again, or %s", r.token.source, giveToken)
 	case status == http.StatusUnauthorized && haveToken && code != "RepoNotFound":
-		return usage.Errorf("the hub does not accept the token from %s; %s, of an account that has access to %s",
+		return usage.Errorf("the hub does not accept the token from %s, which may be mistyped, revoked or expired; %s, of an account that has access to %s",
 			r.token.source, giveToken, page)
 	case code == "GatedRepo", status == http.StatusForbidden && haveToken:
-		return usage.Errorf("the token from %s has no access to %s: accept its licence at %s, and let the token read gated repositories at %s (HF_TOKEN or --hf-token gives another)",
-			r.token.source, r.repo, page, tokens)
+		return closedGates{site, r.token.source, []string{r.repo}}.err()
 	case code == "RevisionNotFound":
 		return usage.Errorf("%s has no revision %q; see its branches and tags at %s", r.repo, r.revision, page)
 	case code == "EntryNotFound":

@@ -27,6 +27,42 @@ func Files(names ...string) Selection {
 	return func([]string) []string { return names }
 }
 
+// Optional selects those of the files that the repository has. A cache that lacks them
+// counts as complete, so use it in [All] beside files that are needed.
+func Optional(names ...string) Selection {
+	return func(files []string) []string { return present(files, names...) }
+}
+
+// FirstOf selects the first of the files that the repository has. It must have one.
+func FirstOf(names ...string) Selection {
+	return func(files []string) []string { return append(present(files, names...), names[0])[:1] }
+}
+
+// Folder selects every file below dir, which must have one. A cache with any of them
+// counts as complete, so name those that are needed beside it, in [All].
+func Folder(dir string) Selection {
+	return func(files []string) []string {
+		prefix := path.Clean(dir) + "/"
+		names := slices.DeleteFunc(slices.Clone(files), func(name string) bool {
+			return !strings.HasPrefix("./"+name, prefix) && !strings.HasPrefix(name, prefix)
+		})
+		if len(names) == 0 {
+			return []string{path.Join(dir, "*")} // as messages will put it
+		}
+		return names
+	}
+}
+
+// All selects what each of the selections does, in their order.
+func All(selections ...Selection) Selection {
+	return func(files []string) (names []string) {
+		for _, selection := range selections {
+			names = append(names, selection(files)...)
+		}
+		return names
+	}
+}
+
 // Pipeline selects, from a repository in the diffusers layout, model_index.json, the
 // scheduler and the given components: transformer, text_encoder, tokenizer or vae.
 func Pipeline(components ...string) Selection {
@@ -54,11 +90,7 @@ func Model(files []string) []string {
 
 // Tokenizer selects a T5 tokenizer in the folder dir, which is "." for the top.
 func Tokenizer(dir string) Selection {
-	return func(files []string) []string {
-		preferred := path.Join(dir, "tokenizer.json")
-		vocabularies := append(present(files, preferred, path.Join(dir, "spiece.model")), preferred)
-		return append(present(files, path.Join(dir, "tokenizer_config.json")), vocabularies[0])
-	}
+	return All(Optional(path.Join(dir, "tokenizer_config.json")), FirstOf(path.Join(dir, "tokenizer.json"), path.Join(dir, "spiece.model")))
 }
 
 // weightNames are those that save_pretrained gives to weights or their index, the best
@@ -86,7 +118,7 @@ func Network(dir string) Selection {
 }
 
 func present(files []string, names ...string) []string {
-	return slices.DeleteFunc(names, func(name string) bool { return !slices.Contains(files, name) })
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !slices.Contains(files, name) })
 }
 
 var isIndex = regexp.MustCompile(`\.(safetensors|bin)(\.\w+)?\.index(\.\w+)?\.json$`).MatchString

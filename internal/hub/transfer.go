@@ -10,12 +10,17 @@ import (
 	"net/http"
 	"os"
 	"strings"
+
+	"cosmos/internal/retry"
 )
 
 // A transfer fetches one blob. Its bytes gather in CHECKSUM.incomplete, which outlives
 // an interruption and gets the blob's name only when the checksum is right.
+//
+// It writes at its own offset and never appends. Where locks do not reach across a
+// cluster's nodes, two transfers then write the same bytes to the same places.
 type transfer struct {
-	download
+	*download
 	file     file
 	progress Progress
 	reported int64 // the most bytes that the partial file is known to have had
@@ -25,8 +30,8 @@ type transfer struct {
 	hash    hash.Hash // of its content
 }
 
-func newTransfer(d download, f file, progress Progress) *transfer {
-	t := &transfer{download: d, file: f, progress: progress}
+func newTransfer(d *download, f file) *transfer {
+	t := &transfer{download: d, file: f}
 	if size := sizeOf(d.cache.partial(f)); size <= f.size {
 		t.reported = max(size, 0)
 	}
@@ -34,20 +39,20 @@ func newTransfer(d download, f file, progress Progress) *transfer {
 }
 
 func (t *transfer) run(ctx context.Context) error {
-	lock, err := t.cache.lock(ctx, t.file, func() {
+	unlock, err := t.cache.lock(ctx, t.file, func() {
 		t.remote.progress.Note(fmt.Sprintf("waiting for another process that is downloading %q", t.file.name))
 	})
 	if err != nil {
 		return err
 	}
-	defer lock.Close()
-	if sizeOf(t.cache.blob(t.file)) == t.file.size {
+	defer unlock() //nolint:errcheck // a lock that stays behind is taken over
+	if t.isDone() {
 		t.reach(t.file.size)
 		return nil
 	}
 
 	path := t.cache.partial(t.file)
-	if t.partial, err = os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o666); err != nil {
+	if t.partial, err = os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o666); err != nil {
 		return err
 	}
 	if err := errors.Join(t.complete(ctx), t.partial.Close()); err != nil {
@@ -56,7 +61,15 @@ func (t *transfer) run(ctx context.Context) error {
 		}
 		return err
 	}
-	return os.Rename(path, t.cache.blob(t.file))
+	if err := os.Rename(path, t.cache.blob(t.file)); err != nil && !t.isDone() {
+		return err
+	}
+	return nil
+}
+
+// isDone reports whether another process has fetched the file.
+func (t *transfer) isDone() bool {
+	return sizeOf(t.cache.blob(t.file)) == t.file.size || t.has(t.file)
 }
 
 // complete brings the partial file to its full size and the right checksum.
@@ -73,10 +86,13 @@ func (t *transfer) complete(ctx context.Context) (err error) {
 	}
 	// A first wrong checksum may be the fault of the bytes that were found on disk.
 	for range 2 {
-		err := t.remote.retry(ctx, fmt.Sprintf("%q", t.file.name), fileRetries, func() (bool, error) {
+		err := t.remote.persist(ctx, fmt.Sprintf("%q", t.file.name), fileRetries, func() error {
 			before := t.reported
 			err := t.fetchRest(ctx)
-			return t.reported > before, err
+			if failure, ok := errors.AsType[*retry.Transient](err); ok {
+				failure.Headway = t.reported > before
+			}
+			return err
 		})
 		if err != nil {
 			return err
@@ -85,7 +101,8 @@ func (t *transfer) complete(ctx context.Context) (err error) {
 			t.reach(t.have)
 			return t.partial.Sync()
 		}
-		if err := t.restart(); err != nil {
+		t.rewind()
+		if err := t.partial.Truncate(0); err != nil {
 			return err
 		}
 	}
@@ -98,26 +115,21 @@ func (t *transfer) fetchRest(ctx context.Context) error {
 	}
 	return t.remote.get(ctx, t.remote.fileAddress(t.commit, t.file), t.have, func(resp *http.Response, body io.Reader) error {
 		if !strings.HasPrefix(resp.Header.Get("Content-Range"), fmt.Sprintf("bytes %d-", t.have)) {
-			if err := t.restart(); err != nil { // a server may ignore the range, and send it all
-				return err
-			}
+			t.rewind() // a server may ignore the range, and send it all
 		}
 		_, err := io.CopyN(t, body, t.file.size-t.have)
 		if errors.Is(err, io.EOF) {
-			return transient{error: io.ErrUnexpectedEOF}
+			return &retry.Transient{Err: io.ErrUnexpectedEOF}
 		}
 		return err
 	})
 }
 
-func (t *transfer) restart() error {
-	t.have, t.hash = 0, t.file.newHash()
-	return t.partial.Truncate(0)
-}
+func (t *transfer) rewind() { t.have, t.hash = 0, t.file.newHash() }
 
-// Write appends to the partial file.
+// Write adds the next bytes to the partial file.
 func (t *transfer) Write(p []byte) (int, error) {
-	n, err := t.partial.Write(p)
+	n, err := t.partial.WriteAt(p, t.have)
 	t.hash.Write(p[:n])
 	t.have += int64(n)
 	t.reach(t.have)

@@ -105,7 +105,7 @@ func TestInterruptedPullCarriesOn(t *testing.T) {
 	w.atCDN(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
 		next.ServeHTTP(cutWriter{rw, 1, func() { <-r.Context().Done() }}, r)
 	})
-	if _, err := w.client().Snapshot(ctx, repo, Files("model.pt")); !errors.Is(err, context.Canceled) || w.ended != 1 {
+	if _, err := w.client().Get(ctx, Request{repo, "", Files("model.pt")}); !errors.Is(err, context.Canceled) || w.ended != 1 {
 		t.Fatalf("got %v, and %d ends", err, w.ended)
 	}
 	w.holds(w.cache.root+"/"+w.cache.folder, map[string]string{"blobs/" + weightsFile.checksum + ".incomplete": weights[:1]})
@@ -154,7 +154,7 @@ func TestEveryRequestIsRetried(t *testing.T) {
 	var seen sync.Map
 	var failures atomic.Int32
 	w.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
-		if _, again := seen.LoadOrStore(r.Host+r.RequestURI, true); again {
+		if _, again := seen.LoadOrStore(r.Method+r.Host+r.RequestURI, true); again || r.Method == http.MethodHead {
 			next.ServeHTTP(rw, r)
 		} else {
 			rw.WriteHeader([]int{500, 503, 429, 408}[failures.Add(1)%4])
@@ -191,7 +191,7 @@ func TestRequestedPauseIsKeptAndCanBeInterrupted(t *testing.T) {
 			rw.Header().Set(header[0], header[1])
 			rw.WriteHeader(http.StatusTooManyRequests)
 		})
-		_, err := w.client().Snapshot(ctx, repo, Model)
+		_, err := w.client().Get(ctx, Request{repo, "", Model})
 		if !errors.Is(err, context.Canceled) || !strings.HasSuffix(w.notes[0], "trying again in "+want) {
 			t.Errorf("%q: got %v after %q", header, err, w.notes)
 		}
@@ -201,10 +201,10 @@ func TestRequestedPauseIsKeptAndCanBeInterrupted(t *testing.T) {
 func TestWaitsForAnotherProcess(t *testing.T) {
 	w := newWorld(t)
 	w.check(w.cache.prepare(0))
-	lock, err := w.cache.lock(t.Context(), weightsFile, nil)
+	unlock, err := w.cache.lock(t.Context(), weightsFile, nil)
 	w.check(err)
 	w.onReport = sync.OnceFunc(func() { // it finishes once we wait
-		if err := errors.Join(os.WriteFile(w.cache.blob(weightsFile), []byte(weights), 0o644), lock.Close()); err != nil {
+		if err := errors.Join(os.WriteFile(w.cache.blob(weightsFile), []byte(weights), 0o644), unlock()); err != nil {
 			t.Error(err)
 		}
 	})
@@ -219,7 +219,7 @@ func TestSimultaneousPullsFetchOnce(t *testing.T) {
 	var pulls sync.WaitGroup
 	for range 6 {
 		pulls.Go(func() {
-			if _, err := w.client().Snapshot(t.Context(), repo, Files(index, "model.pt")); err != nil {
+			if _, err := w.client().Get(t.Context(), Request{repo, "", Files(index, "model.pt")}); err != nil {
 				t.Error(err)
 			}
 		})

@@ -66,15 +66,15 @@ func locate(ctx context.Context, s settings.Settings, remote hub.Options, compon
 
 	// --revision is of the repository that has the transformer.
 	snapshot := func(repo string, want hub.Selection) (string, error) {
-		options := remote
+		request := hub.Request{Repo: repo, Files: want}
 		if preset.Transformer == nil || repo == preset.Transformer.Repo {
-			options.Revision = s.Revision
+			request.Revision = s.Revision
 		}
-		folder, err := hub.New(options).Snapshot(ctx, repo, want)
+		snapshots, err := hub.New(remote).Get(ctx, request)
 		if err != nil {
 			return "", downloadError{err}
 		}
-		return folder, nil
+		return snapshots[0].Dir, nil
 	}
 	if preset.BuiltIn {
 		if s.Model, at.close, err = demo.Unpack(); err != nil {

@@ -35,7 +35,7 @@ type Hub struct {
 
 // A Request is the record of one that reached the hub or its CDN.
 type Request struct {
-	CDN                        bool
+	CDN, Head                  bool
 	Path, Range, Authorization string
 }
 
@@ -99,7 +99,7 @@ func (h *Hub) Requests() []Request {
 func (h *Hub) recording(next http.Handler, cdn bool) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		h.mu.Lock()
-		h.requests = append(h.requests, Request{cdn, r.URL.Path, r.Header.Get("Range"), r.Header.Get("Authorization")})
+		h.requests = append(h.requests, Request{cdn, r.Method == http.MethodHead, r.URL.Path, r.Header.Get("Range"), r.Header.Get("Authorization")})
 		intercept := h.intercept
 		h.mu.Unlock()
 		if intercept != nil {
@@ -139,6 +139,9 @@ func refuse(w http.ResponseWriter, status int, code string) {
 	w.WriteHeader(status)
 }
 
+// XetHash stands in for the hash by which the hub's storage knows a content.
+func XetHash(content string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte("xet"+content))) }
+
 func inLFS(name string) bool { return path.Ext(name) != ".json" }
 
 func (h *Hub) serveRevision(w http.ResponseWriter, r *http.Request) {
@@ -169,6 +172,7 @@ func (h *Hub) serveTree(w http.ResponseWriter, r *http.Request) {
 			if v.barred {
 				oid = strings.Repeat("*", len(oid))
 			}
+			entry["xetHash"] = XetHash(content)
 			entry["lfs"] = map[string]any{"oid": oid, "size": len(content)}
 		}
 		page = append(page, entry)

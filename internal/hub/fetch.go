@@ -1,0 +1,101 @@
+package hub
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+)
+
+const connections = 4
+
+// A shortfall is what the cache lacks of some downloads.
+type shortfall struct {
+	downloads []*download
+	transfers []*transfer       // one for each content that is nowhere in the cache
+	bytes     int64             // that they have yet to fetch
+	contents  map[string]string // by checksum, where that content lies or will lie
+}
+
+func survey(downloads []*download) shortfall {
+	s := shortfall{downloads: downloads, contents: map[string]string{}}
+	for _, d := range downloads {
+		for _, f := range d.missing() {
+			if s.contents[f.checksum] == "" {
+				s.contents[f.checksum] = d.cache.findContent(f)
+			}
+			if s.contents[f.checksum] == "" {
+				t := newTransfer(d, f)
+				s.contents[f.checksum] = d.cache.blob(f)
+				s.transfers = append(s.transfers, t)
+				s.bytes += f.size - t.reported
+			}
+		}
+	}
+	return s
+}
+
+// fetch puts the files in their snapshots, in order, once all their blobs are whole.
+func (s shortfall) fetch(ctx context.Context, progress Progress) error {
+	for _, d := range s.downloads {
+		if len(d.missing()) == 0 {
+			continue
+		}
+		if err := d.cache.prepare(s.bytes); err != nil {
+			return err
+		}
+	}
+	if s.bytes > 0 {
+		progress.Begin(s.repos(), s.bytes)
+		defer progress.End()
+	}
+	if err := runAll(ctx, s.transfers, progress); err != nil {
+		return err
+	}
+	for _, d := range s.downloads {
+		for _, f := range d.wanted {
+			if d.has(f) {
+				continue
+			}
+			path, err := d.cache.place(d.commit, f, s.contents[f.checksum])
+			if err != nil {
+				return err
+			}
+			s.contents[f.checksum] = path // the blob itself may have moved there
+		}
+	}
+	return nil
+}
+
+// repos names the repositories that bytes come from.
+func (s shortfall) repos() string {
+	repos := map[string]bool{}
+	for _, t := range s.transfers {
+		repos[t.remote.repo] = true
+	}
+	return strings.Join(slices.Sorted(maps.Keys(repos)), " and ")
+}
+
+// runAll runs a few transfers at a time. The first failure stops the others.
+func runAll(ctx context.Context, transfers []*transfer, progress Progress) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	var running sync.WaitGroup
+	slots := make(chan struct{}, connections)
+	for _, t := range transfers {
+		slots <- struct{}{}
+		if ctx.Err() != nil {
+			break
+		}
+		t.progress = progress
+		running.Go(func() {
+			defer func() { <-slots }()
+			if err := t.run(ctx); err != nil {
+				cancel(err)
+			}
+		})
+	}
+	running.Wait()
+	return context.Cause(ctx)
+}
