@@ -32,10 +32,10 @@ var layers = [][]string{
 // onlyIn names the packages that may have each of some imports.
 var onlyIn = map[string][]string{
 	"C":                                {"backend/cpu", "backend/cuda/nvidia", "trt"},
-	"cosmos/internal/backend/cpu":      {"cli"},
-	"cosmos/internal/backend/cuda":     {"cli", "backend/tensorrt"},
+	"cosmos/internal/backend/cpu":      {"machine"},
+	"cosmos/internal/backend/cuda":     {"machine", "backend/tensorrt"},
 	"cosmos/internal/backend/ref":      {},
-	"cosmos/internal/backend/tensorrt": {"cli"},
+	"cosmos/internal/backend/tensorrt": {"machine"},
 	"github.com/spf13/cobra":           {"cli"},
 	"gorgonia.org/cu":                  {"backend/cuda/nvidia"},
 }

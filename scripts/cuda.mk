@@ -59,7 +59,7 @@ test-cuda-12: python
 	$(MAKE) test-cuda CUDA_INCLUDE="$$(echo $(WHEELS)/*/include)" CUDA_LIBS=$(WHEELS) STANDIN=$(STANDIN)-12/standin
 
 lint-cuda: cuda-headers
-	$(WITH_CUDA) golangci-lint run --allow-parallel-runners --build-tags cuda$(TENSORRT_TAG) ./internal/backend/cuda/... ./internal/cli/ $(if $(TENSORRT_TAG),./internal/trt ./$(TENSORRT))
+	$(WITH_CUDA) golangci-lint run --allow-parallel-runners --build-tags cuda$(TENSORRT_TAG) ./internal/backend/cuda/... ./internal/cli/ ./internal/machine $(if $(TENSORRT_TAG),./internal/trt ./$(TENSORRT))
 
 # What scripts/gpu-check.sh needs on a machine that has PyTorch, but no Go and no network.
 gpu-kit: STRIP = -s -w

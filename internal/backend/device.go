@@ -37,6 +37,20 @@ type Card interface {
 	Available() (int64, error)
 }
 
+// A Rated device knows its nominal speed.
+type Rated interface {
+	// FLOPS returns the floating-point operations a second that the maker gives for dense matrix products.
+	FLOPS(precision tensor.DType) float64
+}
+
+// FLOPS returns a device's nominal speed, or 0 if it is not [Rated].
+func FLOPS(d Device, precision tensor.DType) float64 {
+	if rated, ok := d.(Rated); ok {
+		return rated.FLOPS(precision)
+	}
+	return 0
+}
+
 // A Quantizer is a device that may have [graph.LinearInt8].
 type Quantizer interface {
 	HasInt8() bool

@@ -13,6 +13,7 @@ import (
 	"cosmos/internal/atomicfile"
 	"cosmos/internal/batch"
 	"cosmos/internal/job"
+	"cosmos/internal/machine"
 	"cosmos/internal/settings"
 	"cosmos/internal/usage"
 	"cosmos/internal/wait"
@@ -87,7 +88,7 @@ func (b *batchCommand) run(list string) error {
 	}
 	env.Observer.Note(describe(plan, opt.Shard) + ", on " + env.Device.Name())
 	log := &batchLog{cmd: b.Command, env: env, page: b.report}
-	defer profile(env)()
+	defer machine.Profile(env.Observer)()
 	err = plan.Run(b.Context(), env, log.add)
 	return log.close(err)
 }

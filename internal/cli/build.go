@@ -5,13 +5,13 @@ import (
 	"io"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"cosmos/internal/atomicfile"
 	"cosmos/internal/graph"
+	"cosmos/internal/machine"
 	"cosmos/internal/model"
 	"cosmos/internal/onnx"
 	"cosmos/internal/pipeline"
@@ -155,33 +155,22 @@ func writeONNX(cmd *cobra.Command, jobs []settings.Settings, folder string) erro
 
 func buildEngines(cmd *cobra.Command, jobs []settings.Settings) error {
 	s := jobs[0]
-	kind, number, _ := strings.Cut(s.Device, ":")
-	switch {
-	case kind != settings.Auto && kind != "tensorrt":
+	if kind, _, _ := strings.Cut(s.Device, ":"); kind != settings.Auto && kind != "tensorrt" {
 		return s.Errorf("device", "%s has no engines; give tensorrt, or tensorrt:1 for the second GPU", s.Device)
-	case engineFolder(s) == "":
-		return usage.Errorf("there is no home folder to keep engines in; give --engine-dir")
 	}
-	m, err := newMachine(cmd, s)
-	if err != nil {
-		return err
-	}
-	ordinal, _ := strconv.Atoi(number)
-	gpu, err := m.open(cmd.Context(), ordinal)
-	if err != nil {
-		return fmt.Errorf("%w; engines are built on the kind of GPU that will run them, and only --onnx-only needs none", err)
-	}
-	device, err := m.newTensorRT(gpu, false)
+	var graphs []*graph.Graph
+	err := eachGraph(cmd, jobs, func(_ settings.Task, g *graph.Graph) error {
+		graphs = append(graphs, g)
+		return nil
+	})
 	if err != nil {
 		return err
 	}
 	listed := map[string]bool{} // the models share T5's
-	return eachGraph(cmd, jobs, func(_ settings.Task, g *graph.Graph) error {
-		path, err := device.Build(cmd.Context(), g)
-		if err == nil && !listed[path] {
+	return machine.BuildEngines(cmd.Context(), machineOptions(cmd, s), graphs, func(path string) {
+		if !listed[path] {
 			listed[path] = true
 			fmt.Fprintln(cmd.OutOrStdout(), path)
 		}
-		return err
 	})
 }

@@ -12,18 +12,16 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"cosmos/internal/backend/cpu"
 	"cosmos/internal/backend/probe"
+	"cosmos/internal/machine"
 	"cosmos/internal/model"
 	"cosmos/internal/pipeline"
 	"cosmos/internal/settings"
 	"cosmos/internal/tensor"
 )
 
-// A finding is one line of the doctor's report.
-type finding struct{ subject, state string }
-
-func (f finding) print(w io.Writer) { fmt.Fprintf(w, "%-12s %s\n", f.subject, f.state) }
+// printFinding writes one line of the doctor's report.
+func printFinding(w io.Writer, subject, state string) { fmt.Fprintf(w, "%-12s %s\n", subject, state) }
 
 func newDoctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -35,32 +33,29 @@ func newDoctorCommand() *cobra.Command {
 	selfTest := cmd.Flags().Bool("self-test", false, "also run a small job on each device, and compare it with the CPU's in fp32")
 	name := cmd.Flags().String("model", "demo", "the `PATH` or name of the self-test's model")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		cuda, gpus := examineCUDA()
-		tensorRT, installed := examineTensorRT()
-		for _, f := range append(append(examineHost(cmd.Context()), cuda...), tensorRT) {
-			f.print(cmd.OutOrStdout())
+		out, survey := cmd.OutOrStdout(), machine.Examine()
+		printFinding(out, "cosmos", Version())
+		for _, program := range []string{"ffmpeg", "ffprobe"} {
+			printFinding(out, program, examineProgram(cmd.Context(), program))
+		}
+		for _, f := range survey.Findings {
+			printFinding(out, f.Subject, f.State)
 		}
 		if !*selfTest {
 			return nil
 		}
-		return testDevices(cmd, *name, gpus, installed)
+		return testDevices(cmd, *name, survey.Devices)
 	}
 	return cmd
 }
 
-func examineHost(ctx context.Context) []finding {
-	processor, _ := cpu.New(cpu.Options{})
-	findings := []finding{{"cosmos", Version()}, {"cpu", processor.Name() + "; kernels: " + strings.Join(cpu.Available(), ", ")}}
-	for _, program := range []string{"ffmpeg", "ffprobe"} {
-		run := exec.CommandContext(ctx, program, "-version")
-		out, err := run.Output()
-		if words := strings.Fields(string(out)); err == nil && len(words) > 2 {
-			findings = append(findings, finding{program, words[2] + ", " + run.Path})
-		} else {
-			findings = append(findings, finding{program, fmt.Sprint("only video files need it: ", cmp.Or(err, errors.New("it gives no version")))})
-		}
+func examineProgram(ctx context.Context, program string) string {
+	run := exec.CommandContext(ctx, program, "-version")
+	out, err := run.Output()
+	if words := strings.Fields(string(out)); err == nil && len(words) > 2 {
+		return words[2] + ", " + run.Path
 	}
-	return findings
+	return fmt.Sprint("only video files need it: ", cmp.Or(err, errors.New("it gives no version")))
 }
 
 // The self-test's job passes through every network. Two steps without guidance keep its pixels near
@@ -69,14 +64,7 @@ const selfTestJob = "{prompt: a red circle moving left, width: 64, height: 64, n
 
 var selfTestLimits = map[tensor.DType]float64{tensor.F32: 2e-3, tensor.BF16: 6e-2}
 
-func testDevices(cmd *cobra.Command, name string, gpus int, tensorRT bool) error {
-	devices := []string{"cpu"}
-	for i := range gpus {
-		devices = append(devices, fmt.Sprint("cuda:", i))
-		if tensorRT {
-			devices = append(devices, fmt.Sprint("tensorrt:", i))
-		}
-	}
+func testDevices(cmd *cobra.Command, name string, devices []string) error {
 	want, err := runSelfTest(cmd, name, "cpu", tensor.F32)
 	if err != nil {
 		return err
@@ -99,7 +87,7 @@ func testDevices(cmd *cobra.Command, name string, gpus int, tensorRT bool) error
 			if strings.HasPrefix(state, "FAILED") {
 				failed++
 			}
-			finding{"self-test", fmt.Sprintf("%s in %v %s", device, precision, state)}.print(cmd.OutOrStdout())
+			printFinding(cmd.OutOrStdout(), "self-test", fmt.Sprintf("%s in %v %s", device, precision, state))
 		}
 	}
 	if failed > 0 {
@@ -119,16 +107,17 @@ func runSelfTest(cmd *cobra.Command, name, device string, precision tensor.DType
 		return nil, err
 	}
 	s.Model, s.Device, s.Precision, s.Quiet = name, device, precision.String(), true
-	env, err := newEnvironment(cmd, s)
+	devices, err := machine.Open(cmd.Context(), machineOptions(cmd, s))
 	if err != nil {
 		return nil, err
 	}
-	m, err := model.Open(cmd.Context(), s, env.Hub)
+	defer devices.Close()
+	m, err := model.Open(cmd.Context(), s, hubOptions(cmd, s))
 	if err != nil {
 		return nil, err
 	}
 	defer m.Close()
-	p := pipeline.New(m, env.Device, precision, &pipeline.Monitor{Observer: env.Observer})
+	p := pipeline.New(m, devices.Placement, precision, &pipeline.Monitor{Observer: devices.Observer})
 	defer p.Close()
 
 	ramp := image.NewNRGBA(image.Rect(0, 0, s.Width, s.Height))

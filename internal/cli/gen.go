@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"cosmos/internal/job"
+	"cosmos/internal/machine"
 	"cosmos/internal/output"
 	"cosmos/internal/settings"
 	"cosmos/internal/usage"
@@ -163,7 +164,7 @@ func generate(cmd *cobra.Command, s settings.Settings, guards *guardFlags) error
 			return err
 		}
 	}
-	defer profile(env)()
+	defer machine.Profile(env.Observer)()
 	for j := range job.Expand(s) {
 		result, err := runner.Run(ctx, j, input)
 		if err != nil {

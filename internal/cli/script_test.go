@@ -14,6 +14,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	os.Setenv("CUDA_VISIBLE_DEVICES", "") // the results must not depend on whether this machine has a GPU
 	testscript.Main(m, map[string]func(){"cosmos": func() { os.Exit(cli.Main()) }})
 }
 

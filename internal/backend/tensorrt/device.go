@@ -15,6 +15,7 @@ import (
 	"cosmos/internal/cache"
 	"cosmos/internal/graph"
 	"cosmos/internal/onnx"
+	"cosmos/internal/tensor"
 )
 
 // Options configure a Device.
@@ -69,6 +70,9 @@ func (d *Device) Name() string {
 	}
 	return "tensorrt " + gpu
 }
+
+// FLOPS implements [backend.Rated], if the device below does.
+func (d *Device) FLOPS(precision tensor.DType) float64 { return backend.FLOPS(d.Card, precision) }
 
 // FixedShapes implements [backend.Device].
 func (*Device) FixedShapes() bool { return true }

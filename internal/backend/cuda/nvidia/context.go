@@ -18,9 +18,10 @@ import (
 
 // A GPU is a card that the driver offers.
 type GPU struct {
-	Name       string
-	Capability int // 90 for compute capability 9.0
-	Memory     int64
+	Name                       string
+	Capability                 int // 90 for compute capability 9.0
+	Memory                     int64
+	Multiprocessors, Kilohertz int
 
 	device cu.Device
 }
@@ -44,10 +45,11 @@ func GPUs() ([]GPU, error) {
 		memory, memoryErr := device.TotalMem()
 		major, majorErr := device.Attribute(cu.ComputeCapabilityMajor)
 		minor, minorErr := device.Attribute(cu.ComputeCapabilityMinor)
-		if err := errors.Join(nameErr, memoryErr, majorErr, minorErr); err != nil {
+		rates, ratesErr := device.Attributes(cu.MultiprocessorCount, cu.ClockRate)
+		if err := errors.Join(nameErr, memoryErr, majorErr, minorErr, ratesErr); err != nil {
 			return nil, fmt.Errorf("asking the driver about GPU %d: %w", i, err)
 		}
-		gpus[i] = GPU{name, 10*major + minor, memory, device}
+		gpus[i] = GPU{name, 10*major + minor, memory, rates[0], rates[1], device}
 	}
 	return gpus, nil
 }

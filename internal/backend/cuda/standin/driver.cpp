@@ -119,6 +119,8 @@ CUresult cuDeviceTotalMem(size_t *bytes, CUdevice) { return *bytes = capacity(),
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute name, CUdevice) {
 	int capability = setting("STANDIN_CAPABILITY", 90);
 	if (name == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) return *value = capability / 10, CUDA_SUCCESS;
+	if (name == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) return *value = 132, CUDA_SUCCESS;
+	if (name == CU_DEVICE_ATTRIBUTE_CLOCK_RATE) return *value = 1830000, CUDA_SUCCESS;
 	REQUIRE(name == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, invalid);
 	return *value = capability % 10, CUDA_SUCCESS;
 }

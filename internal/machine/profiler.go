@@ -1,4 +1,4 @@
-package cli
+package machine
 
 import "cosmos/internal/job"
 
@@ -21,10 +21,10 @@ func (p *profiler) End() {
 	p.Observer.End()
 }
 
-// profile brackets the jobs, less their warm-up, if --nvtx-profile was given.
-func profile(env job.Environment) (stop func()) {
+// Profile starts a profiler's capture, if the observer is that of a machine that was opened for one.
+func Profile(observer job.Observer) (stop func()) {
 	capture := func(on bool) {
-		if p, ok := env.Observer.(*profiler); ok {
+		if p, ok := observer.(*profiler); ok {
 			if err := p.capture(on); err != nil {
 				p.Warn("--nvtx-profile: " + err.Error())
 			}

@@ -1,6 +1,6 @@
 //go:build cuda && tensorrt
 
-package cli
+package machine
 
 import (
 	"fmt"
@@ -10,17 +10,17 @@ import (
 	"cosmos/internal/backend/tensorrt"
 )
 
-func (m *machine) openTensorRT(gpu backend.Card) (tensorrt.Library, error) {
+func (m *Machine) openTensorRT(gpu backend.Card) (tensorrt.Library, error) {
 	if l := tensorrt.Installed(); l.Path == "" {
 		return nil, fmt.Errorf("%w: %w; install TensorRT 11, or name its folder in COSMOS_CUDA_LIBS", errNoTensorRT, l.Err)
 	}
-	return tensorrt.OnGPU(gpu.(*cuda.Device), m.console.Note)
+	return tensorrt.OnGPU(gpu.(*cuda.Device), m.Observer.Note)
 }
 
-func examineTensorRT() (f finding, usable bool) {
+func examineTensorRT() (f Finding, usable bool) {
 	l := tensorrt.Installed()
 	if l.Err != nil {
-		return finding{l.Name, l.Err.Error()}, false
+		return Finding{l.Name, l.Err.Error()}, false
 	}
-	return finding{l.Name, l.Version + ", " + l.Path}, true
+	return Finding{l.Name, l.Version + ", " + l.Path}, true
 }

@@ -1,6 +1,6 @@
 //go:build !(cuda && tensorrt) && !onnxruntime
 
-package cli
+package machine
 
 import (
 	"fmt"
@@ -11,8 +11,8 @@ import (
 
 const withoutTensorRT = "this cosmos was built without TensorRT; `make gpu TENSORRT_INCLUDE=FOLDER` builds one with it"
 
-func (*machine) openTensorRT(backend.Card) (tensorrt.Library, error) {
+func (*Machine) openTensorRT(backend.Card) (tensorrt.Library, error) {
 	return nil, fmt.Errorf("%w: %s", errNoTensorRT, withoutTensorRT)
 }
 
-func examineTensorRT() (f finding, usable bool) { return finding{"TensorRT", withoutTensorRT}, false }
+func examineTensorRT() (f Finding, usable bool) { return Finding{"TensorRT", withoutTensorRT}, false }

@@ -1,0 +1,33 @@
+package machine
+
+import (
+	"fmt"
+	"strings"
+
+	"cosmos/internal/backend/cpu"
+)
+
+// A Finding says what there is of one part of the machine.
+type Finding struct{ Subject, State string }
+
+// A Survey is what the machine has.
+type Survey struct {
+	Findings []Finding
+	// Devices are the names that --device can take here.
+	Devices []string
+}
+
+// Examine looks at the processor, the GPUs and NVIDIA's libraries. It opens no GPU.
+func Examine() Survey {
+	processor, _ := cpu.New(cpu.Options{})
+	s := Survey{Findings: []Finding{{"cpu", processor.Name() + "; kernels: " + strings.Join(cpu.Available(), ", ")}}, Devices: []string{"cpu"}}
+	tensorRT, installed := examineTensorRT()
+	s.Findings = append(append(s.Findings, examineCUDA()...), tensorRT)
+	for i := range countGPUs() {
+		s.Devices = append(s.Devices, fmt.Sprint("cuda:", i))
+		if installed {
+			s.Devices = append(s.Devices, fmt.Sprint("tensorrt:", i))
+		}
+	}
+	return s
+}

@@ -1,0 +1,24 @@
+//go:build onnxruntime
+
+package machine
+
+// With this tag, which is for tests, cosmos has the processor for a GPU and ONNX Runtime for TensorRT.
+// That takes whole jobs through the exported models, and needs nothing of NVIDIA's.
+
+import (
+	"cosmos/internal/backend"
+	"cosmos/internal/backend/tensorrt"
+	"cosmos/internal/backend/tensorrt/tensorrttest"
+)
+
+func (m *Machine) openGPU(int, func(backend.Device) error) (backend.Card, error) {
+	return tensorrttest.Card{Device: m.processor}, nil
+}
+
+func (*Machine) openTensorRT(backend.Card) (tensorrt.Library, error) { return tensorrttest.Start() }
+
+func countGPUs() int { return 1 }
+
+func examineCUDA() []Finding { return nil }
+
+func examineTensorRT() (f Finding, usable bool) { return Finding{"TensorRT", "ONNX Runtime"}, true }
