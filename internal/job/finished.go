@@ -20,6 +20,7 @@ import (
 // the guard if there is one. The files are their own record. It is safe for concurrent use.
 func (r *Runner) Finished(ctx context.Context, j Job) bool {
 	var made settings.File
+	var wanted settings.Settings
 	for _, path := range []string{j.ContactSheet, j.SaveLatents, j.Output} {
 		if path == "" {
 			continue
@@ -28,21 +29,24 @@ func (r *Runner) Finished(ctx context.Context, j Job) bool {
 		if err == nil {
 			made, err = settings.Parse(path, record)
 		}
-		if err != nil || !r.sameSettings(j, made) {
+		if wanted = j.Settings; made.Format == 1 {
+			wanted = wanted.WithFormat1Defaults()
+		}
+		if err != nil || !r.sameSettings(wanted, made) {
 			return false
 		}
 	}
+	j.Settings = wanted
 	return whole(ctx, j) && sameInput(ctx, j, made)
 }
 
-func (r *Runner) sameSettings(j Job, made settings.File) bool {
-	record, err := j.Record(settings.Provenance{})
+func (r *Runner) sameSettings(wanted settings.Settings, made settings.File) bool {
+	stored, err := made.Settings()
 	if err != nil || r.env.Guard != nil && made.Provenance.Guard != r.env.Guard.Name() {
 		return false
 	}
-	wanted, err := settings.Parse("", record)
-	return err == nil && made.Task == wanted.Task && slices.EqualFunc(made.Layer, wanted.Layer, func(a, b settings.Entry) bool {
-		return a.Key == b.Key && (slices.Equal(a.Values, b.Values) || isInput(a) || a.Key == "precision" && r.anyPrecision)
+	return !slices.ContainsFunc(wanted.Differences(stored), func(key string) bool {
+		return key != "image" && key != "video" && (key != "precision" || !r.anyPrecision)
 	})
 }
 

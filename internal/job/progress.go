@@ -17,11 +17,7 @@ import (
 )
 
 // progressFormat is part of the key that a file of progress is sealed with. The file is a [progress] as a gob.
-const progressFormat = "cosmos sampler state 1"
-
-// progressVersions are what a key may hold for the version of cosmos. Progress outlives an upgrade, so it is
-// written with the first. The others are the names of the first release, which put its own there.
-var progressVersions = []string{"", "ae3070d", "v0.0.0-20261226094945-ae3070d15e44", "(devel)"}
+const progressFormat = "cosmos sampler state 2"
 
 // progress is the sampling that a job has behind it.
 type progress struct {
@@ -67,37 +63,41 @@ func (p progress) finishedChunks() progress {
 type savedProgress struct {
 	path  string
 	cache cache.Folder
-	keys  []cache.Key // of all that the result depends on, for each of progressVersions
+	key   cache.Key // of all that the result depends on, which the version of cosmos is not
+	key1  cache.Key // the same in format 1
 }
 
 func (r *Runner) savedProgress(j Job, input Input) savedProgress {
-	stamp := r.main.stamp
+	weights, stamp1 := r.main.weights, r.main.stamp1
 	if j.Task == settings.Text2World {
-		stamp += r.painter(j.Settings).stamp
+		weights += r.painter(j.Settings).weights
+		stamp1 += r.painter(j.Settings).stamp1
 	}
 	folder, name := filepath.Split(filepath.Clean(j.Output))
 	hash := sha256.Sum256([]byte(name))
-	record, _ := j.Record(settings.Provenance{Input: digest(input)}) // publishing reports that error
-	s := savedProgress{path: fmt.Sprintf("%s.cosmos-%x.state", folder, hash[:12]), cache: r.env.Unfinished}
-	for _, version := range progressVersions {
-		s.keys = append(s.keys, r.env.key(version, progressFormat, stamp, string(record)))
+	return savedProgress{
+		path: fmt.Sprintf("%s.cosmos-%x.state", folder, hash[:12]), cache: r.env.Unfinished,
+		key:  r.env.key("", progressFormat, weights, j.Key(), digest(input)),
+		key1: r.env.format1Key(j.WithFormat1Defaults(), stamp1, digest(input)),
 	}
-	return s
 }
 
 // load returns no progress if it is missing, damaged or of another job.
 func (s savedProgress) load() progress {
-	sealed, _ := os.ReadFile(s.path)
-	for _, key := range s.keys {
-		data := key.Unseal(sealed)
-		if data == nil && s.cache.Path != "" {
-			data = s.cache.Get(key)
-		}
-		if p := new(progress); data != nil && gob.NewDecoder(bytes.NewReader(data)).Decode(p) == nil {
-			return *p
-		}
+	var p progress
+	if gob.NewDecoder(bytes.NewReader(s.read(s.key))).Decode(&p) == nil {
+		return p
 	}
-	return progress{}
+	return decodeFormat1(s.read(s.key1))
+}
+
+func (s savedProgress) read(key cache.Key) []byte {
+	sealed, _ := os.ReadFile(s.path)
+	data := key.Unseal(sealed)
+	if data == nil && s.cache.Path != "" {
+		data = s.cache.Get(key)
+	}
+	return data
 }
 
 // store tries beside the output if that is wanted, and then the cache.
@@ -109,12 +109,12 @@ func (s savedProgress) store(p progress, beside bool) error {
 	err := errors.New("there is no cache; set COSMOS_CACHE_DIR")
 	if beside {
 		err = atomicfile.Write(s.path, func(w io.Writer) error {
-			_, err := w.Write(s.keys[0].Seal(data.Bytes()))
+			_, err := w.Write(s.key.Seal(data.Bytes()))
 			return err
 		})
 	}
 	if err != nil && s.cache.Path != "" {
-		err = s.cache.Put(s.keys[0], data.Bytes())
+		err = s.cache.Put(s.key, data.Bytes())
 		s.cache.Trim()
 	}
 	return err
@@ -122,9 +122,8 @@ func (s savedProgress) store(p progress, beside bool) error {
 
 func (s savedProgress) remove() {
 	os.Remove(s.path)
-	for _, key := range s.keys {
-		if s.cache.Path != "" {
-			s.cache.Remove(key)
-		}
+	if s.cache.Path != "" {
+		s.cache.Remove(s.key)
+		s.cache.Remove(s.key1)
 	}
 }

@@ -34,8 +34,9 @@ type Runner struct {
 // An engine is an open model on the device.
 type engine struct {
 	*pipeline.Pipeline
-	model *model.Model
-	stamp string // changes with any of its weights
+	model   *model.Model
+	weights string // their digest
+	stamp1  string // see format1Stamp
 }
 
 // ModelOf returns a text that jobs share if one runner can run them.
@@ -77,9 +78,9 @@ func (r *Runner) load(ctx context.Context, s settings.Settings, openModel opener
 	if r.env.Guard == nil && r.env.Unguarded != nil && fromNVIDIA(s, m) {
 		r.env.Unguarded()
 	}
-	e := engine{pipeline.New(m, r.env.Device, r.env.Precision, r.monitor), m, stampModel(m, s)}
+	e := engine{pipeline.New(m, r.env.Device, r.env.Precision, r.monitor), m, digestFiles(weightPaths(m, s)), format1Stamp(m, s)}
 	if r.env.Prompts.Path != "" {
-		e.Cache = &promptCache{env: r.env, encoder: stampPart(m.TextEncoder)}
+		e.Cache = &promptCache{env: r.env, encoder: fmt.Sprintf("%+v\n%s", m.TextEncoder.Config, stampWeights(m.TextEncoder.Path, m.TextEncoder.Weights))}
 	}
 	r.owned = append(r.owned, m, e.Pipeline)
 	return e, nil

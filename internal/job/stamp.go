@@ -11,33 +11,21 @@ import (
 	"golang.org/x/sys/unix"
 
 	"cosmos/internal/cache"
-	"cosmos/internal/model"
-	"cosmos/internal/nn"
-	"cosmos/internal/settings"
+	"cosmos/internal/weights"
 )
 
-// A stamp is a text that changes when some weights do, and is made without reading their files.
-
-func stampModel(m *model.Model, s settings.Settings) string {
-	stamps := []string{stampPart(m.TextEncoder), stampPart(m.Transformer), stampPart(m.VAE)}
-	for _, path := range append([]string{s.Tokenizer}, s.LoRAs...) {
-		if path != "" {
-			stamps = append(stamps, stampFiles(path))
-		}
-	}
-	return strings.Join(stamps, "")
-}
-
-func stampPart[C interface{ Layout() nn.Layout }](part model.Part[C]) string {
-	if _, err := os.Stat(part.Path); err == nil || part.Weights == nil {
-		return fmt.Sprintf("%+v\n%s", part.Config, stampFiles(part.Path))
+// stampWeights returns a text that changes whenever a checkpoint's files are written, and does not read them.
+// It suits a cache, where a false change costs little. Saved state of format 1 depends on this exact text.
+func stampWeights(path string, src weights.Source) string {
+	if _, err := os.Stat(path); err == nil || src == nil {
+		return stampFiles(path)
 	}
 	h := sha256.New() // weights that are in no file are small
-	for _, name := range part.Weights.Names() {
-		t, _ := part.Weights.Tensor(name)
+	for _, name := range src.Names() {
+		t, _ := src.Tensor(name)
 		h.Write(t.Data)
 	}
-	return fmt.Sprintf("%+v\n%x\n", part.Config, h.Sum(nil))
+	return fmt.Sprintf("%x\n", h.Sum(nil))
 }
 
 // stampFiles covers a file, all in a folder, or all beside an index of shards.

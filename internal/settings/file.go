@@ -23,6 +23,7 @@ const maxFileBytes = 4 << 20
 
 // A File is a config file, or the settings that an output recorded.
 type File struct {
+	Format   int
 	Task     Task // empty unless the file says
 	Layer    Layer
 	Recorded bool
@@ -49,7 +50,7 @@ func Parse(name string, data []byte) (File, error) {
 		return File{}, usage.Errorf("%s: %s; it should be lines of \"key: value\", with quotes around text that has a colon",
 			name, strings.TrimPrefix(err.Error(), "yaml: "))
 	}
-	var f File
+	f := File{Format: 1}
 	for i := 0; i+1 < len(root.Content); i += 2 {
 		if Canonical(root.Content[i].Value) == provenanceKey {
 			_ = root.Content[i+1].Decode(&f.Provenance) // what cannot be read is not claimed
@@ -65,9 +66,10 @@ func Parse(name string, data []byte) (File, error) {
 	for _, e := range layer {
 		key, known := Find(e.Key)
 		switch value := strings.Join(e.Values, ", "); {
-		case e.Key == formatKey && value != fmt.Sprint(Format):
-			return f, e.Origin.errorf(e.Key, "is %.40q, but this version of cosmos reads format %d; upgrade it", value, Format)
 		case e.Key == formatKey:
+			if whole(&f.Format, 1, Format).set(e.Values) != nil {
+				return f, e.Origin.errorf(e.Key, "is %.40q, but this version of cosmos reads formats up to %d; upgrade it", value, Format)
+			}
 		case e.Key == taskKey:
 			f.Task = Task(Canonical(value))
 		case !known:
@@ -78,7 +80,23 @@ func Parse(name string, data []byte) (File, error) {
 			f.Layer = append(f.Layer, e)
 		}
 	}
+	if f.Recorded && f.Task != "" {
+		f.Layer = append(f.Layer, f.omitted(name)...)
+	}
 	return f, nil
+}
+
+// omitted returns an entry with no values, which stands for the zero value, for each setting that a record leaves
+// out. Format 1 wrote all its defaults but resample, so a user has deleted any other to get its default back.
+func (f File) omitted(name string) (zeros Layer) {
+	for _, key := range allKeys() {
+		_, present := f.Layer.Find(key.Name)
+		deleted := key.Name != "resample" && slices.Contains(format1Keys, key.Name)
+		if key.role == recorded && key.Applies(f.Task) && !present && !deleted {
+			zeros = append(zeros, Entry{Key: key.Name, Origin: Origin{File: name, Recorded: true}})
+		}
+	}
+	return zeros
 }
 
 // parseDocument returns the mapping that is the file's one document.

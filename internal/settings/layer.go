@@ -109,7 +109,9 @@ func (w *workbench) lay(layers []Layer) error {
 			case !key.Applies(s.Task):
 				return e.Origin.errorf(e.Key, "is for gen %s, not %s; remove it", key.Tasks[0], s.Task)
 			}
-			if err := key.Value.set(e.Values); err != nil {
+			if e.Values == nil && e.Origin.Recorded {
+				key.Value.clear()
+			} else if err := key.Value.set(e.Values); err != nil {
 				return e.Origin.errorf(e.Key, "%v", err)
 			}
 		}

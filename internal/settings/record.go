@@ -15,8 +15,8 @@ import (
 	"gopkg.in/yaml.v3"
 )
 
-// Format is the version of config files and recorded settings.
-const Format = 1
+// Format is the version of config files and recorded settings. Every earlier one is read too.
+const Format = 2
 
 // The keys of a file that are not settings.
 const (
@@ -32,6 +32,8 @@ type Provenance struct {
 	Guard   string `yaml:"guard"`
 	Input   string `yaml:"input,omitempty"` // a digest of the context frames
 	Output  string `yaml:"output,omitempty"`
+	Weights string `yaml:"weights,omitempty"` // a digest of the model's files
+	Commit  string `yaml:"commit,omitempty"`  // of the model's repository on the hub
 }
 
 // meaningfulWhenEmpty lists the keys whose zero value overrides a default, and so is recorded.
@@ -40,38 +42,59 @@ var meaningfulWhenEmpty = []string{
 	"image-guidance-scale", "image-negative-prompt",
 }
 
+// A field is one recorded setting, with its values as YAML writes them.
+type field struct {
+	key    string
+	values []any
+	zero   bool
+}
+
+// fields returns the settings that shape the result, with each path as spell writes it.
+func (s Settings) fields(spell func(path string) string) (fields []field) {
+	for _, key := range s.Keys() {
+		value := reflect.ValueOf(key.Value.get())
+		f := field{key: key.Name, values: []any{value.Interface()}, zero: value.IsZero()}
+		if key.Value.Repeats {
+			f.values, f.zero = nil, value.Len() == 0
+			for _, item := range value.Seq2() {
+				f.values = append(f.values, item.Interface())
+			}
+		}
+		if key.role != recorded || !key.Applies(s.Task) || f.zero && !slices.Contains(meaningfulWhenEmpty, key.Name) {
+			continue
+		}
+		if key.Value.Kind == pathKind {
+			for i, path := range f.values {
+				f.values[i] = spell(fmt.Sprint(path))
+			}
+		}
+		fields = append(fields, f)
+	}
+	return fields
+}
+
 // Record returns all that shapes the result, as YAML that --config replays. Nothing is
 // left to a default that a later release might change, and files have absolute paths.
 func (s Settings) Record(p Provenance) ([]byte, error) {
+	return encodeRecord(Format, s.Task, s.fields(absolute), p)
+}
+
+func encodeRecord(format int, task Task, fields []field, p Provenance) ([]byte, error) {
 	root := &yaml.Node{Kind: yaml.MappingNode}
 	add := func(key string, value *yaml.Node) {
 		root.Content = append(root.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: key}, value)
 	}
-	add(formatKey, scalar(Format))
-	add(taskKey, scalar(string(s.Task)))
-	for _, key := range s.Keys() {
-		value := reflect.ValueOf(key.Value.get())
-		if key.role != recorded || !key.Applies(s.Task) || value.IsZero() && !slices.Contains(meaningfulWhenEmpty, key.Name) {
-			continue
+	add(formatKey, scalar(format))
+	add(taskKey, scalar(string(task)))
+	for _, f := range fields {
+		node := &yaml.Node{Kind: yaml.SequenceNode}
+		for _, value := range f.values {
+			node.Content = append(node.Content, scalar(value))
 		}
-		one := func(v reflect.Value) *yaml.Node {
-			if key.Value.Kind == pathKind {
-				return scalar(absolute(v.String()))
-			}
-			return scalar(v.Interface())
+		if len(node.Content) == 1 {
+			node = node.Content[0]
 		}
-		switch {
-		case !key.Value.Repeats:
-			add(key.Name, one(value))
-		case value.Len() == 1:
-			add(key.Name, one(value.Index(0)))
-		default:
-			items := &yaml.Node{Kind: yaml.SequenceNode}
-			for _, item := range value.Seq2() {
-				items.Content = append(items.Content, one(item))
-			}
-			add(key.Name, items)
-		}
+		add(f.key, node)
 	}
 	facts := new(yaml.Node)
 	if err := facts.Encode(p); err != nil {

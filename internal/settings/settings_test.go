@@ -149,7 +149,7 @@ func TestRefusals(t *testing.T) {
 		"preset: 0.6b":                                "has no video2world model",
 		"sigma-min: 90":                               "less than sigma-max",
 		"lora: [a, b, c]\nlora-scale: [1, 2]":         "2 values for 3 adapters",
-		"format: 2":                                   "upgrade",
+		"format: 3":                                   "upgrade",
 		"prompt: a sign: stop":                        "quotes around text that has a colon",
 		"steps: 2\n---\nsteps: 3":                     "line 3 starts a second document",
 		"My job":                                      "line 1 has no key",

@@ -17,15 +17,17 @@ type Value struct {
 	Switch  bool     // its flag needs no argument
 	Repeats bool
 
-	set func(texts []string) error
-	get func() any
+	set   func(texts []string) error
+	get   func() any
+	clear func()
 }
 
 // single makes a Value of a parser for one text.
 func single[T any](kind string, field *T, parse func(string) (T, error)) Value {
 	return Value{
-		Kind: kind,
-		get:  func() any { return *field },
+		Kind:  kind,
+		get:   func() any { return *field },
+		clear: func() { *field = *new(T) },
 		set: func(texts []string) (err error) {
 			if len(texts) != 1 {
 				return errors.New("takes one value, not a list")
@@ -41,6 +43,7 @@ func list[T any](field *[]T, of func(*T) Value) Value {
 		Repeats: true,
 		Kind:    of(new(T)).Kind,
 		get:     func() any { return *field },
+		clear:   func() { *field = nil },
 		set: func(texts []string) error {
 			*field = make([]T, len(texts))
 			for i := range texts {

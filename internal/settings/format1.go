@@ -1,0 +1,58 @@
+package settings
+
+import "slices"
+
+// A changedDefault is a setting whose default is not the one that it had in format 1.
+type changedDefault struct {
+	keys    []string        // a user who gives any of these has chosen the value
+	restore func(*Settings) // gives it the default of format 1
+}
+
+// changedDefaults keeps an upgrade from redoing jobs. Add a row when a default changes, or when
+// a new setting gets a default other than its zero value.
+var changedDefaults = []changedDefault{
+	{[]string{"resample"}, func(s *Settings) { s.Resample = false }},
+	{[]string{"width", "aspect"}, func(s *Settings) { s.Width = format1Size(s.Resolution)[0] }},
+	{[]string{"height", "aspect"}, func(s *Settings) { s.Height = format1Size(s.Resolution)[1] }},
+}
+
+func format1Size(resolution string) [2]int {
+	return map[string][2]int{"64": {64, 64}, "480": {768, 432}, "720": {1280, 704}, "1024": {1360, 768}}[resolution]
+}
+
+// WithFormat1Defaults returns the job that the same request gave in format 1.
+func (s Settings) WithFormat1Defaults() Settings {
+	for _, changed := range changedDefaults {
+		if !slices.ContainsFunc(changed.keys, s.Given) {
+			changed.restore(&s)
+		}
+	}
+	return s
+}
+
+// Given reports whether the user set a key, in any layer.
+func (s Settings) Given(key string) bool {
+	return slices.ContainsFunc(s.layers, func(layer Layer) bool {
+		e, ok := layer.Find(key)
+		return ok && !e.Origin.BuiltIn
+	})
+}
+
+// format1Keys are the settings that format 1 recorded, in its order. The list never changes.
+var format1Keys = []string{
+	"prompt", "negative-prompt", "max-sequence-length",
+	"image", "video", "cond-frames", "resample", "time-window", "brightness", "fit",
+	"width", "height", "num-frames", "chunk-frames", "fps",
+	"steps", "guidance-scale", "seed", "recipe", "step-cache", "quantize",
+	"model", "revision", "transformer", "text-encoder", "vae", "tokenizer", "ema", "lora", "lora-scale", "lora-alpha",
+	"image-model", "image-width", "image-height", "image-guidance-scale", "image-negative-prompt",
+	"sampler", "noise", "guidance-threshold", "empty-negative", "sigma-max", "sigma-min", "sigma-data", "rho",
+	"final-sigmas-type", "sigma-conditioning", "context-latents", "rope-fps", "precision",
+}
+
+// Format1Record returns the text that format 1 hashed into the key of a job's saved state.
+func (s Settings) Format1Record(inputDigest string) ([]byte, error) {
+	fields := slices.DeleteFunc(s.fields(absolute), func(f field) bool { return f.zero && !slices.Contains(format1Keys, f.key) })
+	slices.SortStableFunc(fields, func(a, b field) int { return slices.Index(format1Keys, a.key) - slices.Index(format1Keys, b.key) })
+	return encodeRecord(1, s.Task, fields, Provenance{Input: inputDigest})
+}

@@ -1,0 +1,231 @@
+# {prompt: p}
+format: 1
+task: txt2img
+prompt: p
+negative-prompt: ""
+max-sequence-length: 512
+width: 1360
+height: 768
+steps: 35
+guidance-scale: 4
+seed: 0
+recipe: nvidia
+quantize: none
+model: 2b
+sampler: ab2
+noise: numpy
+guidance-threshold: 0
+empty-negative: zeros
+sigma-max: 80
+sigma-min: 0.002
+sigma-data: 1
+rho: 7
+final-sigmas-type: sigma_min
+precision: auto
+provenance:
+  version: ""
+  device: ""
+  guard: ""
+---
+# {prompt: p, video: a.mp4}
+format: 1
+task: video2world
+prompt: p
+negative-prompt: Low-grade footage that is blurred, grainy and dimly lit, with blocky compression and dull or garish colour. The picture freezes, flickers and shakes, cuts abruptly, and shows warped objects that move in jerky, physically impossible ways, like cheap computer graphics.
+max-sequence-length: 512
+video: a.mp4
+cond-frames: 5
+fit: crop
+width: 1280
+height: 704
+num-frames: 93
+chunk-frames: 93
+fps: 16
+steps: 35
+guidance-scale: 7
+seed: 0
+recipe: nvidia
+quantize: none
+model: 2b
+sampler: ab2
+noise: numpy
+guidance-threshold: 0
+empty-negative: zeros
+sigma-max: 80
+sigma-min: 0.002
+sigma-data: 1
+rho: 7
+final-sigmas-type: sigma_min
+sigma-conditioning: 0.0001
+context-latents: mean
+rope-fps: false
+precision: auto
+provenance:
+  version: ""
+  device: ""
+  guard: ""
+---
+# {prompt: p}
+format: 1
+task: text2world
+prompt: p
+negative-prompt: Low-grade footage that is blurred, grainy and dimly lit, with blocky compression and dull or garish colour. The picture freezes, flickers and shakes, cuts abruptly, and shows warped objects that move in jerky, physically impossible ways, like cheap computer graphics.
+max-sequence-length: 512
+cond-frames: 5
+fit: crop
+width: 1280
+height: 704
+num-frames: 93
+chunk-frames: 93
+fps: 16
+steps: 35
+guidance-scale: 7
+seed: 0
+recipe: nvidia
+quantize: none
+model: 2b
+image-model: 2b
+image-width: 1360
+image-height: 768
+image-guidance-scale: 4
+image-negative-prompt: ""
+sampler: ab2
+noise: numpy
+guidance-threshold: 0
+empty-negative: zeros
+sigma-max: 80
+sigma-min: 0.002
+sigma-data: 1
+rho: 7
+final-sigmas-type: sigma_min
+sigma-conditioning: 0.0001
+context-latents: mean
+rope-fps: false
+precision: auto
+provenance:
+  version: ""
+  device: ""
+  guard: ""
+---
+# {prompt: p, recipe: diffusers, model: demo}
+format: 1
+task: text2world
+prompt: p
+negative-prompt: ""
+max-sequence-length: 512
+cond-frames: 5
+fit: stretch
+width: 64
+height: 64
+num-frames: 17
+chunk-frames: 17
+fps: 24
+steps: 35
+guidance-scale: 2
+seed: 0
+recipe: diffusers
+quantize: none
+model: demo
+image-model: demo
+image-width: 64
+image-height: 64
+image-guidance-scale: 2
+image-negative-prompt: ""
+sampler: euler
+noise: torch
+guidance-threshold: 1
+empty-negative: encode
+sigma-max: 80
+sigma-min: 0.002
+sigma-data: 1
+rho: 7
+final-sigmas-type: sigma_min
+sigma-conditioning: 0.0001
+context-latents: sample
+rope-fps: true
+precision: auto
+provenance:
+  version: ""
+  device: ""
+  guard: ""
+---
+# {prompt: p, negative-prompt: rain}
+format: 1
+task: text2world
+prompt: p
+negative-prompt: rain
+max-sequence-length: 512
+cond-frames: 5
+fit: crop
+width: 1280
+height: 704
+num-frames: 93
+chunk-frames: 93
+fps: 16
+steps: 35
+guidance-scale: 7
+seed: 0
+recipe: nvidia
+quantize: none
+model: 2b
+image-model: 2b
+image-width: 1360
+image-height: 768
+image-guidance-scale: 4
+image-negative-prompt: rain
+sampler: ab2
+noise: numpy
+guidance-threshold: 0
+empty-negative: zeros
+sigma-max: 80
+sigma-min: 0.002
+sigma-data: 1
+rho: 7
+final-sigmas-type: sigma_min
+sigma-conditioning: 0.0001
+context-latents: mean
+rope-fps: false
+precision: auto
+provenance:
+  version: ""
+  device: ""
+  guard: ""
+---
+# {prompt: p, image: a.png, resolution: 480, fps: 10, lora: a.safetensors}
+format: 1
+task: video2world
+prompt: p
+negative-prompt: Low-grade footage that is blurred, grainy and dimly lit, with blocky compression and dull or garish colour. The picture freezes, flickers and shakes, cuts abruptly, and shows warped objects that move in jerky, physically impossible ways, like cheap computer graphics.
+max-sequence-length: 512
+image: a.png
+cond-frames: 5
+fit: crop
+width: 768
+height: 432
+num-frames: 93
+chunk-frames: 93
+fps: 10
+steps: 35
+guidance-scale: 7
+seed: 0
+recipe: nvidia
+quantize: none
+model: 2b
+lora: a.safetensors
+sampler: ab2
+noise: numpy
+guidance-threshold: 0
+empty-negative: zeros
+sigma-max: 80
+sigma-min: 0.002
+sigma-data: 1
+rho: 7
+final-sigmas-type: sigma_min
+sigma-conditioning: 0.0001
+context-latents: mean
+rope-fps: false
+precision: auto
+provenance:
+  version: ""
+  device: ""
+  guard: ""
