@@ -74,7 +74,7 @@ func (p *Pipeline) sample(
 		if s.StepCache > 0 {
 			denoise = scheduler.Forecast(denoise, s.StepCache, len(known), &state.Trend, func() { p.monitor.skipStep(blocks) })
 		}
-		if err := sampler(ctx, d.pin(denoise), state, sigmas); err != nil {
+		if err := sampler(ctx, d.pin(denoise), state, sigmas, nil); err != nil {
 			return err
 		}
 		return finite(DenoiseStage, x)

@@ -2,12 +2,22 @@ package scheduler
 
 import "context"
 
+// A Denoiser writes to x0 its estimate of the clean sample behind x.
+type Denoiser func(ctx context.Context, x0, x []float32, sigma float64) error
+
 // A Network writes to out the output of a rectified-flow model for an input at timestep t.
 // It may overwrite in.
 type Network func(ctx context.Context, out, in []float32, t float64) error
 
-// Timestep returns the t in [0, 1) of a noise level.
+// PureNoise is the level that stands for t = 1. It is so large that adding 1 changes nothing,
+// and a power of two, so that the network gets back the very noise that was scaled by it.
+const PureNoise = 0x1p60
+
+// Timestep returns the flow time t in [0, 1] of a noise level.
 func Timestep(sigma float64) float64 { return sigma / (sigma + 1) }
+
+// Sigma is the inverse of [Timestep].
+func Sigma(t float64) float64 { return min(t/(1-t), PureNoise) }
 
 // Precondition makes a denoiser of a network F: x0 = (1−t)·x − t·F((1−t)·x, t).
 func Precondition(network Network) Denoiser {

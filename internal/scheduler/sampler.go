@@ -1,5 +1,3 @@
-// Package scheduler has the noise levels, the samplers and the noise generators.
-// It knows a model only as a [Denoiser].
 package scheduler
 
 import (
@@ -8,42 +6,54 @@ import (
 	"math"
 )
 
-// A Denoiser writes to x0 its estimate of the clean sample behind x.
-type Denoiser func(ctx context.Context, x0, x []float32, sigma float64) error
-
-// A State is all that a sampler carries from one step to the next.
+// A State is all that a sampler carries from one step to the next. It is saved by the names of its fields.
 type State struct {
-	Step     int       // how many are done
-	X        []float32 // at the noise level of that index
-	Previous []float32 // the last step's x0, if the sampler looks back
-	Trend    Trend     // if steps are forecast
+	Step      int       // how many are done
+	X         []float32 // at the noise level of that index
+	Previous  []float32 // the last step's x0, if the sampler looks back
+	Earlier   []float32 // the x0 before that, if it looks back so far
+	Corrected []float32 // UniPC's sample at the last step's level
+	Trend     Trend     // if steps are forecast
 }
 
 // A Sampler carries a state, in place, to the last of some falling noise levels. It calls the denoiser
 // at each level but the last, which may be zero. If that fails, the state is the one before the step.
-type Sampler func(ctx context.Context, denoise Denoiser, s *State, sigmas []float64) error
+// The noise must be at its first draw: a sampler that resumes skips the draws that are behind it.
+type Sampler func(ctx context.Context, denoise Denoiser, s *State, sigmas []float64, noise Noise) error
 
-// Karras returns n noise levels from highest to lowest (Karras et al. 2022, equation 5). n is at least 2.
-func Karras(n int, highest, lowest, rho float64) []float64 {
-	sigmas := make([]float64, n)
-	from, to := math.Pow(highest, 1/rho), math.Pow(lowest, 1/rho)
-	for i := range sigmas {
-		sigmas[i] = math.Pow(from+float64(i)/float64(n-1)*(to-from), rho)
+type sampler struct {
+	run         Sampler
+	finiteStart bool // it takes the logarithm of the first level, which must not be PureNoise
+	firstNoise  bool // every draw repeats the noise that the run started from
+}
+
+var samplers = map[string]sampler{
+	"euler":         {run: Euler},
+	"ab2":           {run: AdamsBashforth},
+	"unipc":         {run: UniPC},
+	"renoise":       {run: Renoise},
+	"renoise-first": {run: Renoise, firstNoise: true},
+	"euler_a":       {run: EulerAncestral},
+	"dpmpp_2m_sde":  {run: DPMPP2MSDE, finiteStart: true},
+	"er_sde":        {run: ERSDE, finiteStart: true},
+}
+
+// steps is the loop of every sampler. update moves s.X from sigma to next, given the estimate x0.
+func steps(ctx context.Context, denoise Denoiser, s *State, sigmas []float64, update func(x0 []float32, sigma, next float64)) error {
+	x0 := make([]float32, len(s.X))
+	for ; s.Step+1 < len(sigmas); s.Step++ {
+		if err := denoise(ctx, x0, s.X, sigmas[s.Step]); err != nil {
+			return fmt.Errorf("step %d: %w", s.Step+1, err)
+		}
+		update(x0, sigmas[s.Step], sigmas[s.Step+1])
 	}
-	return sigmas
+	return nil
 }
 
 // Euler follows dx/dσ = (x − x0)/σ with x0 held still for each step (Karras et al. 2022, equation 3).
-func Euler(ctx context.Context, denoise Denoiser, s *State, sigmas []float64) error {
-	x0 := make([]float32, len(s.X))
-	for ; s.Step+1 < len(sigmas); s.Step++ {
-		sigma, next := sigmas[s.Step], sigmas[s.Step+1]
-		if err := denoise(ctx, x0, s.X, sigma); err != nil {
-			return fmt.Errorf("step %d: %w", s.Step+1, err)
-		}
-		eulerStep(s.X, x0, next/sigma)
-	}
-	return nil
+// Euler's method in a flow model's own time takes the same steps.
+func Euler(ctx context.Context, denoise Denoiser, s *State, sigmas []float64, _ Noise) error {
+	return steps(ctx, denoise, s, sigmas, func(x0 []float32, sigma, next float64) { eulerStep(s.X, x0, next/sigma) })
 }
 
 func eulerStep(x, x0 []float32, ratio float64) {
@@ -55,13 +65,9 @@ func eulerStep(x, x0 []float32, ratio float64) {
 // AdamsBashforth is the two-step exponential integrator in λ = −ln σ (Zhang et al. 2023), which
 // extrapolates x0 from its last two values. The first step, and one to zero, are Euler's.
 // Reference: RectifiedFlowAB2Scheduler in cosmos-predict2.
-func AdamsBashforth(ctx context.Context, denoise Denoiser, s *State, sigmas []float64) error {
-	x0 := make([]float32, len(s.X))
-	for x := s.X; s.Step+1 < len(sigmas); s.Step++ {
-		sigma, next := sigmas[s.Step], sigmas[s.Step+1]
-		if err := denoise(ctx, x0, x, sigma); err != nil {
-			return fmt.Errorf("step %d: %w", s.Step+1, err)
-		}
+func AdamsBashforth(ctx context.Context, denoise Denoiser, s *State, sigmas []float64, _ Noise) error {
+	return steps(ctx, denoise, s, sigmas, func(x0 []float32, sigma, next float64) {
+		x := s.X
 		if s.Step == 0 || next == 0 {
 			eulerStep(x, x0, next/sigma)
 		} else {
@@ -74,6 +80,61 @@ func AdamsBashforth(ctx context.Context, denoise Denoiser, s *State, sigmas []fl
 			}
 		}
 		s.Previous = append(s.Previous[:0], x0...)
+	})
+}
+
+// UniPC is the predictor and corrector of order 2 with B(h) = expm1(h) (Zhao et al. 2023). Each estimate first
+// corrects the step that led to it, and then predicts the next. The first and last predictions are Euler's.
+// Reference: UniPCMultistepScheduler in diffusers, and NVIDIA's FlowUniPCMultistepScheduler.
+func UniPC(ctx context.Context, denoise Denoiser, s *State, sigmas []float64, _ Noise) error {
+	// stride is the length of step i in λ = −ln σ.
+	stride := func(i int) float64 { return math.Log(sigmas[i] / sigmas[i+1]) }
+	return steps(ctx, denoise, s, sigmas, func(x0 []float32, sigma, next float64) {
+		i := s.Step
+		if i > 0 {
+			h := stride(i - 1)
+			b := -math.Expm1(-h)
+			back, ahead := 0.0, 0.5 // the weights of Earlier − Previous, and of x0 − Previous
+			if i > 1 {
+				r := -stride(i-2) / h
+				b1, b2 := 1/b-1/h, 1/b-2*(1/b-1/h)/h
+				rho := (b1 - b2) / (1 - r)
+				back, ahead = rho/r, b1-rho
+			}
+			mix(s.X, term{sigma / sigmas[i-1], s.Corrected},
+				term{b * ahead, x0}, term{b * (1 - ahead - back), s.Previous}, term{b * back, s.Earlier})
+		}
+		s.Corrected = append(s.Corrected[:0], s.X...)
+
+		b, back := 1-next/sigma, 0.0
+		if i > 0 && i+2 < len(sigmas) {
+			back = -0.5 * stride(i) / stride(i-1)
+		}
+		mix(s.X, term{next / sigma, s.X}, term{b * (1 - back), x0}, term{b * back, s.Previous})
+		s.remember(x0)
+	})
+}
+
+// remember adds an estimate to a history of two.
+func (s *State) remember(x0 []float32) {
+	s.Earlier, s.Previous = s.Previous, append(s.Earlier[:0], x0...)
+}
+
+// A term is a weighted array. One of weight zero is not read, and may be missing.
+type term struct {
+	weight float64
+	values []float32
+}
+
+// mix writes a sum of terms to x, which may be one of them.
+func mix(x []float32, terms ...term) {
+	for j := range x {
+		var sum float64
+		for _, t := range terms {
+			if t.weight != 0 {
+				sum += t.weight * float64(t.values[j])
+			}
+		}
+		x[j] = float32(sum)
 	}
-	return nil
 }

@@ -46,16 +46,20 @@ func gaussianError(t *testing.T, sample scheduler.Sampler, steps int) float64 {
 		return nil
 	}
 	x := []float32{80}
-	if err := sample(t.Context(), ideal, &scheduler.State{X: x}, scheduler.Karras(steps+1, 80, 0.002, 7)); err != nil {
+	if err := sample(t.Context(), ideal, &scheduler.State{X: x}, scheduler.Karras(steps+1, 80, 0.002, 7), nil); err != nil {
 		t.Fatal(err)
 	}
 	return math.Abs(float64(x[0]) - 80*math.Sqrt((1+0.002*0.002)/(1+80*80)))
 }
 
 func TestOrderOfConvergence(t *testing.T) {
-	for want, sample := range map[float64]scheduler.Sampler{1: scheduler.Euler, 2: scheduler.AdamsBashforth} {
-		if order := math.Log2(gaussianError(t, sample, 80) / gaussianError(t, sample, 160)); math.Abs(order-want) > 0.1 {
-			t.Errorf("the sampler of order %v converges with order %.2f", want, order)
+	for _, c := range []struct {
+		sample scheduler.Sampler
+		steps  int // few enough for the error to stand clear of float32's
+		order  float64
+	}{{scheduler.Euler, 80, 1}, {scheduler.AdamsBashforth, 80, 2}, {scheduler.UniPC, 80, 3}} { // the corrector adds one
+		if order := math.Log2(gaussianError(t, c.sample, c.steps) / gaussianError(t, c.sample, 2*c.steps)); math.Abs(order-c.order) > 0.1 {
+			t.Errorf("the sampler of order %v converges with order %.2f", c.order, order)
 		}
 	}
 }
@@ -69,7 +73,7 @@ func TestFailureNamesTheStep(t *testing.T) {
 		return nil
 	}
 	for _, sample := range []scheduler.Sampler{scheduler.Euler, scheduler.AdamsBashforth} {
-		if err := sample(t.Context(), denoise, &scheduler.State{X: []float32{1}}, []float64{3, 2, 1}); !errors.Is(err, broken) || err.Error() != "step 2: broken" {
+		if err := sample(t.Context(), denoise, &scheduler.State{X: []float32{1}}, []float64{3, 2, 1}, nil); !errors.Is(err, broken) || err.Error() != "step 2: broken" {
 			t.Errorf("got %v", err)
 		}
 	}
