@@ -1,9 +1,13 @@
-// Package checkpoint knows the forms in which Cosmos-Predict2's networks are
-// passed around, and gives each under the tensor names that diffusers uses.
+// Package checkpoint knows the forms in which networks are passed around, and gives
+// each under the tensor names that diffusers and transformers use.
+//
+// A [Format] describes one network's files. A [Catalog] opens a file as one of
+// its formats, merges LoRAs into it, and says what a file is instead.
 package checkpoint
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,17 +18,18 @@ import (
 	"slices"
 	"strings"
 
+	"cosmos/internal/tensor"
 	"cosmos/internal/usage"
 	"cosmos/internal/weights"
 )
 
 // A Part is an open checkpoint of one network. Close its Weights when done.
 type Part struct {
-	Kind    Kind
+	Format  *Format
 	Path    string
 	Weights weights.Source
-	// Config is the text of a diffusers config.json: the folder's own, or else
-	// that of the Release. It is nil if there is neither.
+	// Config is the text of a config.json: the folder's own, or else that of the
+	// Release, or else what the shapes show. It is nil if there is none of these.
 	Config []byte
 	// Release names the published size that the shapes are those of, such as
 	// "2B Video2World", "T5-11B" or "Wan 2.1". It is empty for any other.
@@ -38,29 +43,40 @@ type Part struct {
 	keys map[string]string // the archive's name for each of Weights'
 }
 
-// Options say which weights to take from a transformer's training checkpoint.
-// The other kinds ignore them.
+// Options say how to read a checkpoint or a LoRA.
 type Options struct {
-	EMA       bool     // the moving average, net_ema., in place of net.
-	LoRAScale *float64 // for an adapter saved with its base; nil means 1
-	LoRAAlpha float64  // likewise; 0 means the file's, or else the rank
+	EMA     bool // take a transformer's moving average, net_ema., in place of net.
+	Sparse  bool // accept a transformer whose file name says that it has sparse attention
+	Threads int  // for converting and merging; 0 means all that are allowed
+
+	LoRAScale *float64 // nil means 1
+	LoRAAlpha float64  // 0 means the file's, or else the rank
+	// StrictLoRA heeds the alpha and the model that a LoRA's header names, and
+	// refuses a LoRA that changes nothing once the weights are rounded to Precision.
+	StrictLoRA bool
+	Precision  tensor.DType
 }
 
-// Open opens a file, a component folder, or that component of a whole model's
-// folder. It reads only headers.
-func Open(path string, kind Kind, opt Options) (*Part, error) {
-	if component := filepath.Join(path, kinds[kind].folder); kind != LoRA && isDir(component) {
-		path = component
-	}
-	f, err := openFile(path)
+// Open opens a network in a file, a component folder, or a whole model's folder.
+// It reads only headers, unless the file holds a LoRA too.
+func (c Catalog) Open(path string, format *Format, opt Options) (*Part, error) {
+	f, err := openFile(format.component(path), weights.Options{Unwanted: format.skips, Threads: opt.Threads})
 	if err != nil {
 		return nil, err
 	}
-	part, err := f.part(kind, opt)
+	part, err := c.part(f, format, opt)
 	if err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
 	return part, nil
+}
+
+// component returns the network's folder within a whole model's, and any other path as it is.
+func (f *Format) component(path string) string {
+	if folder := filepath.Join(path, f.Folder); isDir(folder) {
+		return folder
+	}
+	return path
 }
 
 func isDir(path string) bool {
@@ -70,94 +86,128 @@ func isDir(path string) bool {
 
 // A file is an archive with its tensors' names cleaned of wrappers.
 type file struct {
-	*weights.Archive
-	path  string            // as the user gave it
-	names []string          // sorted
-	key   map[string]string // the archive's name for each
+	Header
+	archive *weights.Archive
+	key     map[string]string // the archive's name for each of Names
 }
 
-func openFile(path string) (*file, error) {
-	archive, err := weights.OpenArchive(path, t5Decoder.MatchString)
+// wrappers removes what PyTorch's and PEFT's wrapper modules put into names.
+var wrappers = strings.NewReplacer("_checkpoint_wrapped_module.", "", "_fsdp_wrapped_module.", "", "_orig_mod.", "", ".base_layer.", ".")
+
+// leftover matches what training leaves among the weights: counters, tables that are
+// computed anew, Transformer Engine's state, the loss's weighting, optimiser state.
+var leftover = regexp.MustCompile(`(^|\.)(accum_\w+$|(pos_embedder|rotary_emb|logvar|optim|optimizer)\.)|_extra_state\b`)
+
+func openFile(path string, opt weights.Options) (*file, error) {
+	archive, err := weights.OpenArchive(path, opt)
 	if err != nil {
 		return nil, err
 	}
-	f := &file{Archive: archive, path: path, key: map[string]string{}}
+	f := &file{archive: archive, key: map[string]string{}}
 	for _, key := range archive.Names() {
 		if !leftover.MatchString(key) {
 			f.key[wrappers.Replace(key)] = key
 		}
 	}
-	f.names = slices.Sorted(maps.Keys(f.key))
+	f.Header = Header{path, slices.Sorted(maps.Keys(f.key))}
 	return f, nil
 }
 
-// expect says what f is, if it is not a part of this kind that cosmos runs.
-func (f *file) expect(kind Kind) error {
-	actual, known := identify(f.path, f.names)
-	if kind != LoRA && kind.in(f.names) {
-		actual = kind // a file may hold a whole model
+func (f *file) Close() error { return f.archive.Close() }
+
+// expect says what a file is, if it is not the network that is wanted.
+func (c Catalog) expect(h Header, want *Format, opt Options) error {
+	if weights.IsShard(h.Path) {
+		return usage.Errorf("%s is one shard of a checkpoint; give its folder", h.Path)
 	}
-	if weights.IsShard(f.path) {
-		return usage.Errorf("%s is one shard of a checkpoint; give its folder", f.path)
+	match := want.match(h)
+	actual, best := c.ofKind(want.Kind).best(h)
+	if match == No && actual == nil {
+		if kind, _ := c.identify(h); kind != want.Kind {
+			return wrongKind(h, kind, want.Kind, "use "+want.Wanted)
+		}
 	}
-	if !known {
-		return usage.Errorf("%s is not a %v for Cosmos-Predict2 (its tensors are %s); check the path", f.path, kind, some(f.names))
+	if what := cmp.Or(lookalikeOf(want.Kind, h), refusedByName(want.Kind, h.Path, opt)); what != "" {
+		return usage.Errorf("%s is %s; use %s", h.Path, what, want.Wanted)
 	}
-	if what := unsupported(actual, f.path, f.names); what != "" {
-		return usage.Errorf("%s is %s", f.path, what)
-	}
-	if actual != kind {
-		return usage.Errorf("%s is a %v, not a %v; give it to %s", f.path, actual, kind, kinds[actual].flag)
+	if match < best {
+		return usage.Errorf("%s is %s; use --model %s, or else %s", h.Path, actual.Name, actual.Model, want.Wanted)
 	}
 	return nil
 }
 
-func (f *file) part(kind Kind, opt Options) (*Part, error) {
-	if err := f.expect(kind); err != nil {
+// wrongKind is the error for a file of another kind than is wanted, or of none.
+func wrongKind(h Header, kind, want Kind, remedy string) error {
+	if kind == "" || flags[kind] == flags[want] {
+		return usage.Errorf("%s holds no %s that cosmos knows (its tensors are %s); %s", h.Path, want, some(h.Names), remedy)
+	}
+	return usage.Errorf("%s is a %s, not a %s; give it to %s", h.Path, kind, want, flags[kind])
+}
+
+func (c Catalog) part(f *file, format *Format, opt Options) (*Part, error) {
+	if err := c.expect(f.Header, format, opt); err != nil {
 		return nil, err
 	}
-	if kind == LoRA {
-		return f.loraPart()
-	}
-	keys, err := f.choose(kind, opt.EMA && kind == Transformer)
+	keys, err := f.choose(format, opt.EMA)
 	if err != nil {
 		return nil, err
 	}
-	part := &Part{Kind: kind, Path: f.path}
-	old, adapter := map[string]string{}, map[string]string{}
+	part := &Part{Format: format, Path: f.Path, keys: map[string]string{}}
+	adapter := map[string]string{}
 	names := slices.Sorted(maps.Keys(keys))
-	rename := newNamer(kind, names)
+	rename := func(name string) string { return name }
+	if format.Namer != nil {
+		rename = format.Namer(names)
+	}
 	for _, name := range names {
 		switch ours := rename(name); {
+		case ours == Duplicate || format.skips(cmp.Or(ours, name)):
 		case adapterTensor.MatchString(name):
 			adapter[name] = keys[name]
 		case ours != "":
-			old[ours] = keys[name]
-		case !t5Decoder.MatchString(name) && !slices.Contains(t5Embeddings, name):
+			part.keys[ours] = keys[name]
+		default:
 			part.Unused = append(part.Unused, keys[name])
 		}
 	}
-	part.Weights, part.keys = weights.Rename(f.Archive, old), old
+	part.Weights = weights.Rename(f.archive, part.keys)
+	if err := readable(part.Weights); err != nil {
+		return nil, err
+	}
 	if len(adapter) > 0 {
-		scale := 1.0
-		if opt.LoRAScale != nil {
-			scale = *opt.LoRAScale
-		}
-		if part.Weights, part.LoRALayers, err = f.merge(part.Weights, adapter, scale, opt.LoRAAlpha); err != nil {
+		if part.LoRALayers, err = c.merge(f, adapter, opt, []*Part{part}); err != nil {
 			return nil, err
 		}
 	}
-	return part, f.configure(part)
+
+	part.Release, part.Config = format.configOf(part.Weights)
+	own, err := f.beside("config.json")
+	if own != nil {
+		part.Config = own
+	}
+	return part, err
+}
+
+// readable returns the error of the first weight that is stored in a way that cannot be read.
+// Other tensors, such as tables of positions, may well be integers.
+func readable(src weights.Source) error {
+	for _, name := range src.Names() {
+		if _, err := src.Info(name); err != nil && slices.Contains([]string{".weight", ".bias", ".gamma"}, filepath.Ext(name)) {
+			return err
+		}
+	}
+	return nil
 }
 
 var emaPrefix = regexp.MustCompile(`(?i)(^|[._])ema[._]`)
 
 // choose picks one copy of a network, and returns its keys by their names without the prefix.
-func (f *file) choose(kind Kind, ema bool) (map[string]string, error) {
-	prefixes := kind.prefixes(f.names)
+func (f *file) choose(format *Format, ema bool) (map[string]string, error) {
+	ema = ema && (format.Kind == Transformer || format.Kind == TextAdapter) // only these are trained
+	prefixes := format.prefixes(f.Header)
 	chosen := slices.IndexFunc(prefixes, func(prefix string) bool { return emaPrefix.MatchString(prefix) == ema })
-	if chosen < 0 && ema {
-		return nil, usage.Errorf("%s has no EMA weights (net_ema.); leave out --ema", f.path)
+	if chosen < 0 && ema && format.Kind == Transformer {
+		return nil, usage.Errorf("%s has no EMA weights (net_ema.); leave out --ema", f.Path)
 	}
 	prefix := prefixes[max(chosen, 0)] // a file of EMA weights alone needs no flag
 	keys := map[string]string{}
@@ -170,26 +220,12 @@ func (f *file) choose(kind Kind, ema bool) (map[string]string, error) {
 	return keys, nil
 }
 
-// configure sets the part's Release and Config.
-func (f *file) configure(part *Part) error {
-	for _, r := range releases[part.Kind] {
-		if r.matches(part.Weights) {
-			part.Release, part.Config = r.name, []byte(r.config)
-		}
-	}
-	own, err := f.beside("config.json")
-	if own != nil {
-		part.Config = own
-	}
-	return err
-}
-
 // beside returns a file that save_pretrained wrote with these weights, or nil.
 func (f *file) beside(name string) ([]byte, error) {
-	if !weights.InFolder(f.Path) {
+	if !weights.InFolder(f.archive.Path) {
 		return nil, nil
 	}
-	path := filepath.Join(filepath.Dir(f.Path), name)
+	path := filepath.Join(filepath.Dir(f.archive.Path), name)
 	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}

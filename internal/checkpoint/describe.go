@@ -2,11 +2,14 @@ package checkpoint
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"cosmos/internal/weights"
 )
 
 // A Description says what a checkpoint is. It comes from the headers alone.
@@ -14,6 +17,7 @@ type Description struct {
 	Path    string `yaml:"path" json:"path"`
 	Kind    string `yaml:"kind" json:"kind"` // a Kind's name, "model" for a whole folder, or "unknown"
 	Format  string `yaml:"format" json:"format"`
+	Family  string `yaml:"family,omitempty" json:"family,omitempty"`
 	Release string `yaml:"release,omitempty" json:"release,omitempty"`
 	// Unsupported says why cosmos will not run it.
 	Unsupported string `yaml:"unsupported,omitempty" json:"unsupported,omitempty"`
@@ -31,19 +35,19 @@ type Description struct {
 
 // Describe says what a file, a component folder or a whole model's folder is.
 // A checkpoint that can be read but not run is no error.
-func Describe(path string) (Description, error) {
+func (c Catalog) Describe(path string) (Description, error) {
 	model := Description{Path: path, Kind: "model", Format: "diffusers"}
-	for _, kind := range []Kind{Transformer, TextEncoder, VAE} {
-		folder := filepath.Join(path, kinds[kind].folder)
-		if !isDir(folder) {
+	for _, format := range c {
+		folder := filepath.Join(path, format.Folder)
+		if !isDir(folder) || slices.ContainsFunc(model.Parts, func(part Description) bool { return part.Path == folder }) {
 			continue
 		}
-		part, err := describePart(folder)
+		part, err := c.describePart(folder)
 		if err != nil {
 			return Description{}, err
 		}
-		if kind == Transformer {
-			model.Release = part.Release
+		if format.Kind == Transformer {
+			model.Family, model.Release = part.Family, part.Release
 		}
 		model.Unsupported = cmp.Or(model.Unsupported, part.Unsupported)
 		model.Parameters += part.Parameters
@@ -51,50 +55,77 @@ func Describe(path string) (Description, error) {
 		model.Parts = append(model.Parts, part)
 	}
 	if model.Parts == nil {
-		return describePart(path)
+		return c.describePart(path)
 	}
 	model.setMemory()
 	return model, nil
 }
 
-func describePart(path string) (Description, error) {
-	f, err := openFile(path)
+func (c Catalog) describePart(path string) (Description, error) {
+	f, err := openFile(path, weights.Options{Unwanted: c.skips})
 	if err != nil {
 		return Description{}, err
 	}
 	defer f.Close()
 
-	d := Description{Path: path, Kind: "unknown", Format: f.Format, Bytes: f.Size()}
-	kind, known := identify(path, f.names)
-	if !known {
-		d.Unsupported = "it is no part of a Cosmos-Predict2 model"
-		d.count(f, f.key)
-		return d, nil
+	kind, format := c.identify(f.Header)
+	d := Description{Path: path, Kind: cmp.Or(string(kind), "unknown"), Format: f.archive.Format, Bytes: f.archive.Size()}
+	counted := f.key
+	switch {
+	case kind == "":
+		d.Unsupported = "it is no part of a model that cosmos runs"
+	case kind == LoRA:
+		counted, err = d.setLoRA(c, f)
+	case format == nil:
+		d.Unsupported = "it is " + lookalikeOf(kind, f.Header)
+	default:
+		counted, err = d.setNetwork(c, f, format)
 	}
-	d.Kind = kind.String()
-	part, err := f.part(kind, Options{})
 	if err != nil {
-		d.Unsupported = strings.Replace(err.Error(), path+" ", "it ", 1)
-		d.count(f, f.key)
-		return d, nil
+		d.Unsupported, counted = strings.Replace(err.Error(), path+" ", "it ", 1), f.key
 	}
-	d.Release, d.LoRALayers = part.Release, part.LoRALayers
-	d.EMA = kind == Transformer && slices.ContainsFunc(kind.prefixes(f.names), emaPrefix.MatchString)
 	for name, key := range f.key {
-		if m := loraKey.FindStringSubmatch(name); m != nil && (m[2] == "A" || m[3] == "down") {
+		if _, role := splitLoRAKey(name); role == down {
 			d.LoRARank = max(d.LoRARank, f.rank(key))
 		}
 	}
-	d.count(f, part.keys)
+	d.count(f, counted)
 	d.setMemory()
 	return d, nil
+}
+
+// setNetwork describes a network, and returns the keys that count as its parameters.
+func (d *Description) setNetwork(c Catalog, f *file, format *Format) (map[string]string, error) {
+	part, err := c.part(f, format, Options{Sparse: true})
+	if err != nil {
+		return nil, err
+	}
+	d.Release, d.LoRALayers = part.Release, part.LoRALayers
+	if format.Kind == Transformer {
+		d.Family, d.EMA = format.Family, slices.ContainsFunc(format.prefixes(f.Header), emaPrefix.MatchString)
+	}
+	return part.keys, nil
+}
+
+// setLoRA is setNetwork for a LoRA.
+func (d *Description) setLoRA(c Catalog, f *file) (map[string]string, error) {
+	keys := f.adapterKeys()
+	layers, _, err := f.loraLayers(keys)
+	if err != nil {
+		return nil, err
+	}
+	d.LoRALayers = len(layers)
+	if format := c.signed(f.Names, f.trainedOn()); format != nil {
+		d.Family = format.Family
+	}
+	return keys, nil
 }
 
 // count sets Parameters and DType from the tensors whose keys are the map's values.
 func (d *Description) count(f *file, keys map[string]string) {
 	byElement := map[string]int64{}
 	for _, key := range keys {
-		element, shape := f.Stored(key)
+		element, shape := f.archive.Stored(key)
 		byElement[element] += int64(shape.Len())
 		d.Parameters += int64(shape.Len())
 	}
@@ -115,10 +146,4 @@ func (d *Description) setMemory() {
 	}
 }
 
-func sizeText(bytes int64) string {
-	size, units := float64(bytes), []string{"B", "kB", "MB", "GB", "TB"}
-	for size >= 999.5 && len(units) > 1 {
-		size, units = size/1000, units[1:]
-	}
-	return fmt.Sprintf("%.3g %s", size, units[0])
-}
+func sizeText(bytes int64) string { return humanize.BytesN(uint64(bytes), 3) }

@@ -5,180 +5,239 @@ import (
 	"errors"
 	"maps"
 	"math"
-	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
+	"cosmos/internal/tensor"
 	"cosmos/internal/usage"
 	"cosmos/internal/weights"
 )
 
-var (
-	// adapterTensor tells an adapter's tensors from those of the base that it was saved with.
-	adapterTensor = regexp.MustCompile(`\.(lora[._]|dora_|hada_|lokr_|alpha$)`)
-	// loraKey splits a key into its layer and its role. PEFT may add the adapter's name.
-	loraKey = regexp.MustCompile(`^(.+)\.(?:(?:lora_(A|B)|lora[._](down|up))(?:(?:\.[\w-]+)?\.weight)?|(alpha))$`)
-	// loraPrefix matches, in flat spelling, what trainers put before a layer.
-	loraPrefix = regexp.MustCompile(`^((base_model|diffusion_model|model|module|state_dict|net_ema|net|transformer|lora_transformer|lora_unet|unet)_)*`)
-)
-
-// ApplyLoRA returns a transformer's weights with an adapter merged in, and the number
-// of layers that the adapter has. An alpha of 0 means the file's, or else the rank.
-// Closing merged closes base; after an error base is still open.
+// ApplyLoRA merges an adapter into the Weights of a model's parts, the transformer first,
+// and returns the number of layers that it has. After an error the parts are as they were.
+// The adapter's file stays open until the first of them is closed.
 //
 // See [weights.Merge] for when the work is done, and in which precision.
-func ApplyLoRA(base weights.Source, path string, scale, alpha float64) (merged weights.Source, layers int, err error) {
-	f, err := openFile(path)
+func (c Catalog) ApplyLoRA(path string, opt Options, parts ...*Part) (layers int, err error) {
+	f, err := openFile(path, weights.Options{Threads: opt.Threads})
 	if err != nil {
-		return nil, 0, err
+		return 0, err
 	}
-	if err = f.expect(LoRA); err == nil {
-		merged, layers, err = f.merge(base, f.adapterKeys(), scale, alpha)
+	if kind, _ := c.identify(f.Header); kind != LoRA {
+		err = wrongKind(f.Header, kind, LoRA, "check the path")
+	} else {
+		layers, err = c.merge(f, f.adapterKeys(), opt, parts)
 	}
 	if err != nil {
-		return nil, 0, errors.Join(err, f.Close())
-	}
-	return merged, layers, nil
-}
-
-// adapterKeys returns the keys of a file that holds only an adapter, without its EMA copy.
-func (f *file) adapterKeys() map[string]string {
-	keys := maps.Clone(f.key)
-	maps.DeleteFunc(keys, func(name, _ string) bool { return emaPrefix.MatchString(name) })
-	if len(keys) == 0 {
-		return f.key
-	}
-	return keys
-}
-
-// loraPart is Open's result for a LoRA: its factors under PEFT's names for diffusers' layers.
-func (f *file) loraPart() (*Part, error) {
-	layers, err := f.loraLayers(f.adapterKeys(), func(string) bool { return true })
-	if err != nil {
-		return nil, err
-	}
-	old := map[string]string{}
-	for name, layer := range layers {
-		old[name+".lora_A.weight"], old[name+".lora_B.weight"] = layer.down, layer.up
-	}
-	return &Part{Kind: LoRA, Path: f.path, Weights: weights.Rename(f.Archive, old), LoRALayers: len(layers), keys: old}, nil
-}
-
-// A loraLayer holds the archive's keys for one adapted layer.
-type loraLayer struct {
-	name            string // as the file spells it
-	down, up, alpha string
-}
-
-// loraLayers groups an adapter's keys by diffusers' name for their layer.
-func (f *file) loraLayers(keys map[string]string, exists func(layer string) bool) (map[string]*loraLayer, error) {
-	names := slices.Sorted(maps.Keys(keys))
-	if what := unsupported(LoRA, f.path, names); what != "" {
-		return nil, usage.Errorf("%s is %s", f.path, what)
-	}
-	layers := map[string]*loraLayer{}
-	var unmatched []string
-	for _, name := range names {
-		var ours string
-		m := loraKey.FindStringSubmatch(name)
-		if m != nil {
-			ours = transformerLayer(loraPrefix.ReplaceAllString(flat(m[1]), ""))
-		}
-		if ours == "" || !exists(ours) {
-			unmatched = append(unmatched, keys[name])
-			continue
-		}
-		if layers[ours] == nil {
-			layers[ours] = &loraLayer{name: m[1]}
-		}
-		slot := layers[ours].slot(strings.Join(m[2:], ""))
-		if *slot != "" {
-			return nil, usage.Errorf("%s has both %s and %s for one layer; save one adapter to a file", f.path, *slot, keys[name])
-		}
-		*slot = keys[name]
-	}
-	if len(unmatched) > 0 {
-		return nil, usage.Errorf("%s has keys that match no layer of the transformer: %s; use a LoRA that was made for this model",
-			f.path, some(unmatched))
-	}
-	for _, ours := range slices.Sorted(maps.Keys(layers)) {
-		if l := layers[ours]; l.down == "" || l.up == "" {
-			return nil, usage.Errorf("%s has %s but not both of that layer's matrices; export the LoRA again", f.path, cmp.Or(l.down, l.up, l.alpha))
-		}
+		return 0, errors.Join(err, f.Close())
 	}
 	return layers, nil
 }
 
-func (l *loraLayer) slot(role string) *string {
-	switch role {
-	case "A", "down":
-		return &l.down
-	case "B", "up":
-		return &l.up
+// merge adds to the parts the adapter that has these keys in f.
+func (c Catalog) merge(f *file, keys map[string]string, opt Options, parts []*Part) (int, error) {
+	scale := *cmp.Or(opt.LoRAScale, new(1.0))
+	if !isFinite(scale) {
+		return 0, usage.Errorf("--lora-scale is %v; give a finite number, such as 1", scale)
 	}
-	return &l.alpha
+	if !isFinite(opt.LoRAAlpha) || opt.LoRAAlpha < 0 {
+		return 0, usage.Errorf("--lora-alpha is %v; give the positive number that the LoRA was trained with", opt.LoRAAlpha)
+	}
+	layers, err := c.matchLayers(f, keys, opt, parts)
+	if err != nil {
+		return 0, err
+	}
+	updates, err := f.updates(layers, scale, opt)
+	if err != nil {
+		return 0, err
+	}
+
+	merged := map[*Part]weights.Source{}
+	for _, part := range parts {
+		if updates[part] == nil {
+			continue
+		}
+		merged[part], err = weights.Merge(part.Weights, f.archive, updates[part], opt.Threads)
+		if err != nil && !usage.Is(err) {
+			err = usage.Errorf("%s: %w; use a LoRA that was made for this size of model", f.Path, err)
+		}
+		if err != nil {
+			return 0, err
+		}
+	}
+	if opt.StrictLoRA && scale != 0 {
+		if err := checkEffect(f.Path, parts, merged, updates, opt.Precision); err != nil {
+			return 0, err
+		}
+	}
+	for part, src := range merged {
+		part.Weights = src
+	}
+	return len(layers), nil
 }
 
-// merge adds to base the adapter that has these keys.
-func (f *file) merge(base weights.Source, keys map[string]string, scale, alpha float64) (weights.Source, int, error) {
-	if !isFinite(scale) {
-		return nil, 0, usage.Errorf("--lora-scale is %v; give a finite number, such as 1", scale)
-	}
-	if !isFinite(alpha) || alpha < 0 {
-		return nil, 0, usage.Errorf("--lora-alpha is %v; give the positive number that the LoRA was trained with", alpha)
-	}
-	layers, err := f.loraLayers(keys, func(layer string) bool {
-		_, err := base.Info(layer + ".weight")
-		return !errors.Is(err, weights.ErrMissing)
-	})
+// A matchedLayer is a layer of a LoRA, and where it goes.
+type matchedLayer struct {
+	target
+	spelled string
+	key     loraLayer
+}
+
+func (c Catalog) matchLayers(f *file, keys map[string]string, opt Options, parts []*Part) (matched []matchedLayer, err error) {
+	layers, unmatched, err := f.loraLayers(keys)
 	if err != nil {
-		return nil, 0, err
+		return nil, err
 	}
+	find, taken := targets(parts), map[target]string{}
+	for _, spelled := range slices.Sorted(maps.Keys(layers)) {
+		at, keys := find(spelled), layers[spelled].keys()
+		switch {
+		case at.part == nil:
+			unmatched = append(unmatched, keys...)
+		case taken[at] != "":
+			return nil, f.twice(taken[at], keys[0])
+		default:
+			taken[at], matched = keys[0], append(matched, matchedLayer{at, spelled, layers[spelled]})
+		}
+	}
+	trainedOn := ""
+	if opt.StrictLoRA {
+		trainedOn = f.trainedOn()
+	}
+	if err := c.foreign(f, parts[0].Format, unmatched, trainedOn); err != nil {
+		return nil, err
+	}
+	if len(unmatched) > 0 {
+		return nil, usage.Errorf("%s has keys that match no layer of the model: %s; use a LoRA that was made for this model",
+			f.Path, some(unmatched))
+	}
+	return matched, nil
+}
+
+// updates returns what to add to each part's tensors.
+func (f *file) updates(layers []matchedLayer, scale float64, opt Options) (map[*Part]map[string]weights.Update, error) {
 	config, err := f.peftConfig()
 	if err != nil {
-		return nil, 0, err
+		return nil, err
 	}
-	updates := map[string]weights.Update{}
-	for _, name := range slices.Sorted(maps.Keys(layers)) {
-		layer := layers[name]
-		strength, err := f.strength(layer, alpha, config)
-		if err != nil {
-			return nil, 0, err
+	updates := map[*Part]map[string]weights.Update{}
+	for _, l := range layers {
+		if updates[l.part] == nil {
+			updates[l.part] = map[string]weights.Update{}
 		}
-		updates[name+".weight"] = weights.Update{Up: layer.up, Down: layer.down, Scale: scale * strength}
+		weight := weights.Update{Diff: l.key[weightDiff], Scale: scale}
+		if l.key[down] != "" {
+			if weight.Diff != "" {
+				return nil, f.twice(l.key[down], weight.Diff)
+			}
+			strength, err := f.strength(l, config, opt)
+			if err != nil {
+				return nil, err
+			}
+			weight = weights.Update{Up: l.key[up], Down: l.key[down], Scale: scale * strength}
+		}
+		if weight.Diff != "" || weight.Up != "" {
+			updates[l.part][l.layer+".weight"] = weight
+		}
+		if l.key[biasDiff] != "" {
+			updates[l.part][l.layer+".bias"] = weights.Update{Diff: l.key[biasDiff], Scale: scale}
+		}
 	}
-	merged, err := weights.Merge(base, f.Archive, updates)
-	if err != nil && !usage.Is(err) {
-		err = usage.Errorf("%s: %w; use a LoRA that was made for this size of model", f.path, err)
-	}
-	return merged, len(layers), err
+	return updates, nil
 }
 
 // strength returns alpha / rank, the factor that a layer was trained with.
-func (f *file) strength(layer *loraLayer, alpha float64, config peftConfig) (float64, error) {
-	if alpha == 0 && layer.alpha != "" {
-		var err error
-		if alpha, err = f.Number(layer.alpha); err != nil {
+func (f *file) strength(l matchedLayer, config peftConfig, opt Options) (_ float64, err error) {
+	a := opt.LoRAAlpha
+	if a == 0 && l.key[alpha] != "" {
+		if a, err = f.archive.Number(l.key[alpha]); err != nil {
 			return 0, err
 		}
-		if !isFinite(alpha) {
-			return 0, usage.Errorf("%s has %v as %s; set --lora-alpha", f.path, alpha, layer.alpha)
+		if !isFinite(a) {
+			return 0, usage.Errorf("%s has %v as %s; set --lora-alpha", f.Path, a, l.key[alpha])
 		}
 	}
-	rank := float64(f.rank(layer.down))
-	alpha = cmp.Or(alpha, config.alpha(layer.name), rank)
-	if config.RankStabilised {
-		return alpha / math.Sqrt(rank), nil
+	if a = cmp.Or(a, config.alpha(l.spelled)); a == 0 && opt.StrictLoRA {
+		if a, err = f.headerAlpha(); err != nil {
+			return 0, err
+		}
 	}
-	return alpha / rank, nil
+	rank := float64(f.rank(l.key[down]))
+	if config.RankStabilised {
+		return cmp.Or(a, rank) / math.Sqrt(rank), nil
+	}
+	return cmp.Or(a, rank) / rank, nil
+}
+
+// headerAlpha returns the alpha that a safetensors header gives for all layers, or 0.
+func (f *file) headerAlpha() (float64, error) {
+	for _, key := range []string{"lora_alpha", "alpha", "network_alpha", "ss_network_alpha"} {
+		text := strings.TrimSpace(f.archive.Metadata[key])
+		if text == "" || text == "None" { // Python's word for a value that was not set
+			continue
+		}
+		a, err := strconv.ParseFloat(text, 64)
+		if err != nil || !isFinite(a) || a < 0 {
+			return 0, usage.Errorf("%s has %.40q as the %s in its header; set --lora-alpha", f.Path, text, key)
+		}
+		return a, nil
+	}
+	return 0, nil
 }
 
 // rank returns the rows of a down matrix. weights.Merge refuses what is no matrix.
 func (f *file) rank(down string) int {
-	if _, shape := f.Stored(down); len(shape) > 0 {
+	if _, shape := f.archive.Stored(down); len(shape) > 0 {
 		return shape[0]
 	}
 	return 0
 }
 
 func isFinite(x float64) bool { return !math.IsNaN(x) && !math.IsInf(x, 0) }
+
+// leastKept is the share of an update that must outlast rounding. Some of it
+// always does, since the weights that are nearly zero have very fine steps.
+const leastKept = 0.05
+
+// checkEffect refuses an adapter that changes nothing. It stops at the first tensor that is changed.
+func checkEffect(path string, parts []*Part, merged map[*Part]weights.Source, updates map[*Part]map[string]weights.Update, precision tensor.DType) error {
+	blank := true
+	for _, part := range parts {
+		for _, name := range slices.Sorted(maps.Keys(updates[part])) {
+			before, err1 := part.Weights.Tensor(name)
+			after, err2 := merged[part].Tensor(name)
+			if err := errors.Join(err1, err2); err != nil {
+				return err
+			}
+			switch whole, kept := measureUpdate(before, after, precision); {
+			case !isFinite(whole):
+				return usage.Errorf("%s makes %s infinite or NaN; its training may have diverged", path, name)
+			case kept > leastKept*whole:
+				return nil
+			case whole > 0:
+				blank = false
+			}
+		}
+	}
+	if blank {
+		return usage.Errorf("%s changes no weight: the LoRA is blank, or too weak to show even in fp32; "+
+			"check that it was saved after training, or give it --lora-scale 0", path)
+	}
+	return usage.Errorf("%s changes next to nothing: the LoRA rounds away in %v; use --precision fp32 or a larger --lora-scale", path, precision)
+}
+
+// measureUpdate returns an update's squared length, and its product with what is left of it after rounding.
+func measureUpdate(before, after tensor.Tensor, precision tensor.DType) (whole, kept float64) {
+	if len(before.Shape) < 2 {
+		precision = tensor.F32 // norms and biases are not rounded
+	}
+	exactBefore, exactAfter := before.Floats(), after.Floats()
+	roundBefore, roundAfter := before.To(precision).Floats(), after.To(precision).Floats()
+	for i := range exactBefore {
+		update := float64(exactAfter[i] - exactBefore[i])
+		whole += update * update
+		kept += update * float64(roundAfter[i]-roundBefore[i])
+	}
+	return whole, kept
+}

@@ -31,7 +31,7 @@ func (f *file) peftConfig() (config peftConfig, err error) {
 	// A pipeline saves each field under its component's name.
 	text := []byte(strings.NewReplacer(
 		`"transformer.lora_alpha"`, `"lora_alpha"`, `"transformer.alpha_pattern"`, `"alpha_pattern"`, `"transformer.use_rslora"`, `"use_rslora"`,
-	).Replace(f.Metadata["lora_adapter_metadata"]))
+	).Replace(f.archive.Metadata["lora_adapter_metadata"]))
 	if len(text) == 0 {
 		if text, err = f.beside("adapter_config.json"); text == nil {
 			return config, err
@@ -41,7 +41,7 @@ func (f *file) peftConfig() (config peftConfig, err error) {
 		err = config.compile()
 	}
 	if err != nil {
-		return config, usage.Errorf("the adapter config of %s cannot be read (%w); export the LoRA again", f.path, err)
+		return config, usage.Errorf("the adapter config of %s cannot be read (%w); export the LoRA again", f.Path, err)
 	}
 	return config, nil
 }

@@ -47,7 +47,7 @@ func inspect(path string) ([]byte, error) {
 	}
 	var documents [][]byte
 	for _, model := range modelsIn(path) {
-		description, err := checkpoint.Describe(model)
+		description, err := checkpoint.Known.Describe(model)
 		if err != nil {
 			return nil, fmt.Errorf("no settings of cosmos are recorded in %s, and as a checkpoint: %w", path, err)
 		}

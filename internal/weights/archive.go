@@ -21,6 +21,7 @@ type Archive struct {
 
 	tensors  map[string]stored
 	mappings [][]byte
+	threads  int
 }
 
 // Names implements [Source]. It lists tensors of every type, readable or not.
@@ -36,17 +37,17 @@ func (a *Archive) Info(name string) (Info, error) {
 	if err != nil {
 		return Info{}, usage.Errorf("%s holds %s %w", a.Path, name, err)
 	}
-	return Info{DType: dtype, Shape: s.shape, Computed: s.scale != nil}, nil
+	return Info{DType: dtype, Shape: s.shape, Computed: s.scale != nil || s.element == "F64"}, nil
 }
 
 // Tensor implements [Source]. The result is a view of the file unless the tensor
-// is misaligned, strided or quantised; a copy is made anew on each call.
+// is misaligned, strided, quantised or float64; a copy is made anew on each call.
 func (a *Archive) Tensor(name string) (tensor.Tensor, error) {
 	info, err := a.Info(name)
 	if err != nil {
 		return tensor.Tensor{}, err
 	}
-	return a.tensors[name].load(info.DType), nil
+	return a.tensors[name].load(info.DType, a.threads), nil
 }
 
 // Stored returns a tensor's shape and the type of its elements in the file, as

@@ -15,30 +15,36 @@ import (
 // Open opens a checkpoint file, whose format it tells by content, or a component
 // folder of the diffusers layout. It maps the files and reads only their headers.
 func Open(path string) (Source, error) {
-	a, err := OpenArchive(path, func(string) bool { return false })
+	a, err := OpenArchive(path, Options{})
 	if err != nil {
 		return nil, err
 	}
 	return a, nil
 }
 
+// Options are for [OpenArchive].
+type Options struct {
+	// Unwanted, if set, picks tensors to leave out of shards. A shard that holds nothing else may be absent.
+	Unwanted func(name string) bool
+	Threads  int // for converting tensors; 0 means all that are allowed
+}
+
 // OpenArchive is [Open] for callers that also ask how the tensors are stored.
-// A shard that holds only unwanted tensors is not opened, and may be absent.
-func OpenArchive(path string, unwanted func(name string) bool) (*Archive, error) {
+func OpenArchive(path string, opt Options) (*Archive, error) {
 	file, err := entryPoint(path)
 	if err != nil {
 		return nil, err
 	}
 	var a *Archive
 	if indexName.MatchString(file) {
-		a, err = openShards(file, unwanted)
+		a, err = openShards(file, opt.Unwanted)
 	} else {
 		a, err = openFile(file)
 	}
 	if err != nil {
 		return nil, err
 	}
-	a.Path = file
+	a.Path, a.threads = file, opt.Threads
 	a.attachScales()
 	return a, nil
 }

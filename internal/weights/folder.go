@@ -39,6 +39,10 @@ func InFolder(file string) bool {
 
 // entryPoint returns the file or index to open for path.
 func entryPoint(path string) (string, error) {
+	if folder := distributed(path); folder != "" {
+		return "", usage.Errorf("%s belongs to a PyTorch distributed checkpoint (DCP), which cosmos does not read; make one file of it with "+
+			"`python -m torch.distributed.checkpoint.format_utils dcp_to_torch %s model.pt`", path, folder)
+	}
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
 		return path, nil
 	}
@@ -60,6 +64,24 @@ func entryPoint(path string) (string, error) {
 	return "", usage.Errorf("%s has no model.safetensors or diffusion_pytorch_model.safetensors; download the weights, or name their file", path)
 }
 
+// distributed returns the folder of the distributed checkpoint that path is, is a file of, or has as its model/. Otherwise it is "".
+func distributed(path string) string {
+	isPiece := func(e os.DirEntry) bool { return filepath.Ext(e.Name()) == ".distcp" }
+	if ext := filepath.Ext(path); ext == ".distcp" || ext == ".metadata" {
+		return filepath.Dir(path)
+	}
+	for _, folder := range []string{path, filepath.Join(path, "model")} {
+		entries, _ := os.ReadDir(folder) // a file has none
+		if slices.ContainsFunc(entries, func(e os.DirEntry) bool { return InFolder(e.Name()) }) {
+			break
+		}
+		if slices.ContainsFunc(entries, isPiece) {
+			return folder
+		}
+	}
+	return ""
+}
+
 // IsShard reports whether a file is named as one of several shards.
 func IsShard(file string) bool { return shardName.MatchString(file) }
 
@@ -71,7 +93,10 @@ func openShards(index string, unwanted func(string) bool) (*Archive, error) {
 	}
 	all := &Archive{tensors: map[string]stored{}}
 	for _, file := range slices.Sorted(maps.Keys(shards)) {
-		names := slices.DeleteFunc(shards[file], unwanted)
+		names := shards[file]
+		if unwanted != nil {
+			names = slices.DeleteFunc(names, unwanted)
+		}
 		if len(names) == 0 {
 			continue
 		}

@@ -1,6 +1,7 @@
 package weights
 
 import (
+	"encoding/binary"
 	"fmt"
 	"math"
 	"strings"
@@ -36,6 +37,7 @@ func fp8Values(mantissaBits int) *[256]float32 {
 // fp8 arithmetic. ComfyUI wrote scale_weight at first and weight_scale later;
 // transformers writes weight_scale_inv, which despite its name is a factor too.
 func (a *Archive) attachScales() {
+	a.dropQuantizers()
 	for name, s := range a.tensors {
 		dot := strings.LastIndexByte(name, '.') + 1
 		switch name[dot:] {
@@ -51,6 +53,22 @@ func (a *Archive) attachScales() {
 	}
 }
 
+// dropQuantizers removes the state that NVIDIA's ModelOpt saves beside a layer. If the weight is
+// fp8 and has no other scale, its quantizer's becomes its weight_scale.
+func (a *Archive) dropQuantizers() {
+	for _, name := range a.Names() {
+		if !strings.HasSuffix(name, "_quantizer._amax") && !strings.HasSuffix(name, "_quantizer._scale") {
+			continue
+		}
+		if layer, ok := strings.CutSuffix(name, "weight_quantizer._scale"); ok && fp8[a.tensors[layer+"weight"].element] != nil {
+			if _, has := a.tensors[layer+"weight_scale"]; !has {
+				a.tensors[layer+"weight_scale"] = a.tensors[name]
+			}
+		}
+		delete(a.tensors, name)
+	}
+}
+
 // checkScale accepts one scale for the whole tensor, or one for each row.
 func (s stored) checkScale() error {
 	_, err := s.scale.dtype()
@@ -62,29 +80,23 @@ func (s stored) checkScale() error {
 	return nil
 }
 
-// dequantise returns the stored values times their scales.
-func (s stored) dequantise(dtype tensor.DType) tensor.Tensor {
+// convert returns the stored values times their scales, if they have any.
+func (s stored) convert(dtype tensor.DType, threads int) tensor.Tensor {
 	scales := []float32{1}
 	if s.scale != nil {
 		dtype, _ := s.scale.dtype() // checkScale has seen the error
-		scales = s.scale.load(dtype).Floats()
+		scales = s.scale.load(dtype, threads).Floats()
 	}
 	out, data := tensor.New(dtype, s.shape...), s.rowMajor()
-	n, size, table := s.shape.Len(), elementSizes[s.element], fp8[s.element]
+	n, size := s.shape.Len(), elementSizes[s.element]
 	perScale := n / len(scales)
 	const chunk = 1 << 16
-	inParallel(n, chunk, func(from, to int) {
+	inParallel(threads, n, chunk, func(from, to int) {
 		var buffer [1024]float32
 		for from < to {
 			row := from / perScale
 			values := buffer[:min(len(buffer), to-from, (row+1)*perScale-from)]
-			if table == nil {
-				dtypes[s.element].Decode(values, data[from*size:])
-			} else {
-				for i, code := range data[from:][:len(values)] {
-					values[i] = table[code]
-				}
-			}
+			decode(s.element, values, data[from*size:])
 			for i := range values {
 				values[i] *= scales[row]
 			}
@@ -93,4 +105,20 @@ func (s stored) dequantise(dtype tensor.DType) tensor.Tensor {
 		}
 	})
 	return out
+}
+
+// decode fills values from elements of any floating-point type.
+func decode(element string, values []float32, data []byte) {
+	switch table := fp8[element]; {
+	case table != nil:
+		for i, code := range data[:len(values)] {
+			values[i] = table[code]
+		}
+	case element == "F64":
+		for i := range values {
+			values[i] = float32(math.Float64frombits(binary.LittleEndian.Uint64(data[8*i:])))
+		}
+	default:
+		dtypes[element].Decode(values, data)
+	}
 }

@@ -9,10 +9,12 @@ import (
 	"cosmos/internal/tensor"
 )
 
-// An Update adds Scale × Up · Down to a weight [out, in] (Hu et al. 2021, equation 3).
+// An Update adds Scale × Up · Down to a weight [out, in] (Hu et al. 2021, equation 3),
+// or Scale × Diff to a tensor of any shape.
 type Update struct {
 	Up, Down string // names in the adapter, of tensors [out, rank] and [rank, in]
 	Scale    float64
+	Diff     string // in place of Up and Down
 }
 
 // Merge returns base with an update added to each weight that updates has as a key.
@@ -21,8 +23,8 @@ type Update struct {
 // A merged tensor is computed when it is asked for, and not kept. It is float32,
 // so that several updates add up unrounded and the caller rounds once, if at all.
 // A weight whose update has scale 0 is base's own.
-func Merge(base, adapter Source, updates map[string]Update) (Source, error) {
-	m := merged{base, adapter, map[string]Update{}}
+func Merge(base, adapter Source, updates map[string]Update, threads int) (Source, error) {
+	m := merged{base, adapter, map[string]Update{}, threads}
 	for _, name := range slices.Sorted(maps.Keys(updates)) {
 		u := updates[name]
 		if err := m.check(name, u); err != nil {
@@ -39,9 +41,13 @@ type merged struct {
 	Source
 	adapter Source
 	updates map[string]Update
+	threads int
 }
 
 func (m merged) check(name string, u Update) error {
+	if u.Diff != "" {
+		return m.checkDiff(name, u)
+	}
 	weight, err1 := m.Source.Info(name)
 	up, err2 := m.adapter.Info(u.Up)
 	down, err3 := m.adapter.Info(u.Down)
@@ -53,6 +59,18 @@ func (m merged) check(name string, u Update) error {
 		return fmt.Errorf("%s %v and its partner %v do not fit the weight %v", u.Up, up.Shape, down.Shape, weight.Shape)
 	}
 	return nil
+}
+
+func (m merged) checkDiff(name string, u Update) error {
+	weight, err := m.Source.Info(name)
+	if err != nil {
+		return fmt.Errorf("%s is for %s: %w", u.Diff, name, err)
+	}
+	diff, err := m.adapter.Info(u.Diff)
+	if err == nil && !slices.Equal(diff.Shape, weight.Shape) {
+		return fmt.Errorf("%s %v does not fit the weight %v", u.Diff, diff.Shape, weight.Shape)
+	}
+	return err
 }
 
 func (m merged) Info(name string) (Info, error) {
@@ -69,28 +87,44 @@ func (m merged) Tensor(name string) (tensor.Tensor, error) {
 	if !ok {
 		return weight, err1
 	}
+	if u.Diff != "" {
+		diff, err2 := m.adapter.Tensor(u.Diff)
+		if err := errors.Join(err1, err2); err != nil {
+			return tensor.Tensor{}, err
+		}
+		return addDiff(weight, diff, u.Scale), nil
+	}
 	up, err2 := m.adapter.Tensor(u.Up)
 	down, err3 := m.adapter.Tensor(u.Down)
 	if err := errors.Join(err1, err2, err3); err != nil {
 		return tensor.Tensor{}, err
 	}
-	return addProduct(weight, up, down, u.Scale), nil
+	return addProduct(weight, up, down, u.Scale, m.threads), nil
 }
 
 func (m merged) Close() error { return errors.Join(m.Source.Close(), m.adapter.Close()) }
+
+// addDiff returns weight + scale × diff in float32.
+func addDiff(weight, diff tensor.Tensor, scale float64) tensor.Tensor {
+	sum := slices.Clone(weight.Floats())
+	for i, d := range diff.Floats() {
+		sum[i] += float32(scale) * d
+	}
+	return tensor.Of(sum, weight.Shape...)
+}
 
 // The product is computed a band of rows and a panel of columns at a time.
 const band, panel = 8, 64
 
 // addProduct returns weight + scale × up · down in float32.
-func addProduct(weight, up, down tensor.Tensor, scale float64) tensor.Tensor {
+func addProduct(weight, up, down tensor.Tensor, scale float64, threads int) tensor.Tensor {
 	rows, cols, rank := weight.Shape[0], weight.Shape[1], down.Shape[0]
 	factors, panels := slices.Clone(up.Floats()), toPanels(down)
 	for i := range factors {
 		factors[i] *= float32(scale)
 	}
 	out := tensor.New(tensor.F32, rows, cols)
-	inParallel(rows, band, func(from, to int) {
+	inParallel(threads, rows, band, func(from, to int) {
 		dst := out.Slice(from, to).Floats()
 		weight.DType.Decode(dst, weight.Slice(from, to).Data)
 		for col := 0; col < cols; col += panel {

@@ -1,16 +1,20 @@
 package weights
 
 import (
+	"cmp"
 	"runtime"
 	"sync"
 	"sync/atomic"
 )
 
-// inParallel covers [0, n) with calls of work on ranges of at most chunk, on every processor.
-func inParallel(n, chunk int, work func(from, to int)) {
+// allowedThreads is read at the start, before the CPU device raises GOMAXPROCS past it.
+var allowedThreads = runtime.GOMAXPROCS(0)
+
+// inParallel covers [0, n) with calls of work on ranges of at most chunk. 0 threads means all that are allowed.
+func inParallel(threads, n, chunk int, work func(from, to int)) {
 	var next atomic.Int64
 	var workers sync.WaitGroup
-	for range min(runtime.GOMAXPROCS(0), (n+chunk-1)/chunk) {
+	for range min(cmp.Or(threads, allowedThreads), (n+chunk-1)/chunk) {
 		workers.Go(func() {
 			for {
 				from := int(next.Add(1)-1) * chunk

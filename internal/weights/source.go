@@ -8,7 +8,7 @@ import "cosmos/internal/tensor"
 type Info struct {
 	DType tensor.DType
 	Shape tensor.Shape
-	// Computed marks a float32 product or sum that is made on each call, and is no view of a file.
+	// Computed marks a float32 tensor that is made on each call, and is no view of a file.
 	Computed bool
 }
 

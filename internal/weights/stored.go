@@ -30,13 +30,15 @@ var (
 func (s stored) dtype() (tensor.DType, error) {
 	dtype, plain := dtypes[s.element]
 	switch {
-	case !plain && fp8[s.element] == nil:
-		return 0, fmt.Errorf("as %s; use a checkpoint in bf16, fp16, fp32 or fp8", s.element)
+	case !plain && fp8[s.element] == nil && s.element != "F64":
+		return 0, fmt.Errorf("as %s, which cosmos does not read; use a checkpoint in bf16, fp16, fp32 or fp8", s.element)
 	case s.shape.Len()*elementSizes[s.element] > len(s.data):
 		// With strides of zero, a few bytes could ask for any amount of memory.
 		return 0, errors.New("as an expanded view; save it again after .contiguous()")
 	case s.scale != nil:
 		return tensor.F32, s.checkScale()
+	case s.element == "F64":
+		return tensor.F32, nil
 	case !plain:
 		return tensor.BF16, nil // which holds every fp8 value exactly
 	}
@@ -44,9 +46,9 @@ func (s stored) dtype() (tensor.DType, error) {
 }
 
 // load returns s in the format that its dtype method gave.
-func (s stored) load(dtype tensor.DType) tensor.Tensor {
+func (s stored) load(dtype tensor.DType, threads int) tensor.Tensor {
 	if _, plain := dtypes[s.element]; !plain || s.scale != nil {
-		return s.dequantise(dtype)
+		return s.convert(dtype, threads)
 	}
 	return tensor.Tensor{DType: dtype, Shape: s.shape, Data: s.rowMajor()}
 }
