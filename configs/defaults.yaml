@@ -13,6 +13,7 @@ all:
   rho: 7
   final-sigmas-type: sigma_min
   quantize: none
+  strict-lora: true
   device: auto
   precision: auto
   ws: true

@@ -110,9 +110,9 @@ func moved(tensors weights.Memory, from, to string) weights.Memory {
 	return all
 }
 
-func mustOpen(t *testing.T, path string, kind Kind, opt Options) *Part {
+func mustOpen(t *testing.T, path string, format *Format, opt Options) *Part {
 	t.Helper()
-	part, err := Open(path, kind, opt)
+	part, err := Known.Open(path, format, opt)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -172,7 +172,7 @@ func wanVAE() (original, ours []string, shapes map[string]tensor.Shape) {
 func TestFoldersBringTheirConfig(t *testing.T) {
 	config := must(os.ReadFile("testdata/transformer/config.json"))
 	for _, path := range []string{"testdata", "testdata/transformer", "testdata/transformer/diffusion_pytorch_model.safetensors"} {
-		part := mustOpen(t, path, Transformer, Options{})
+		part := mustOpen(t, path, Predict2, Options{})
 		wantWeights(t, part.Weights, plainModel(t), 0)
 		if string(part.Config) != string(config) {
 			t.Errorf("%s has the config %q", path, part.Config)
@@ -180,7 +180,7 @@ func TestFoldersBringTheirConfig(t *testing.T) {
 	}
 	stranger := saveAs(t, filepath.Join(t.TempDir(), "tuned.safetensors"), plainModel(t))
 	write(t, filepath.Join(filepath.Dir(stranger), "config.json"), config)
-	if part := mustOpen(t, stranger, Transformer, Options{}); part.Config != nil || part.Release != "" {
+	if part := mustOpen(t, stranger, Predict2, Options{}); part.Config != nil || part.Release != "" {
 		t.Errorf("a single file got the config %q and the release %q", part.Config, part.Release)
 	}
 }
@@ -188,14 +188,14 @@ func TestFoldersBringTheirConfig(t *testing.T) {
 func TestTransformerPrefixes(t *testing.T) {
 	native := with(nativeModel(t), numbered("accum_train_in_hours", "pos_embedder.seq", "blocks.0.self_attn.attn_op._extra_state"))
 	for _, prefix := range []string{"", "net.", "net_ema.", "model.diffusion_model.", "model.module.net._orig_mod."} {
-		part := mustOpen(t, save(t, moved(native, "", prefix)), Transformer, Options{})
+		part := mustOpen(t, save(t, moved(native, "", prefix)), Predict2, Options{})
 		wantWeights(t, part.Weights, plainModel(t), 0)
 		if part.Unused != nil || part.LoRALayers != 0 {
 			t.Errorf("%q: unused %q, %d adapted layers", prefix, part.Unused, part.LoRALayers)
 		}
 	}
 	extra := []string{"blocks.0.camera.weight", "final_layer.linear.bias"}
-	if part := mustOpen(t, save(t, with(native, numbered(extra...))), Transformer, Options{}); !slices.Equal(part.Unused, extra) {
+	if part := mustOpen(t, save(t, with(native, numbered(extra...))), Predict2, Options{}); !slices.Equal(part.Unused, extra) {
 		t.Errorf("unused %q", part.Unused)
 	}
 }
@@ -205,15 +205,15 @@ func TestTrainingCheckpoint(t *testing.T) {
 	plain := plainModel(t)
 	merged := with(plain, load(t, "testdata/native-merged.safetensors")) // at rank 2 and alpha 6
 	for _, opt := range []Options{{LoRAAlpha: 6}, {LoRAScale: new(3.0)}} {
-		part := mustOpen(t, path, Transformer, opt)
+		part := mustOpen(t, path, Predict2, opt)
 		wantWeights(t, part.Weights, merged, rounding)
 		if part.LoRALayers != 10 || part.Unused != nil {
 			t.Errorf("%d adapted layers, unused %q", part.LoRALayers, part.Unused)
 		}
 	}
-	wantWeights(t, mustOpen(t, path, Transformer, Options{LoRAScale: new(0.0)}).Weights, plain, 0)
-	wantWeights(t, mustOpen(t, path, Transformer, Options{EMA: true}).Weights, plain, 0)
-	_, err := Open("testdata/transformer", Transformer, Options{EMA: true})
+	wantWeights(t, mustOpen(t, path, Predict2, Options{LoRAScale: new(0.0)}).Weights, plain, 0)
+	wantWeights(t, mustOpen(t, path, Predict2, Options{EMA: true}).Weights, plain, 0)
+	_, err := Known.Open("testdata/transformer", Predict2, Options{EMA: true})
 	wantUsage(t, err, "no EMA weights")
 }
 
@@ -227,7 +227,7 @@ func TestTextEncoderNames(t *testing.T) {
 		with(encoder, decoder, numbered("decoder.embed_tokens.weight")),
 		with(moved(tinyT5, "", "text_encoders.t5xxl.transformer."), moved(nativeModel(t), "", "model.diffusion_model.")),
 	} {
-		part := mustOpen(t, save(t, tensors), TextEncoder, Options{EMA: true})
+		part := mustOpen(t, save(t, tensors), T5, Options{EMA: true})
 		wantWeights(t, part.Weights, tinyT5, 0)
 		if part.Unused != nil || part.Config != nil {
 			t.Errorf("unused %q, config %q", part.Unused, part.Config)
@@ -238,7 +238,7 @@ func TestTextEncoderNames(t *testing.T) {
 func TestVAENames(t *testing.T) {
 	original, ours, _ := wanVAE()
 	for _, names := range [][]string{original, ours} {
-		part := mustOpen(t, save(t, numbered(names...)), VAE, Options{})
+		part := mustOpen(t, save(t, numbered(names...)), Wan21, Options{})
 		wantWeights(t, part.Weights, numbered(ours...), 0)
 		if part.Config != nil {
 			t.Errorf("config %q", part.Config)
@@ -268,23 +268,23 @@ func t5Shapes(inner, hidden int) map[string]tensor.Shape {
 func TestReleasesAreToldByShape(t *testing.T) {
 	_, _, wan := wanVAE()
 	for _, c := range []struct {
-		kind            Kind
+		format          *Format
 		shapes          map[string]tensor.Shape
 		release, config string
 	}{
-		{Transformer, transformerShapes(1280, 68, 64, 20), "0.6B Text2Image", `{"num_attention_heads": 20, "rope_scale": [1, 4, 4]}`},
-		{Transformer, transformerShapes(2048, 68, 128, 28), "2B Text2Image", `{"in_channels": 16, "rope_scale": [1, 4, 4]}`},
-		{Transformer, transformerShapes(2048, 72, 128, 28), "2B Video2World", `{"in_channels": 17, "rope_scale": [1, 3, 3]}`},
-		{Transformer, transformerShapes(5120, 68, 128, 36), "14B Text2Image", `{"num_layers": 36, "rope_scale": [1, 4, 4]}`},
-		{Transformer, transformerShapes(5120, 72, 128, 36), "14B Video2World", `{"rope_scale": [0.8333333333333334, 2, 2]}`},
-		{Transformer, transformerShapes(2048, 72, 128, 27), "", ""},
-		{Transformer, transformerShapes(2048, 72, 128, 29), "", ""},
-		{Transformer, transformerShapes(2048, 72, 64, 28), "", ""},
-		{TextEncoder, t5Shapes(16384, 65536), "T5-11B", `{"d_ff": 65536, "num_heads": 128}`},
-		{TextEncoder, t5Shapes(4096, 16384), "", ""}, // T5-3B
-		{VAE, wan, "Wan 2.1", `{"base_dim": 96}`},
+		{Predict2, transformerShapes(1280, 68, 64, 20), "0.6B Text2Image", `{"num_attention_heads": 20, "rope_scale": [1, 4, 4]}`},
+		{Predict2, transformerShapes(2048, 68, 128, 28), "2B Text2Image", `{"in_channels": 16, "rope_scale": [1, 4, 4]}`},
+		{Predict2, transformerShapes(2048, 72, 128, 28), "2B Video2World", `{"in_channels": 17, "rope_scale": [1, 3, 3]}`},
+		{Predict2, transformerShapes(5120, 68, 128, 36), "14B Text2Image", `{"num_layers": 36, "rope_scale": [1, 4, 4]}`},
+		{Predict2, transformerShapes(5120, 72, 128, 36), "14B Video2World", `{"rope_scale": [0.8333333333333334, 2, 2]}`},
+		{Predict2, transformerShapes(2048, 72, 128, 27), "", ""},
+		{Predict2, transformerShapes(2048, 72, 128, 29), "", ""},
+		{Predict2, transformerShapes(2048, 72, 64, 28), "", ""},
+		{T5, t5Shapes(16384, 65536), "T5-11B", `{"d_ff": 65536, "num_heads": 128}`},
+		{T5, t5Shapes(4096, 16384), "", ""}, // T5-3B
+		{Wan21, wan, "Wan 2.1", `{"_class_name": "AutoencoderKLWan"}`},
 	} {
-		part := mustOpen(t, hollow(t, c.shapes), c.kind, Options{})
+		part := mustOpen(t, hollow(t, c.shapes), c.format, Options{})
 		if part.Release != c.release || (part.Config == nil) != (c.config == "") {
 			t.Fatalf("got %q with config %q, want %q", part.Release, part.Config, c.release)
 		}
@@ -308,29 +308,28 @@ func TestOtherModelsAreNamed(t *testing.T) {
 	original, _, _ := wanVAE()
 	named := func(name string) string { return saveAs(t, filepath.Join(t.TempDir(), name), native) }
 	for _, c := range []struct {
-		kind       Kind
+		format     *Format
 		path, want string
 	}{
-		{Transformer, save(t, tinyT5), "is a text encoder, not a transformer; give it to --text-encoder"},
-		{Transformer, "testdata/peft", "is a LoRA, not a transformer; give it to --lora"},
-		{TextEncoder, save(t, numbered(original...)), "is a VAE, not a text encoder"},
-		{VAE, "testdata/native.pt", "is a transformer, not a VAE"},
-		{LoRA, "testdata/native.pt", "give it to --transformer"},
-		{VAE, save(t, numbered("latents")), "not a VAE for Cosmos-Predict2 (its tensors are latents)"},
-		{Transformer, named("model-00001-of-00002.safetensors"), "one shard"},
-		{Transformer, named("model-720p-16fps-natten.pt"), "sparse-attention"},
-		{Transformer, named("model_fast_tokenizer.pt"), "fast tokenizer"},
-		{Transformer, save(t, with(native, numbered("net.llm_adapter.blocks.0.cross_attn.q_proj.weight"))), "is Anima"},
-		{Transformer, save(t, with(native, numbered("net.crossattn_proj.0.weight"))), "is Cosmos-Predict2.5"},
-		{Transformer, save(t, with(native, numbered("net.view_embeddings.weight"))), "Multiview"},
-		{Transformer, save(t, with(native, numbered("net.action_embedder_B_D.fc1.weight"))), "action-conditioned"},
-		{Transformer, save(t, numbered("net.blocks.block1.blocks.0.block.attn.to_q.0.weight")), "Cosmos 1.0"},
-		{TextEncoder, save(t, with(tinyT5, numbered("encoder.block.0.layer.1.DenseReluDense.wi_0.weight"))), "T5 v1.1 XXL"},
-		{TextEncoder, save(t, numbered("model.layers.0.post_attention_layernorm.weight")), "Cosmos-Reason1"},
-		{VAE, save(t, numbered(append(original, "decoder.upsamples.0.upsamples.0.residual.2.weight")...)), "Wan 2.2"},
-		{VAE, save(t, numbered("decoder.unpatcher3d.wavelets")), "Cosmos 1.0 tokenizer"},
+		{Predict2, save(t, tinyT5), "is a text encoder, not a transformer; give it to --text-encoder"},
+		{Predict2, "testdata/peft", "is a LoRA, not a transformer; give it to --lora"},
+		{T5, save(t, numbered(original...)), "is a VAE, not a text encoder"},
+		{Wan21, "testdata/native.pt", "is a transformer, not a VAE"},
+		{Wan21, save(t, numbered("latents")), "holds no VAE that cosmos knows (its tensors are latents)"},
+		{Predict2, named("model-00001-of-00002.safetensors"), "one shard"},
+		{Predict2, named("model-720p-16fps-natten.pt"), "sparse-attention"},
+		{Predict2, named("model_fast_tokenizer.pt"), "fast tokenizer"},
+		{Predict2, save(t, with(native, numbered("net.llm_adapter.blocks.0.cross_attn.q_proj.weight"))), "is an Anima transformer; use --model anima"},
+		{Predict2, save(t, with(native, numbered("net.crossattn_proj.0.weight"))), "is a Cosmos-Predict2.5 transformer; use --model 2.5-2b"},
+		{Predict2, save(t, with(native, numbered("net.view_embeddings.weight"))), "Multiview"},
+		{Predict2, save(t, with(native, numbered("net.action_embedder_B_D.fc1.weight"))), "action-conditioned"},
+		{Predict2, save(t, numbered("net.blocks.block1.blocks.0.block.attn.to_q.0.weight")), "Cosmos 1.0"},
+		{T5, save(t, with(tinyT5, numbered("encoder.block.0.layer.1.DenseReluDense.wi_0.weight"))), "T5 v1.1 XXL"},
+		{T5, save(t, numbered("model.layers.0.self_attn.q_proj.weight", "model.layers.0.self_attn.q_proj.bias")), "Qwen2.5-VL"},
+		{Wan21, save(t, numbered(append(original, "decoder.upsamples.0.upsamples.0.residual.2.weight")...)), "Wan 2.2"},
+		{Wan21, save(t, numbered("decoder.unpatcher3d.wavelets")), "Cosmos 1.0 tokenizer"},
 	} {
-		_, err := Open(c.path, c.kind, Options{})
+		_, err := Known.Open(c.path, c.format, Options{})
 		wantUsage(t, err, c.path, c.want)
 	}
 }
@@ -345,12 +344,12 @@ func TestDescribe(t *testing.T) {
 	}
 	_, _, wan := wanVAE()
 	for path, want := range map[string]Description{
-		"testdata/native.pt": {Kind: "transformer", Format: "pytorch", Parameters: parameters, DType: "fp32", EMA: true, LoRALayers: 10, LoRARank: 2},
+		"testdata/native.pt": {Kind: "transformer", Family: "Cosmos-Predict2", Format: "pytorch", Parameters: parameters, DType: "fp32", EMA: true, LoRALayers: 10, LoRARank: 2},
 		"testdata/peft":      {Kind: "LoRA", Format: "safetensors", Parameters: 387, DType: "fp32", LoRALayers: 7, LoRARank: 3},
 		hollow(t, wan):       {Kind: "VAE", Format: "safetensors", Release: "Wan 2.1", Parameters: 126_892_531, DType: "bf16"},
-		model:                {Kind: "model", Format: "diffusers", Parameters: parameters + 3},
+		model:                {Kind: "model", Family: "Cosmos-Predict2", Format: "diffusers", Parameters: parameters + 3},
 	} {
-		got := must(Describe(path))
+		got := must(Known.Describe(path))
 		want.Path, want.Bytes, want.Memory, want.Parts = path, got.Bytes, got.Memory, got.Parts
 		if !reflect.DeepEqual(got, want) {
 			t.Errorf("got  %+v\nwant %+v", got, want)
@@ -358,18 +357,18 @@ func TestDescribe(t *testing.T) {
 	}
 
 	path := hollow(t, wan)
-	vae := must(Describe(path))
+	vae := must(Known.Describe(path))
 	if vae.Bytes != must(os.Stat(path)).Size() || vae.Memory["bf16"] != "254 MB" || vae.Memory["fp32"] != "508 MB" {
 		t.Errorf("%d bytes, memory %v", vae.Bytes, vae.Memory)
 	}
-	if parts := must(Describe(model)).Parts; len(parts) != 2 || parts[0].DType != "bf16" || parts[1].Kind != "text encoder" {
+	if parts := must(Known.Describe(model)).Parts; len(parts) != 2 || parts[0].DType != "bf16" || parts[1].Kind != "text encoder" {
 		t.Errorf("parts %+v", parts)
 	}
 	for want, tensors := range map[string]weights.Memory{
-		"it is Anima":   with(nativeModel(t), numbered("llm_adapter.norm.weight")),
-		"it is no part": numbered("latents"),
+		"it is Cosmos-Transfer": with(nativeModel(t), numbered("control_blocks.0.weight")),
+		"it is no part":         numbered("latents"),
 	} {
-		if d := must(Describe(save(t, tensors))); !strings.HasPrefix(d.Unsupported, want) || d.Memory != nil {
+		if d := must(Known.Describe(save(t, tensors))); !strings.HasPrefix(d.Unsupported, want) || d.Memory != nil {
 			t.Errorf("got %+v, want %q", d, want)
 		}
 	}

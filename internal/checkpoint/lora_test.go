@@ -2,7 +2,6 @@ package checkpoint
 
 import (
 	"math"
-	"slices"
 	"strings"
 	"testing"
 
@@ -10,9 +9,15 @@ import (
 	"cosmos/internal/weights"
 )
 
+func apply(base weights.Source, path string, scale, alpha float64) (weights.Source, int, error) {
+	part := &Part{Format: Predict2, Weights: base}
+	layers, err := Known.ApplyLoRA(path, Options{LoRAScale: &scale, LoRAAlpha: alpha, StrictLoRA: true}, part)
+	return part.Weights, layers, err
+}
+
 func mustApply(t *testing.T, base weights.Source, path string, scale, alpha float64, wantLayers int) weights.Source {
 	t.Helper()
-	merged, layers, err := ApplyLoRA(base, path, scale, alpha)
+	merged, layers, err := apply(base, path, scale, alpha)
 	if err != nil || layers != wantLayers {
 		t.Fatalf("%d layers, %v; want %d", layers, err, wantLayers)
 	}
@@ -49,15 +54,16 @@ func TestLoRANames(t *testing.T) {
 	for name, spell := range map[string]func(layer, role string) string{
 		"NVIDIA": func(l, r string) string { return "net." + l + ".lora_" + r + ".default.weight" },
 		"PEFT":   func(l, r string) string { return "base_model.model." + l + ".lora_" + r + ".weight" },
-		"bare":   func(l, r string) string { return transformerLayer(l) + ".lora_" + r + ".weight" },
+		"bare":   func(l, r string) string { return ditLayer(l) + ".lora_" + r + ".weight" },
 		"old diffusers": func(l, r string) string {
-			return "transformer." + transformerLayer(l) + ".lora." + upDown[r] + ".weight"
+			return "transformer." + ditLayer(l) + ".lora." + upDown[r] + ".weight"
 		},
 		"ComfyUI":     func(l, r string) string { return "diffusion_model." + l + ".lora_" + r + ".weight" },
 		"ComfyUI, up": func(l, r string) string { return "diffusion_model." + l + ".lora_" + upDown[r] + ".weight" },
 		"kohya":       func(l, r string) string { return "lora_unet_" + flat(l) + ".lora_" + upDown[r] + ".weight" },
+		"LyCORIS":     func(l, r string) string { return "lycoris_" + flat(ditLayer(l)) + ".lora_" + upDown[r] + ".weight" },
 		"kohya, ours": func(l, r string) string {
-			return "lora_transformer_" + flat(transformerLayer(l)) + ".lora_" + upDown[r] + ".weight"
+			return "lora_transformer_" + flat(ditLayer(l)) + ".lora_" + upDown[r] + ".weight"
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -65,9 +71,6 @@ func TestLoRANames(t *testing.T) {
 			path := save(t, adapter)
 			wantWeights(t, mustApply(t, base, path, 3, 0, 10), want, rounding)
 			wantWeights(t, mustApply(t, base, path, 1, 6, 10), want, rounding)
-			if names := mustOpen(t, path, LoRA, Options{}).Weights.Names(); !slices.Contains(names, "transformer_blocks.0.ff.net.2.lora_B.weight") {
-				t.Errorf("opened as %q", names)
-			}
 
 			for _, key := range adapter.Names() {
 				adapter[key[:strings.LastIndex(key, ".lora")]+".alpha"] = tensor.Of([]float32{12}).To(tensor.F16)
@@ -97,9 +100,9 @@ func TestBadLoRAsAreNamed(t *testing.T) {
 		extra weights.Memory
 		want  string
 	}{
-		{pair("transformer.transformer_blocks.1.attn1.to_q", 12), "no layer of the transformer: transformer.transformer_blocks.1.attn1.to_q.lora_A.weight, "},
-		{pair("text_encoder.blocks.0.self_attn.k_proj", 12), "no layer of the transformer: text_encoder."},
-		{numbered(q + ".lora_B.bias"), "no layer of the transformer: " + q + ".lora_B.bias"},
+		{pair("transformer.transformer_blocks.1.attn1.to_q", 12), "no layer of the model: transformer.transformer_blocks.1.attn1.to_q.lora_A.weight, "},
+		{pair("text_encoder.blocks.0.self_attn.k_proj", 12), "no layer of the model: text_encoder."},
+		{numbered(q + ".lora_B.bias"), "no layer of the model: " + q + ".lora_B.bias"},
 		{numbered("a", "b", "c", "d", "e"), ": a, b, c and 2 more"},
 		{pair("lora_unet_llm_adapter_blocks_0_self_attn_q_proj", 12), "a LoRA for Anima"},
 		{numbered(q + ".lora_magnitude_vector"), "DoRA adapter, which cosmos does not run (it has " + q + ".lora_magnitude_vector)"},
@@ -113,14 +116,16 @@ func TestBadLoRAsAreNamed(t *testing.T) {
 	} {
 		path := save(t, with(good, c.extra))
 		for _, scale := range []float64{1, 0} {
-			_, _, err := ApplyLoRA(base, path, scale, 0)
+			_, _, err := apply(base, path, scale, 0)
 			wantUsage(t, err, path, c.want)
 		}
 	}
 	for _, c := range [][2]float64{{math.NaN(), 0}, {1, -1}, {1, math.Inf(1)}} {
-		_, _, err := ApplyLoRA(base, save(t, good), c[0], c[1])
+		_, _, err := apply(base, save(t, good), c[0], c[1])
 		wantUsage(t, err, "--lora-")
 	}
-	_, err := Open(save(t, with(plainModel(t), numbered("proj_out.lora_magnitude_vector.default.weight"))), Transformer, Options{})
+	_, _, err := apply(base, "testdata/native.pt", 1, 0)
+	wantUsage(t, err, "give it to --transformer")
+	_, err = Known.Open(save(t, with(plainModel(t), numbered("proj_out.lora_magnitude_vector.default.weight"))), Predict2, Options{})
 	wantUsage(t, err, "DoRA")
 }

@@ -42,7 +42,7 @@ type engine struct {
 // ModelOf returns a text that jobs share if one runner can run them.
 func ModelOf(s settings.Settings) string {
 	parts := []string{string(s.Task.ModelTask()), s.Model, s.Revision, s.Transformer, s.TextEncoder, s.VAE, s.Tokenizer}
-	return strings.Join(append(parts, s.LoRAs...), "\x00") + fmt.Sprintln("\x00", s.EMA, s.LoRAScales, s.LoRAAlpha)
+	return strings.Join(append(parts, s.LoRAs...), "\x00") + fmt.Sprintln("\x00", s.EMA, s.LoRAScales, s.LoRAAlpha, s.StrictLoRA)
 }
 
 // Open opens the model of s. The caller must close the runner.
@@ -65,6 +65,7 @@ func open(ctx context.Context, s settings.Settings, env Environment, openModel o
 
 func (r *Runner) load(ctx context.Context, s settings.Settings, openModel opener) (engine, error) {
 	s.Width, s.Height, s.Frames = settings.SideUnit, settings.SideUnit, 1 // each job's own size is for Complete to check
+	s.Precision = r.env.Precision.String()                                // a LoRA must outlast rounding to it
 	m, err := openModel(ctx, s, r.env.Hub)
 	if err != nil {
 		return engine{}, err
@@ -80,7 +81,7 @@ func (r *Runner) load(ctx context.Context, s settings.Settings, openModel opener
 	}
 	e := engine{pipeline.New(m, r.env.Device, r.env.Precision, r.monitor), m, digestFiles(weightPaths(m, s)), format1Stamp(m, s)}
 	if r.env.Prompts.Path != "" {
-		e.Cache = &promptCache{env: r.env, encoder: fmt.Sprintf("%+v\n%s", m.TextEncoder.Config, stampWeights(m.TextEncoder.Path, m.TextEncoder.Weights))}
+		e.Cache = &promptCache{env: r.env, encoder: fmt.Sprintf("%+v\n%s", m.TextEncoder.Config, stampWeights(m.TextEncoder.Path, m.TextEncoder.Weights)+stampLoRAs(m.TextEncoder.Weights, s))}
 	}
 	r.owned = append(r.owned, m, e.Pipeline)
 	return e, nil

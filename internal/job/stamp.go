@@ -6,11 +6,13 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"cosmos/internal/cache"
+	"cosmos/internal/settings"
 	"cosmos/internal/weights"
 )
 
@@ -26,6 +28,22 @@ func stampWeights(path string, src weights.Source) string {
 		h.Write(t.Data)
 	}
 	return fmt.Sprintf("%x\n", h.Sum(nil))
+}
+
+// stampLoRAs covers a job's LoRAs if they may have changed these weights, and is empty if not.
+func stampLoRAs(src weights.Source, s settings.Settings) string {
+	computed := func(name string) bool {
+		info, _ := src.Info(name)
+		return info.Computed
+	}
+	if src == nil || len(s.LoRAs) == 0 || !slices.ContainsFunc(src.Names(), computed) {
+		return ""
+	}
+	stamp := fmt.Sprintln(s.LoRAScales, s.LoRAAlpha, s.StrictLoRA)
+	for _, path := range s.LoRAs {
+		stamp += stampFiles(path)
+	}
+	return stamp
 }
 
 // stampFiles covers a file, all in a folder, or all beside an index of shards.

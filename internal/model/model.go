@@ -15,6 +15,7 @@ import (
 	"cosmos/internal/nn"
 	"cosmos/internal/settings"
 	"cosmos/internal/t5"
+	"cosmos/internal/tensor"
 	"cosmos/internal/tokenizer"
 	"cosmos/internal/usage"
 	"cosmos/internal/vae"
@@ -58,10 +59,13 @@ func Open(ctx context.Context, s settings.Settings, remote hub.Options) (_ *Mode
 
 	err = errors.Join(
 		m.openTransformer(at, s),
-		open(m, &m.TextEncoder, at, textEncoderDir, checkpoint.Options{}, t5.ParseConfig),
-		open(m, &m.VAE, at, vaeDir, checkpoint.Options{}, vae.ParseConfig),
+		open(m, &m.TextEncoder, at, textEncoderDir, options(s, 0), t5.ParseConfig),
+		open(m, &m.VAE, at, vaeDir, options(s, 0), vae.ParseConfig),
 	)
 	if err != nil {
+		return nil, err
+	}
+	if err := m.applyLoRAs(s); err != nil {
 		return nil, err
 	}
 	if m.Tokenizer, err = tokenizer.Open(at.parts[tokenizerDir]); err != nil {
@@ -85,7 +89,7 @@ func OpenVAE(ctx context.Context, s settings.Settings, remote hub.Options) (_ *M
 	}
 	m := &Model{}
 	defer m.closeAfter(&err)
-	return m, open(m, &m.VAE, at, vaeDir, checkpoint.Options{}, vae.ParseConfig)
+	return m, open(m, &m.VAE, at, vaeDir, options(s, 0), vae.ParseConfig)
 }
 
 // Close unmaps the checkpoints.
@@ -105,18 +109,28 @@ func (m *Model) closeAfter(err *error) {
 	}
 }
 
-func (m *Model) openTransformer(at location, s settings.Settings) error {
-	scale := s.LoRAScale(0)
-	opt := checkpoint.Options{EMA: s.EMA, LoRAScale: &scale, LoRAAlpha: s.LoRAAlpha}
-	if err := open(m, &m.Transformer, at, transformerDir, opt, dit.ParseConfig); err != nil {
-		return err
+// options says how to read checkpoints, and the i-th LoRA.
+func options(s settings.Settings, i int) checkpoint.Options {
+	opt := checkpoint.Options{EMA: s.EMA, Threads: s.Threads, LoRAScale: new(s.LoRAScale(i)), LoRAAlpha: s.LoRAAlpha, StrictLoRA: s.StrictLoRA}
+	if s.Precision == tensor.BF16.String() {
+		opt.Precision = tensor.BF16
 	}
+	return opt
+}
+
+func (m *Model) openTransformer(at location, s settings.Settings) error {
+	return open(m, &m.Transformer, at, transformerDir, options(s, 0), dit.ParseConfig)
+}
+
+func (m *Model) applyLoRAs(s settings.Settings) error {
+	transformer := &checkpoint.Part{Format: checkpoint.Predict2, Weights: m.Transformer.Weights}
+	encoder := &checkpoint.Part{Format: checkpoint.T5, Weights: m.TextEncoder.Weights}
 	for i, path := range s.LoRAs {
-		merged, layers, err := checkpoint.ApplyLoRA(m.Transformer.Weights, path, s.LoRAScale(i), s.LoRAAlpha)
+		layers, err := checkpoint.Known.ApplyLoRA(path, options(s, i), transformer, encoder)
 		if err != nil {
 			return err
 		}
-		m.Transformer.Weights = merged
+		m.Transformer.Weights, m.TextEncoder.Weights = transformer.Weights, encoder.Weights
 		m.noteLoRA(path, layers)
 	}
 	return nil
@@ -126,13 +140,13 @@ func (m *Model) noteLoRA(path string, layers int) {
 	m.Notes = append(m.Notes, fmt.Sprintf("the LoRA in %s changes %d layers", path, layers))
 }
 
-var kinds = map[string]checkpoint.Kind{
-	transformerDir: checkpoint.Transformer, textEncoderDir: checkpoint.TextEncoder, vaeDir: checkpoint.VAE,
+var formats = map[string]*checkpoint.Format{
+	transformerDir: checkpoint.Predict2, textEncoderDir: checkpoint.T5, vaeDir: checkpoint.Wan21,
 }
 
 // open fills part from the checkpoint of one component, and holds that to its config.
 func open[C config](m *Model, part *Part[C], at location, component string, opt checkpoint.Options, parse func([]byte) (C, error)) error {
-	file, err := checkpoint.Open(at.parts[component], kinds[component], opt)
+	file, err := checkpoint.Known.Open(at.parts[component], formats[component], opt)
 	if err != nil {
 		return err
 	}

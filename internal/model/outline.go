@@ -26,7 +26,7 @@ func Outline(ctx context.Context, s settings.Settings, remote hub.Options) (*Mod
 	if preset.Transformer != nil {
 		repo = preset.Transformer.Repo
 	}
-	transformer := checkpoint.ReleasedConfig(checkpoint.Transformer, repo)
+	transformer := checkpoint.Predict2.ReleasedConfig(repo)
 	if transformer == nil || s.Transformer+s.TextEncoder+s.VAE+s.Revision != "" {
 		return Open(ctx, s, remote)
 	}
@@ -35,8 +35,8 @@ func Outline(ctx context.Context, s settings.Settings, remote hub.Options) (*Mod
 	var errs [3]error
 	m.Transformer.Path = repo
 	m.Transformer.Config, errs[0] = dit.ParseConfig(transformer)
-	m.TextEncoder.Config, errs[1] = t5.ParseConfig(checkpoint.ReleasedConfig(checkpoint.TextEncoder, repo))
-	m.VAE.Config, errs[2] = vae.ParseConfig(checkpoint.ReleasedConfig(checkpoint.VAE, repo))
+	m.TextEncoder.Config, errs[1] = t5.ParseConfig(checkpoint.T5.ReleasedConfig(repo))
+	m.VAE.Config, errs[2] = vae.ParseConfig(checkpoint.Wan21.ReleasedConfig(repo))
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, err
 	}
@@ -61,7 +61,7 @@ func Tasks(ctx context.Context, s settings.Settings, remote hub.Options) ([]sett
 }
 
 func transformerConfig(ctx context.Context, s settings.Settings, remote hub.Options) (dit.Config, error) {
-	if text := checkpoint.ReleasedConfig(checkpoint.Transformer, s.Model); text != nil && s.Transformer == "" {
+	if text := checkpoint.Predict2.ReleasedConfig(s.Model); text != nil && s.Transformer == "" {
 		return dit.ParseConfig(text)
 	}
 	at, err := locate(ctx, s, remote, transformerDir)

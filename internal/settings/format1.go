@@ -12,6 +12,7 @@ type changedDefault struct {
 // a new setting gets a default other than its zero value.
 var changedDefaults = []changedDefault{
 	{[]string{"resample"}, func(s *Settings) { s.Resample = false }},
+	{[]string{"strict-lora"}, func(s *Settings) { s.StrictLoRA = false }},
 	{[]string{"width", "aspect"}, func(s *Settings) { s.Width = format1Size(s.Resolution)[0] }},
 	{[]string{"height", "aspect"}, func(s *Settings) { s.Height = format1Size(s.Resolution)[1] }},
 }

@@ -103,6 +103,7 @@ func (s *Settings) Keys() []Key {
 	add("lora", list(&s.LoRAs, path), nil, "an adapter to merge; repeat it for several")
 	add("lora-scale", list(&s.LoRAScales, scale), nil, "the scale of all adapters, or repeated for each (default 1)")
 	add("lora-alpha", number(&s.LoRAAlpha, 0, 1e6), nil, "the adapters' alpha (default: the file's, or its rank)")
+	add("strict-lora", onOff(&s.StrictLoRA), nil, "heed the alpha and model in an adapter's header, and refuse one that changes nothing")
 
 	group = "First frame"
 	add("image-model", path(&s.First.Model), twoStage, "the model that draws it (default: --model)")

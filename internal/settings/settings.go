@@ -57,6 +57,7 @@ type Settings struct {
 	EMA                                      bool
 	LoRAs                                    []string
 	LoRAScales                               []float64
+	StrictLoRA                               bool
 	LoRAAlpha                                float64
 
 	Image, Video string

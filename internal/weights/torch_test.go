@@ -206,7 +206,7 @@ func TestUnwantedShardsMayBeAbsent(t *testing.T) {
 		"pytorch_model.bin.index.json": `{"weight_map": {"model.plain": "here", "decoder.x": "absent"}}`,
 		"here":                         string(fixture(t, "views.pt")),
 	})
-	a, err := OpenArchive(dir, func(name string) bool { return name == "decoder.x" })
+	a, err := OpenArchive(dir, Options{Unwanted: func(name string) bool { return name == "decoder.x" }})
 	if err != nil {
 		t.Fatal(err)
 	}
