@@ -26,12 +26,12 @@ var layers = [][]string{
 	{"backend", "weights"},
 	{"onnx", "trt", "atomicfile", "demo"},
 	{"graph"},
-	{"tensor", "usage", "cache", "wait", "retry"},
+	{"tensor", "usage", "cache", "wait", "retry", "mapped"},
 }
 
 // onlyIn names the packages that may have each of some imports.
 var onlyIn = map[string][]string{
-	"C":                                {"backend/cpu", "backend/cuda/nvidia", "trt"},
+	"C":                                {"backend/cpu", "backend/cuda/nvidia", "mapped", "trt"},
 	"cosmos/internal/backend/cpu":      {"machine"},
 	"cosmos/internal/backend/cuda":     {"machine", "backend/tensorrt"},
 	"cosmos/internal/backend/ref":      {},

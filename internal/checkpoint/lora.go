@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"cosmos/internal/mapped"
 	"cosmos/internal/tensor"
 	"cosmos/internal/usage"
 	"cosmos/internal/weights"
@@ -201,7 +202,8 @@ func isFinite(x float64) bool { return !math.IsNaN(x) && !math.IsInf(x, 0) }
 const leastKept = 0.05
 
 // checkEffect refuses an adapter that changes nothing. It stops at the first tensor that is changed.
-func checkEffect(path string, parts []*Part, merged map[*Part]weights.Source, updates map[*Part]map[string]weights.Update, precision tensor.DType) error {
+func checkEffect(path string, parts []*Part, merged map[*Part]weights.Source, updates map[*Part]map[string]weights.Update, precision tensor.DType) (err error) {
+	defer mapped.Guard(&err)()
 	blank := true
 	for _, part := range parts {
 		for _, name := range slices.Sorted(maps.Keys(updates[part])) {

@@ -97,5 +97,5 @@ func readLatents(path string, shape tensor.Shape, most int) ([]tensor.Tensor, er
 		t.Shape = shape[1:]
 		chunks = append(chunks, t.Transposed(1))
 	}
-	return chunks, nil
+	return chunks, src.Check()
 }

@@ -15,6 +15,7 @@ import (
 
 	"cosmos/internal/guard"
 	"cosmos/internal/hub"
+	"cosmos/internal/mapped"
 	"cosmos/internal/model"
 	"cosmos/internal/pipeline"
 	"cosmos/internal/settings"
@@ -136,8 +137,9 @@ func (r *Runner) Close() error {
 }
 
 // Prepare encodes the prompts of the jobs that come next. The time counts towards the first that runs.
-func (r *Runner) Prepare(ctx context.Context, jobs []settings.Settings) error {
-	err := r.main.Prepare(ctx, jobs...)
+func (r *Runner) Prepare(ctx context.Context, jobs []settings.Settings) (err error) {
+	defer mapped.Guard(&err)()
+	err = r.main.Prepare(ctx, jobs...)
 	pictures := map[engine][]settings.Settings{}
 	for _, s := range jobs {
 		if s.Task == settings.Text2World {
@@ -207,7 +209,8 @@ func (r *Runner) Warm(ctx context.Context, j Job, input Input) error {
 	return r.generate(ctx, j.Settings, input, new(progress), new(lastFrame))
 }
 
-func (r *Runner) generate(ctx context.Context, s settings.Settings, input Input, p *progress, sink pipeline.Sink) error {
+func (r *Runner) generate(ctx context.Context, s settings.Settings, input Input, p *progress, sink pipeline.Sink) (err error) {
+	defer mapped.Guard(&err)()
 	if s.Task == settings.Text2World {
 		var picture lastFrame
 		painter := r.painter(s)

@@ -9,6 +9,7 @@ import (
 
 	"cosmos/internal/backend"
 	"cosmos/internal/graph"
+	"cosmos/internal/mapped"
 	"cosmos/internal/tensor"
 )
 
@@ -94,10 +95,13 @@ func (s *Session) Write(a Array, t tensor.Tensor) {
 	}
 }
 
-// Read copies a to t, which has its shape and format.
+// Read copies a to t, which has its shape and format. It fails if the checkpoint has been overwritten.
 func (s *Session) Read(t tensor.Tensor, a Array) error {
 	if s.err == nil {
 		s.err = a.buffer.Read(t.Data)
+	}
+	if s.err == nil && s.weights.Source != nil {
+		s.err = s.weights.Source.Check()
 	}
 	return s.err
 }
@@ -126,7 +130,8 @@ func (s *Session) Call(ctx context.Context, m Module, prefix string, in ...Array
 	return out
 }
 
-func (s *Session) run(ctx context.Context, m Module, prefix string, out, in []Array) error {
+func (s *Session) run(ctx context.Context, m Module, prefix string, out, in []Array) (err error) {
+	defer mapped.Guard(&err)()
 	g := m.Graph
 	inputs, inErr := buffers(in, g.Inputs)
 	outputs, outErr := buffers(out, g.Outputs)

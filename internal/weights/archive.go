@@ -7,8 +7,7 @@ import (
 	"math"
 	"slices"
 
-	"golang.org/x/sys/unix"
-
+	"cosmos/internal/mapped"
 	"cosmos/internal/tensor"
 	"cosmos/internal/usage"
 )
@@ -19,9 +18,9 @@ type Archive struct {
 	Format   string            // "safetensors" or "pytorch"
 	Metadata map[string]string // a single safetensors file's __metadata__
 
-	tensors  map[string]stored
-	mappings [][]byte
-	threads  int
+	tensors map[string]stored
+	files   []*mapped.File
+	threads int
 }
 
 // Names implements [Source]. It lists tensors of every type, readable or not.
@@ -81,18 +80,28 @@ func (a *Archive) Number(name string) (float64, error) {
 // Size returns the bytes that the open files take on disk.
 func (a *Archive) Size() int64 {
 	var size int64
-	for _, data := range a.mappings {
-		size += int64(len(data))
+	for _, f := range a.files {
+		size += int64(len(f.Data))
 	}
 	return size
+}
+
+// Check implements [Source].
+func (a *Archive) Check() error {
+	for _, f := range a.files {
+		if err := f.Check(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Close implements [Source]. Closing twice does no harm.
 func (a *Archive) Close() error {
 	var errs []error
-	for _, data := range a.mappings {
-		errs = append(errs, unix.Munmap(data))
+	for _, f := range a.files {
+		errs = append(errs, f.Close())
 	}
-	a.tensors, a.mappings = nil, nil
+	a.tensors, a.files = nil, nil
 	return errors.Join(errs...)
 }

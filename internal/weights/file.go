@@ -7,8 +7,7 @@ import (
 	"io/fs"
 	"os"
 
-	"golang.org/x/sys/unix"
-
+	"cosmos/internal/mapped"
 	"cosmos/internal/usage"
 )
 
@@ -59,15 +58,15 @@ func Metadata(path string) (map[string]string, error) {
 }
 
 func openFile(path string) (*Archive, error) {
-	data, err := mapFile(path)
+	f, err := mapFile(path)
 	if err != nil {
 		return nil, err
 	}
-	a, err := parse(data)
+	a, err := parse(f.Data)
 	if err != nil {
-		return nil, errors.Join(usage.Errorf("%s %w", path, err), unix.Munmap(data))
+		return nil, errors.Join(usage.Errorf("%s %w", path, err), f.Close())
 	}
-	a.Path, a.mappings = path, [][]byte{data}
+	a.Path, a.files = path, []*mapped.File{f}
 	return a, nil
 }
 
@@ -112,39 +111,32 @@ func damaged(cause error) error {
 	return fmt.Errorf("is damaged: %w; download it again", cause)
 }
 
-// mapFile maps all of a file read-only.
-func mapFile(path string) ([]byte, error) {
-	size, err := fileSize(path)
-	if err != nil {
+func mapFile(path string) (*mapped.File, error) {
+	if err := checkFile(path); err != nil {
 		return nil, err
 	}
-	f, err := os.Open(path)
-	if err != nil {
+	f, err := mapped.Open(path)
+	if errors.Is(err, fs.ErrPermission) {
 		return nil, usage.Errorf("%w", err)
 	}
-	defer f.Close()
-	data, err := unix.Mmap(int(f.Fd()), 0, int(size), unix.PROT_READ, unix.MAP_SHARED)
-	if err != nil {
-		return nil, fmt.Errorf("map %s into memory: %w", path, err)
-	}
-	return data, nil
+	return f, err
 }
 
-// fileSize returns the size of a regular file that is not empty, or says what path is instead.
-func fileSize(path string) (int64, error) {
+// checkFile says what path is, if it is not a regular file with something in it.
+func checkFile(path string) error {
 	info, err := os.Stat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		if target, err := os.Readlink(path); err == nil {
-			return 0, usage.Errorf("%s is a dangling link to %s; download it again, or copy the folder with `cp -rL`", path, target)
+			return usage.Errorf("%s is a dangling link to %s; download it again, or copy the folder with `cp -rL`", path, target)
 		}
-		return 0, usage.Errorf("%s does not exist; check the path", path)
+		return usage.Errorf("%s does not exist; check the path", path)
 	case err != nil:
-		return 0, usage.Errorf("%w", err)
+		return usage.Errorf("%w", err)
 	case !info.Mode().IsRegular():
-		return 0, usage.Errorf("%s is not a regular file; weights are mapped into memory, so give a file on disk", path)
+		return usage.Errorf("%s is not a regular file; weights are mapped into memory, so give a file on disk", path)
 	case info.Size() == 0:
-		return 0, usage.Errorf("%s is empty; download it again", path)
+		return usage.Errorf("%s is empty; download it again", path)
 	}
-	return info.Size(), nil
+	return nil
 }

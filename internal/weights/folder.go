@@ -10,8 +10,6 @@ import (
 	"regexp"
 	"slices"
 
-	"golang.org/x/sys/unix"
-
 	"cosmos/internal/usage"
 )
 
@@ -115,7 +113,7 @@ func (a *Archive) addShard(path string, names []string) error {
 	if err != nil {
 		return err
 	}
-	a.Format, a.mappings = shard.Format, append(a.mappings, shard.mappings...)
+	a.Format, a.files = shard.Format, append(a.files, shard.files...)
 	for _, name := range names {
 		if _, ok := shard.tensors[name]; !ok {
 			return usage.Errorf("%s lacks %s, which its index puts there; download the folder again", path, name)
@@ -127,15 +125,15 @@ func (a *Archive) addShard(path string, names []string) error {
 
 // readIndex returns the names of the tensors in each shard.
 func readIndex(path string) (map[string][]string, error) {
-	text, err := mapFile(path)
+	f, err := mapFile(path)
 	if err != nil {
 		return nil, err
 	}
-	defer unix.Munmap(text) //nolint:errcheck // it fails only for what is not a mapping
+	defer f.Close()
 	var index struct {
 		Files map[string]string `json:"weight_map"`
 	}
-	if json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &index) != nil || len(index.Files) == 0 {
+	if json.Unmarshal(bytes.TrimPrefix(f.Data, []byte("\ufeff")), &index) != nil || len(index.Files) == 0 {
 		return nil, usage.Errorf("%s is not a whole JSON index with a weight_map; download it again", path)
 	}
 	shards := map[string][]string{}

@@ -32,5 +32,8 @@ func (m Memory) Tensor(name string) (tensor.Tensor, error) {
 	return t, nil
 }
 
+// Check implements [Source].
+func (Memory) Check() error { return nil }
+
 // Close implements [Source].
 func (Memory) Close() error { return nil }

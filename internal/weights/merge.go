@@ -1,6 +1,7 @@
 package weights
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -102,6 +103,7 @@ func (m merged) Tensor(name string) (tensor.Tensor, error) {
 	return addProduct(weight, up, down, u.Scale, m.threads), nil
 }
 
+func (m merged) Check() error { return cmp.Or(m.Source.Check(), m.adapter.Check()) }
 func (m merged) Close() error { return errors.Join(m.Source.Close(), m.adapter.Close()) }
 
 // addDiff returns weight + scale × diff in float32.

@@ -5,6 +5,8 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
+
+	"cosmos/internal/mapped"
 )
 
 // allowedThreads is read at the start, before the CPU device raises GOMAXPROCS past it.
@@ -16,6 +18,7 @@ func inParallel(threads, n, chunk int, work func(from, to int)) {
 	var workers sync.WaitGroup
 	for range min(cmp.Or(threads, allowedThreads), (n+chunk-1)/chunk) {
 		workers.Go(func() {
+			defer mapped.Guard(nil)() // the Source's Check reports it
 			for {
 				from := int(next.Add(1)-1) * chunk
 				if from >= n {

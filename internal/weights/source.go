@@ -21,5 +21,8 @@ type Source interface {
 	Info(name string) (Info, error)
 	// Tensor returns a read-only tensor that is valid until Close.
 	Tensor(name string) (tensor.Tensor, error)
+	// Check returns an error if a file has been overwritten since it was opened.
+	// Whatever was computed from its tensors is then wrong.
+	Check() error
 	Close() error
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"cosmos/internal/backend/host"
+	"cosmos/internal/mapped"
 	"cosmos/internal/tensor"
 )
 
@@ -65,12 +66,18 @@ type round struct {
 func (r *round) work(w *worker) {
 	for task := r.taken.Add(1) - 1; task < r.tasks; task = r.taken.Add(1) - 1 {
 		if w.mayGoOn(r.ctx) {
-			r.do(w, int(task))
+			r.run(w, int(task))
 		}
 		if r.done.Add(1) == r.tasks {
 			close(r.finished)
 		}
 	}
+}
+
+// run does one task. If the weights' file is cut under it, the task ends, and the session finds out from the file.
+func (r *round) run(w *worker, task int) {
+	defer mapped.Guard(nil)()
+	r.do(w, task)
 }
 
 // parallel calls do for each of a number of tasks, until ctx ends.
