@@ -14,7 +14,7 @@ type addedToken struct {
 	SingleWord bool   `json:"single_word"` // not next to a letter or digit
 	LStrip     bool   `json:"lstrip"`      // takes the white space on its left
 	RStrip     bool   `json:"rstrip"`      // and on its right
-	Normalized bool   `json:"normalized"`  // matched after the charsmap
+	Normalized bool   `json:"normalized"`  // matched after normalisation
 }
 
 // UnmarshalJSON reads an object, or a string that is just the content.

@@ -14,9 +14,25 @@ type stage struct {
 	Normalizers   []stage                // of a Sequence
 	Pretokenizers []stage                // of a Sequence
 	Charsmap      []byte                 `json:"precompiled_charsmap"`
-	Pattern       struct{ Regex string } // of Replace
+	Pattern       struct{ Regex string } // of Replace and Split
+	Behavior      string                 // of Split
+	Individual    bool                   `json:"individual_digits"` // of Digits
+	PrefixSpace   bool                   `json:"add_prefix_space"`  // of ByteLevel
+	UseRegex      *bool                  `json:"use_regex"`         // of ByteLevel; true if absent
 	Content       string                 // of Replace
 	Replacement   string                 // of Metaspace
+}
+
+// flatten returns the stages in the order in which they run, with Sequences opened and absent ones left out.
+func flatten(stages ...stage) (flat []stage) {
+	for _, s := range stages {
+		if s.Type == "Sequence" {
+			flat = append(flat, flatten(slices.Concat(s.Normalizers, s.Pretokenizers)...)...)
+		} else if s.Type != "" {
+			flat = append(flat, s)
+		}
+	}
+	return flat
 }
 
 // parseTokenizerJSON reads the format of the tokenizers library.
@@ -54,7 +70,7 @@ func parseTokenizerJSON(data []byte) (vocabulary, error) {
 		}
 		v.pieces[id] = piece{text, score}
 	}
-	return v, v.readStages([]stage{file.Normalizer, file.PreTokenizer})
+	return v, v.readStages(flatten(file.Normalizer, file.PreTokenizer))
 }
 
 // readStages finds the charsmap. Versions of transformers have written several ways of
@@ -63,13 +79,9 @@ func parseTokenizerJSON(data []byte) (vocabulary, error) {
 func (v *vocabulary) readStages(stages []stage) error {
 	for _, s := range stages {
 		switch {
-		case s.Type == "Sequence":
-			if err := v.readStages(slices.Concat(s.Normalizers, s.Pretokenizers)); err != nil {
-				return err
-			}
 		case s.Type == "Precompiled" && v.charsmap == nil:
 			v.charsmap = s.Charsmap
-		case s.Type == "", s.Type == "Strip", s.Type == "WhitespaceSplit":
+		case s.Type == "Strip", s.Type == "WhitespaceSplit":
 		case s.Type == "Metaspace" && s.Replacement == wordStart:
 		case s.Type == "Replace" && s.Pattern.Regex == " {2,}" && (s.Content == " " || s.Content == wordStart):
 		default:

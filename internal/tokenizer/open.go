@@ -14,7 +14,7 @@ import (
 )
 
 // Limits, all far above real use: T5's tokenizer.json has 2 MB, pieces of up to 20
-// bytes and 100 extra ids.
+// bytes and 100 extra ids. Cosmos 3's has 17 MB.
 const (
 	maxFileBytes  = 32 << 20
 	maxTokenBytes = 512

@@ -33,6 +33,23 @@ func TestDecode(t *testing.T) {
 	}
 }
 
+func TestLost(t *testing.T) {
+	tok := open(t, tiny)
+	for text, want := range map[string]struct {
+		characters string
+		share      float64
+	}{
+		"":            {"", 0},
+		"A ﬁne <unk>": {"", 0},
+		"東京東。":        {"東京。", 1},
+		"a 東car京 東\n": {"東京", 3.0 / 7},
+	} {
+		if characters, share := tok.Lost(text); strings.Join(characters, "") != want.characters || share != want.share {
+			t.Errorf("%q loses %q, a share of %v; want %v", text, characters, share, want)
+		}
+	}
+}
+
 func TestInvalidUTF8IsTheReplacementCharacter(t *testing.T) {
 	tok := open(t, tiny)
 	if got, want := tok.Encode("a\xffcar\xe2\x96"), tok.Encode("a\uFFFDcar\uFFFD"); !slices.Equal(got, want) {
@@ -58,7 +75,7 @@ func TestUnigramTakesTheBestSum(t *testing.T) {
 		"ab":   {4},    // ties with a, b
 		"xyaz": {0, 1, 0},
 	} {
-		if got := u.encode(nil, word); !slices.Equal(got, want) {
+		if got := u.encode(nil, word, func(string) {}); !slices.Equal(got, want) {
 			t.Errorf("%s: got %v, want %v", word, got, want)
 		}
 	}

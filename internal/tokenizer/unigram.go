@@ -34,8 +34,9 @@ func newUnigram(pieces []piece, unknown int) unigram {
 }
 
 // encode appends the ids of word, found by Viterbi's algorithm. As in the reference,
-// sums are float64 and a tie goes to the longer last piece.
-func (u *unigram) encode(ids []int, word string) []int {
+// sums are float64 and a tie goes to the longer last piece. It calls lost with each
+// character that becomes <unk>, from the last to the first.
+func (u *unigram) encode(ids []int, word string, lost func(character string)) []int {
 	type path struct {
 		score      float64
 		id, length int // of its last piece
@@ -62,6 +63,9 @@ func (u *unigram) encode(ids []int, word string) []int {
 	first, following := len(ids), -1
 	for end := len(word); end > 0; end -= best[end].length {
 		id := best[end].id
+		if id == u.unknown {
+			lost(word[end-best[end].length : end])
+		}
 		if id != u.unknown || following != u.unknown { // one <unk> serves a whole run
 			ids = append(ids, id)
 		}
