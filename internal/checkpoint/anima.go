@@ -34,7 +34,7 @@ var Anima = &Format{
 // tellAnima looks for the text adapter, which ComfyUI keeps in the transformer's file and diffusers beside its folder.
 func tellAnima(h Header) Match {
 	switch {
-	case h.Has(llmAdapter), filepath.Base(h.Path) == "transformer" && isDir(filepath.Join(filepath.Dir(h.Path), adapterFolder)):
+	case h.Has(llmAdapter), filepath.Base(h.Path) == "transformer" && isDir(filepath.Join(h.Path, "..", adapterFolder)):
 		return Surely
 	case h.Has(diffusersBlock):
 		return Maybe

@@ -14,18 +14,9 @@ var Cosmos3 = &Format{
 	Mark:   regexp.MustCompile(`^(.*\.)?layers\.\d+\.self_attn\.add_q_proj\.weight$`),
 	Skip:   regexp.MustCompile(`^(lm_head\.|audio_)`),
 	LoRA: LoRANames{
-		Prefix: loraPrefix(`(language_model_)?(model_)?`), Layer: cosmos3Layer,
+		Prefix: loraPrefix(`(language_model_)?(model_)?`), Layer: cosmos3Layers.Replace,
 		Sign: regexp.MustCompile(`_moe_gen|layers_\d+_self_attn_(add_|to_)`),
 	},
-}
-
-var cosmos3Flat = regexp.MustCompile(`^(layers_\d+_|(action_)?proj_(in|out)|time_embedder_|embed_tokens$|norm(_moe_gen)?$)`)
-
-func cosmos3Layer(layer string) string {
-	if layer = cosmos3Layers.Replace(layer); cosmos3Flat.MatchString(layer) {
-		return layer
-	}
-	return ""
 }
 
 // cosmos3Layers goes from NVIDIA's names to diffusers'. The first that matches counts.

@@ -60,7 +60,7 @@ func VariantOf(path string) Variant {
 	}
 	return Variant{
 		Resolution: number("p"), FPS: number("fps"),
-		Sparse: find(`\d*natten`) != nil, Distilled: find("distilled") != nil, FastTokenizer: find("fast_tokenizer") != nil,
+		Sparse: find("natten") != nil, Distilled: find("distilled") != nil, FastTokenizer: find("fast_tokenizer") != nil,
 	}
 }
 

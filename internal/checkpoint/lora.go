@@ -61,7 +61,7 @@ func (c Catalog) merge(f *file, keys map[string]string, opt Options, parts []*Pa
 		}
 		merged[part], err = weights.Merge(part.Weights, f.archive, updates[part], opt.Threads)
 		if err != nil && !usage.Is(err) {
-			err = usage.Errorf("%s: %w; use a LoRA that was made for this size of model", f.Path, err)
+			err = usage.Errorf("%s does not fit the %s: %w; use a LoRA that was made for this size of model", f.Path, part.Format.Kind, err)
 		}
 		if err != nil {
 			return 0, err

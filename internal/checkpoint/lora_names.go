@@ -15,7 +15,7 @@ import (
 type LoRANames struct {
 	// Prefix matches what trainers put before a layer. If it is nil, the network takes no LoRA.
 	Prefix *regexp.Regexp
-	// Layer, if set, gives the network's own name for a layer that it knows, in either spelling, or else "".
+	// Layer, if set, gives the network's own name for a layer, in either spelling, or "".
 	Layer func(layer string) string
 	// Sign, if set, matches keys that only a LoRA of this family has.
 	Sign *regexp.Regexp
@@ -196,7 +196,7 @@ func (c Catalog) foreign(f *file, own *Format, unmatched []string, trainedOn str
 			families = append(families, format.Family)
 		}
 	}
-	if families != nil {
+	if len(families) > 1 {
 		return usage.Errorf("%s is a LoRA for %s; use one that was trained on %s", f.Path, strings.Join(families, " or "), own.Family)
 	}
 	return nil
