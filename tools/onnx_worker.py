@@ -59,9 +59,21 @@ def widen(model: onnx.ModelProto) -> None:
         value.type.tensor_type.elem_type = TensorProto.FLOAT
 
 
+def expand_masks(model: onnx.ModelProto) -> None:
+    """Gives Attention's mask a row for each query. The standard lets one row serve all, but ONNX Runtime does not."""
+    shapes = {value.name: shape(value) for value in onnx.shape_inference.infer_shapes(model).graph.value_info}
+    for i, node in reversed(list(enumerate(model.graph.node))):
+        if node.op_type == "Attention" and len(node.input) > 3:
+            mask, rows = node.input[3], node.name + " rows"
+            model.graph.initializer.append(helper.make_tensor(rows, TensorProto.INT64, [2], [shapes[node.input[0]][2], 1]))
+            node.input[3] = node.name + " mask"
+            model.graph.node.insert(i, helper.make_node("Expand", [mask, rows], [node.input[3]]))
+
+
 @functools.cache
 def load(data: bytes) -> tuple[onnx.GraphProto, onnxruntime.InferenceSession]:
     model = onnx.load_from_string(data)
+    expand_masks(model)
     widen(model)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1

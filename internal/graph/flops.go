@@ -8,13 +8,17 @@ type FLOPs struct{ Linear, Attention, Conv float64 }
 func (g *Graph) FLOPs() (f FLOPs) {
 	for _, node := range g.Nodes {
 		results := float64(node.Shape.Len())
-		switch node.Op.(type) {
+		switch op := node.Op.(type) {
 		case Linear, LinearInt8:
 			f.Linear += 2 * results * float64(node.Args[1].Shape[1])
 		case Conv3D:
 			f.Conv += 2 * results * float64(node.Args[1].Shape[1:].Len())
 		case Attention:
-			f.Attention += 4 * results * float64(node.Args[1].Shape[0])
+			keys := float64(node.Args[1].Shape[0])
+			if op.Mask == Causal {
+				keys -= float64(node.Shape[0]-1) / 2
+			}
+			f.Attention += 4 * results * keys
 		}
 	}
 	return f

@@ -20,10 +20,20 @@ func TestMistakes(t *testing.T) {
 		"Add needs":                func(_ *graph.Graph, x *graph.Value) { x.Add(x.Transpose(0)) },
 		"Concat needs":             func(_ *graph.Graph, x *graph.Value) { x.Concat(x.Cast(tensor.BF16)) },
 		"Attention needs q":        func(_ *graph.Graph, x *graph.Value) { x.Attention(x, x, nil, 1) },
-		"cannot be empty":          func(g *graph.Graph, _ *graph.Value) { g.Input("y", tensor.F32, 0) },
-		"must be computed":         func(g *graph.Graph, x *graph.Value) { g.Output(x.Reshape(12)) },
-		"given once":               func(g *graph.Graph, x *graph.Value) { y := x.Add(x); g.Output(y, y.Reshape(12)) },
-		"still read":               func(g *graph.Graph, x *graph.Value) { g.Update(x, x.Add(x)) },
+		"Mul needs":                func(_ *graph.Graph, x *graph.Value) { x.Mul(x.Transpose(0)) },
+		"a divisor of heads": func(_ *graph.Graph, x *graph.Value) {
+			k := x.Reshape(3, 2, 2)
+			x.Reshape(2, 3, 2).Attention(k, k, nil, 1)
+		},
+		"a key for each query": func(_ *graph.Graph, x *graph.Value) {
+			k := x.Reshape(2, 3, 2)
+			x.Reshape(2, 3, 2).Concat(k).CausalAttention(k, k, 1)
+		},
+		"needs a count":    func(_ *graph.Graph, x *graph.Value) { k := x.Reshape(2, 3, 2); k.PaddedAttention(k, k, x, 1) },
+		"cannot be empty":  func(g *graph.Graph, _ *graph.Value) { g.Input("y", tensor.F32, 0) },
+		"must be computed": func(g *graph.Graph, x *graph.Value) { g.Output(x.Reshape(12)) },
+		"given once":       func(g *graph.Graph, x *graph.Value) { y := x.Add(x); g.Output(y, y.Reshape(12)) },
+		"still read":       func(g *graph.Graph, x *graph.Value) { g.Update(x, x.Add(x)) },
 		"read after its Update": func(g *graph.Graph, x *graph.Value) {
 			g.Update(x, x.Add(x).Activate(graph.ReLU))
 			x.Activate(graph.ReLU)

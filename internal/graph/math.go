@@ -49,23 +49,6 @@ func (v *Value) Conv3D(w, bias *Value, op Conv3D) *Value {
 	return g.node(op, g.Precision, shape, v.Cast(w.DType), w, bias)
 }
 
-// Attention applies [Attention] with v as the queries. bias may be nil.
-func (v *Value) Attention(keys, values, bias *Value, scale float32) *Value {
-	g := v.graph
-	ok := len(v.Shape) == 3 && slices.Equal(v.Shape[1:], keys.Shape[1:]) && slices.Equal(keys.Shape, values.Shape)
-	if !g.require(ok, "Attention needs q [queries, heads, dim] and k, v [keys, heads, dim]", v, keys, values) {
-		return v
-	}
-	if bias != nil {
-		b := bias.Shape
-		ok = len(b) == 3 && (b[0] == 1 || b[0] == v.Shape[1]) && (b[1] == 1 || b[1] == v.Shape[0]) &&
-			bias.isF32(b[0], b[1], keys.Shape[0])
-		g.require(ok, "Attention needs a bias [heads or 1, queries or 1, keys]", v, keys, bias)
-	}
-	p := g.Precision
-	return g.node(Attention{scale}, p, v.Shape, v.Cast(p), keys.Cast(p), values.Cast(p), bias)
-}
-
 // LayerNormModulate applies [LayerNormModulate].
 func (v *Value) LayerNormModulate(shift, scale *Value, eps float32) *Value {
 	v.graph.require(shift.isPerFrame(v) && scale.isPerFrame(v),
@@ -94,6 +77,12 @@ func (v *Value) Activate(f Activation) *Value { return v.graph.node(f, v.DType, 
 func (v *Value) Add(y *Value) *Value {
 	v.graph.require(slices.Equal(v.Shape, y.Shape), "Add needs operands of one shape", v, y)
 	return v.graph.node(Add{}, v.DType, v.Shape, v, y)
+}
+
+// Mul applies [Mul].
+func (v *Value) Mul(y *Value) *Value {
+	v.graph.require(slices.Equal(v.Shape, y.Shape), "Mul needs operands of one shape", v, y)
+	return v.graph.node(Mul{}, v.DType, v.Shape, v, y)
 }
 
 // AddGated applies [AddGated].

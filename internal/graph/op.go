@@ -20,9 +20,13 @@ type (
 	}
 
 	// Attention is softmax(Scale·q·kᵀ + bias)·v for each head, with q [queries, heads, dim],
-	// k and v [keys, heads, dim] and a finite bias? [heads or 1, queries or 1, keys].
+	// k and v [keys, groups, dim] and a finite bias? [heads or 1, queries or 1, keys].
+	// Each group of consecutive heads shares its keys and values. With a Mask there is no bias.
 	// A device must not hold the whole score matrix.
-	Attention struct{ Scale float32 }
+	Attention struct {
+		Scale float32
+		Mask  Mask
+	}
 
 	// LayerNormModulate is layernorm(x)·(1 + scale) + shift, for x [frames, patches, dim],
 	// shift [frames, dim] and scale [frames, dim].
@@ -40,6 +44,9 @@ type (
 
 	// Add is x + y, for operands of one shape.
 	Add struct{}
+
+	// Mul is x·y, element by element, for operands of one shape.
+	Mul struct{}
 
 	// AddGated is x + gate·y, for x [frames, patches, dim], gate [frames, dim] and y like x.
 	AddGated struct{}
@@ -67,7 +74,20 @@ type (
 const (
 	ReLU Activation = iota
 	SiLU
-	GELU // the erf form, not the tanh approximation
+	GELU  // the erf form, not the tanh approximation
+	ReLU2 // the square of ReLU
+)
+
+// A Mask hides some keys from the queries of an [Attention]. Hidden keys and values must still be finite.
+type Mask uint8
+
+const (
+	// Unmasked hides nothing.
+	Unmasked Mask = iota
+	// Causal hides the keys that follow a query's own. The queries belong to the last keys, so any others are a prefix.
+	Causal
+	// Padded hides all but the first keys. A fourth operand, count [1], gives their number, from 1 to all of them.
+	Padded
 )
 
 func (Linear) op()            {}
@@ -79,6 +99,7 @@ func (RMSNorm) op()           {}
 func (RoPE) op()              {}
 func (Activation) op()        {}
 func (Add) op()               {}
+func (Mul) op()               {}
 func (AddGated) op()          {}
 func (Cast) op()              {}
 func (Reshape) op()           {}

@@ -33,6 +33,8 @@ func (w *writer) compute(node *graph.Value) term {
 			return w.op("Add", w.value(x), w.value(args[1]))
 		}
 		return w.op("Add", w.f32(x), w.f32(args[1]))
+	case graph.Mul:
+		return w.op("Mul", w.f32(x), w.f32(args[1]))
 	case graph.AddGated:
 		return w.op("Add", w.f32(x), w.op("Mul", w.spread(args[1]), w.f32(args[2])))
 	case graph.Cast:
@@ -113,6 +115,9 @@ func (w *writer) activate(f graph.Activation, x *graph.Value) term {
 	switch f {
 	case graph.ReLU:
 		return w.op("Relu", w.value(x))
+	case graph.ReLU2:
+		relu := w.op("Relu", w.f32(x))
+		return w.op("Mul", relu, relu)
 	case graph.GELU:
 		return w.op("Gelu", w.value(x))
 	case graph.SiLU:

@@ -103,6 +103,15 @@ func (w *writer) fill(x float32, shape ...int) term {
 	return w.constant(dataTypes[tensor.F32], shape, tensor.Bytes(slices.Repeat([]float32{x}, tensor.Shape(shape).Len())))
 }
 
+// series returns the whole numbers [from, to) in float32.
+func (w *writer) series(from, to int) term {
+	return w.op("Range", w.fill(float32(from)), w.fill(float32(to)), w.fill(1))
+}
+
+func (w *writer) where(condition, then, otherwise term) term {
+	return term{w.op("Where", condition, then, otherwise).name, then.dtype}
+}
+
 func (w *writer) cast(x term, to tensor.DType) term {
 	if x.dtype == to {
 		return x

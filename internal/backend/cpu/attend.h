@@ -42,6 +42,12 @@ INLINE void add_bias(panel_row *scores, matrix bias, long first, float scale) {
 	}
 }
 
+// hide_later scales a panel's scores, and hides all but so many keys from its first query, and one more from each next one.
+INLINE void hide_later(float *scores, long keys, long seen, float scale) {
+	for (long i = 0; i < keys; i++, scores += TILE_COLS)
+		for (long query = 0; query < TILE_COLS; query++) scores[query] = i < seen + query ? scores[query] * scale : -INFINITY;
+}
+
 // weigh turns a panel's scores into weights in place, as the words of a panel, and rescales its queries' state to match.
 INLINE void weigh(softmax s, long first, long keys, float scale) {
 	panel_row *scores = (panel_row *)s.scores;
@@ -69,12 +75,14 @@ INLINE void weigh(softmax s, long first, long keys, float scale) {
 	EACH_ROW(s.sums) ACROSS_PANEL ((loose *)address(s.sums, row, first))[j] *= fade[j];
 }
 
-KERNEL void attend(softmax s, panels queries, key_block b, matrix bias, float scale) {
+KERNEL void attend(softmax s, panels queries, key_block b, matrix bias, float scale, long seen) {
 	unsigned mode = flush_subnormals();
 	for (long first = 0; first < queries.cols; first += TILE_COLS) {
 		multiply_strips(s.scores, TILE_COLS, b.keys, b.count, slot(queries, 0, first), queries.depth, false);
+		bool masked = seen + first < b.count;
+		if (masked) hide_later(s.scores, b.count, seen + first, scale);
 		if (bias.data) add_bias((panel_row *)s.scores, bias, first, scale);
-		weigh(s, first, b.count, bias.data ? 1 : scale);
+		weigh(s, first, b.count, masked || bias.data ? 1 : scale);
 		multiply_strips((float *)address(s.sums, 0, first), s.sums.stride, b.values, queries.depth, (loose *)s.scores, b.count, true);
 	}
 	_mm_setcsr(mode);

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 
+	"cosmos/internal/graph"
 	"cosmos/internal/tensor"
 )
 
@@ -30,22 +31,45 @@ type softmax struct {
 	scores []byte    // room for one block's scores with a panel of queries
 }
 
-func (e engine) attention(ctx context.Context, scale float32, out, q, k, v, bias tensor.Tensor) error {
-	t, dim := e.tile(), q.Shape[2]
-	keys := split{k.Shape[0], min(k.Shape[0], attentionKeys*4/t.operand.Size())}
-	keyBytes := t.stripBytes(keys.size, dim)
-	blockBytes := keyBytes + t.stripBytes(dim, keys.size)
-	groups := evenSplit(q.Shape[1], attentionBytes/(keys.count()*blockBytes), 1)
-	queries := evenSplit(q.Shape[0], min(attentionQueries, e.share(q.Shape[0], groups.size)), t.cols)
+// packedKeys holds the blocks of as many heads of keys and values as are packed at once.
+type packedKeys struct {
+	data                 []byte
+	heads                split
+	blocks               int // of each head
+	keyBytes, blockBytes int
+}
 
-	packed := e.shared.take(groups.size * keys.count() * blockBytes)
-	block := func(head, i int) keyBlock {
-		data := packed[(head%groups.size*keys.count()+i)*blockBytes:][:blockBytes]
-		return keyBlock{data[:keyBytes], data[keyBytes:], keys.piece(i).len()}
+// blockKeys returns the most keys in a block.
+func (t tile) blockKeys() int { return attentionKeys * 4 / t.operand.Size() }
+
+// roomForKeys takes the memory for k and its values, in so many blocks of at most a size.
+func (e engine) roomForKeys(k tensor.Tensor, blocks, size int) packedKeys {
+	t, dim := e.tile(), k.Shape[2]
+	p := packedKeys{blocks: blocks, keyBytes: t.stripBytes(size, dim)}
+	p.blockBytes = p.keyBytes + t.stripBytes(dim, size)
+	p.heads = evenSplit(k.Shape[1], attentionBytes/(blocks*p.blockBytes), 1)
+	p.data = e.shared.take(p.heads.size * blocks * p.blockBytes)
+	return p
+}
+
+// block returns a head's block i, which has so many keys.
+func (p packedKeys) block(head, i, count int) keyBlock {
+	data := p.data[(head%p.heads.size*p.blocks+i)*p.blockBytes:][:p.blockBytes]
+	return keyBlock{data[:p.keyBytes], data[p.keyBytes:], count}
+}
+
+func (e engine) attention(ctx context.Context, op graph.Attention, out, q, k, v, bias tensor.Tensor) error {
+	keys := split{k.Shape[0], min(k.Shape[0], e.tile().blockKeys())}
+	packed, sharing := e.roomForKeys(k, keys.count(), keys.size), q.Shape[1]/k.Shape[1]
+	queries := evenSplit(q.Shape[0], min(attentionQueries, e.share(q.Shape[0], packed.heads.size*sharing)), e.tile().cols)
+	block := func(head, i int) keyBlock { return packed.block(head, i, keys.piece(i).len()) }
+	seen := k.Shape[0] // by the first query; each next one sees one more
+	if op.Mask == graph.Causal {
+		seen -= q.Shape[0] - 1
 	}
 
-	for g := range groups.count() {
-		heads := groups.piece(g)
+	for g := range packed.heads.count() {
+		heads := packed.heads.piece(g)
 		err := e.parallel(ctx, heads.len()*keys.count(), func(_ *worker, task int) {
 			head, i := heads.from+task/keys.count(), task%keys.count()
 			e.packBlock(block(head, i), headOf(k, head, keys.piece(i)), headOf(v, head, keys.piece(i)))
@@ -54,13 +78,13 @@ func (e engine) attention(ctx context.Context, scale float32, out, q, k, v, bias
 			return err
 		}
 
-		err = e.parallel(ctx, heads.len()*queries.count(), func(wk *worker, task int) {
-			head, rows := heads.from+task/queries.count(), queries.piece(task%queries.count())
-			query := panels{wk.factor.take(t.panelBytes(dim, rows.len())), dim, rows.len()}
-			e.packTransposed(query, headOf(q, head, rows))
-			s := startSoftmax(wk, t, query, keys.size)
-			for i := 0; i < keys.count() && wk.mayGoOn(ctx); i++ {
-				e.attend(s, query, block(head, i), biasOf(bias, head).block(rows, keys.piece(i)), scale)
+		err = e.parallel(ctx, heads.len()*sharing*queries.count(), func(wk *worker, task int) {
+			head, rows := heads.from*sharing+task/queries.count(), queries.piece(task%queries.count())
+			query, s := e.startSoftmax(wk, headOf(q, head, rows), keys.size)
+			blocks := min(keys.count(), ceilDiv(seen+rows.to-1, keys.size))
+			for i := 0; i < blocks && wk.mayGoOn(ctx); i++ {
+				cols := keys.piece(i)
+				e.attend(s, query, block(head/sharing, i), biasOf(bias, head).block(rows, cols), op.Scale, seen+rows.from-cols.from)
 			}
 			e.conclude(headOf(out, head, rows), s)
 		})
@@ -90,8 +114,11 @@ func biasOf(bias tensor.Tensor, head int) matrix {
 	return m
 }
 
-// startSoftmax returns the state of some queries before any key.
-func startSoftmax(wk *worker, t tile, queries panels, keys int) softmax {
+// startSoftmax packs some queries, and returns their state before any block of up to so many keys.
+func (e engine) startSoftmax(wk *worker, q matrix, keys int) (panels, softmax) {
+	t := e.tile()
+	queries := panels{wk.factor.take(t.panelBytes(q.cols, q.rows)), q.cols, q.rows}
+	e.packTransposed(queries, q)
 	lanes := roundUp(queries.cols, t.cols)
 	state := tensor.Floats(wk.state.take(2 * 4 * lanes))
 	s := softmax{state[:lanes], state[lanes:], t.sums(&wk.sums, queries.depth, queries.cols), wk.scores.take(4 * roundUp(keys, t.rows) * t.cols)}
@@ -99,5 +126,5 @@ func startSoftmax(wk *worker, t tile, queries panels, keys int) softmax {
 	for i := range lanes {
 		s.top[i], s.total[i] = -math.MaxFloat32, 0
 	}
-	return s
+	return queries, s
 }

@@ -116,7 +116,11 @@ func (e engine) compute(ctx context.Context, node *graph.Value, out tensor.Tenso
 		}
 		return e.convolve(ctx, &convolution{Conv3D: op, out: out, x: x, w: in[1], every: 1}, optional(in, 2))
 	case graph.Attention:
-		return e.attention(ctx, op.Scale, out, x, in[1], in[2], optional(in, 3))
+		if op.Mask == graph.Padded {
+			count := min(max(int(in[3].Floats()[0]), 1), in[1].Shape[0])
+			return e.attention(ctx, op, out, x, in[1].Slice(0, count), in[2].Slice(0, count), tensor.Tensor{})
+		}
+		return e.attention(ctx, op, out, x, in[1], in[2], optional(in, 3))
 	case graph.LayerNormModulate:
 		return e.layerNormModulate(ctx, op.Eps, out, x, in[1], in[2])
 	case graph.RMSNorm:
@@ -129,6 +133,8 @@ func (e engine) compute(ctx context.Context, node *graph.Value, out tensor.Tenso
 		return e.elements(ctx, out, func(at span) { e.activate(at.of(out), at.of(x), op) })
 	case graph.Add:
 		return e.elements(ctx, out, func(at span) { e.add(at.of(out), at.of(x), at.of(in[1]), matrix{}) })
+	case graph.Mul:
+		return e.elements(ctx, out, func(at span) { e.mul(at.of(out), at.of(x), at.of(in[1])) })
 	case graph.Cast:
 		return e.elements(ctx, out, func(at span) { e.convert(at.of(out), at.of(x)) })
 	case graph.Slice:

@@ -20,7 +20,8 @@ type kernels interface {
 	// packBlock fills b from keys and values [b.count, dim].
 	packBlock(b keyBlock, keys, values matrix)
 	// attend takes one more block into s, with the scores queries·keysᵀ·scale + bias.
-	attend(s softmax, queries panels, b keyBlock, bias matrix, scale float32)
+	// Query i sees only the block's first seen + i keys; if that hides any, there is no bias.
+	attend(s softmax, queries panels, b keyBlock, bias matrix, scale float32, seen int)
 	// conclude sets dst [queries, dim] to the attention over the blocks that s has taken.
 	conclude(dst matrix, s softmax)
 
@@ -30,6 +31,8 @@ type kernels interface {
 	activate(dst, src matrix, f graph.Activation)
 	// add sets dst to x + y, or to x + gate·y if there is a gate.
 	add(dst, x, y, gate matrix)
+	// mul sets dst to x·y, element by element.
+	mul(dst, x, y matrix)
 	// normalize sets each row to rmsnorm(src)·gain or, if there is a shift,
 	// to layernorm(src)·(1 + gain) + shift.
 	normalize(dst, src, gain, shift matrix, eps float32)

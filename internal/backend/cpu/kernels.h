@@ -5,8 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { F32, BF16, F16 };   // as tensor.DType
-enum { RELU, SILU, GELU }; // as graph.Activation
+enum { F32, BF16, F16 };          // as tensor.DType
+enum { RELU, SILU, GELU, RELU2 }; // as graph.Activation
 
 typedef struct {
 	char *data;
@@ -34,11 +34,12 @@ typedef struct {
 	void (*pack_transposed)(panels b, matrix src);
 	void (*multiply)(matrix c, matrix a, panels b, bool accumulate);
 	void (*pack_block)(key_block b, matrix keys, matrix values);
-	void (*attend)(softmax s, panels queries, key_block b, matrix bias, float scale);
+	void (*attend)(softmax s, panels queries, key_block b, matrix bias, float scale, long seen);
 	void (*conclude)(matrix dst, softmax s);
 	void (*convert)(matrix dst, matrix src);
 	void (*activate)(matrix dst, matrix src, int f);
 	void (*add)(matrix dst, matrix x, matrix y, matrix gate);
+	void (*mul)(matrix dst, matrix x, matrix y);
 	void (*normalize)(matrix dst, matrix src, matrix gain, matrix shift, float eps);
 	void (*rotate)(matrix dst, matrix src, matrix cos, matrix sin);
 	float (*spin)(long steps);

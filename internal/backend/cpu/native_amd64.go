@@ -9,13 +9,14 @@ package cpu
 static void pack_transposed(const kernels *k, panels b, matrix src) { k->pack_transposed(b, src); }
 static void multiply(const kernels *k, matrix c, matrix a, panels b, bool accumulate) { k->multiply(c, a, b, accumulate); }
 static void pack_block(const kernels *k, key_block b, matrix keys, matrix values) { k->pack_block(b, keys, values); }
-static void attend(const kernels *k, softmax s, panels queries, key_block b, matrix bias, float scale) {
-	k->attend(s, queries, b, bias, scale);
+static void attend(const kernels *k, softmax s, panels queries, key_block b, matrix bias, float scale, long seen) {
+	k->attend(s, queries, b, bias, scale, seen);
 }
 static void conclude(const kernels *k, matrix dst, softmax s) { k->conclude(dst, s); }
 static void convert(const kernels *k, matrix dst, matrix src) { k->convert(dst, src); }
 static void activate(const kernels *k, matrix dst, matrix src, int f) { k->activate(dst, src, f); }
 static void add(const kernels *k, matrix dst, matrix x, matrix y, matrix gate) { k->add(dst, x, y, gate); }
+static void mul(const kernels *k, matrix dst, matrix x, matrix y) { k->mul(dst, x, y); }
 static void normalize(const kernels *k, matrix dst, matrix src, matrix gain, matrix shift, float eps) {
 	k->normalize(dst, src, gain, shift, eps);
 }
@@ -105,8 +106,8 @@ func (n native) packBlock(b keyBlock, keys, values matrix) {
 	C.pack_block(n.k, b.c(), keys.c(), values.c())
 }
 
-func (n native) attend(s softmax, queries panels, b keyBlock, bias matrix, scale float32) {
-	C.attend(n.k, s.c(), queries.c(), b.c(), bias.c(), C.float(scale))
+func (n native) attend(s softmax, queries panels, b keyBlock, bias matrix, scale float32, seen int) {
+	C.attend(n.k, s.c(), queries.c(), b.c(), bias.c(), C.float(scale), C.long(seen))
 }
 
 func (n native) conclude(dst matrix, s softmax) { C.conclude(n.k, dst.c(), s.c()) }
@@ -118,6 +119,8 @@ func (n native) activate(dst, src matrix, f graph.Activation) {
 }
 
 func (n native) add(dst, x, y, gate matrix) { C.add(n.k, dst.c(), x.c(), y.c(), gate.c()) }
+
+func (n native) mul(dst, x, y matrix) { C.mul(n.k, dst.c(), x.c(), y.c()) }
 
 func (n native) normalize(dst, src, gain, shift matrix, eps float32) {
 	C.normalize(n.k, dst.c(), src.c(), gain.c(), shift.c(), C.float(eps))

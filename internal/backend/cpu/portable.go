@@ -90,6 +90,8 @@ func (portable) activate(dst, src matrix, f graph.Activation) {
 			return x / (1 + exp(-x))
 		case graph.GELU:
 			return x * float32(math.Erfc(float64(-x)/math.Sqrt2)) / 2
+		case graph.ReLU2:
+			return max(x, 0) * max(x, 0)
 		default:
 			return max(x, 0)
 		}
@@ -103,6 +105,10 @@ func (portable) add(dst, x, y, gate matrix) {
 		}
 		return x.at(row, col) + gate.at(row, col)*y.at(row, col)
 	})
+}
+
+func (portable) mul(dst, x, y matrix) {
+	dst.fill(func(row, col int) float32 { return x.at(row, col) * y.at(row, col) })
 }
 
 func (portable) normalize(dst, src, gain, shift matrix, eps float32) {

@@ -1,6 +1,10 @@
 package cpu
 
-import "cosmos/internal/tensor"
+import (
+	"math"
+
+	"cosmos/internal/tensor"
+)
 
 // packBlock leaves plain rows of float32.
 func (p portable) packBlock(b keyBlock, keys, values matrix) {
@@ -10,13 +14,13 @@ func (p portable) packBlock(b keyBlock, keys, values matrix) {
 	dense(b.values, tensor.F32, values.cols, values.rows).fill(func(row, col int) float32 { return values.at(col, row) })
 }
 
-func (portable) attend(s softmax, queries panels, b keyBlock, bias matrix, scale float32) {
+func (portable) attend(s softmax, queries panels, b keyBlock, bias matrix, scale float32, seen int) {
 	dim, scores, sums := queries.depth, tensor.Floats(s.scores), tensor.Floats(s.sums.data)
 	for first := 0; first < queries.cols; first += portableCols {
 		clear(scores)
 		addProduct(scores, portableCols, tensor.Floats(b.keys), b.count, tensor.Floats(queries.data)[first*dim:][:dim*portableCols])
 		for query := first; query < min(first+portableCols, queries.cols); query++ {
-			s.weigh(query, scores[query-first:b.count*portableCols], bias, scale)
+			s.weigh(query, scores[query-first:b.count*portableCols], bias, scale, seen+query)
 		}
 		addProduct(sums[first:], s.sums.stride, tensor.Floats(b.values), dim, scores[:b.count*portableCols])
 	}
@@ -33,11 +37,14 @@ func addProduct(c []float32, stride int, a []float32, rows int, panel []float32)
 }
 
 // weigh turns one query's scores, which lie a panel's width apart, into weights, and rescales its state to match.
-func (s softmax) weigh(query int, scores []float32, bias matrix, scale float32) {
+func (s softmax) weigh(query int, scores []float32, bias matrix, scale float32, seen int) {
 	top := s.top[query]
 	for i := 0; i < len(scores); i += portableCols {
-		if scores[i] *= scale; !bias.absent() {
-			scores[i] += bias.at(query, i/portableCols)
+		scores[i] *= scale
+		if key := i / portableCols; key >= seen {
+			scores[i] = float32(math.Inf(-1))
+		} else if !bias.absent() {
+			scores[i] += bias.at(query, key)
 		}
 		top = max(top, scores[i])
 	}

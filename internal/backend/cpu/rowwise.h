@@ -10,8 +10,8 @@ KERNEL void convert(matrix dst, matrix src) {
 
 KERNEL void activate(matrix dst, matrix src, int f) {
 	EACH_ROW(dst) EACH_VECTOR(dst) {
-		vec x = load(src, row, col);
-		store(dst, row, col, f == GELU ? gelu(x) : f == SILU ? silu(x) : larger(splat(0), x));
+		vec x = load(src, row, col), relu = larger(splat(0), x);
+		store(dst, row, col, f == GELU ? gelu(x) : f == SILU ? silu(x) : f == RELU2 ? relu * relu : relu);
 	}
 }
 
@@ -20,6 +20,10 @@ KERNEL void add(matrix dst, matrix x, matrix y, matrix gate) {
 		vec factor = gate.data ? load(gate, row, col) : splat(1);
 		store(dst, row, col, fmadd(factor, load(y, row, col), load(x, row, col)));
 	}
+}
+
+KERNEL void mul(matrix dst, matrix x, matrix y) {
+	EACH_ROW(dst) EACH_VECTOR(dst) store(dst, row, col, load(x, row, col) * load(y, row, col));
 }
 
 KERNEL void normalize(matrix dst, matrix src, matrix gain, matrix shift, float eps) {

@@ -15,7 +15,7 @@
 const kernels *TABLE(void) {
 	static const kernels table = {
 		TILE_ROWS, TILE_COLS, LANES, OPERAND, pack_transposed, multiply, pack_block, attend, conclude,
-		convert, activate, add, normalize, rotate, spin,
+		convert, activate, add, mul, normalize, rotate, spin,
 	};
 	return &table;
 }

@@ -46,7 +46,7 @@ func (c *compiler) lower(out *graph.Value, in []*graph.Value) {
 		c.conv3D(op, out, x, in[1])
 		c.addBias(out, optional(in, 2))
 	case graph.Attention:
-		c.attention(op.Scale, out, x, in[1], in[2], optional(in, 3))
+		c.attention(op, out, x, in[1], in[2], optional(in, 3))
 	case graph.LayerNormModulate:
 		c.overRows("layer_norm_modulate", rowsOf(out), dim, out, x, in[1], in[2], out.Shape[1], dim, op.Eps)
 	case graph.RMSNorm:
@@ -59,6 +59,8 @@ func (c *compiler) lower(out *graph.Value, in []*graph.Value) {
 		c.activate(out, x, identity)
 	case graph.Add:
 		c.overElements("add", out.Shape.Len(), out.Shape.Len(), out, x, in[1])
+	case graph.Mul:
+		c.overElements("mul", out.Shape.Len(), out.Shape.Len(), out, x, in[1])
 	case graph.AddGated:
 		c.overElements("add_gated", out.Shape.Len(), dim, out, x, in[1], in[2], out.Shape[1:].Len(), dim)
 	case graph.Slice:
@@ -89,6 +91,8 @@ type view struct {
 }
 
 func whole(v *graph.Value) view { return view{v, 0} }
+
+func (v view) after(elements int) view { return view{v.Value, v.from + elements} }
 
 // temporary returns a value that the graph does not have. The memory plan gives it room.
 func temporary(dtype tensor.DType, shape ...int) *graph.Value {

@@ -29,7 +29,7 @@ func (c *compiler) conv3D(op graph.Conv3D, out, x, w *graph.Value) {
 	conv.In, conv.Pad = [4]int(x.Shape), [3]int{op.Pad[0][0], op.Pad[1][0], op.Pad[2][0]}
 
 	if plan, err := c.dnn.Convolution(conv); !c.fail(err) {
-		c.execute("cuDNN convolution", plan, out, x, c.channelsLast(w, skipped))
+		c.execute("cuDNN convolution", plan, whole(out), whole(x), whole(c.channelsLast(w, skipped)))
 	}
 }
 
@@ -62,10 +62,7 @@ func (c *compiler) pad(x *graph.Value, pad [3][2]int) *graph.Value {
 }
 
 // execute appends a plan of cuDNN's, with its workspace.
-func (c *compiler) execute(name string, plan *nvidia.Plan, tensors ...*graph.Value) {
-	var views []view
-	for _, v := range append(tensors, temporary(tensor.F32, int(plan.Workspace/4)+1)) {
-		views = append(views, whole(v))
-	}
+func (c *compiler) execute(name string, plan *nvidia.Plan, tensors ...view) {
+	views := append(slices.Clip(tensors), whole(temporary(tensor.F32, int(plan.Workspace/4)+1)))
 	c.step(name, func(at []nvidia.Address) error { return plan.Run(at[:len(tensors)], at[len(tensors)]) }, views...)
 }

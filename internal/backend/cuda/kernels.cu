@@ -58,13 +58,14 @@ struct Array {
 	}
 };
 
-// The first three are graph.Activation's.
-enum { RELU, SILU, GELU, IDENTITY };
+// All but the last are graph.Activation's.
+enum { RELU, SILU, GELU, RELU2, IDENTITY };
 
 __device__ inline Floats activate(Floats x, Index f) {
 	if (f == RELU) EACH(j) x[j] = x[j] < 0 ? 0 : x[j]; // fmaxf would swallow a NaN
 	if (f == SILU) EACH(j) x[j] = x[j] / (1 + expf(-x[j]));
 	if (f == GELU) EACH(j) x[j] = x[j] * (0.5f + 0.5f * erff(x[j] * 0.70710678f));
+	if (f == RELU2) EACH(j) x[j] = x[j] < 0 ? 0 : x[j] * x[j];
 	return x;
 }
 
@@ -82,6 +83,14 @@ KERNEL(add)(Index count, Array out, Array x, Array y) {
 	if (i >= count) return;
 	Floats a = x.load(i), b = y.load(i);
 	EACH(j) a[j] += b[j];
+	out.store(i, a);
+}
+
+KERNEL(mul)(Index count, Array out, Array x, Array y) {
+	Index i = element();
+	if (i >= count) return;
+	Floats a = x.load(i), b = y.load(i);
+	EACH(j) a[j] *= b[j];
 	out.store(i, a);
 }
 
@@ -236,11 +245,19 @@ KERNEL(rope)(Index rows, Index lanes, Array out, Array x, Array cosines, Array s
 	}
 }
 
+// counted returns how many of the keys a padded attention's count leaves.
+__device__ inline int counted(Array count, Index keys) { return int(fminf(fmaxf(*(const float *)count.bits, 1), keys)); }
+
+// These are the two lengths of cuDNN's padding mask, 16 bytes apart.
+KERNEL(lengths)(Index one, int *out, Array count, Index queries, Index keys) {
+	if (element() < one) out[0] = queries, out[4] = counted(count, keys);
+}
+
 // Each product and sum is rounded by itself, so that all of softmax's passes see the same bits.
-// Were one fused with the subtraction of the maximum, a huge score would miss it.
-__device__ inline Floats logits(Array scores, Index i, float scale, Array bias, Index b) {
+// Were one fused with the subtraction of the maximum, a huge score would miss it. Only the first of the pack are seen.
+__device__ inline Floats logits(Array scores, Index i, float scale, Array bias, Index b, Index seen) {
 	Floats x = scores.load(i);
-	EACH(j) x[j] = __fmul_rn(x[j], scale);
+	EACH(j) x[j] = j < seen ? __fmul_rn(x[j], scale) : -__uint_as_float(0x7f800000);
 	if (bias.given()) {
 		Floats y = bias.load(b);
 		EACH(j) x[j] = __fadd_rn(x[j], y[j]);
@@ -249,23 +266,25 @@ __device__ inline Floats logits(Array scores, Index i, float scale, Array bias, 
 }
 
 // out and scores are [heads, queries, keys], in rows a stride apart. The bias has its own strides.
+// Query i sees the first seen + i keys or, given a count, that many.
 KERNEL(softmax)(Index rows, Index lanes, Array out, Array scores, Index queries, Index keys, Index stride,
-                double scale, Array bias, Index per_head, Index per_query) {
+                double scale, Array bias, Index per_head, Index per_query, Index seen, Array count) {
 	Row row(rows, keys, lanes);
 	Index at = row.index * stride, b = row.index / queries * per_head + row.index % queries * per_query;
+	seen = count.given() ? counted(count, keys) : seen + row.index % queries;
 	float top = -3.4028234e38f, sum = 0;
 	ALONG(row, i) {
-		Floats x = logits(scores, at + i, scale, bias, b + i);
+		Floats x = logits(scores, at + i, scale, bias, b + i, seen - i);
 		EACH(j) top = fmaxf(top, x[j]);
 	}
 	top = row.largest(top);
 	ALONG(row, i) {
-		Floats x = logits(scores, at + i, scale, bias, b + i);
+		Floats x = logits(scores, at + i, scale, bias, b + i, seen - i);
 		EACH(j) sum += expf(x[j] - top);
 	}
 	float factor = 1 / row.sum(sum);
 	ALONG(row, i) {
-		Floats x = logits(scores, at + i, scale, bias, b + i);
+		Floats x = logits(scores, at + i, scale, bias, b + i, seen - i);
 		EACH(j) x[j] = expf(x[j] - top) * factor;
 		out.store(at + i, x);
 	}

@@ -16,7 +16,16 @@ type testCase struct {
 }
 
 // A builder declares a case's operands.
-type builder struct{ g *graph.Graph }
+type builder struct {
+	g      *graph.Graph
+	counts map[*graph.Value]float32 // the inputs that are not random
+}
+
+func (b builder) count(n int) *graph.Value {
+	v := b.f32(1)
+	b.counts[v] = float32(n)
+	return v
+}
 
 func (b builder) x(shape ...int) *graph.Value { return b.g.Input("x", b.g.Precision, shape...) }
 
@@ -92,6 +101,39 @@ func cases() []testCase {
 			return q.Attention(k, v, bias, float32(c.sharpness/math.Sqrt(float64(c.dim))))
 		})
 	}
+	for _, c := range []struct {
+		queries, keys, heads, groups, dim int
+		bias                              []int
+	}{
+		{13, 17, 6, 2, 5, nil},
+		{20, 40, 4, 1, 32, nil},
+		{9, 11, 6, 3, 8, []int{6, 9, 11}},
+		{2, 1000, 500, 250, 1, nil}, // too many to pack at once
+	} {
+		add(fmt.Sprint("grouped attention", c), 1, func(b builder) *graph.Value {
+			q, k, v := b.x(c.queries, c.heads, c.dim), b.x(c.keys, c.groups, c.dim), b.x(c.keys, c.groups, c.dim)
+			var bias *graph.Value
+			if c.bias != nil {
+				bias = b.f32(c.bias...)
+			}
+			return q.Attention(k, v, bias, 0.3)
+		})
+	}
+	for _, c := range []struct{ queries, keys, heads, groups, dim int }{
+		{1, 1, 1, 1, 1}, {1, 9, 2, 1, 4}, {40, 40, 4, 2, 32}, {13, 30, 3, 3, 5}, {401, 401, 1, 1, 4}, {70, 420, 2, 1, 3},
+	} {
+		add(fmt.Sprint("causal attention", c), 1, func(b builder) *graph.Value {
+			return b.x(c.queries, c.heads, c.dim).CausalAttention(b.x(c.keys, c.groups, c.dim), b.x(c.keys, c.groups, c.dim), 0.3)
+		})
+	}
+	for _, c := range []struct{ count, keys, dim int }{{1, 7, 3}, {21, 40, 32}, {40, 40, 32}, {203, 400, 4}} {
+		add(fmt.Sprint("padded attention", c), 1, func(b builder) *graph.Value {
+			return b.x(18, 4, c.dim).PaddedAttention(b.x(c.keys, 2, c.dim), b.x(c.keys, 2, c.dim), b.count(c.count), 0.3)
+		})
+	}
+	add("causal attention with huge scores", 100, func(b builder) *graph.Value {
+		return b.x(30, 2, 4).CausalAttention(b.x(30, 2, 4), b.x(30, 2, 4), 1)
+	})
 	// Scores in the tens of thousands overflow a softmax that forgets its maximum.
 	add("attention with huge scores", 100, func(b builder) *graph.Value {
 		return b.x(9, 2, 4).Attention(b.x(300, 2, 4), b.x(300, 2, 4), nil, 1)
@@ -105,15 +147,17 @@ func cases() []testCase {
 		add(fmt.Sprint("rmsnorm", s), 1, func(b builder) *graph.Value { return b.x(f, p, d).RMSNorm(b.vector(d), 0.1) })
 		add(fmt.Sprint("rope", s), 1, func(b builder) *graph.Value { return b.x(p, f, d).RoPE(b.f32(p, d/2), b.f32(p, d/2)) })
 		add(fmt.Sprint("add", s), 1, func(b builder) *graph.Value { return b.f32(f, p, d).Add(b.x(f, p, d)) })
+		add(fmt.Sprint("mul", s), 1, func(b builder) *graph.Value { return b.x(f, p, d).Mul(b.x(f, p, d)) })
 		add(fmt.Sprint("add gated", s), 1, func(b builder) *graph.Value { return b.f32(f, p, d).AddGated(b.f32(f, d), b.x(f, p, d)) })
 	}
 	add("rmsnorm of tiny values", 1e-10, func(b builder) *graph.Value { return b.x(4, 24).RMSNorm(b.vector(24), 1e-26) })
 
-	for name, f := range map[string]graph.Activation{"relu": graph.ReLU, "silu": graph.SiLU, "gelu": graph.GELU} {
+	for name, f := range map[string]graph.Activation{"relu": graph.ReLU, "silu": graph.SiLU, "gelu": graph.GELU, "relu2": graph.ReLU2} {
 		for _, deviation := range []float64{1, 100} {
 			add(fmt.Sprint(name, " of ", deviation), deviation, func(b builder) *graph.Value { return b.x(7, 131).Activate(f) })
 		}
 	}
+	add("mul of two formats", 1, func(b builder) *graph.Value { return b.f32(3, 45).Mul(b.x(3, 45)) })
 	add("cast", 1, func(b builder) *graph.Value { return b.f32(3, 45).Cast(tensor.BF16).Cast(tensor.F32) })
 
 	for axis := range 3 {

@@ -77,10 +77,15 @@ type problem struct {
 
 func newProblem(c testCase, v variant) problem {
 	p := problem{graph: graph.New(c.name, v.precision), weights: weights.Memory{}}
-	p.graph.Output(c.build(builder{p.graph}))
+	b := builder{p.graph, map[*graph.Value]float32{}}
+	p.graph.Output(c.build(b))
 	rng := rand.New(rand.NewPCG(1, 2))
 	for _, in := range p.graph.Inputs {
-		p.inputs = append(p.inputs, tensortest.Random(rng, c.deviation, in.DType, in.Shape...))
+		x := tensortest.Random(rng, c.deviation, in.DType, in.Shape...)
+		if n, ok := b.counts[in]; ok {
+			x.Floats()[0] = n
+		}
+		p.inputs = append(p.inputs, x)
 	}
 	for _, param := range p.graph.Params {
 		// A device may round a stored weight to its parameter's format, or not: leave nothing to round.

@@ -37,6 +37,12 @@ var All = []Probe{
 	{"the transformer's attention", func(o Operands) *graph.Value {
 		return o.x(136, 2, 128).Attention(o.x(150, 2, 128), o.x(150, 2, 128), nil, 0.088)
 	}},
+	{"attention with grouped heads", func(o Operands) *graph.Value {
+		return o.x(40, 4, 128).Attention(o.x(50, 2, 128), o.x(50, 2, 128), nil, 0.088)
+	}},
+	{"a language model's attention", func(o Operands) *graph.Value {
+		return o.x(21, 4, 128).CausalAttention(o.x(24, 2, 128), o.x(24, 2, 128), 0.088)
+	}},
 	{"T5's attention", func(o Operands) *graph.Value {
 		return o.x(21, 4, 128).Attention(o.x(21, 4, 128), o.x(21, 4, 128), o.f32(4, 21, 21), 0.088)
 	}},

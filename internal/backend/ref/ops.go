@@ -18,7 +18,7 @@ func define(op graph.Op, in []array) element {
 	case graph.Conv3D:
 		return conv3D(op, x, in[1], in[2])
 	case graph.Attention:
-		return attention(op, x, in[1], in[2], in[3])
+		return attention(op.Scale, x, in[1], in[2], biasOf(op.Mask, x, in[1], in[3]))
 	case graph.LayerNormModulate:
 		return layerNormModulate(op, x, in[1], in[2])
 	case graph.RMSNorm:
@@ -32,6 +32,8 @@ func define(op graph.Op, in []array) element {
 		return func(i []int) float64 { return activations[op](x.at(i...)) }
 	case graph.Add:
 		return func(i []int) float64 { return x.at(i...) + in[1].at(i...) }
+	case graph.Mul:
+		return func(i []int) float64 { return x.at(i...) * in[1].at(i...) }
 	case graph.AddGated:
 		return func(i []int) float64 { return x.at(i...) + in[1].at(i[0], i[2])*in[2].at(i...) }
 	case graph.Cast:
@@ -49,9 +51,10 @@ func define(op graph.Op, in []array) element {
 }
 
 var activations = map[graph.Activation]func(float64) float64{
-	graph.ReLU: func(x float64) float64 { return max(x, 0) },
-	graph.SiLU: func(x float64) float64 { return x / (1 + math.Exp(-x)) },
-	graph.GELU: func(x float64) float64 { return x * (1 + math.Erf(x/math.Sqrt2)) / 2 },
+	graph.ReLU:  func(x float64) float64 { return max(x, 0) },
+	graph.SiLU:  func(x float64) float64 { return x / (1 + math.Exp(-x)) },
+	graph.GELU:  func(x float64) float64 { return x * (1 + math.Erf(x/math.Sqrt2)) / 2 },
+	graph.ReLU2: func(x float64) float64 { return max(x, 0) * max(x, 0) },
 }
 
 // quantize finds each level in float32, so that a tie falls the same way on every device.
@@ -86,28 +89,6 @@ func conv3D(op graph.Conv3D, x, w, bias array) element {
 			}
 		}
 		return sum
-	}
-}
-
-func attention(op graph.Attention, q, k, v, bias array) element {
-	weights := make([]float64, k.shape[0])
-	return func(i []int) float64 {
-		query, head, channel := i[0], i[1], i[2]
-		if channel == 0 {
-			for key := range weights {
-				weights[key] = float64(op.Scale)*dot(q.row(i), k.row([]int{key, head})) + bias.at(head, query, key)
-			}
-			top := slices.Max(weights)
-			for key, score := range weights {
-				weights[key] = math.Exp(score - top)
-			}
-		}
-		var sum, total float64
-		for key, weight := range weights {
-			sum += weight * v.at(key, head, channel)
-			total += weight
-		}
-		return sum / total
 	}
 }
 

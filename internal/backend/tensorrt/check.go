@@ -71,7 +71,7 @@ func (d *Device) try(ctx context.Context, g *graph.Graph, program backend.Progra
 			return nil, err
 		}
 		if buffers = append(buffers, b); i < len(operands) {
-			if err := fill(b, v, deviation(g, v), uint64(i)); err != nil {
+			if err := fill(b, g, v, uint64(i)); err != nil {
 				return nil, err
 			}
 		}
@@ -118,7 +118,14 @@ func deviation(g *graph.Graph, v *graph.Value) float64 {
 }
 
 // fill repeats a stretch of normal values, whose length is prime so that it lines up with no axis.
-func fill(b backend.Buffer, v *graph.Value, deviation float64, seed uint64) error {
+// A padded attention's count is two thirds of its keys.
+func fill(b backend.Buffer, g *graph.Graph, v *graph.Value, seed uint64) error {
+	for _, node := range g.Nodes {
+		if op, ok := node.Op.(graph.Attention); ok && op.Mask == graph.Padded && node.Args[3].Storage() == v {
+			return b.Write(tensor.Bytes([]float32{float32(node.Args[1].Shape[0]*2/3 + 1)}))
+		}
+	}
+	deviation := deviation(g, v)
 	const period, periodsAtOnce = 65521, 64
 	rng, values := rand.New(rand.NewPCG(seed, 0)), make([]float32, min(v.Shape.Len(), period))
 	for i := range values {

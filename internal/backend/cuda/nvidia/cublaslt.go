@@ -37,11 +37,12 @@ type BLAS struct {
 }
 
 // A Matrix describes a batch of row-major matrices. Strides count elements. It must
-// begin at the start of an allocation, or a whole number of each stride after it.
+// begin at the start of an allocation, or a whole number of each stride and of Step after it.
 type Matrix struct {
 	DType               tensor.DType
 	Rows, Columns       int
 	Stride, BatchStride int
+	Step                int
 }
 
 // A Product is Out = A·B, or A·Bᵀ, for each matrix of a batch. It is summed in float32.
@@ -170,7 +171,7 @@ func prefer[T uint32 | uint64](p C.cublasLtMatmulPreference_t, name C.cublasLtMa
 
 // alignment returns the largest power of two that divides the address of every row.
 func (m Matrix) alignment() uint32 {
-	bits := 256 | m.Stride*m.DType.Size() | m.BatchStride*m.DType.Size()
+	bits := 256 | m.Stride*m.DType.Size() | m.BatchStride*m.DType.Size() | m.Step*m.DType.Size()
 	return uint32(bits & -bits)
 }
 

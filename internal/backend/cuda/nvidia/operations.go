@@ -15,10 +15,16 @@ type Convolution struct {
 	Kernel, Stride, Pad [3]int
 }
 
-// An Attention has no mask. Its tensors are the result, q, k and v, all bf16 [tokens, heads, dim].
+// An Attention is a batch of them. Its tensors, in bf16, are the result and q [batch, queries, heads, dim],
+// and k and v [batch, keys, groups, dim].
 type Attention struct {
-	Queries, Keys, Heads, Dim int
-	Scale                     float32
+	Batch, Queries, Keys, Heads, Groups, Dim int
+	Scale                                    float32
+	// Padded adds two tensors of int32 [batch]: how many of the queries count, and how many of the keys.
+	Padded bool
+	// With Pages, k and v are [pages, page, groups, dim]. It must be Padded, and the last two
+	// tensors are their tables, int32 [batch, keys / page].
+	Pages, Page int
 }
 
 // Convolution plans c, with an engine that sums in float32, in a fixed order, and rounds no operand.
@@ -46,7 +52,7 @@ func (d *DNN) Convolution(c Convolution) (*Plan, error) {
 			numbers(C.CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, pad...),
 			numbers(C.CUDNN_ATTR_CONVOLUTION_DILATIONS, []int{1, 1, 1}[:len(kernel)]...),
 			numbers(C.CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, stride...))
-		channelsLast := func(id int, shape []int) descriptor { return b.tensor(id, c.DType, shape, len(shape)-1) }
+		channelsLast := func(id int, shape []int) descriptor { return b.tensor(id, dnnTypes[c.DType], shape, len(shape)-1) }
 		return b.build("convolution's operation", C.CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR,
 			refers(C.CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y, channelsLast(1, out)),
 			refers(C.CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X, channelsLast(2, in)),
@@ -60,14 +66,29 @@ func (d *DNN) Convolution(c Convolution) (*Plan, error) {
 // Attention plans a as the one fused operation that cuDNN has had since 9.13.
 func (d *DNN) Attention(a Attention) (*Plan, error) {
 	p, err := d.plan(a, []note{C.CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC}, func(b *builder) descriptor {
-		tokens := func(id, n int) descriptor { return b.tensor(id, tensor.BF16, []int{1, n, a.Heads, a.Dim}, 2) }
-		scale := b.tensor(5, tensor.F32, []int{1, 1, 1, 1}, 1, attr(C.CUDNN_ATTR_TENSOR_IS_BY_VALUE, C.CUDNN_TYPE_BOOLEAN, true))
-		return b.build("attention", C.CUDNN_BACKEND_OPERATION_SDPA_FWD_DESCRIPTOR,
-			refers(C.CUDNN_ATTR_OPERATION_SDPA_FWD_ODESC, tokens(1, a.Queries)),
-			refers(C.CUDNN_ATTR_OPERATION_SDPA_FWD_QDESC, tokens(2, a.Queries)),
-			refers(C.CUDNN_ATTR_OPERATION_SDPA_FWD_KDESC, tokens(3, a.Keys)),
-			refers(C.CUDNN_ATTR_OPERATION_SDPA_FWD_VDESC, tokens(4, a.Keys)),
-			refers(C.CUDNN_ATTR_OPERATION_SDPA_FWD_SCALEDESC, scale))
+		var attributes []attribute // the tensors are numbered in this order
+		add := func(name C.cudnnBackendAttributeName_t, dtype C.cudnnDataType_t, shape []int, second int, more ...attribute) {
+			attributes = append(attributes, refers(name, b.tensor(len(attributes)+1, dtype, shape, second, more...)))
+		}
+		queries, keys := []int{a.Batch, a.Queries, a.Heads, a.Dim}, []int{a.Batch, a.Keys, a.Groups, a.Dim}
+		if a.Pages > 0 {
+			keys[0], keys[1] = a.Pages, a.Page
+		}
+		add(C.CUDNN_ATTR_OPERATION_SDPA_FWD_ODESC, C.CUDNN_DATA_BFLOAT16, queries, 2)
+		add(C.CUDNN_ATTR_OPERATION_SDPA_FWD_QDESC, C.CUDNN_DATA_BFLOAT16, queries, 2)
+		add(C.CUDNN_ATTR_OPERATION_SDPA_FWD_KDESC, C.CUDNN_DATA_BFLOAT16, keys, 2)
+		add(C.CUDNN_ATTR_OPERATION_SDPA_FWD_VDESC, C.CUDNN_DATA_BFLOAT16, keys, 2)
+		if a.Padded {
+			add(C.CUDNN_ATTR_OPERATION_SDPA_FWD_SEQ_LEN_QDESC, C.CUDNN_DATA_INT32, []int{a.Batch, 1, 1, 1}, 1)
+			add(C.CUDNN_ATTR_OPERATION_SDPA_FWD_SEQ_LEN_KVDESC, C.CUDNN_DATA_INT32, []int{a.Batch, 1, 1, 1}, 1)
+		}
+		if a.Pages > 0 {
+			add(C.CUDNN_ATTR_OPERATION_SDPA_FWD_PAGE_TABLE_KDESC, C.CUDNN_DATA_INT32, []int{a.Batch, 1, a.Keys / a.Page, 1}, 1)
+			add(C.CUDNN_ATTR_OPERATION_SDPA_FWD_PAGE_TABLE_VDESC, C.CUDNN_DATA_INT32, []int{a.Batch, 1, a.Keys / a.Page, 1}, 1)
+		}
+		add(C.CUDNN_ATTR_OPERATION_SDPA_FWD_SCALEDESC, C.CUDNN_DATA_FLOAT, []int{1, 1, 1, 1}, 1,
+			attr(C.CUDNN_ATTR_TENSOR_IS_BY_VALUE, C.CUDNN_TYPE_BOOLEAN, true))
+		return b.build("attention", C.CUDNN_BACKEND_OPERATION_SDPA_FWD_DESCRIPTOR, attributes...)
 	})
 	if err == nil {
 		p.scale = &a.Scale
@@ -79,7 +100,7 @@ var dnnTypes = map[tensor.DType]C.cudnnDataType_t{tensor.F32: C.CUDNN_DATA_FLOAT
 
 // tensor describes a dense row-major array. cuDNN wants channels, or heads, listed
 // second wherever they lie, and learns the order in memory from the strides.
-func (b *builder) tensor(id int, dtype tensor.DType, shape tensor.Shape, second int, more ...attribute) descriptor {
+func (b *builder) tensor(id int, dtype C.cudnnDataType_t, shape tensor.Shape, second int, more ...attribute) descriptor {
 	axes := []int{0, second}
 	for axis := 1; axis < len(shape); axis++ {
 		if axis != second {
@@ -91,7 +112,7 @@ func (b *builder) tensor(id int, dtype tensor.DType, shape tensor.Shape, second 
 		extents, strides = append(extents, shape[axis]), append(strides, shape[axis+1:].Len())
 	}
 	return b.build("tensor", C.CUDNN_BACKEND_TENSOR_DESCRIPTOR, append([]attribute{
-		attr(C.CUDNN_ATTR_TENSOR_DATA_TYPE, C.CUDNN_TYPE_DATA_TYPE, dnnTypes[dtype]),
+		attr(C.CUDNN_ATTR_TENSOR_DATA_TYPE, C.CUDNN_TYPE_DATA_TYPE, dtype),
 		numbers(C.CUDNN_ATTR_TENSOR_DIMENSIONS, extents...),
 		numbers(C.CUDNN_ATTR_TENSOR_STRIDES, strides...),
 		numbers(C.CUDNN_ATTR_TENSOR_UNIQUE_ID, id),

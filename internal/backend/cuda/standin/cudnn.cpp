@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 #include <map>
+#include <optional>
 
 #include "standin.h"
 
@@ -59,6 +60,8 @@ const std::map<Name, Rule> rules = {
 	RULE(OPERATION_SDPA_FWD, QDESC, BACKEND_DESCRIPTOR), RULE(OPERATION_SDPA_FWD, KDESC, BACKEND_DESCRIPTOR),
 	RULE(OPERATION_SDPA_FWD, VDESC, BACKEND_DESCRIPTOR), RULE(OPERATION_SDPA_FWD, ODESC, BACKEND_DESCRIPTOR),
 	RULE(OPERATION_SDPA_FWD, SCALEDESC, BACKEND_DESCRIPTOR),
+	RULE(OPERATION_SDPA_FWD, SEQ_LEN_QDESC, BACKEND_DESCRIPTOR, true), RULE(OPERATION_SDPA_FWD, SEQ_LEN_KVDESC, BACKEND_DESCRIPTOR, true),
+	RULE(OPERATION_SDPA_FWD, PAGE_TABLE_KDESC, BACKEND_DESCRIPTOR, true), RULE(OPERATION_SDPA_FWD, PAGE_TABLE_VDESC, BACKEND_DESCRIPTOR, true),
 	RULE(OPERATIONGRAPH, HANDLE, HANDLE), RULE(OPERATIONGRAPH, OPS, BACKEND_DESCRIPTOR),
 	RULE(ENGINEHEUR, OPERATION_GRAPH, BACKEND_DESCRIPTOR), RULE(ENGINEHEUR, MODE, HEUR_MODE),
 	RULE(EXECUTION_PLAN, HANDLE, HANDLE), RULE(EXECUTION_PLAN, ENGINE_CONFIG, BACKEND_DESCRIPTOR),
@@ -158,26 +161,50 @@ cudnnStatus_t convolve(const Descriptor &op, Engine engine, const Descriptor &pa
 	return ok;
 }
 
-// Here a tensor is [batch, heads, 1, tokens, dim].
+// Integers is an optional tensor of int32 [batch, 1, 1, n, 1].
+struct Integers : std::optional<Tensor> {
+	bool sound = true;
+
+	Integers(const Descriptor &op, Name name, const Descriptor &pack, int64_t batch) {
+		if (!op.attributes.count(name)) return;
+		const Tensor &t = emplace(op.to(name), pack);
+		sound = t.sound && op.to(name).one<cudnnDataType_t>(CUDNN_ATTR_TENSOR_DATA_TYPE) == CUDNN_DATA_INT32 &&
+		        t.extents == std::vector<int64_t>{batch, 1, 1, t.extents[3], 1};
+	}
+
+	int64_t get(int64_t item, int64_t i, int64_t absent) const { return has_value() ? ((int32_t *)value().data)[value().at({item, 0, 0, i, 0})] : absent; }
+};
+
+// Here a tensor is [batch, heads, 1, tokens, dim]. Keys and values without a table are one page for each item of the batch.
 cudnnStatus_t attend(const Descriptor &op, const Descriptor &pack, cudaStream_t stream) {
 	Tensor q(op.to(CUDNN_ATTR_OPERATION_SDPA_FWD_QDESC), pack), k(op.to(CUDNN_ATTR_OPERATION_SDPA_FWD_KDESC), pack),
 		v(op.to(CUDNN_ATTR_OPERATION_SDPA_FWD_VDESC), pack), o(op.to(CUDNN_ATTR_OPERATION_SDPA_FWD_ODESC), pack),
 		factor(op.to(CUDNN_ATTR_OPERATION_SDPA_FWD_SCALEDESC), pack);
-	for (const Tensor &t : {q, k, v, o}) REQUIRE(t.sound && t.bf16 && t.strides[4] == 1 && t.extents[0] == 1 && t.extents[4] % 8 == 0, invalid);
-	REQUIRE(q.extents == o.extents && k.extents == v.extents && q.extents[1] == k.extents[1] && q.extents[4] == k.extents[4], invalid);
-	REQUIRE(factor.sound && !factor.bf16, invalid);
+	int64_t batch = q.extents[0], heads = q.extents[1], queries = q.extents[3], dim = q.extents[4], groups = k.extents[1], page = k.extents[3];
+	Integers q_lengths(op, CUDNN_ATTR_OPERATION_SDPA_FWD_SEQ_LEN_QDESC, pack, batch), k_lengths(op, CUDNN_ATTR_OPERATION_SDPA_FWD_SEQ_LEN_KVDESC, pack, batch),
+		k_table(op, CUDNN_ATTR_OPERATION_SDPA_FWD_PAGE_TABLE_KDESC, pack, batch), v_table(op, CUDNN_ATTR_OPERATION_SDPA_FWD_PAGE_TABLE_VDESC, pack, batch);
+	for (const Tensor &t : {q, k, v, o}) REQUIRE(t.sound && t.bf16 && t.strides[4] == 1 && t.extents[4] % 8 == 0, invalid);
+	REQUIRE(q.extents == o.extents && k.extents == v.extents && heads % groups == 0 && dim == k.extents[4], invalid);
+	REQUIRE(factor.sound && !factor.bf16 && q_lengths.sound && k_lengths.sound && k_table.sound && v_table.sound, invalid);
+	REQUIRE(!q_lengths == !k_lengths && !k_table == !v_table && (k_table ? k_lengths && (page & (page - 1)) == 0 : k.extents[0] == batch), invalid);
 	enqueue(stream, [=, scale = factor.get(0)] {
-		int64_t queries = q.extents[3], keys = k.extents[3], dim = q.extents[4];
-		std::vector<float> Q = q.gather(4), K = k.gather(4), V = v.gather(3), weights(keys);
+		std::vector<float> Q = q.gather(4), K = k.gather(4), V = v.gather(4), weights, sums;
 		o.each(4, [&](Five i) {
-			int64_t head = i[1];
-			for (int64_t j = 0; j < keys; j++) weights[j] = scale * dot(&Q[(head * queries + i[3]) * dim], &K[(head * keys + j) * dim], dim);
+			if (i[3] >= q_lengths.get(i[0], 0, queries)) return;
+			auto row = [&](const Integers &table, int64_t key) {
+				return ((table.get(i[0], key / page, i[0]) * groups + i[1] / (heads / groups)) * page + key % page) * dim;
+			};
+			int64_t keys = k_lengths.get(i[0], 0, page);
+			weights.resize(keys), sums.assign(dim, 0);
+			for (int64_t j = 0; j < keys; j++) weights[j] = scale * dot(&Q[((i[0] * heads + i[1]) * queries + i[3]) * dim], &K.at(row(k_table, j)), dim);
 			float top = *std::max_element(weights.begin(), weights.end()), total = 0;
-			for (float &weight : weights) {
-				total += weight = expf(weight - top);
-				weight = __uint_as_float(unsigned(round_to_bf16(weight)) << 16); // as tensor cores take it
+			for (int64_t j = 0; j < keys; j++) {
+				const float weight = expf(weights[j] - top), *value = &V.at(row(v_table, j));
+				const float rounded = __uint_as_float(unsigned(round_to_bf16(weight)) << 16); // as tensor cores take it
+				total += weight;
+				for (int64_t c = 0; c < dim; c++) sums[c] += rounded * value[c];
 			}
-			for (; i[4] < dim; i[4]++) o.set(o.at(i), dot(weights.data(), &V[(head * dim + i[4]) * keys], keys) / total);
+			for (; i[4] < dim; i[4]++) o.set(o.at(i), sums[i[4]] / total);
 		});
 	});
 	return ok;
