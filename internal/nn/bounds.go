@@ -24,3 +24,13 @@ func CheckBounds(bounds ...Bound) error {
 	}
 	return nil
 }
+
+// PaddedLength returns the first of 32, 128, 512 and so on that holds the tokens.
+// A device with fixed shapes takes prompts at these lengths, so that it compiles few programs.
+func PaddedLength(tokens int) int {
+	length := 32
+	for length < tokens {
+		length *= 4
+	}
+	return length
+}

@@ -4,28 +4,33 @@ package nn
 
 import "cosmos/internal/graph"
 
-// A Linear is a fully connected layer with no bias.
+// A Linear is a fully connected layer.
 type Linear struct {
-	weight   *graph.Value
-	quantize bool
+	weight, bias *graph.Value
+	quantize     bool
 }
 
-// NewLinear declares the weight of a torch.nn.Linear.
+// NewLinear declares the weight of a torch.nn.Linear that has no bias.
 func NewLinear(p graph.Scope, in, out int) Linear { return Linear{weight: p.Weight("weight", out, in)} }
 
-// Int8 returns the layer with the factors of Forward rounded to 8 bits, or not.
-func (l Linear) Int8(on bool) Linear { return Linear{l.weight, on} }
+// NewLinearWithBias declares the weight and the bias.
+func NewLinearWithBias(p graph.Scope, in, out int) Linear {
+	return Linear{weight: p.Weight("weight", out, in), bias: p.Vector("bias", out)}
+}
+
+// Int8 returns the layer with the factors of Forward rounded to 8 bits, or not. One with a bias is never rounded.
+func (l Linear) Int8(on bool) Linear { return Linear{l.weight, l.bias, on && l.bias == nil} }
 
 // Forward maps x [..., in] to [..., out], in the graph's precision.
 func (l Linear) Forward(x *graph.Value) *graph.Value {
 	if l.quantize {
 		return x.LinearInt8(l.weight)
 	}
-	return x.Linear(l.weight, nil)
+	return x.Linear(l.weight, l.bias)
 }
 
 // ForwardF32 is Forward with a float32 result.
-func (l Linear) ForwardF32(x *graph.Value) *graph.Value { return x.LinearF32(l.weight, nil) }
+func (l Linear) ForwardF32(x *graph.Value) *graph.Value { return x.LinearF32(l.weight, l.bias) }
 
 // An RMSNorm normalises the last axis and applies a gain.
 type RMSNorm struct {

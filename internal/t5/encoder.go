@@ -103,23 +103,14 @@ func (e Encoder) prepare(ctx context.Context, s *nn.Session, prompts [][]int) (p
 // Rows returns the length at which the device takes a prompt of so many tokens.
 func (e Encoder) Rows(tokens int) int {
 	if e.Weights.Device.FixedShapes() {
-		return padded(tokens)
+		return nn.PaddedLength(tokens)
 	}
 	return tokens
 }
 
-// padded returns the first of 32, 128, 512 and so on that holds the tokens.
-func padded(tokens int) int {
-	length := 32
-	for length < tokens {
-		length *= 4
-	}
-	return length
-}
-
 // Graphs returns all that a device with fixed shapes may run, for prompts of up to so many tokens.
 func (c Config) Graphs(precision tensor.DType, tokens int) (graphs []*graph.Graph) {
-	for length := padded(1); length <= padded(tokens); length = padded(length + 1) {
+	for length := nn.PaddedLength(1); length <= nn.PaddedLength(tokens); length = nn.PaddedLength(length + 1) {
 		graphs = append(graphs, c.blockGraph(precision, []int{length}), c.finalGraph(precision, length))
 	}
 	return graphs
