@@ -205,6 +205,7 @@ func (o *prepOptions) openVAE(cmd *cobra.Command, s settings.Settings) (closeVAE
 		return nil, err
 	}
 	p, begun := pipeline.New(m, env.Device, env.Precision, &pipeline.Monitor{Observer: env.Observer}), 0
+	o.job.Scale = m.VAE.Config.Scale()
 	o.job.Encode = func(ctx context.Context, pixels tensor.Tensor) (tensor.Tensor, error) {
 		begun++
 		env.Observer.Note(fmt.Sprintf("sample %d of %d", begun, o.job.Samples()))

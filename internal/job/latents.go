@@ -67,7 +67,8 @@ func Decode(ctx context.Context, path string, j Job, env Environment) (Result, e
 	}
 	defer r.Close()
 
-	shape := tensor.Shape{1, r.main.model.VAE.Config.Channels, vae.LatentFrames(j.Window()), j.Height / vae.Scale, j.Width / vae.Scale}
+	c := r.main.model.VAE.Config
+	shape := tensor.Shape{1, c.Channels, vae.LatentFrames(j.Window()), j.Height / c.Scale(), j.Width / c.Scale()}
 	chunks, err := readLatents(path, shape, j.Chunks())
 	if err != nil {
 		return Result{}, err

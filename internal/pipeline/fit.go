@@ -98,7 +98,7 @@ func (p *Pipeline) tenants(ctx context.Context, f footprint) (list []tenant, err
 		add(TextStage, room, p.encoder.Need(), p.encoder.Layers-p.encoder.Kept)
 	}
 	if room, ok := p.transformer.Weights.Device.(*nn.Room); ok {
-		clip := dit.Clip{Frames: vae.LatentFrames(f.frames), Height: f.height / vae.Scale, Width: f.width / vae.Scale}
+		clip := dit.Clip{Frames: vae.LatentFrames(f.frames), Height: f.height / p.vae.Scale(), Width: f.width / p.vae.Scale()}
 		need, err := p.transformer.Need(ctx, clip, f.texts, f.tokens)
 		if err != nil {
 			return nil, err

@@ -13,7 +13,7 @@ import (
 
 // Graphs returns all that a device with fixed shapes may compile for jobs of s's size, whatever their prompts and input.
 func Graphs(m *model.Model, s settings.Settings, precision tensor.DType) []*graph.Graph {
-	clip := dit.Clip{Frames: vae.LatentFrames(s.Window()), Height: s.Height / vae.Scale, Width: s.Width / vae.Scale}
+	clip := dit.Clip{Frames: vae.LatentFrames(s.Window()), Height: s.Height / m.VAE.Config.Scale(), Width: s.Width / m.VAE.Config.Scale()}
 	var encoders []*graph.Graph
 	if s.Task != settings.Txt2Img {
 		encoders = m.VAE.Config.EncoderGraphs(precision, 1, s.Height, s.Width)

@@ -20,7 +20,7 @@ const baseFPS = 24
 func (p *Pipeline) sample(
 	ctx context.Context, s settings.Settings, chunk int, t text, input []*image.NRGBA, state *scheduler.State,
 ) (tensor.Tensor, error) {
-	clip := dit.Clip{Frames: vae.LatentFrames(s.Window()), Height: s.Height / vae.Scale, Width: s.Width / vae.Scale, TimeStep: 1}
+	clip := dit.Clip{Frames: vae.LatentFrames(s.Window()), Height: s.Height / p.vae.Scale(), Width: s.Width / p.vae.Scale(), TimeStep: 1}
 	if s.RoPEFPS {
 		clip.TimeStep = baseFPS / s.FPS
 	}

@@ -170,8 +170,8 @@ func (j *Job) checkClip(in Input, size image.Point, frames int) error {
 	case j.Encode != nil && length%vae.Stride != 1:
 		return usage.Errorf("%s gives samples of %d frames, but --latents needs 4k+1, such as %d; set that with --count or --window",
 			in, length, (length-1)/vae.Stride*vae.Stride+1)
-	case j.Encode != nil && size.Mod(image.Rect(0, 0, vae.Scale, vae.Scale)) != image.Point{}:
-		return usage.Errorf("%s comes out %s, but --latents needs multiples of %d; set them with --stride, --size or --crop", in, formatSize(size), vae.Scale)
+	case j.Encode != nil && size.Mod(image.Rect(0, 0, j.Scale, j.Scale)) != image.Point{}:
+		return usage.Errorf("%s comes out %s, but --latents needs multiples of %d; set them with --stride, --size or --crop", in, formatSize(size), j.Scale)
 	}
 	return nil
 }

@@ -43,6 +43,8 @@ type Job struct {
 
 	// Encode, if set, gives the VAE's posterior for pixels [frames, height, width, 3].
 	Encode func(ctx context.Context, pixels tensor.Tensor) (tensor.Tensor, error)
+	// Scale is that of the VAE behind Encode, and must divide the sides of a sample.
+	Scale int
 	// Progress, if set, is told of each batch.
 	Progress interface {
 		Begin(label string, units int)

@@ -113,6 +113,7 @@ func TestInterruptedRunLeavesNothing(t *testing.T) {
 	j := Job{
 		Settings: Defaults(), Folder: dir + "/out",
 		Inputs: slices.Repeat([]Input{{Blank: Extent{image.Pt(8, 8), 1}}}, 50),
+		Scale:  8,
 		Encode: func(context.Context, tensor.Tensor) (tensor.Tensor, error) {
 			if encoded++; encoded == 2 {
 				cancel()

@@ -2,7 +2,6 @@ package vae
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -10,17 +9,13 @@ import (
 	"cosmos/internal/tensor"
 )
 
-// A latent pixel stands for Scale x Scale pixels. The first latent frame stands
-// for one frame, and each later one for Stride frames.
-const (
-	Scale  = 8
-	Stride = 4
-)
+// Stride is the number of frames that a latent frame stands for. The first stands for just one.
+const Stride = 4
 
 // LatentFrames returns the number of latent frames for 4k+1 frames.
 func LatentFrames(frames int) int { return (frames-1)/Stride + 1 }
 
-// Config is an AutoencoderKLWan's config.json.
+// Config is the config.json of an AutoencoderKLWan or an AutoencoderKLQwenImage.
 type Config struct {
 	BaseDim        int       `json:"base_dim"`
 	DecoderBaseDim int       `json:"decoder_base_dim"`
@@ -30,15 +25,20 @@ type Config struct {
 	HalvesTime     []bool    `json:"temperal_downsample"` //nolint:misspell // the checkpoint's spelling
 	Mean           []float32 `json:"latents_mean"`
 	Deviation      []float32 `json:"latents_std"`
+	Residual       bool      `json:"is_residual,omitempty"` // Wan 2.2's shortcuts
+	PatchSize      int       `json:"patch_size,omitempty"`  // 0 for no patches
 }
+
+// Scale returns the side of the square of pixels that a latent pixel stands for.
+func (c Config) Scale() int { return 8 * c.patch() }
+
+func (c Config) patch() int { return max(c.PatchSize, 1) }
 
 // ParseConfig reads a config.json. Absent keys take diffusers' defaults, which are Wan 2.1's.
 func ParseConfig(data []byte) (Config, error) {
 	file := struct {
 		Config
 		AttentionScales []float64 `json:"attn_scales"`
-		Residual        bool      `json:"is_residual"`
-		PatchSize       int       `json:"patch_size"`
 	}{Config: Config{
 		BaseDim: 96, Channels: 16, DimMult: []int{1, 2, 4, 4}, Blocks: 2, HalvesTime: []bool{false, true, true},
 		Mean: []float32{
@@ -58,10 +58,8 @@ func ParseConfig(data []byte) (Config, error) {
 	switch {
 	case err != nil:
 		return c, err
-	case file.Residual || file.PatchSize > 1:
-		return c, errors.New("is_residual or patch_size is set, as in Wan 2.2's VAE; Cosmos-Predict2 needs Wan 2.1's")
 	case len(file.AttentionScales) > 0:
-		return c, fmt.Errorf("attn_scales is %v, but is empty in the VAE of Cosmos-Predict2", file.AttentionScales)
+		return c, fmt.Errorf("attn_scales is %v, but is empty in Wan's VAEs", file.AttentionScales)
 	}
 	return c, c.check()
 }
@@ -75,7 +73,11 @@ func (c Config) check() error {
 	}
 	switch {
 	case len(c.DimMult) != 4 || len(c.HalvesTime) != 3 || factor != Stride:
-		return fmt.Errorf("dim_mult %v and its downsampling %v do not compress by %d in space and %d in time", c.DimMult, c.HalvesTime, Scale, Stride)
+		return fmt.Errorf("dim_mult %v and its downsampling %v do not compress by 8 in space and %d in time", c.DimMult, c.HalvesTime, Stride)
+	case c.Residual && (!slices.Equal(c.DimMult, []int{1, 2, 4, 4}) || c.HalvesTime[0]):
+		return fmt.Errorf("dim_mult %v and its downsampling %v must be Wan 2.2's, [1 2 4 4] and [false true true], if is_residual is set", c.DimMult, c.HalvesTime)
+	case c.PatchSize < 0 || c.PatchSize > 2:
+		return fmt.Errorf("patch_size is %d, but must be 2 as in Wan 2.2, or absent", c.PatchSize)
 	case c.Channels < 4:
 		return fmt.Errorf("z_dim is %d, but must be at least 4", c.Channels)
 	case len(c.Mean) != c.Channels || len(c.Deviation) != c.Channels || slices.Min(c.Deviation) <= 0:
@@ -90,7 +92,7 @@ func (c Config) check() error {
 // Layout lists the tensors of both directions.
 func (c Config) Layout() nn.Layout {
 	layout := nn.Layout{}
-	layout.Add("", c.encoderGraph(tensor.F32, later, Scale, Scale))
-	layout.Add("", c.decoderGraph(tensor.F32, later, 1, 1))
+	layout.Add("", c.encoder(tensor.F32, later, c.Scale(), c.Scale()).Graph)
+	layout.Add("", c.decoder(tensor.F32, later, 1, 1).Graph)
 	return layout
 }

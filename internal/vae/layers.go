@@ -32,8 +32,8 @@ func norm(p graph.Scope, x *graph.Value, ones []int) *graph.Value {
 	return x.RMSNorm(gamma.Reshape(channels), 1e-24/float32(channels))
 }
 
-// residual is WanResidualBlock.
-func (c chunk) residual(p graph.Scope, x *graph.Value, out int) *graph.Value {
+// residualBlock is WanResidualBlock.
+func (c *chunk) residualBlock(p graph.Scope, x *graph.Value, out int) *graph.Value {
 	h := c.causalConv(p.Sub("conv1"), norm(p.Sub("norm1"), x, in3D).Activate(graph.SiLU), out, 3)
 	if x.Shape[3] != out {
 		x = pointwise(p.Sub("conv_shortcut"), x, out, in3D)
@@ -50,26 +50,26 @@ func attention(p graph.Scope, x *graph.Value) *graph.Value {
 	return x.Add(pointwise(p.Sub("proj"), h.Reshape(x.Shape...), channels, in2D))
 }
 
-// middle is WanMidBlock.
-func (c chunk) middle(p graph.Scope, x *graph.Value) *graph.Value {
-	x = c.residual(p.At("resnets", 0), x, x.Shape[3])
+// midBlock is WanMidBlock.
+func (c *chunk) midBlock(p graph.Scope, x *graph.Value) *graph.Value {
+	x = c.residualBlock(p.At("resnets", 0), x, x.Shape[3])
 	x = attention(p.At("attentions", 0), x)
-	return c.residual(p.At("resnets", 1), x, x.Shape[3])
+	return c.residualBlock(p.At("resnets", 1), x, x.Shape[3])
 }
 
-// end closes the encoder and the decoder alike.
-func (c chunk) end(p graph.Scope, x *graph.Value, out int) *graph.Value {
+// head is the last norm and convolution of the encoder and of the decoder.
+func (c *chunk) head(p graph.Scope, x *graph.Value, out int) *graph.Value {
 	return c.causalConv(p.Sub("conv_out"), norm(p.Sub("norm_out"), x, in3D).Activate(graph.SiLU), out, 3)
 }
 
 // downsample is WanResample going down. The first frame stays a frame of its own.
-func (c chunk) downsample(p graph.Scope, x *graph.Value, inTime bool) *graph.Value {
+func (c *chunk) downsample(p graph.Scope, x *graph.Value, inTime bool) *graph.Value {
 	channels := x.Shape[3]
 	x = spatialConv(p.At("resample", 1), x, channels, 2, [2]int{0, 1})
 	if !inTime {
 		return x
 	}
-	if x = c.remember(x, 1); c.position != later {
+	if x = c.withCache(x, 1); c.position != later {
 		return x
 	}
 	p = p.Sub("time_conv")
@@ -78,7 +78,7 @@ func (c chunk) downsample(p graph.Scope, x *graph.Value, inTime bool) *graph.Val
 }
 
 // upsample is WanResample going up. The first frame is not doubled, nor do later frames see it.
-func (c chunk) upsample(p graph.Scope, x *graph.Value, inTime bool) *graph.Value {
+func (c *chunk) upsample(p graph.Scope, x *graph.Value, out int, inTime bool) *graph.Value {
 	frames, height, width, channels := x.Shape[0], x.Shape[1], x.Shape[2], x.Shape[3]
 	if inTime && c.position == later {
 		pairs := c.causalConv(p.Sub("time_conv"), x, 2*channels, 1).Reshape(frames, -1, 2, channels)
@@ -86,5 +86,5 @@ func (c chunk) upsample(p graph.Scope, x *graph.Value, inTime bool) *graph.Value
 	} else if inTime {
 		c.cache(x, 2) // time_conv's, left as zeros
 	}
-	return spatialConv(p.At("resample", 1), x.Upsample2x(), channels/2, 1, [2]int{1, 1})
+	return spatialConv(p.At("resample", 1), x.Upsample2x(), out, 1, [2]int{1, 1})
 }

@@ -1,5 +1,5 @@
-// Package vae is the causal video autoencoder of Wan 2.1, which Cosmos-Predict2 works in.
-// Reference: AutoencoderKLWan in diffusers.
+// Package vae is the causal video autoencoder of Wan 2.1, which is also Qwen-Image's, and that of Wan 2.2.
+// Reference: AutoencoderKLWan and AutoencoderKLQwenImage in diffusers.
 //
 // It runs one latent frame at a time, so its memory does not grow with the clip.
 // All tensors are [frames, height, width, channels], and pixels lie in [-1, 1].
@@ -24,14 +24,14 @@ type Autoencoder struct {
 // Encode returns the posterior of 4k+1 frames: each latent pixel's means, then its
 // log-variances. It calls tick after each latent frame.
 func (a Autoencoder) Encode(ctx context.Context, pixels tensor.Tensor, tick func()) (tensor.Tensor, error) {
-	frames, height, width := pixels.Shape[0], pixels.Shape[1], pixels.Shape[2]
-	if frames%Stride != 1 || height%Scale != 0 || width%Scale != 0 {
-		return tensor.Tensor{}, fmt.Errorf("the VAE needs 4k+1 frames with sides that %d divides, got %d of %dx%d", Scale, frames, width, height)
+	frames, height, width, scale := pixels.Shape[0], pixels.Shape[1], pixels.Shape[2], a.Scale()
+	if frames%Stride != 1 || height%scale != 0 || width%scale != 0 {
+		return tensor.Tensor{}, fmt.Errorf("the VAE needs 4k+1 frames with sides that %d divides, got %d of %dx%d", scale, frames, width, height)
 	}
-	moments := tensor.New(tensor.F32, LatentFrames(frames), height/Scale, width/Scale, 2*a.Channels)
-	rest := moments.Data
-	return moments, a.run(ctx, a.encoderGraph, pixels, func(frame tensor.Tensor) error {
-		rest = rest[copy(rest, frame.Data):]
+	moments := tensor.New(tensor.F32, LatentFrames(frames), height/scale, width/scale, 2*a.Channels)
+	written := 0
+	return moments, a.run(ctx, a.encoder, pixels, func(frame tensor.Tensor) error {
+		written += copy(moments.Data[written:], frame.Data)
 		tick()
 		return nil
 	})
@@ -39,33 +39,24 @@ func (a Autoencoder) Encode(ctx context.Context, pixels tensor.Tensor, tick func
 
 // Decode calls emit with the pixels of each latent frame in turn. They are not clamped.
 func (a Autoencoder) Decode(ctx context.Context, latents tensor.Tensor, emit func(pixels tensor.Tensor) error) error {
-	return a.run(ctx, a.decoderGraph, latents, emit)
+	return a.run(ctx, a.decoder, latents, emit)
 }
-
-// A direction makes the encoder's graphs, or the decoder's, for an input of some height and width.
-type direction func(precision tensor.DType, at position, height, width int) *graph.Graph
 
 // EncodeNeed returns the memory that Encode takes on a card.
 func (a Autoencoder) EncodeNeed(ctx context.Context, frames, height, width int) (nn.Need, error) {
-	return a.need(ctx, a.encoderGraph, frames, height, width)
+	return a.need(ctx, a.EncoderGraphs(a.Weights.Precision, frames, height, width))
 }
 
 // DecodeNeed is EncodeNeed for Decode. The size is that of the pixels here too.
 func (a Autoencoder) DecodeNeed(ctx context.Context, frames, height, width int) (nn.Need, error) {
-	return a.need(ctx, a.decoderGraph, frames, height/Scale, width/Scale)
+	return a.need(ctx, a.DecoderGraphs(a.Weights.Precision, frames, height, width))
 }
 
 // need counts the weights of both directions, since the other's stay once they are loaded.
-func (a Autoencoder) need(ctx context.Context, build direction, frames, height, width int) (nn.Need, error) {
-	p, positions := a.Weights.Precision, []position{only}
-	if frames > 1 {
-		positions = []position{first, later}
-	}
-	need := nn.Need{Fixed: nn.Bytes(a.encoderGraph(p, later, Scale, Scale).Params, a.decoderGraph(p, later, 1, 1).Params)}
-	var graphs []*graph.Graph
-	for _, at := range positions {
-		g := build(p, at, height, width)
-		graphs = append(graphs, g)
+func (a Autoencoder) need(ctx context.Context, graphs []*graph.Graph) (nn.Need, error) {
+	p := a.Weights.Precision
+	need := nn.Need{Fixed: nn.Bytes(a.encoder(p, later, a.Scale(), a.Scale()).Params, a.decoder(p, later, 1, 1).Params)}
+	for _, g := range graphs {
 		need.Sized += nn.Bytes(g.Inputs[:1], g.Outputs)
 	}
 	scratch, err := a.Weights.Scratch(ctx, graphs...)
@@ -74,17 +65,23 @@ func (a Autoencoder) need(ctx context.Context, build direction, frames, height, 
 }
 
 // run feeds x to the graphs that build makes, as many frames at a time as each takes.
-func (a Autoencoder) run(ctx context.Context, build direction, x tensor.Tensor, emit func(tensor.Tensor) error) error {
+func (a Autoencoder) run(ctx context.Context, build builder, x tensor.Tensor, emit func(tensor.Tensor) error) error {
 	s := nn.NewSession(a.Weights)
 	defer s.Close()
 	var caches []nn.Array
 	done := 0
 	stage := func(at position, until int) error {
-		m := s.Compile(ctx, build(a.Weights.Precision, at, x.Shape[1], x.Shape[2]))
+		g := build(a.Weights.Precision, at, x.Shape[1], x.Shape[2])
+		m := s.Compile(ctx, g.Graph)
 		if at != later {
 			caches = s.Zeros(m.Graph.Inputs[1:]...)
 		}
 		in, out := append(s.Zeros(m.Graph.Inputs[0]), caches...), s.Zeros(m.Graph.Outputs...)
+		for i, input := range g.Inputs {
+			if value, ok := g.constants[input]; ok {
+				s.Write(in[i], value)
+			}
+		}
 		for frames := in[0].Shape[0]; done < until; done += frames {
 			s.Write(in[0], x.Slice(done, done+frames))
 			s.Run(ctx, m, "", out, in...)

@@ -14,6 +14,20 @@ import (
 	"cosmos/internal/vae"
 )
 
+// wan22 is the folder of tools/fixtures_wan22.py, which has the layout of the other test models.
+const wan22 = "testdata/wan22"
+
+// each runs test on the VAEs of Wan 2.1 and Wan 2.2.
+func each(t *testing.T, test func(*testing.T, nntest.Setup)) {
+	nntest.Each(t, func(t *testing.T, s nntest.Setup) {
+		t.Run("wan2.1", func(t *testing.T) { test(t, s) })
+		if s.Root == nntest.Testdata("models") {
+			s.Root = wan22
+			t.Run("wan2.2", func(t *testing.T) { test(t, s) })
+		}
+	})
+}
+
 func open(t *testing.T, s nntest.Setup) vae.Autoencoder {
 	config, weights := nntest.Open(t, s, "txt2img/vae", vae.ParseConfig)
 	if unused := config.Layout().Unused(weights.Source); len(unused) > 0 {
@@ -25,7 +39,7 @@ func open(t *testing.T, s nntest.Setup) vae.Autoencoder {
 // The VAE is causal, so a clip's first frame alone must give the start of the clip's result.
 
 func TestEncodeAgainstDiffusers(t *testing.T) {
-	nntest.Each(t, func(t *testing.T, s nntest.Setup) {
+	each(t, func(t *testing.T, s nntest.Setup) {
 		a, pixels, want := open(t, s), s.Value(t, "vae.pixels"), s.Value(t, "vae.moments")
 		for _, frames := range []int{1, pixels.Shape[0]} {
 			got, err := a.Encode(t.Context(), pixels.Slice(0, frames), func() {})
@@ -41,7 +55,7 @@ func TestEncodeAgainstDiffusers(t *testing.T) {
 }
 
 func TestDecodeAgainstDiffusers(t *testing.T) {
-	nntest.Each(t, func(t *testing.T, s nntest.Setup) {
+	each(t, func(t *testing.T, s nntest.Setup) {
 		a, latents, want := open(t, s), s.Value(t, "vae.latents"), s.Value(t, "vae.decoded")
 		for _, want := range []tensor.Tensor{want.Slice(0, 1), want} {
 			var got []float32
@@ -62,7 +76,8 @@ func TestDecodeAgainstDiffusers(t *testing.T) {
 
 func TestRefusedConfigs(t *testing.T) {
 	for config, want := range map[string]string{
-		`{"is_residual": true}`:   "Wan 2.2",
+		`{"is_residual": true, "dim_mult": [1, 2, 2, 2]}`: "must be Wan 2.2's",
+		`{"patch_size": 3}`:       "patch_size is 3",
 		`{"dim_mult": [1, 2, 4]}`: "do not compress by 8",
 		`{"z_dim": 48}`:           "48 values each",
 		`{"base_dim": -1}`:        "base_dim is -1",
@@ -75,20 +90,26 @@ func TestRefusedConfigs(t *testing.T) {
 
 // A need counts the weights of both directions, so it is exact once both have run on a clip.
 func TestNeedIsWhatARunTakes(t *testing.T) {
+	for _, root := range []string{nntest.Testdata("models"), wan22} {
+		checkNeed(t, root)
+	}
+}
+
+func checkNeed(t *testing.T, root string) {
 	card := &optest.Card{Capacity: 1 << 30}
-	a, ctx := open(t, nntest.Setup{Root: nntest.Testdata("models"), Device: card, Precision: tensor.BF16}), t.Context()
+	a, ctx := open(t, nntest.Setup{Root: root, Device: card, Precision: tensor.BF16}), t.Context()
 	for i, frames := range []int{5, 5, 1} {
 		check := func(direction string, err error, need func(context.Context, int, int, int) (nn.Need, error)) {
-			n, needErr := need(ctx, frames, 8, 16)
+			n, needErr := need(ctx, frames, a.Scale(), 2*a.Scale())
 			bytes := n.Bytes(0)
 			if err != nil || needErr != nil || bytes < card.Peak || i > 0 && bytes != card.Peak {
 				t.Errorf("%s %d frames needs %d bytes (%v), but took %d (%v)", direction, frames, bytes, needErr, card.Peak, err)
 			}
 			card.Peak = 0
 		}
-		_, err := a.Encode(ctx, tensor.New(tensor.F32, frames, 8, 16, 3), func() {})
+		_, err := a.Encode(ctx, tensor.New(tensor.F32, frames, a.Scale(), 2*a.Scale(), 3), func() {})
 		check("encoding", err, a.EncodeNeed)
-		err = a.Decode(ctx, tensor.New(tensor.F32, vae.LatentFrames(frames), 1, 2, 16), func(tensor.Tensor) error { return nil })
+		err = a.Decode(ctx, tensor.New(tensor.F32, vae.LatentFrames(frames), 1, 2, a.Channels), func(tensor.Tensor) error { return nil })
 		check("decoding", err, a.DecodeNeed)
 	}
 }

@@ -149,6 +149,7 @@ func cases() []testCase {
 		add(fmt.Sprint("add", s), 1, func(b builder) *graph.Value { return b.f32(f, p, d).Add(b.x(f, p, d)) })
 		add(fmt.Sprint("mul", s), 1, func(b builder) *graph.Value { return b.x(f, p, d).Mul(b.x(f, p, d)) })
 		add(fmt.Sprint("add gated", s), 1, func(b builder) *graph.Value { return b.f32(f, p, d).AddGated(b.f32(f, d), b.x(f, p, d)) })
+		add(fmt.Sprint("add gated in one format", s), 1, func(b builder) *graph.Value { return b.x(f, p, d).AddGated(b.f32(f, d), b.x(f, p, d)) })
 	}
 	add("rmsnorm of tiny values", 1e-10, func(b builder) *graph.Value { return b.x(4, 24).RMSNorm(b.vector(24), 1e-26) })
 
