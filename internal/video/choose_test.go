@@ -88,10 +88,3 @@ func TestAtTimes(t *testing.T) {
 	_, err = at(&Clip{name: "folder", count: 3}, "0")
 	expectRefusal(t, err, "folder has no frame rate")
 }
-
-func TestLast(t *testing.T) {
-	expectNumbers(t, steady(3, 25).last(5, 0), []int{0, 1, 2})
-	expectNumbers(t, steady(30, 30).last(5, 10), []int{17, 20, 23, 26, 29})
-	expectNumbers(t, steady(7, 30).last(5, 10), []int{0, 3, 6})
-	expectNumbers(t, steady(3, 10).last(9, 30), []int{0, 0, 1, 1, 1, 2, 2})
-}

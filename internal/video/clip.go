@@ -1,11 +1,11 @@
-// Package video reads frames from stills, GIFs, folders of pictures and video files.
+// Package video reads frames from stills, animations, folders of pictures and video files.
 //
 // Frames come out as a player shows them: upright, with square pixels, 8 bits a
 // channel and any transparency over white. Each is an opaque *image.NRGBA with its
 // origin at 0,0. Video files need the ffmpeg and ffprobe programs; nothing else does.
 //
 // [Open] lists a clip's frames, its methods choose among them, and [Clip.Read] decodes
-// the chosen ones. [Tail] does all three for the end of a clip, without listing the rest.
+// the chosen ones. A [Selection] gives a part of a clip at a model's frame rate.
 package video
 
 import (
@@ -41,14 +41,15 @@ func CheckSize(name string, w, h int) error {
 
 // A Clip is a list of at least one frame. It holds no pixels.
 type Clip struct {
-	name   string
-	source source
-	count  int
-	ticks  []int64  // when each frame appears, ascending; nil for stills and folders
-	tick   *big.Rat // seconds a tick
-	rate   float64  // average frames a second
-	cut    bool     // the file ends early, and count covers only the frames before the break
-	spool  string   // a temporary copy of a stream
+	name    string
+	source  source
+	count   int
+	ticks   []int64  // when each frame appears, ascending; nil for stills and folders
+	tick    *big.Rat // seconds a tick
+	rate    float64  // average frames a second
+	cut     bool     // the file ends early, and count covers only the frames before the break
+	skipped float64  // seconds of a video that come before the frames listed
+	spool   string   // a temporary copy of a stream
 }
 
 // A source decodes the frames at indices, which ascend without repeats.
@@ -90,7 +91,7 @@ func (c *Clip) Read(ctx context.Context, indices []int, each func(position int, 
 	for position, index := range indices {
 		lastUse[index] = position
 	}
-	var early shelf
+	var early reorderBuffer
 	defer early.close()
 
 	pending, position := slices.Sorted(maps.Keys(lastUse)), 0

@@ -15,7 +15,10 @@ import (
 func (m *movie) read(ctx context.Context, indices []int, each func(*image.NRGBA) error) error {
 	for lead := 0; len(indices) > 0; {
 		run, from := indices[:m.runLength(indices)], m.seekFor(indices[0]-lead)
-		done, err := m.decode(ctx, from, run, each)
+		done, suspect, err := m.decode(ctx, from, run, each)
+		if err == nil && suspect && done > 0 && !m.plain {
+			err = m.checkIntact(ctx, run[:done])
+		}
 		indices = indices[done:]
 		switch {
 		case err != nil:
@@ -25,7 +28,7 @@ func (m *movie) read(ctx context.Context, indices []int, each func(*image.NRGBA)
 			// Not every keyframe is a clean start (open GOPs, intra refresh). Go further back.
 			lead = max(8*lead, 32)
 		default:
-			return damaged(m.name, fmt.Sprintf("the frame at %.6g s does not decode", m.from+m.clip().Time(indices[0])))
+			return damaged(m.name, fmt.Sprintf("the frame at %.6g s does not decode", m.clip().skipped+m.clip().Time(indices[0])))
 		}
 	}
 	return nil
@@ -47,8 +50,7 @@ func (m *movie) seekFor(i int) float64 {
 	if len(m.keyframes) < 2 || i < m.keyframes[1] {
 		return m.from
 	}
-	tick, _ := fraction(m.TimeBase).Float64()
-	return float64(m.ticks[i]) * tick
+	return m.clock(i)
 }
 
 // label returns the timestamp that frame i has in [movie.decode]'s filters.
@@ -61,8 +63,9 @@ func (m *movie) label(i int) int64 {
 
 // decode runs ffmpeg once, and passes on the frames at indices until one fails to appear.
 // Pixels come on one pipe and each frame's label on another, so none is taken for its neighbour.
-func (m *movie) decode(ctx context.Context, from float64, indices []int, each func(*image.NRGBA) error) (done int, err error) {
-	var filters []string
+// The frames are suspect if the log had a sign of loss.
+func (m *movie) decode(ctx context.Context, from float64, indices []int, each func(*image.NRGBA) error) (done int, suspect bool, err error) {
+	filters := m.deinterlace()
 	if m.keyframes == nil {
 		filters = append(filters, "setpts=N")
 	}
@@ -70,10 +73,11 @@ func (m *movie) decode(ctx context.Context, from float64, indices []int, each fu
 	filters = append(filters, fmt.Sprintf("select='%s+gt(pts,%d)'", m.selection(indices, 10), m.label(indices[len(indices)-1])))
 	filters = append(filters, m.toRGBA(), announce(3))
 	p := m.ffmpeg(ctx, from, filters, "-threads", "1", "-flush_packets", "1", "-f", "rawvideo", "pipe:1")
+	log := p.watched()
 
 	labels, labelWriter, err := os.Pipe()
 	if err != nil {
-		return 0, err
+		return 0, false, err
 	}
 	defer labels.Close()
 	p.ExtraFiles = []*os.File{labelWriter}
@@ -83,9 +87,12 @@ func (m *movie) decode(ctx context.Context, from float64, indices []int, each fu
 	}
 	labelWriter.Close()
 	if err != nil {
-		return 0, p.explain(err)
+		return 0, false, p.explain(err)
 	}
-	defer p.stop()
+	defer func() {
+		p.Stop()
+		suspect = log.signs > 0
+	}()
 	// Killing a wrapper script would leave ffmpeg holding the pipes.
 	defer context.AfterFunc(ctx, func() { labels.Close(); pixels.Close() })()
 
@@ -96,7 +103,7 @@ func (m *movie) decode(ctx context.Context, from float64, indices []int, each fu
 			continue
 		}
 		if label > m.label(indices[done]) {
-			return done, nil
+			return done, false, nil
 		}
 		frame := image.NewNRGBA(image.Rect(0, 0, w, h))
 		if _, err := io.ReadFull(pixels, frame.Pix); err != nil {
@@ -105,14 +112,27 @@ func (m *movie) decode(ctx context.Context, from float64, indices []int, each fu
 		if label < m.label(indices[done]) {
 			continue
 		}
-		if err := each(m.orientation().apply(overWhite(frame))); err != nil {
-			return done, err
+		if err := each(m.upright.apply(overWhite(frame))); err != nil {
+			return done, false, err
 		}
 		if done++; done == len(indices) {
-			return done, nil
+			return done, false, nil
 		}
 	}
-	return done, p.explain(p.Wait())
+	return done, false, p.explain(p.Wait())
+}
+
+// deinterlace returns the filters that make one whole frame of each pair of fields, if there are such.
+func (m *movie) deinterlace() []string {
+	if m.plain || !m.isInterlaced() {
+		return nil
+	}
+	frames := "all"
+	if m.Codec == "mpeg2video" || m.Codec == "dvvideo" { // these mark the frames that are whole already
+		frames = "interlaced"
+	}
+	// bwdif cannot follow a change of size.
+	return []string{fmt.Sprintf("scale=%d:%d:interl=1", m.Width, m.Height), "bwdif=send_frame:deint=" + frames}
 }
 
 // selection returns an expression that is true for the frames at indices: a binary search
@@ -132,6 +152,9 @@ func (m *movie) ffmpeg(ctx context.Context, from float64, filters []string, outp
 	args := []string{"-nostdin", "-noautorotate", "-reinit_filter", "0"}
 	if m.keyframes != nil {
 		args = append(args, "-copyts", "-seek_timestamp", "1")
+	}
+	if m.wrapped {
+		args = append(args, "-ignore_editlist", "1")
 	}
 	first := []string{"settb=" + m.TimeBase}
 	if from > 0 {

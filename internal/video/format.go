@@ -4,66 +4,56 @@ import (
 	"bytes"
 	"io"
 	"os"
+	"strings"
+
+	"github.com/gabriel-vasile/mimetype"
 
 	"cosmos/internal/usage"
 )
 
-// A format is a kind of picture file, by its name in messages.
+// A format is a kind of picture file, by its usual extension in capitals.
 type format string
 
+// The formats that are read. Any other picture is refused by its name.
 const (
-	formatOther        format = ""
-	formatPNG          format = "PNG"
-	formatAPNG         format = "animated PNG"
-	formatJPEG         format = "JPEG"
-	formatGIF          format = "GIF"
-	formatWebP         format = "WebP"
-	formatAnimatedWebP format = "animated WebP"
-	formatBMP          format = "BMP"
-	formatTIFF         format = "TIFF"
-	formatHEIC         format = "HEIC"
+	formatOther format = "" // not a picture, so perhaps a video
+	formatPNG   format = "PNG"
+	formatAPNG  format = "APNG"
+	formatJPEG  format = "JPG"
+	formatGIF   format = "GIF"
+	formatWebP  format = "WEBP"
+	formatBMP   format = "BMP"
+	formatTIFF  format = "TIFF"
+	formatAVIF  format = "AVIF"
 )
 
-// sniff returns the format that the file's first bytes show.
-func (f file) sniff() (format, error) {
+// head returns the file's first bytes, which are enough to tell its format.
+func (f file) head() ([]byte, error) {
 	r, err := os.Open(f.path)
 	if err != nil {
-		return formatOther, unreadable(f.name, err)
+		return nil, unreadable(f.name, err)
 	}
 	defer r.Close()
 	head, err := io.ReadAll(io.LimitReader(r, 16<<10))
 	if err != nil {
-		return formatOther, unreadable(f.name, err)
+		return nil, unreadable(f.name, err)
 	}
 	if len(head) == 0 {
-		return formatOther, usage.Errorf("%s is empty; copy or export it again", f.name)
+		return nil, usage.Errorf("%s is empty; copy or export it again", f.name)
 	}
-	return formatOf(head), nil
+	return head, nil
 }
 
 func formatOf(head []byte) format {
-	at := func(offset int, magic string) bool {
-		return offset < len(head) && bytes.HasPrefix(head[offset:], []byte(magic))
-	}
+	kind := mimetype.Detect(head)
 	switch {
-	case at(0, "\x89PNG\r\n\x1a\n") && pngChunk(head, "acTL") != nil:
-		return formatAPNG
-	case at(0, "\x89PNG\r\n\x1a\n"):
-		return formatPNG
-	case at(0, "\xff\xd8\xff"):
-		return formatJPEG
-	case at(0, "GIF87a"), at(0, "GIF89a"):
-		return formatGIF
-	case at(8, "WEBPVP8X") && len(head) > 20 && head[20]&2 != 0:
-		return formatAnimatedWebP
-	case at(8, "WEBPVP8"):
-		return formatWebP
-	case at(0, "BM") && at(6, "\x00\x00\x00\x00"):
-		return formatBMP
-	case at(0, "II*\x00"), at(0, "MM\x00*"):
-		return formatTIFF
-	case at(4, "ftypheic"), at(4, "ftypheix"), at(4, "ftypmif1"):
-		return formatHEIC
+	case strings.HasPrefix(kind.String(), "image/"):
+		return format(strings.ToUpper(strings.TrimPrefix(kind.Extension(), ".")))
+	// These two are unknown to mimetype.
+	case bytes.HasPrefix(head, []byte("BM")) && bytes.HasPrefix(head[min(6, len(head)):], make([]byte, 4)):
+		return formatBMP // of OS/2
+	case bytes.HasPrefix(head, []byte("II+\x00")), bytes.HasPrefix(head, []byte("MM\x00+")):
+		return "BigTIFF"
 	}
 	return formatOther
 }

@@ -6,106 +6,68 @@ import (
 	"encoding/binary"
 	"errors"
 	"image"
-	"image/draw"
 	"image/gif"
 	"io"
-	"math/big"
 	"os"
 	"strings"
-
-	"github.com/disintegration/imaging"
 )
 
-// An animation is a GIF file. gif.DecodeAll would hold all its frames in memory, so it
-// records where each lies and hands them to the decoder as files of one frame.
-type animation struct {
-	file
-	screen  image.Rectangle
-	header  int64 // bytes, with the global palette
-	patches []patch
-}
-
-// A patch is the part of the screen that one frame redraws.
-type patch struct {
-	start, end int64 // in the file
+// A gifFrame is where one frame lies in a GIF file.
+type gifFrame struct {
+	start, end int64
 	delay      int64 // hundredths of a second
 	disposal   byte
 }
 
+// openGIF lists a GIF's frames. gif.DecodeAll would hold them all in memory, so
+// they go to the decoder one at a time, each as a file of its own.
 func openGIF(ctx context.Context, f file) (*Clip, error) {
 	r, err := os.Open(f.path)
 	if err != nil {
 		return nil, unreadable(f.name, err)
 	}
 	defer r.Close()
-	a, blocks := &animation{file: f}, &gifBlocks{r: bufio.NewReader(r)}
-	a.screen, a.header = blocks.header(), blocks.offset
-	for ctx.Err() == nil && len(a.patches) <= MaxFrames {
-		p, ok := blocks.patch()
+	blocks := &gifBlocks{r: bufio.NewReader(r)}
+	screen := blocks.header()
+	header := blocks.offset
+	var frames []gifFrame
+	var delays []int64
+	for ctx.Err() == nil && len(frames) <= MaxFrames {
+		frame, ok := blocks.frame()
 		if !ok {
 			break
 		}
-		a.patches = append(a.patches, p)
+		if frame.delay < 2 { // Browsers and ffmpeg take this for "unset".
+			frame.delay = 0
+		}
+		frames, delays = append(frames, frame), append(delays, frame.delay)
 	}
 	switch {
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
-	case len(a.patches) == 0:
+	case len(frames) == 0:
 		return nil, damaged(f.name, "a GIF without one whole frame")
-	case len(a.patches) > MaxFrames:
+	case len(frames) > MaxFrames:
 		return nil, tooLong(f.name)
 	}
-
-	clip := &Clip{name: f.name, source: a, count: len(a.patches), tick: big.NewRat(1, 100), cut: blocks.err != nil}
-	var now int64
-	for _, p := range a.patches {
-		clip.ticks = append(clip.ticks, now)
-		if p.delay < 2 { // Browsers and ffmpeg take this for "unset".
-			p.delay = 10
-		}
-		now += p.delay
-	}
-	clip.rate = float64(100*clip.count) / float64(now)
-	return clip, CheckSize(f.name, a.screen.Dx(), a.screen.Dy())
+	decode := func(i int) (patch, error) { return frames[i].decode(f, header) }
+	clip := animation{screen, decode, picture{file: f, format: formatGIF}.display}.clip(f.name, delays, 100)
+	clip.cut = blocks.err != nil
+	return clip, CheckSize(f.name, screen.Dx(), screen.Dy())
 }
 
-func (a *animation) read(ctx context.Context, indices []int, each func(*image.NRGBA) error) error {
-	r, err := os.Open(a.path)
+// decode reads the frame, behind the first header bytes of its file, which hold the global palette.
+func (g gifFrame) decode(f file, header int64) (patch, error) {
+	r, err := os.Open(f.path)
 	if err != nil {
-		return unreadable(a.name, err)
+		return patch{}, unreadable(f.name, err)
 	}
 	defer r.Close()
-	// Starting from white is the same as ending over it, as a pixel is either clear or opaque.
-	screen := image.NewRGBA(a.screen)
-	draw.Draw(screen, a.screen, image.White, image.Point{}, draw.Src)
-	for i, p := range a.patches[:indices[len(indices)-1]+1] {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		img, err := gif.Decode(io.MultiReader(
-			io.NewSectionReader(r, 0, a.header), io.NewSectionReader(r, p.start, p.end-p.start), strings.NewReader(";")))
-		if err != nil {
-			return damaged(a.name, err)
-		}
-		var after image.Image // what replaces the patch once it has been shown
-		switch p.disposal {
-		case gif.DisposalBackground:
-			after = image.White
-		case gif.DisposalPrevious:
-			after = imaging.Crop(screen, img.Bounds())
-		}
-		draw.Draw(screen, img.Bounds(), img, img.Bounds().Min, draw.Over)
-		if i == indices[0] {
-			if err := each(imaging.Clone(screen)); err != nil {
-				return err
-			}
-			indices = indices[1:]
-		}
-		if after != nil {
-			draw.Draw(screen, img.Bounds(), after, image.Point{}, draw.Src)
-		}
+	img, err := gif.Decode(io.MultiReader(io.NewSectionReader(r, 0, header), io.NewSectionReader(r, g.start, g.end-g.start), strings.NewReader(";")))
+	if err != nil {
+		return patch{}, f.undecodable(formatGIF, err)
 	}
-	return nil
+	return patch{Image: img, at: img.Bounds().Min, clear: g.disposal == gif.DisposalBackground, restore: g.disposal == gif.DisposalPrevious}, nil
 }
 
 // gifBlocks walks the blocks of GIF89a. After its first error it reads only zeros.
@@ -134,8 +96,8 @@ func (g *gifBlocks) header() image.Rectangle {
 	return screen
 }
 
-// patch reads through the next frame, if there is a whole one.
-func (g *gifBlocks) patch() (p patch, ok bool) {
+// frame reads through the next frame, if there is a whole one.
+func (g *gifBlocks) frame() (p gifFrame, ok bool) {
 	const extension, graphicControl, descriptor, trailer = 0x21, 0xf9, 0x2c, 0x3b
 	p.start = g.offset
 	if _, err := g.r.Peek(1); errors.Is(err, io.EOF) {

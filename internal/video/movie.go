@@ -20,11 +20,13 @@ type movie struct {
 	probe
 	stream
 
+	upright   orientation
 	ticks     []int64
 	keyframes []int   // indices; nil if the frames were listed by decoding
 	from      float64 // seconds into the file at which that decoding began
 	cut       bool
-	seekPast  int // how many frames a seek must skip to be worth a new process
+	wrapped   bool // see [movie.listPackets]
+	seekPast  int  // how many frames a seek must skip to be worth a new process
 }
 
 func openMovie(ctx context.Context, f file, enough func(*Clip) bool) (*Clip, error) {
@@ -33,13 +35,17 @@ func openMovie(ctx context.Context, f file, enough func(*Clip) bool) (*Clip, err
 		return nil, err
 	}
 	m := &movie{file: f, probe: info, stream: info.Streams[0], cut: f.shorterThanDeclared(info)}
+	m.upright = m.orientation()
 	w, h := m.size()
-	if err := cmp.Or(CheckSize(f.name, w, h), m.checkToneMapping()); err != nil {
+	if err := cmp.Or(CheckSize(f.name, w, h), m.checkColours()); err != nil {
 		return nil, err
 	}
 	m.seekPast = 50 * 1920 * 1080 / (w * h)
 
-	for span := 1.0; enough != nil && !m.cut && span < m.Format.Duration; span *= 4 {
+	// Frames have indices only if all are listed, which is quick for a short video.
+	const short = 60 // seconds
+	endOnly := enough != nil && !m.cut && (m.Format.Duration > short || m.plain)
+	for span := 1.0; endOnly && span < m.Format.Duration; span *= 4 {
 		// A failure may only mean that the seek found nothing to decode.
 		if m.listFrames(ctx, m.Format.Duration-span) == nil && len(m.ticks) > 0 && enough(m.clip()) {
 			return m.clip(), nil
@@ -60,6 +66,9 @@ func openMovie(ctx context.Context, f file, enough func(*Clip) bool) (*Clip, err
 
 func (m *movie) clip() *Clip {
 	c := &Clip{name: m.name, source: m, count: len(m.ticks), ticks: m.ticks, tick: fraction(m.TimeBase), cut: m.cut}
+	if m.from > 0 {
+		c.skipped = max(m.clock(0)-m.Start, 0)
+	}
 	c.rate = 25 // ffmpeg's own assumption
 	stated := fraction(m.Rate)
 	if stated != nil {
@@ -76,17 +85,25 @@ func (m *movie) clip() *Clip {
 	return c
 }
 
+// clock returns the time of frame i by the file's own timestamps, which need not start at 0.
+func (m *movie) clock(i int) float64 {
+	tick, _ := fraction(m.TimeBase).Float64()
+	if m.keyframes != nil {
+		return float64(m.ticks[i]) * tick
+	}
+	return m.Format.Start + m.from + float64(m.ticks[i])*tick
+}
+
 // onePacketAFrame lists the codecs that have no hidden or packed frames, unless interlaced.
 var onePacketAFrame = []string{"h264", "hevc", "av1", "vp9", "mjpeg", "prores", "dnxhd", "ffv1"}
 
 // listPackets lists the frames without decoding them, if it can be sure of them.
 func (m *movie) listPackets(ctx context.Context) (listed bool, err error) {
-	if !m.isMP4() && !m.isMatroska() || !slices.Contains(onePacketAFrame, m.Codec) ||
-		!slices.Contains([]string{"", "unknown", "progressive"}, m.FieldOrder) {
+	if !m.isMP4() && !m.isMatroska() || !slices.Contains(onePacketAFrame, m.Codec) || m.isInterlaced() {
 		return false, nil
 	}
-	var shown, keys []int64
-	lastDecoded, regular := int64(math.MinInt64), true
+	var all, shown, keys []int64
+	lastDecoded, regular, inOrder := int64(math.MinInt64), true, true
 	p := m.command(ctx, "ffprobe", append(m.input(), "-fflags", "+discardcorrupt",
 		"-select_streams", firstVideo, "-show_entries", "packet=pts,dts,flags", "-of", "csv=p=0")...)
 	err = p.lines(func(line string) error {
@@ -98,6 +115,7 @@ func (m *movie) listPackets(ctx context.Context) (listed bool, err error) {
 		if dts, err := strconv.ParseInt(fields[1], 10, 64); err == nil {
 			lastDecoded = dts
 		}
+		all, inOrder = append(all, pts), inOrder && pts == lastDecoded
 		if strings.Contains(fields[2], "K") {
 			keys = append(keys, pts)
 		}
@@ -106,7 +124,7 @@ func (m *movie) listPackets(ctx context.Context) (listed bool, err error) {
 			regular = regular && err == nil && len(keys) > 0 && pts >= keys[0]
 			shown = append(shown, pts)
 		}
-		if len(shown) > MaxFrames {
+		if len(all) > MaxFrames {
 			return tooLong(m.name)
 		}
 		return nil
@@ -114,6 +132,14 @@ func (m *movie) listPackets(ctx context.Context) (listed bool, err error) {
 	slices.Sort(shown)
 	if n := len(shown); err != nil || !regular || n == 0 || len(slices.Compact(shown)) < n {
 		return false, err
+	}
+	if m.Reordered > 0 && len(all) > 2 && slices.IsSorted(all) && !m.cut {
+		// A raw stream that was wrapped with -c copy has times in the order of decoding, so they label the wrong frames.
+		// The muxer also starts them below 0, and adds an edit list that hides frames from the middle.
+		if m.wrapped = m.isMP4() && inOrder && len(all)-len(shown) <= m.Reordered && !m.plain; m.wrapped {
+			m.ticks, m.from = all, 0
+		}
+		return m.wrapped, nil
 	}
 	if m.cut = m.cut || p.endedEarly(); m.cut {
 		// Frames are stored out of order. Past this time, some may be missing between those present.

@@ -18,8 +18,8 @@ import (
 	"github.com/disintegration/imaging"
 )
 
-// ffmpeg runs ffmpeg with options split at spaces, and returns the path of the file that it writes.
-func ffmpeg(t testing.TB, stdin []byte, options, name string) string {
+// runFFmpeg runs ffmpeg with options split at spaces, and returns the path of the file that it writes.
+func runFFmpeg(t testing.TB, stdin []byte, options, name string) string {
 	t.Helper()
 	if _, err := exec.LookPath("ffmpeg"); err != nil {
 		t.Skip("ffmpeg is not installed")
@@ -43,7 +43,7 @@ func film(t testing.TB, options, name string, frames ...*image.NRGBA) string {
 		pixels = append(pixels, frame.Pix...)
 	}
 	size := frames[0].Rect.Size()
-	return ffmpeg(t, pixels, fmt.Sprintf("-f rawvideo -pix_fmt rgba -s %dx%d -r 25 -i - %s", size.X, size.Y, options), name)
+	return runFFmpeg(t, pixels, fmt.Sprintf("-f rawvideo -pix_fmt rgba -s %dx%d -r 25 -i - %s", size.X, size.Y, options), name)
 }
 
 func counting(from, to int) (frames []*image.NRGBA) {
@@ -65,7 +65,9 @@ func expectCounting(t *testing.T, path string, want []int) {
 	if math.Abs(clip.Rate()-25) > 0.01 || math.Abs(clip.Time(n-1)-float64(n-1)/25) > 0.001 {
 		t.Errorf("%v frames a second, the last at %v s", clip.Rate(), clip.Time(n-1))
 	}
-	clip.source.(*movie).seekPast = 0
+	if m, ok := clip.source.(*movie); ok {
+		m.seekPast = 0
+	}
 	// 23 is just before a keyframe, where an open GOP needs the one before.
 	expectNumbers(t, numbers(read(t, clip, n-1, 23, 0, 23)), []int{want[n-1], want[23], want[0], want[23]})
 	expectNumbers(t, numbers(must(tail(t, path, 5, 0))), want[n-5:])
@@ -100,16 +102,16 @@ func TestEditedVideos(t *testing.T) {
 	t.Parallel()
 	source := film(t, h264+"-x264-params open-gop=1", "source.mp4", counting(0, 70)...)
 	t.Run("edit list", func(t *testing.T) {
-		expectCounting(t, ffmpeg(t, nil, "-ss 0.6 -i "+source+" -c copy", "a.mp4"), sequence(15, 70))
+		expectCounting(t, runFFmpeg(t, nil, "-ss 0.6 -i "+source+" -c copy", "a.mp4"), sequence(15, 70))
 	})
 	t.Run("starts inside an open GOP", func(t *testing.T) {
 		path := film(t, "-c:v libx265 -pix_fmt yuv420p -x265-params keyint=12:min-keyint=12:scenecut=0:b-adapt=0:log-level=error", "a.mkv", counting(0, 70)...)
 		// Both keep frame 11, which cannot be decoded: one with a timestamp, one without.
-		expectCounting(t, ffmpeg(t, nil, "-i "+path+" -ss 0.2 -c copy", "b.mkv"), sequence(12, 70))
-		expectCounting(t, ffmpeg(t, nil, "-ss 0.8 -i "+path+" -c copy", "c.mkv"), sequence(12, 70))
+		expectCounting(t, runFFmpeg(t, nil, "-i "+path+" -ss 0.2 -c copy", "b.mkv"), sequence(12, 70))
+		expectCounting(t, runFFmpeg(t, nil, "-ss 0.8 -i "+path+" -c copy", "c.mkv"), sequence(12, 70))
 	})
 	t.Run("sound outlasts the picture", func(t *testing.T) {
-		path := ffmpeg(t, nil, "-f lavfi -i anullsrc=r=8000:d=9 -i "+source+" -map 0 -map 1 -c:v copy", "a.mp4")
+		path := runFFmpeg(t, nil, "-f lavfi -i anullsrc=r=8000:d=9 -i "+source+" -map 0 -map 1 -c:v copy", "a.mp4")
 		expectCounting(t, path, sequence(0, 70))
 	})
 	t.Run("joined, with a change of size", func(t *testing.T) {
@@ -136,9 +138,13 @@ func TestTailOfVideo(t *testing.T) {
 	expectNumbers(t, numbers(must(tail(t, path, 60, 0))), sequence(440, 500))
 	expectNumbers(t, numbers(must(tail(t, path, 9, 0.125))), []int{99, 299, 499})
 
-	end := must(open(t.Context(), path, func(c *Clip) bool { return c.Len() >= 5 }))
+	long := film(t, h264+"-preset ultrafast -output_ts_offset 3", "long.mkv", counting(0, 1600)...)
+	end := must(Selection{Path: long}.OpenEnd(t.Context(), 5))
 	if end.Len() > 50 {
 		t.Errorf("listed %d frames to find the last 5", end.Len())
+	}
+	if index, seconds := end.Place(end.Len() - 2); index != -2 || math.Abs(seconds-1598.0/25) > 0.001 {
+		t.Errorf("the last frame but one is frame %d, at %v s", index, seconds)
 	}
 }
 
@@ -174,7 +180,7 @@ func TestHDRIsToneMapped(t *testing.T) {
 		frame := imaging.New(64, 16, color.Gray{uint8(255*signal[0] + 0.5)})
 		fill(frame, image.Rect(32, 0, 64, 16), color.Gray{uint8(255*signal[1] + 0.5)})
 		path := film(t, h264+"-qp 0 -vf setparams=color_primaries=bt2020:colorspace=bt2020nc:color_trc="+transfer, "a.mp4", frame)
-		if !must(file{path, path}.probe(t.Context())).built("libzimg") {
+		if !must(file{path: path}.probe(t.Context())).built("libzimg") {
 			t.Skip("this ffmpeg lacks libzimg")
 		}
 		got := lastFrame(t, path)
@@ -274,7 +280,7 @@ func TestPlaylistsAreRefused(t *testing.T) {
 
 func TestBadVideosAreRefused(t *testing.T) {
 	t.Parallel()
-	_, err := Open(t.Context(), ffmpeg(t, nil, "-f lavfi -i anullsrc=d=0.1", "sound.mp4"))
+	_, err := Open(t.Context(), runFFmpeg(t, nil, "-f lavfi -i anullsrc=d=0.1", "sound.mp4"))
 	expectRefusal(t, err, "sound.mp4", "no video")
 	_, err = Open(t.Context(), save(t, "text.mp4", []byte("404 Not Found")))
 	expectRefusal(t, err, "text.mp4", "not a video")
@@ -321,10 +327,10 @@ func TestWithoutFFmpeg(t *testing.T) {
 // BenchmarkTail reads the last 5 frames of 1080p H.264 files, which should take as long
 // whatever their length.
 func BenchmarkTail(b *testing.B) {
-	piece := ffmpeg(b, nil, "-f lavfi -i testsrc2=s=1920x1080:r=30:d=2 -c:v libx264 -preset veryfast -pix_fmt yuv420p", "piece.mp4")
+	piece := runFFmpeg(b, nil, "-f lavfi -i testsrc2=s=1920x1080:r=30:d=2 -c:v libx264 -preset veryfast -pix_fmt yuv420p", "piece.mp4")
 	for _, seconds := range []int{10, 600} {
 		b.Run(fmt.Sprintf("%ds", seconds), func(b *testing.B) {
-			path := ffmpeg(b, nil, fmt.Sprintf("-stream_loop %d -i %s -c copy", seconds/2-1, piece), "a.mp4")
+			path := runFFmpeg(b, nil, fmt.Sprintf("-stream_loop %d -i %s -c copy", seconds/2-1, piece), "a.mp4")
 			b.ReportAllocs()
 			for b.Loop() {
 				must(tail(b, path, 5, 0))

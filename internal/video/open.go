@@ -16,24 +16,25 @@ import (
 // MaxStream is the most bytes that [OpenStream] copies.
 const MaxStream = 64 << 30
 
-// Open lists the frames of a still, a GIF, a folder of pictures or a video file. A file's
+// Open lists the frames of a still, an animation, a folder of pictures or a video file. A file's
 // content decides its format, never its name. The caller closes the clip.
 func Open(ctx context.Context, path string) (*Clip, error) {
-	return open(ctx, path, nil)
+	return open(ctx, file{path: path, name: path}, nil)
 }
 
 // open is Open, except that it may leave out the start of a video if enough accepts the rest.
-func open(ctx context.Context, path string, enough func(*Clip) bool) (*Clip, error) {
+func open(ctx context.Context, f file, enough func(*Clip) bool) (*Clip, error) {
+	path := f.path
 	info, err := os.Stat(path)
 	switch {
 	case err != nil:
 		return nil, unreadable(path, err)
 	case info.IsDir():
-		return openFolder(ctx, path)
+		return openFolder(ctx, path, f.plain)
 	case info.Mode().IsRegular() && !isDescriptor(path):
-		return openFile(ctx, file{path, path}, enough)
+		return openFile(ctx, f, enough)
 	case info.Mode().IsRegular() || info.Mode()&fs.ModeNamedPipe != 0:
-		return spool(ctx, path, func() (io.ReadCloser, error) { return os.Open(path) })
+		return spool(ctx, path, f.plain, func() (io.ReadCloser, error) { return os.Open(path) })
 	}
 	return nil, usage.Errorf("%s is a device or a socket; give a file or a folder", path)
 }
@@ -46,10 +47,10 @@ func isDescriptor(path string) bool {
 // OpenStream is [Open] for the bytes of r, which messages call name. It copies them to a
 // temporary file first, because many containers keep their index at the end.
 func OpenStream(ctx context.Context, name string, r io.Reader) (*Clip, error) {
-	return spool(ctx, name, func() (io.ReadCloser, error) { return io.NopCloser(r), nil })
+	return spool(ctx, name, false, func() (io.ReadCloser, error) { return io.NopCloser(r), nil })
 }
 
-func spool(ctx context.Context, name string, connect func() (io.ReadCloser, error)) (clip *Clip, err error) {
+func spool(ctx context.Context, name string, plain bool, connect func() (io.ReadCloser, error)) (clip *Clip, err error) {
 	temp, err := os.CreateTemp("", "cosmos-input-")
 	if err != nil {
 		return nil, fmt.Errorf("copying %s: %w", name, err)
@@ -74,24 +75,40 @@ func spool(ctx context.Context, name string, connect func() (io.ReadCloser, erro
 	if size > MaxStream {
 		return nil, usage.Errorf("%s is past the limit of %d GiB for a stream; give a file", name, MaxStream>>30)
 	}
-	if clip, err = openFile(ctx, file{temp.Name(), name}, nil); err == nil {
+	if clip, err = openFile(ctx, file{temp.Name(), name, plain}, nil); err == nil {
 		clip.spool = temp.Name()
 	}
 	return clip, err
 }
 
-// A file has a path to open and a name for messages.
-type file struct{ path, name string }
+// A file is an input.
+type file struct {
+	path, name string // to open, and for messages
+	plain      bool   // see [Selection]
+}
 
 func openFile(ctx context.Context, f file, enough func(*Clip) bool) (*Clip, error) {
-	format, err := f.sniff()
-	switch {
-	case err != nil:
+	head, err := f.head()
+	if err != nil {
 		return nil, err
-	case format == formatGIF:
+	}
+	switch format := formatOf(head); format {
+	case formatGIF:
 		return openGIF(ctx, f)
-	case format == formatOther || format == formatAPNG:
+	case formatOther:
 		return openMovie(ctx, f, enough)
+	case formatAVIF:
+		return openAVIF(ctx, f, head)
+	case formatPNG, formatAPNG, formatWebP:
+		p, err := f.load(format)
+		switch {
+		case err != nil:
+			return nil, err
+		case format == formatAPNG && f.plain, format != formatWebP && p.FrameCount > 1 && !p.fitsInMemory():
+			return openMovie(ctx, f, enough)
+		case p.isAnimated():
+			return p.openAnimated()
+		}
 	}
 	return &Clip{name: f.name, source: stills{f}, count: 1}, nil
 }

@@ -7,13 +7,13 @@ import (
 	"github.com/disintegration/imaging"
 )
 
-// toFrame converts a decoded picture to 8-bit RGB over white.
-func toFrame(img image.Image, from format) *image.NRGBA {
+// toNRGBA converts a decoded picture to 8 bits a channel.
+func toNRGBA(img image.Image, from format) *image.NRGBA {
 	// WebP's luma and chroma have video's range, though its decoder returns JPEG's type.
 	limited := from == formatWebP
 	switch img := img.(type) {
 	case *image.NRGBA:
-		return overWhite(img)
+		return img
 	case *image.YCbCr:
 		return fromYCbCr(img, limited)
 	case *image.NYCbCrA:
@@ -21,14 +21,14 @@ func toFrame(img image.Image, from format) *image.NRGBA {
 		for i := range len(frame.Pix) / 4 {
 			frame.Pix[4*i+3] = img.A[img.AOffset(i%img.Rect.Dx(), i/img.Rect.Dx())]
 		}
-		return overWhite(frame)
+		return frame
 	case *image.Paletted:
 		// An index past the palette is black, as in browsers. imaging would panic.
 		for len(img.Palette) < 256 {
 			img.Palette = append(img.Palette, color.Black)
 		}
 	}
-	return overWhite(imaging.Clone(img))
+	return imaging.Clone(img)
 }
 
 // overWhite makes img opaque, in place.

@@ -19,6 +19,7 @@ type probe struct {
 	Format  struct {
 		Name     string  `json:"format_name"`
 		Duration float64 `json:",string"` // 0 if unknown
+		Start    float64 `json:"start_time,string"`
 	}
 	Program   struct{ Configuration string } `json:"program_version"`
 	Libraries []library                      `json:"library_versions"`
@@ -32,14 +33,16 @@ type library struct {
 type stream struct {
 	Codec         string `json:"codec_name"`
 	Width, Height int
-	PixelAspect   string `json:"sample_aspect_ratio"`
-	Matrix        string `json:"color_space"`
-	Transfer      string `json:"color_transfer"`
-	Primaries     string `json:"color_primaries"`
-	FieldOrder    string `json:"field_order"`
-	Reordered     int    `json:"has_b_frames"` // frames that the decoder holds back
-	Rate          string `json:"avg_frame_rate"`
-	TimeBase      string `json:"time_base"`
+	PixelAspect   string  `json:"sample_aspect_ratio"`
+	Matrix        string  `json:"color_space"`
+	Transfer      string  `json:"color_transfer"`
+	Primaries     string  `json:"color_primaries"`
+	FieldOrder    string  `json:"field_order"`
+	Reordered     int     `json:"has_b_frames"` // frames that the decoder holds back
+	Rate          string  `json:"avg_frame_rate"`
+	TimeBase      string  `json:"time_base"`
+	Start         float64 `json:"start_time,string"`
+	PixelFormat   string  `json:"pix_fmt"`
 	Tags          struct {
 		Alpha string `json:"alpha_mode"`
 	}
@@ -55,7 +58,7 @@ func (f file) probe(ctx context.Context) (probe, error) {
 		out  bytes.Buffer
 	)
 	p := f.command(ctx, "ffprobe", append(f.input(), "-select_streams", firstVideo, "-of", "json", "-show_entries",
-		"stream:format=format_name,duration:program_version=configuration:library_version=name,major")...)
+		"stream:format=format_name,duration,start_time:program_version=configuration:library_version=name,major")...)
 	p.Stdout = &out
 	if err := p.explain(p.Run()); err != nil {
 		return info, err
@@ -87,6 +90,11 @@ func (p probe) syncOption() string {
 		return "-vsync"
 	}
 	return "-fps_mode"
+}
+
+// isInterlaced reports whether the stream is tagged as interlaced. DV has that tag on its frames alone.
+func (s stream) isInterlaced() bool {
+	return !slices.Contains([]string{"", "unknown", "progressive"}, s.FieldOrder) || s.Codec == "dvvideo"
 }
 
 // fraction parses "4/3" or "4:3". It returns nil for ffprobe's unknowns, "0/0" and "0:1".

@@ -4,18 +4,23 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"image"
 	_ "image/gif" // for image.Decode
 	"image/jpeg"
-	_ "image/png" // for image.Decode
+	"image/png"
+	"io"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 
-	"golang.org/x/image/bmp"
-	"golang.org/x/image/tiff"
-	_ "golang.org/x/image/webp" // for image.Decode
+	_ "github.com/kovidgoyal/imaging/netpbm" // for image.Decode
+	_ "golang.org/x/image/bmp"               // for image.Decode
+	_ "golang.org/x/image/tiff"              // for image.Decode
+	_ "golang.org/x/image/webp"              // for image.Decode
 
+	"cosmos/internal/ffmpeg"
 	"cosmos/internal/usage"
 	"cosmos/internal/wait"
 )
@@ -36,39 +41,92 @@ func (s stills) read(ctx context.Context, indices []int, each func(*image.NRGBA)
 	return nil
 }
 
-func (f file) decodeStill(ctx context.Context) (*image.NRGBA, error) {
-	format, err := f.sniff()
-	switch {
-	case err != nil:
-		return nil, err
-	case format == formatOther:
-		return nil, damaged(f.name, "not a PNG, JPEG, GIF, WebP, BMP or TIFF picture")
-	case format == formatHEIC || format == formatAnimatedWebP:
-		return nil, usage.Errorf("%s is in the %s format, which is unsupported; export it as JPEG, PNG or GIF", f.name, format)
-	}
-	data, err := os.ReadFile(f.path)
-	if err != nil {
-		return nil, unreadable(f.name, err)
-	}
-	img, err := f.decodePicture(data)
-	rare := isRare(err, data)
-	if rare {
-		if converted, failure := f.convertToPNG(ctx, format); failure == nil {
-			img, err = f.decodePicture(converted)
-		}
-	}
-	switch {
-	case usage.Is(err):
-		return nil, err
-	case err != nil && rare, errors.As(err, new(tiff.UnsupportedError)):
-		return nil, usage.Errorf("cannot decode %s (%w); export it as PNG", f.name, err)
-	case err != nil:
-		return nil, damaged(f.name, err)
-	}
-	return exifOrientation(format, data).apply(toFrame(img, format)), nil
+// A picture is the content of a picture file.
+type picture struct {
+	file
+	metadata
+	format format
+	data   []byte
 }
 
-func (f file) decodePicture(data []byte) (image.Image, error) {
+func (f file) load(format format) (picture, error) {
+	data, err := os.ReadFile(f.path)
+	if err != nil {
+		return picture{}, unreadable(f.name, err)
+	}
+	return picture{f, readMetadata(bytes.NewReader(data), format), format, data}, nil
+}
+
+func (f file) decodeStill(ctx context.Context) (*image.NRGBA, error) {
+	head, err := f.head()
+	if err != nil {
+		return nil, err
+	}
+	format := formatOf(head)
+	switch format {
+	case formatOther:
+		return nil, f.unsupported(strings.ToUpper(strings.TrimPrefix(filepath.Ext(f.path), ".")) + " of an unknown kind")
+	case formatAVIF:
+		return f.firstFrame(ctx)
+	}
+	p, err := f.load(format)
+	if err != nil {
+		return nil, err
+	}
+	img, err := p.decode(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return p.display(img)
+}
+
+// firstFrame reads a file that would be a clip of its own.
+func (f file) firstFrame(ctx context.Context) (first *image.NRGBA, err error) {
+	clip, err := openFile(ctx, f, nil)
+	if err != nil {
+		return nil, err
+	}
+	err = clip.Read(ctx, []int{0}, func(_ int, frame *image.NRGBA) error {
+		first = frame
+		return nil
+	})
+	return first, err
+}
+
+// decode uses Go's decoder for the format, and ffmpeg for the kinds of JPEG, BMP and TIFF that it does not read.
+func (p picture) decode(ctx context.Context) (image.Image, error) {
+	img, err := p.decodeBytes(p.data)
+	if p.format == formatTIFF && !usage.Is(err) && (err != nil || !p.plain && p.misreadByGo()) {
+		if kind := p.misreadByFFmpeg(); kind != "" {
+			return nil, p.unsupported("TIFF with " + kind)
+		}
+		err = errors.New("a rare kind")
+	}
+	switch {
+	case err == nil || usage.Is(err):
+		return img, err
+	case errors.Is(err, image.ErrFormat):
+		return nil, p.unsupported(string(p.format))
+	case p.format == formatJPEG && !errors.As(err, new(jpeg.UnsupportedError)) && endsInScan(p.data):
+		return nil, damaged(p.name, err) // ffmpeg would paint over what is missing
+	}
+	demuxer, ok := map[format]string{formatJPEG: "jpeg_pipe", formatBMP: "bmp_pipe", formatTIFF: "tiff_pipe"}[p.format]
+	if !ok {
+		return nil, p.undecodable(p.format, err)
+	}
+	converted, err := p.convertToPNG(ctx, demuxer)
+	if err != nil {
+		return nil, p.undecodable(p.format, err)
+	}
+	return p.decodeBytes(converted)
+}
+
+// endsInScan reports whether a JPEG file lacks the mark of its end, after that of its last scan.
+func endsInScan(data []byte) bool {
+	return bytes.LastIndex(data, []byte("\xff\xd9")) <= bytes.LastIndex(data, []byte("\xff\xda"))
+}
+
+func (f file) decodeBytes(data []byte) (image.Image, error) {
 	config, _, err := image.DecodeConfig(bytes.NewReader(data))
 	if err != nil {
 		return nil, err
@@ -80,23 +138,29 @@ func (f file) decodePicture(data []byte) (image.Image, error) {
 	return img, err
 }
 
-// isRare reports whether err may come from a sound file that Go's decoders do not handle:
-// a 16-bit BMP, or a progressive JPEG with restart markers, which they call invalid. TIFF is
-// left out because ffmpeg silently garbles some of its rare kinds.
-func isRare(err error, data []byte) bool {
-	const endOfImage = "\xff\xd9"
-	return errors.Is(err, bmp.ErrUnsupported) || errors.As(err, new(jpeg.UnsupportedError)) ||
-		errors.As(err, new(jpeg.FormatError)) && bytes.HasSuffix(data, []byte(endOfImage))
-}
-
 // convertToPNG has ffmpeg decode a still. Any complaint is a failure, as ffmpeg paints over damage.
-func (f file) convertToPNG(ctx context.Context, from format) ([]byte, error) {
-	p := f.command(ctx, "ffmpeg", "-nostdin", "-noautorotate", "-max_pixels", strconv.Itoa(MaxPixels),
-		"-f", strings.ToLower(string(from))+"_pipe", "-i", "file:"+f.path,
-		"-frames:v", "1", "-sws_flags", accurately, "-c:v", "png", "-f", "image2pipe", "pipe:1")
+func (f file) convertToPNG(ctx context.Context, demuxer string) ([]byte, error) {
+	if err := ffmpeg.Find("ffmpeg", "it is a rare kind"); err != nil {
+		return nil, err
+	}
+	p := ffmpeg.Command(ctx, "ffmpeg", "-nostdin", "-noautorotate", "-max_pixels", strconv.Itoa(MaxPixels),
+		"-f", demuxer, "-i", ffmpeg.File(f.path), "-frames:v", "1", "-sws_flags", accurately, "-c:v", "png", "-f", "image2pipe", "pipe:1")
 	data, err := p.Output()
-	if err == nil && len(p.log) > 0 {
-		err = errors.New(string(p.log))
+	if len(p.Log) > 0 || err == nil && len(data) == 0 {
+		err = fmt.Errorf("ffmpeg: %.200q", p.Log.Cause(f.path))
 	}
 	return data, err
+}
+
+func (f file) unsupported(kind string) error {
+	return usage.Errorf("%s is %s, a format that cosmos cannot decode; export it as PNG or JPEG", f.name, kind)
+}
+
+// undecodable explains a decoder's error. A file is known to be damaged only if it ends early, or if it is
+// a PNG, whose every kind is read.
+func (f file) undecodable(format format, err error) error {
+	if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) || errors.As(err, new(png.FormatError)) {
+		return damaged(f.name, err)
+	}
+	return usage.Errorf("cannot decode %s as %s (%w); if a viewer shows it, export it again as PNG", f.name, format, err)
 }

@@ -51,7 +51,7 @@ func TestEXIFOrientation(t *testing.T) {
 		big := "MM\x00*\x00\x00\x00\x08\x00\x01\x01\x12\x00\x03\x00\x00\x00\x01\x00" + code + "\x00\x00"
 		little := "II*\x00\x08\x00\x00\x00\x01\x00\x12\x01\x03\x00\x01\x00\x00\x00" + code + "\x00\x00\x00"
 		for name, data := range map[string][]byte{
-			"JPEG with XMP first": slices.Insert(encode(card(64, 32), imaging.JPEG), 2, append(segment("XMP"), segment(exifPrefix+big)...)...),
+			"JPEG with XMP first": slices.Insert(encode(card(64, 32), imaging.JPEG), 2, append(segment("XMP"), segment("Exif\x00\x00"+big)...)...),
 			"PNG":                 slices.Insert(encodePNG(card(64, 32)), pngHeaderEnd, makePNGChunk("eXIf", []byte(little))...),
 		} {
 			t.Run(fmt.Sprint(name, i+1), func(t *testing.T) {
@@ -82,14 +82,14 @@ func TestPixelFormats(t *testing.T) {
 			&image.Paletted{Pix: []byte{9}, Stride: 1, Rect: deep.Rect, Palette: color.Palette{red}}, black,
 		},
 	} {
-		t.Run(name, func(t *testing.T) { expectColour(t, toFrame(c.img, formatTIFF), 0, 0, c.want, 0) })
+		t.Run(name, func(t *testing.T) { expectColour(t, overWhite(toNRGBA(c.img, formatTIFF)), 0, 0, c.want, 0) })
 	}
 }
 
 func TestChromaIsInterpolated(t *testing.T) {
 	img := image.NewYCbCr(image.Rect(0, 0, 4, 4), image.YCbCrSubsampleRatio420)
 	img.Y, img.Cb, img.Cr = bytes.Repeat([]byte{100}, 16), bytes.Repeat([]byte{128}, 4), []byte{128, 128, 128, 192}
-	frame := toFrame(img, formatJPEG)
+	frame := toNRGBA(img, formatJPEG)
 	// Along the diagonal the last sample weighs 0, 1/16, 9/16 and 1.
 	for i, cr := range []uint8{128, 132, 164, 192} {
 		expectColour(t, frame, i, i, color.NRGBAModel.Convert(color.YCbCr{100, 128, cr}).(color.NRGBA), 1)
@@ -146,7 +146,7 @@ func TestFolder(t *testing.T) {
 	write("a.png", []byte("not a picture"))
 	expectNumbers(t, numbers(must(tail(t, dir, 2, 0))), []int{7, 8})
 	_, err := tail(t, dir, 99, 0)
-	expectRefusal(t, err, "a.png", "damaged")
+	expectRefusal(t, err, "a.png", "cannot decode")
 
 	_, err = Open(t.Context(), t.TempDir())
 	expectRefusal(t, err, "no pictures")

@@ -6,9 +6,9 @@ import (
 	"os"
 )
 
-// A shelf holds frames that were decoded before their turn. They lie in a temporary file,
+// A reorderBuffer holds frames that were decoded before their turn. They lie in a temporary file,
 // so that reading a clip backwards takes one pass and no more memory than reading it forwards.
-type shelf struct {
+type reorderBuffer struct {
 	file   *os.File
 	end    int64
 	places map[int]place
@@ -19,7 +19,7 @@ type place struct {
 	bounds image.Rectangle
 }
 
-func (s *shelf) put(index int, frame *image.NRGBA) (err error) {
+func (s *reorderBuffer) put(index int, frame *image.NRGBA) (err error) {
 	if s.file == nil {
 		if s.file, err = os.CreateTemp("", "cosmos-frames-"); err != nil {
 			return fmt.Errorf("reordering frames: %w", err)
@@ -35,13 +35,13 @@ func (s *shelf) put(index int, frame *image.NRGBA) (err error) {
 	return nil
 }
 
-func (s *shelf) get(index int) (*image.NRGBA, error) {
+func (s *reorderBuffer) get(index int) (*image.NRGBA, error) {
 	frame := image.NewNRGBA(s.places[index].bounds)
 	_, err := s.file.ReadAt(frame.Pix, s.places[index].offset)
 	return frame, err
 }
 
-func (s *shelf) close() {
+func (s *reorderBuffer) close() {
 	if s.file != nil {
 		s.file.Close()
 	}
