@@ -5,12 +5,19 @@ FULL_SIZE ?= $(CACHE)/full-size
 
 VERSION := $(shell git describe --tags --always --dirty 2>/dev/null)
 RELEASE := cosmos-$(or $(VERSION),devel)-$(shell go env GOOS)-$(shell go env GOARCH)
+PROGRAM := bin/cosmos
+GO_BUILD = -trimpath -ldflags '$(STRIP) -X cosmos/internal/cli.version=$(VERSION)'
 PYTHON := $(TOOLS)/venv/bin/python
 
 .PHONY: build test test-race test-cross lint python bench bench-batch bench-costs bench-kernels bench-media bench-shortcuts full-size test-full-size test-slurm dist clean
 
+# On Linux, cosmos has the CUDA device.
+ifneq ($(filter linux/amd64/1 linux/arm64/1,$(shell go env GOOS)/$(shell go env GOARCH)/$(shell go env CGO_ENABLED)),)
+build: gpu
+else
 build:
-	go build -trimpath -ldflags '-X cosmos/internal/cli.version=$(VERSION)' -o bin/cosmos ./cmd/cosmos
+	go build $(GO_BUILD) -o $(PROGRAM) ./cmd/cosmos
+endif
 
 test:
 	go test ./...
@@ -64,12 +71,13 @@ full-size: python
 test-full-size: full-size
 	COSMOS_FULL_SIZE=$(FULL_SIZE) go test -p 1 -timeout 1h -v -run Against ./internal/t5 ./internal/dit ./internal/vae
 
-include scripts/cuda.mk scripts/tensorrt.mk
+include scripts/libraries.mk scripts/cuda.mk scripts/tensorrt.mk
 
 dist: build
 	mkdir -p dist/$(RELEASE)/tools
 	cp -R bin/cosmos README.md LICENSE configs docs examples dist/$(RELEASE)
 	rm dist/$(RELEASE)/configs/*.go
+	cp scripts/libraries.mk dist/$(RELEASE)/Makefile
 	cp tools/nvidia_guardrail.py dist/$(RELEASE)/tools
 	tar -C dist -czf dist/$(RELEASE).tar.gz $(RELEASE)
 	rm -r dist/$(RELEASE)

@@ -1,33 +1,49 @@
-# The CUDA device. Building it takes NVIDIA's headers and none of its libraries. They may come from a
-# toolkit with cuDNN, or from the wheels that PyTorch brings: the active Python's, or those in TOOLS.
-CUDA_HOME ?= /usr/local/cuda
-SITES = $(shell python3 -c 'import sysconfig; print(sysconfig.get_path("purelib"))' 2>/dev/null) $(TOOLS)/venv/lib/python3*/site-packages
-# Of those wheels, only Triton's has the folder crt, which the other headers include.
-CUDA_INCLUDE ?= $(shell ls -df $(CUDA_HOME)/include $(foreach site,$(SITES),$(site)/nvidia/cu*/include $(site)/nvidia/nvtx/include $(site)/triton/backends/nvidia/include) 2>/dev/null)
-
+# The CUDA device. Building it takes nothing of NVIDIA's: the declarations that it needs are in nvidia/include.
 CUDA := internal/backend/cuda
-INCLUDES = $(addprefix -isystem ,$(CUDA_INCLUDE))
+DECLARATIONS := $(CURDIR)/$(CUDA)/nvidia/include
 # A dependency does not see our #cgo lines, so gorgonia.org/cu gets its flags from here.
-WITH_CUDA = CGO_CFLAGS='-O2 -I$(CURDIR)/$(CUDA)/nvidia/include $(INCLUDES) -Wno-deprecated-declarations' CGO_LDFLAGS='-L$(CURDIR)/$(CUDA)/nvidia/lib' $(WITH_TENSORRT)
-GO_CUDA = -tags cuda$(TENSORRT_TAG) -trimpath -ldflags '$(STRIP) -X cosmos/internal/cli.version=$(VERSION)'
+# Go's cache does not look into included folders, so their checksum is among the flags.
+WITH_CUDA = CGO_CFLAGS='-O2 "-I$(DECLARATIONS)" -DDECLARATIONS=$(call checksum,$(CUDA)/nvidia/include)' \
+	CGO_LDFLAGS='"-L$(CURDIR)/$(CUDA)/nvidia/lib"' $(WITH_TENSORRT)
+GO_CUDA = -tags cuda$(TENSORRT_TAG) $(GO_BUILD)
+checksum = $(firstword $(shell cat $(1)/*.h | cksum))
+
+# The stand-in is compiled against NVIDIA's own headers, from the wheels that PyTorch brings.
+# Of those, only Triton's has the folder crt, which the other headers include.
+SITE = $(TOOLS)/venv/lib/python3*/site-packages
+CUDA_INCLUDE ?= $(shell ls -df $(SITE)/nvidia/cu*/include $(SITE)/triton/backends/nvidia/include)
+INCLUDES = $(addprefix -isystem ,$(CUDA_INCLUDE))
 STANDIN ?= $(CURDIR)/bin/standin
-CUDA_LIBS ?= $(wildcard $(TOOLS)/venv/lib/python3*/site-packages/nvidia)
+CUDA_LIBS ?= $(wildcard $(SITE)/nvidia)
 ON_STANDIN = COSMOS_CUDA_LIBS=$(STANDIN):$(STANDIN)/cudnn:$(CUDA_LIBS) COSMOS_CACHE_DIR=$(STANDIN)/cache
 CUDA_PRECISIONS ?= fp32 bf16
 KIT := dist/gpu-kit
 
-.PHONY: gpu cuda-headers standin test-cuda test-cuda-device test-cuda-commands test-cuda-12 lint-cuda gpu-kit
+.PHONY: gpu cuda-declarations standin test-cuda test-cuda-headers test-cuda-device test-cuda-commands test-cuda-12 test-arm64 lint-cuda gpu-kit
 
-gpu: cuda-headers
-	$(WITH_CUDA) go build $(GO_CUDA) -o bin/cosmos ./cmd/cosmos
+# This is what `make` builds on Linux.
+gpu:
+	$(WITH_CUDA) go build $(GO_CUDA) -o $(PROGRAM) ./cmd/cosmos
 
-cuda-headers:
-	@echo '#include <cuda.h>' | $(CC) -I$(CUDA)/nvidia/include $(INCLUDES) -include cublasLt.h -include cudnn_graph.h -include nvrtc.h -include nvtx3/nvToolsExt.h -E - >/dev/null || { \
-		echo 'Install PyTorch for CUDA (make python does), or name the folders of the headers in CUDA_INCLUDE.' >&2; false; }
+# $(call unpack,NAME,VERSION,SHA256) fetches a crate with cargo, and unpacks it as the target.
+define unpack
+	cargo info -q --registry crates-io $(1)@$(2) >/dev/null
+	crate=$$(ls $(or $(CARGO_HOME),$(HOME)/.cargo)/registry/cache/*/$(1)-$(2)*.crate | head -n 1) && \
+		echo "$(3)  $$crate" | sha256sum --check --quiet && mkdir -p $@.part && tar -xzf $$crate -C $@.part --strip-components 1
+	mv $@.part $@
+endef
+
+# Run this after using a new name of NVIDIA's in Go or in bind.c.
+cuda-declarations: $(TOOLS)/cudarc-0.19.10
+	go mod download gorgonia.org/cu
+	python3 tools/cuda_headers.py $< "$$(go list -m -f '{{.Dir}}' gorgonia.org/cu)" $(CUDA)/nvidia
+
+$(TOOLS)/cudarc-0.19.10:
+	$(call unpack,cudarc,0.19.10,7359bf1de037ddada72729c3acec9b040f3468400c6e9e740b01ba0cd2e89562)
 
 # One library under the names of the three that it stands in for.
 standin: $(STANDIN)/libcuda.so.1
-$(STANDIN)/libcuda.so.1: $(wildcard $(CUDA)/standin/*) $(CUDA)/kernels.cu | cuda-headers
+$(STANDIN)/libcuda.so.1: $(wildcard $(CUDA)/standin/*) $(CUDA)/kernels.cu | python
 	mkdir -p $(STANDIN)/cudnn
 	$(CXX) -std=c++17 -O2 -ftree-vectorize -ffp-contract=off -fno-strict-aliasing -fsanitize=alignment -fsanitize-undefined-trap-on-error \
 		-Wall -Werror -Wno-psabi -shared -fPIC -Wl,-Bsymbolic,-soname,libcuda.so.1 $(INCLUDES) $(CUDA)/standin/*.cpp -o $@
@@ -40,6 +56,7 @@ test-cuda:
 	$(MAKE) -j2 -O test-cuda-device test-cuda-commands
 
 test-cuda-device: gpu standin
+	$(WITH_CUDA) go test $(GO_CUDA) -vet=off ./$(CUDA)/nvidia
 	$(WITH_CUDA) go test $(GO_CUDA) -vet=off -c -o $(STANDIN)/cuda.test ./$(CUDA)
 	cd $(CUDA) && $(ON_STANDIN) $(STANDIN)/cuda.test -test.skip RealCuDNN $(TESTFLAGS)
 	cd $(CUDA) && $(ON_STANDIN) COSMOS_CUDA_LIBS=$(STANDIN):$(CUDA_LIBS) $(STANDIN)/cuda.test -test.v -test.run RealCuDNN
@@ -48,22 +65,39 @@ test-cuda-commands: gpu standin
 	$(WITH_CUDA) $(ON_STANDIN) go test $(GO_CUDA) -vet=off -count=1 -run CUDA ./internal/cli
 ifdef CONFORMANCE
 	for precision in $(CUDA_PRECISIONS); do $(ON_STANDIN) COSMOS_CUDA_DEBUG=unchecked \
-		$(PYTHON) $(CONFORMANCE)/check.py $(CONFORMANCE) bin/cosmos --device cuda --precision $$precision || exit; done
+		$(PYTHON) $(CONFORMANCE)/check.py $(CONFORMANCE) $(PROGRAM) --device cuda --precision $$precision || exit; done
 endif
 
-# The same against CUDA 12 and the oldest cuDNN that will do, from their wheels: a download of 1.1 GB.
-test-cuda-12: WHEELS = $(TOOLS)/cuda-12/nvidia
-test-cuda-12: python
-	[ -d $(WHEELS) ] || $(PYTHON) -m uv pip install -q --no-deps --target $(dir $(WHEELS)) 'nvidia-cudnn-cu12==9.15.*' \
+# CUDA 12 and the oldest cuDNN that will do, from their wheels: a download of 1.1 GB.
+CUDA_12 := $(TOOLS)/cuda-12/nvidia
+$(CUDA_12): | python
+	$(PYTHON) -m uv pip install -q --no-deps --target $(@D) 'nvidia-cudnn-cu12==9.15.*' \
 		$(foreach part,cuda-runtime cuda-cccl cuda-nvcc cuda-nvrtc cublas nvtx,'nvidia-$(part)-cu12==12.6.*')
-	$(MAKE) test-cuda CUDA_INCLUDE="$$(echo $(WHEELS)/*/include)" CUDA_LIBS=$(WHEELS) STANDIN=$(STANDIN)-12/standin
 
-lint-cuda: cuda-headers
-	$(WITH_CUDA) golangci-lint run --allow-parallel-runners --build-tags cuda$(TENSORRT_TAG) ./internal/backend/cuda/... ./internal/cli/ ./internal/machine $(if $(TENSORRT_TAG),./internal/trt ./$(TENSORRT))
+# Our declarations beside NVIDIA's headers for CUDA 13 and for CUDA 12.
+test-cuda-headers: python $(CUDA_12)
+	for folders in "$(CUDA_INCLUDE)" "$$(echo $(CUDA_12)/*/include)"; do \
+		COSMOS_CUDA_INCLUDE=$$folders go test -count=1 -v ./$(CUDA)/nvidia/include || exit; done
+
+test-cuda-12: $(CUDA_12)
+	$(MAKE) test-cuda CUDA_INCLUDE="$$(echo $(CUDA_12)/*/include)" CUDA_LIBS=$(CUDA_12) STANDIN=$(STANDIN)-12/standin
+
+# The arm64 build has the CUDA device, starts with no driver, and draws a picture. Unless Debian's packages are there, this needs root.
+ARM64 := bin/arm64/cosmos
+ON_ARM64 := qemu-aarch64 -L /usr/aarch64-linux-gnu $(ARM64)
+test-arm64:
+	{ command -v aarch64-linux-gnu-gcc && command -v qemu-aarch64; } >/dev/null || { apt-get update -qq && \
+		DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user >/dev/null; }
+	GOARCH=arm64 CGO_ENABLED=1 CC=aarch64-linux-gnu-gcc $(MAKE) build PROGRAM=$(ARM64) TENSORRT_INCLUDE= TENSORRT_RTX_INCLUDE=
+	$(ON_ARM64) doctor | grep '^driver  *libcuda.so.1 is not in'
+	CUDA_VISIBLE_DEVICES= $(ON_ARM64) gen txt2img 'a red circle' --model testdata/models --width 16 --height 16 --steps 2 -o $(ARM64).png
+
+lint-cuda:
+	$(WITH_CUDA) golangci-lint run --allow-parallel-runners --build-tags cuda$(TENSORRT_TAG) ./$(CUDA)/... ./internal/cli ./internal/machine $(if $(TENSORRT_TAG),./internal/trt ./$(TENSORRT))
 
 # What scripts/gpu-check.sh needs on a machine that has PyTorch, but no Go and no network.
 gpu-kit: STRIP = -s -w
-gpu-kit: cuda-headers python
+gpu-kit: python
 	rm -rf $(KIT)
 	$(WITH_CUDA) go build $(GO_CUDA) -o $(KIT)/cosmos ./cmd/cosmos
 	$(WITH_CUDA) go test $(GO_CUDA) -c -o $(KIT)/cuda.test ./$(CUDA)

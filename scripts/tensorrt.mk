@@ -1,10 +1,10 @@
-# The TensorRT device. `make gpu` builds it in if TENSORRT_INCLUDE names the folder of TensorRT 11's
+# The TensorRT device. `make` builds it in if TENSORRT_INCLUDE names the folder of TensorRT 11's
 # headers, or if they are where NVIDIA's packages put them. It takes none of TensorRT's libraries.
 TENSORRT_INCLUDE ?= $(patsubst %/,%,$(dir $(firstword $(shell grep -ls 'define TRT_MAJOR_ENTERPRISE 11' \
 	$(addsuffix /NvInferVersion.h,/usr/include /usr/include/*-linux-gnu /usr/local/tensorrt/include)))))
 ifneq ($(TENSORRT_INCLUDE),)
 TENSORRT_TAG := ,tensorrt
-WITH_TENSORRT = CGO_CXXFLAGS='-O2 -I$(abspath $(TENSORRT_INCLUDE)) $(INCLUDES)'
+WITH_TENSORRT = CGO_CXXFLAGS='-O2 -I$(abspath $(TENSORRT_INCLUDE)) -DHEADERS=$(call checksum,$(TENSORRT_INCLUDE))'
 endif
 
 ONNX_PACKAGES := onnx==1.24.0 onnxruntime==1.32.0 ml-dtypes==0.7.0 flatbuffers==26.12.11 \

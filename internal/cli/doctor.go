@@ -35,27 +35,34 @@ func newDoctorCommand() *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		out, survey := cmd.OutOrStdout(), machine.Examine()
 		printFinding(out, "cosmos", Version())
+		next := survey.Next
 		for _, program := range []string{"ffmpeg", "ffprobe"} {
-			printFinding(out, program, examineProgram(cmd.Context(), program))
+			state, err := examineProgram(cmd.Context(), program)
+			if err != nil {
+				state, next = "only video files need it: "+err.Error(), cmp.Or(next, "for video files, install ffmpeg: sudo apt-get install ffmpeg")
+			}
+			printFinding(out, program, state)
 		}
 		for _, f := range survey.Findings {
 			printFinding(out, f.Subject, f.State)
 		}
-		if !*selfTest {
-			return nil
+		var err error
+		if *selfTest {
+			err = testDevices(cmd, *name, survey.Devices)
 		}
-		return testDevices(cmd, *name, survey.Devices)
+		printFinding(out, "next", cmp.Or(next, "nothing is missing"))
+		return err
 	}
 	return cmd
 }
 
-func examineProgram(ctx context.Context, program string) string {
+func examineProgram(ctx context.Context, program string) (state string, err error) {
 	run := exec.CommandContext(ctx, program, "-version")
 	out, err := run.Output()
 	if words := strings.Fields(string(out)); err == nil && len(words) > 2 {
-		return words[2] + ", " + run.Path
+		return words[2] + ", " + run.Path, nil
 	}
-	return fmt.Sprint("only video files need it: ", cmp.Or(err, errors.New("it gives no version")))
+	return "", cmp.Or(err, errors.New("it gives no version"))
 }
 
 // The self-test's job passes through every network. Two steps without guidance keep its pixels near

@@ -20,11 +20,13 @@ var root = os.DirFS("/")
 // unreachable returns the error for a process that can reach no GPU. That is [errNoGPU] unless
 // the machine has a card, in which case the user needs the remedy.
 func unreachable(cause error, remedy string) error {
-	if hasCard() && !cardsAreHidden() {
+	if expectsGPU() {
 		return usage.Errorf("%w; %s", cause, remedy)
 	}
 	return usage.Errorf("%w: %w", errNoGPU, cause)
 }
+
+func expectsGPU() bool { return hasCard() && !cardsAreHidden() }
 
 // cardsAreHidden reports whether the user or a scheduler has given this process no GPU on purpose.
 func cardsAreHidden() bool {

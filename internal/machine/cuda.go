@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"cosmos/internal/backend"
@@ -44,6 +45,9 @@ func (m *Machine) openGPU(ordinal int, check func(backend.Device) error) (backen
 	}
 	m.undo = append(m.undo, gpu.Close)
 	if options.Mark {
+		if err := nvidia.NVTX().Err; err != nil {
+			m.Observer.Warn(fmt.Sprintf("--nvtx-profile will mark nothing: %v; run `%s`", err, nvidia.InstallCommand))
+		}
 		m.Observer = &profiler{Observer: m.options.Observer, mark: nvidia.Mark, capture: gpu.Profile}
 	}
 	return gpu, nil
@@ -52,7 +56,7 @@ func (m *Machine) openGPU(ordinal int, check func(backend.Device) error) (backen
 // driverRemedy is for a machine with a card that the driver does not offer.
 func driverRemedy() string {
 	if nvidia.Driver().Path == "" {
-		return "install NVIDIA's driver or, in a container, start it with --gpus all"
+		return "install NVIDIA's driver (on Ubuntu: sudo ubuntu-drivers install) or, in a container, start it with --gpus all"
 	}
 	return "see whether nvidia-smi lists the card and, under Slurm, ask for it with --gpus=1"
 }
@@ -62,11 +66,11 @@ func countGPUs() int {
 	return len(gpus)
 }
 
-// examineCUDA says what there is of the driver, the GPUs and the libraries.
-func examineCUDA() (findings []Finding) {
+// examineCUDA says what there is of the driver, the GPUs and the libraries, and what to do first if they are not enough.
+func examineCUDA() (findings []Finding, next string) {
 	for _, l := range append([]nvidia.Library{nvidia.Driver()}, nvidia.Libraries()...) {
 		if l.Err != nil {
-			findings = append(findings, Finding{l.Name, l.Err.Error()})
+			findings, next = append(findings, Finding{l.Name, l.Err.Error()}), "in cosmos's folder, run: "+nvidia.InstallCommand
 		} else {
 			findings = append(findings, Finding{l.Name, l.Version + ", " + l.Path})
 		}
@@ -79,5 +83,15 @@ func examineCUDA() (findings []Finding) {
 		about := fmt.Sprintf("%s, compute capability %d.%d, %d MiB", gpu.Name, gpu.Capability/10, gpu.Capability%10, gpu.Memory>>20)
 		findings = append(findings, Finding{fmt.Sprint("cuda:", i), about})
 	}
-	return findings
+	switch absent := errors.As(err, new(nvidia.Absent)); {
+	case absent && !expectsGPU():
+		next = ""
+	case absent:
+		next = driverRemedy()
+	case err != nil:
+		next = "upgrade or reinstall NVIDIA's driver, and restart the machine"
+	case !slices.ContainsFunc(cards, nvidia.GPU.HasBF16):
+		next = "cosmos needs an Ampere GPU or a later one, so give --device cpu here"
+	}
+	return findings, next
 }

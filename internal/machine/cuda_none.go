@@ -10,7 +10,7 @@ import (
 
 var errWithoutCUDA = errors.New("this cosmos was built without CUDA")
 
-const buildWithCUDA = "`make gpu` builds one with it"
+const buildWithCUDA = "on Linux, `make` builds one with it"
 
 func (*Machine) openGPU(int, func(backend.Device) error) (backend.Card, error) {
 	return nil, unreachable(errWithoutCUDA, buildWithCUDA)
@@ -18,6 +18,9 @@ func (*Machine) openGPU(int, func(backend.Device) error) (backend.Card, error) {
 
 func countGPUs() int { return 0 }
 
-func examineCUDA() []Finding {
-	return []Finding{{"cuda", errWithoutCUDA.Error() + "; " + buildWithCUDA}}
+func examineCUDA() (findings []Finding, next string) {
+	if expectsGPU() {
+		next = "to build cosmos with CUDA, run in its source folder: make"
+	}
+	return []Finding{{"cuda", errWithoutCUDA.Error() + "; " + buildWithCUDA}}, next
 }

@@ -15,6 +15,8 @@ type Survey struct {
 	Findings []Finding
 	// Devices are the names that --device can take here.
 	Devices []string
+	// Next is the first thing to do for a GPU that cannot be used yet. It is empty if there is none.
+	Next string
 }
 
 // Examine looks at the processor, the GPUs and NVIDIA's libraries. It opens no GPU.
@@ -22,7 +24,8 @@ func Examine() Survey {
 	processor, _ := cpu.New(cpu.Options{})
 	s := Survey{Findings: []Finding{{"cpu", processor.Name() + "; kernels: " + strings.Join(cpu.Available(), ", ")}}, Devices: []string{"cpu"}}
 	tensorRT, installed := examineTensorRT()
-	s.Findings = append(append(s.Findings, examineCUDA()...), tensorRT)
+	cuda, next := examineCUDA()
+	s.Findings, s.Next = append(append(s.Findings, cuda...), tensorRT), next
 	for i := range countGPUs() {
 		s.Devices = append(s.Devices, fmt.Sprint("cuda:", i))
 		if installed {

@@ -19,6 +19,6 @@ func (*Machine) openTensorRT(backend.Card) (tensorrt.Library, error) { return te
 
 func countGPUs() int { return 1 }
 
-func examineCUDA() []Finding { return nil }
+func examineCUDA() (findings []Finding, next string) { return nil, "" }
 
 func examineTensorRT() (f Finding, usable bool) { return Finding{"TensorRT", "ONNX Runtime"}, true }

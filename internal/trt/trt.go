@@ -6,7 +6,7 @@
 package trt
 
 /*
-#cgo CXXFLAGS: -std=c++17 -Wno-deprecated-declarations
+#cgo CXXFLAGS: -std=c++17 -I${SRCDIR}/include -Wno-deprecated-declarations
 #cgo LDFLAGS: -ldl
 #include <stdlib.h>
 #include "shim.h"

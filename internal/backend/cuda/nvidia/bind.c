@@ -2,7 +2,7 @@
 
 // The program links none of NVIDIA's libraries, so that it starts where they are missing. It defines
 // their functions itself, each as a call through a pointer that is filled at run time. The compiler
-// holds each definition to NVIDIA's header, whose macros also choose the function's version.
+// holds each definition to its declaration in include, whose macros also choose the function's version.
 // They are hidden, so that the libraries still find each other and not these.
 
 #include <cublasLt.h>
@@ -11,10 +11,6 @@
 #include <nvrtc.h>
 
 #include "bind.h"
-
-#if CUDA_VERSION < 12000 || CUDNN_VERSION < 91500
-#error "cosmos needs the headers of CUDA 12 or 13, and of cuDNN 9.15 or later"
-#endif
 
 #define DRIVER(X) \
 	X(CUresult, cuCtxSetCurrent, (CUcontext a), (a)) \
@@ -119,6 +115,10 @@
 	X(size_t, cudnnGetVersion, (void), ()) \
 	X(cudnnStatus_t, cudnnSetStream, (cudnnHandle_t a, cudaStream_t b), (a, b))
 
+#define NVTX(X) \
+	X(void, nvtxRangeEnd, (uint64_t a), (a)) \
+	X(uint64_t, nvtxRangeStartA, (const char *a), (a))
+
 #define HIDDEN __attribute__((visibility("hidden")))
 #define QUOTED(name) #name
 
@@ -133,6 +133,7 @@ DRIVER(DEFINE)
 NVRTC(DEFINE)
 CUBLASLT(DEFINE)
 CUDNN(DEFINE)
+NVTX(DEFINE)
 
 // cu calls cuInit before main, and ends the process if that fails.
 static __typeof__(cuInit) *real_cuInit;
@@ -143,3 +144,4 @@ const char *bind_driver(void *library) { BIND(, cuInit, , ) DRIVER(BIND) return 
 const char *bind_nvrtc(void *library) { NVRTC(BIND) return NULL; }
 const char *bind_cublaslt(void *library) { CUBLASLT(BIND) return NULL; }
 const char *bind_cudnn(void *library) { CUDNN(BIND) return NULL; }
+const char *bind_nvtx(void *library) { NVTX(BIND) return NULL; }

@@ -6,10 +6,10 @@ const char *bind_driver(void *library);
 const char *bind_nvrtc(void *library);
 const char *bind_cublaslt(void *library);
 const char *bind_cudnn(void *library);
+const char *bind_nvtx(void *library);
 
-// These are declared in cudaProfiler.h, which pip's wheels lack.
-CUresult cuProfilerStart(void);
-CUresult cuProfilerStop(void);
+uint64_t nvtxRangeStartA(const char *name);
+void nvtxRangeEnd(uint64_t range);
 
 // start_driver is the driver's own cuInit.
 CUresult start_driver(void);

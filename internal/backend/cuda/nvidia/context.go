@@ -26,6 +26,9 @@ type GPU struct {
 	device cu.Device
 }
 
+// HasBF16 reports whether the card is an Ampere or a later one.
+func (g GPU) HasBF16() bool { return g.Capability >= 80 }
+
 // GPUs lists those that CUDA_VISIBLE_DEVICES leaves.
 func GPUs() ([]GPU, error) {
 	if err := Driver().Err; err != nil {
@@ -75,12 +78,12 @@ func Open(ordinal int) (*Context, error) {
 		return nil, usage.Errorf("%w", err)
 	case ordinal >= len(gpus):
 		return nil, usage.Errorf("there is no GPU %d: the driver offers %d, numbered from 0 among those in CUDA_VISIBLE_DEVICES", ordinal, len(gpus))
-	case gpus[ordinal].Capability < 80:
+	case !gpus[ordinal].HasBF16():
 		return nil, usage.Errorf("the %s has no bf16; cosmos needs Ampere (compute capability 8.0) or later", gpus[ordinal].Name)
 	}
 	for _, l := range Libraries() {
 		if l.Err != nil {
-			return nil, usage.Errorf("%w; install a recent PyTorch for CUDA, or name the folder of %s in COSMOS_CUDA_LIBS", l.Err, l.Name)
+			return nil, usage.Errorf("%w; run `%s` in cosmos's folder, or name the folder of %s in COSMOS_CUDA_LIBS", l.Err, InstallCommand, l.Name)
 		}
 	}
 	c := &Context{GPU: gpus[ordinal]}

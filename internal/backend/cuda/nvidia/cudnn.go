@@ -99,8 +99,11 @@ func (d *DNN) configs(b *builder, graph descriptor, mode C.cudnnBackendHeurMode_
 	return configs[:min(b.get(heuristics, refers(C.CUDNN_ATTR_ENGINEHEUR_RESULTS, configs...)), len(configs))]
 }
 
+// mostNotes is well above the number of kinds of note, which grows with cuDNN.
+const mostNotes = 32
+
 func notes(b *builder, config descriptor) []note {
-	engine, list := b.create(C.CUDNN_BACKEND_ENGINE_DESCRIPTOR), make([]note, C.CUDNN_NUMERICAL_NOTE_TYPE_COUNT)
+	engine, list := b.create(C.CUDNN_BACKEND_ENGINE_DESCRIPTOR), make([]note, mostNotes)
 	b.get(config, refers(C.CUDNN_ATTR_ENGINECFG_ENGINE, engine))
 	return list[:min(b.get(engine, attr(C.CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, C.CUDNN_TYPE_NUMERICAL_NOTE, list...)), len(list))]
 }

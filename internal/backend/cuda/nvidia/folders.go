@@ -3,6 +3,7 @@
 package nvidia
 
 import (
+	"cmp"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -13,10 +14,10 @@ import (
 // loaderPath stands, in a list of folders, for wherever the system's loader looks.
 const loaderPath = ""
 
-// libraryFolders lists where libraries are looked for. pip's come before the system's,
-// since PyTorch installs a set that belongs together, and a recent one.
+// libraryFolders lists where libraries are looked for. Our own and pip's come before the system's,
+// since they are sets that belong together, and recent ones.
 func libraryFolders() []string {
-	folders := namedFolders()
+	folders := append(namedFolders(), within(ownFolder(), wheelFolders...)...)
 	prefixes := []string{os.Getenv("VIRTUAL_ENV"), os.Getenv("CONDA_PREFIX")}
 	if python, err := exec.LookPath("python3"); err == nil {
 		prefixes = append(prefixes, filepath.Dir(filepath.Dir(python)))
@@ -25,7 +26,9 @@ func libraryFolders() []string {
 		prefixes = append(prefixes, filepath.Join(home, ".local"))
 	}
 	for _, prefix := range append(prefixes, "/usr/local") {
-		folders = append(folders, within(prefix, "lib/python3*/*-packages/nvidia/*/lib", "lib/python3*/*-packages/tensorrt_libs")...)
+		for _, site := range within(prefix, "lib/python3*/*-packages") {
+			folders = append(folders, within(site, wheelFolders...)...)
+		}
 	}
 	folders = append(folders, loaderPath)
 	folders = append(folders, within(os.Getenv("CONDA_PREFIX"), "lib")...)
@@ -39,12 +42,21 @@ func libraryFolders() []string {
 	})
 }
 
-// namedFolders returns the user's. Each may hold libraries, or be a toolkit or pip's folder nvidia.
+// wheelFolders are where NVIDIA's wheels put their libraries, within the folder that they are installed in.
+var wheelFolders = []string{"nvidia/*/lib", "tensorrt_libs", "tensorrt_rtx_libs"}
+
+// ownFolder is where `make gpu-libs` installs the wheels.
+func ownFolder() string {
+	home, _ := os.UserHomeDir()
+	return filepath.Join(cmp.Or(os.Getenv("XDG_DATA_HOME"), filepath.Join(home, ".local/share")), "cosmos/libraries")
+}
+
+// namedFolders returns the user's. Each may hold libraries, or be a toolkit, a folder of wheels or pip's folder nvidia.
 func namedFolders() (folders []string) {
 	for _, root := range filepath.SplitList(os.Getenv("COSMOS_CUDA_LIBS")) {
 		if root != "" {
 			root, _ = filepath.Abs(root)
-			folders = append(append(folders, root), within(root, "lib64", "lib", "*/lib")...)
+			folders = append(append(folders, root), within(root, append([]string{"lib64", "lib", "*/lib"}, wheelFolders...)...)...)
 		}
 	}
 	return folders

@@ -1,7 +1,8 @@
 //go:build cuda
 
 // Package nvidia binds what cosmos uses of NVIDIA's driver, NVRTC, cuBLASLt and cuDNN. The driver
-// is called through gorgonia.org/cu. All four are loaded at run time: see bind.c.
+// is called through gorgonia.org/cu. All four are loaded at run time: see bind.c. The headers that
+// the C code includes are not NVIDIA's, but the declarations in the folder include.
 //
 // Every error names the call that failed.
 package nvidia
@@ -10,28 +11,15 @@ package nvidia
 
 /*
 #cgo LDFLAGS: -L${SRCDIR}/lib -Wl,--as-needed -ldl
-#define _GNU_SOURCE
 #include <cublasLt.h>
 #include <cudnn_graph.h>
-#include <dlfcn.h>
-#include <link.h>
 #include "bind.h"
-
-static const char *path_of(void *library) {
-	struct link_map *map;
-	return dlinfo(library, RTLD_DI_LINKMAP, &map) == 0 ? map->l_name : "";
-}
 */
 import "C"
 
 import (
-	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
-	"runtime"
-	"slices"
-	"strings"
 	"sync"
 	"unsafe"
 
@@ -51,7 +39,8 @@ type Library struct {
 
 // Driver loads and starts the driver, once.
 var Driver = sync.OnceValue(func() Library {
-	l := open("driver", []string{"libcuda.so.1"}, append(namedFolders(), loaderPath), func(h unsafe.Pointer) *C.char { return C.bind_driver(h) })
+	l := search{name: "driver", files: []string{"libcuda.so.1"}, folders: append(namedFolders(), loaderPath),
+		bind: func(h unsafe.Pointer) *C.char { return C.bind_driver(h) }}.open()
 	if l.Err != nil {
 		if l.Path == "" {
 			l.Err = Absent{l.Err}
@@ -88,13 +77,16 @@ var Libraries = sync.OnceValue(func() []Library {
 	return []Library{openNVRTC(versions("nvrtc"), folders), openCuBLASLt(versions("cublasLt"), folders), openCuDNN(majors[0], folders)}
 })
 
+// InstallCommand is what installs the [Libraries], when it is run in cosmos's folder.
+const InstallCommand = "make gpu-libs"
+
 // Find loads one more library, for a caller that binds it. Its Path is empty if it is nowhere.
 func Find(name, file string) Library {
-	return open(name, []string{file}, libraryFolders(), func(unsafe.Pointer) *C.char { return nil })
+	return search{name: name, files: []string{file}, folders: libraryFolders()}.open()
 }
 
 func openNVRTC(files, folders []string) Library {
-	l := open("NVRTC", files, folders, func(h unsafe.Pointer) *C.char { return C.bind_nvrtc(h) })
+	l := search{name: "NVRTC", files: files, folders: folders, bind: func(h unsafe.Pointer) *C.char { return C.bind_nvrtc(h) }}.open()
 	if l.Err != nil {
 		return l
 	}
@@ -105,23 +97,20 @@ func openNVRTC(files, folders []string) Library {
 }
 
 func openCuBLASLt(files, folders []string) Library {
-	l := open("cuBLASLt", files, folders, func(h unsafe.Pointer) *C.char { return C.bind_cublaslt(h) })
+	l := search{name: "cuBLASLt", files: files, folders: folders, bind: func(h unsafe.Pointer) *C.char { return C.bind_cublaslt(h) }}.open()
 	if l.Err == nil {
-		l.Version = dotted(C.cublasLtGetVersion())
+		l.Version = dotted(int(C.cublasLtGetVersion()))
 	}
 	return l
 }
 
 func openCuDNN(newestCUDA int, folders []string) Library {
-	l := open("cuDNN", []string{"libcudnn.so.9"}, folders, func(h unsafe.Pointer) *C.char { return C.bind_cudnn(h) })
-	if l.Err != nil {
-		return l
-	}
-	version := C.cudnnGetVersion()
-	if l.Version = dotted(version); version < 91500 {
-		l.Err = fmt.Errorf("%s is cuDNN %s, but cosmos needs 9.15 or later", l.Path, l.Version)
-	} else if cuda := int(C.cudnnGetCudartVersion() / 1000); cuda > newestCUDA {
-		l.Err = fmt.Errorf("%s is built for CUDA %d, but only CUDA %d can be used with this driver", l.Path, cuda, newestCUDA)
+	l := search{name: "cuDNN", files: []string{"libcudnn.so.9"}, folders: folders,
+		vet:  func(path string) error { return labelledRelease(path).check(path, newestCUDA) },
+		bind: func(h unsafe.Pointer) *C.char { return C.bind_cudnn(h) }}.open()
+	if l.Err == nil {
+		r := release{int(C.cudnnGetVersion()), int(C.cudnnGetCudartVersion() / 1000)}
+		l.Version, l.Err = dotted(r.version), r.check(l.Path, newestCUDA)
 	}
 	return l
 }
@@ -134,46 +123,6 @@ func driverError(call string, status C.CUresult) error {
 	var text *C.char
 	C.cuGetErrorString(status, &text)
 	return fmt.Errorf("%s: %s (error %d)", call, C.GoString(text), status)
-}
-
-func dotted(version C.size_t) string {
-	return fmt.Sprintf("%d.%d.%d", version/10000, version/100%100, version%100)
-}
-
-// open loads the first of some files that it finds in the folders. One that is there but broken is an error.
-func open(name string, files, folders []string, bind func(unsafe.Pointer) *C.char) Library {
-	for _, folder := range folders {
-		for _, file := range files {
-			path := filepath.Join(folder, file)
-			if _, err := os.Stat(path); folder != loaderPath && err != nil {
-				continue
-			}
-			handle, err := dlopen(path)
-			if err != nil && folder == loaderPath && strings.HasPrefix(err.Error(), file) {
-				continue
-			} else if err != nil {
-				return Library{Name: name, Path: path, Err: fmt.Errorf("loading %s: %w", path, err)}
-			}
-			l := Library{Name: name, Path: C.GoString(C.path_of(handle))}
-			if missing := bind(handle); missing != nil {
-				l.Err = fmt.Errorf("%s has no function %s; it is too old", l.Path, C.GoString(missing))
-			}
-			return l
-		}
-	}
-	places := slices.Clone(folders)
-	places[slices.Index(places, loaderPath)] = "the loader's path"
-	return Library{Name: name, Err: fmt.Errorf("%s is not in %s", strings.Join(files, " or "), strings.Join(places, ", "))}
-}
-
-func dlopen(path string) (unsafe.Pointer, error) {
-	runtime.LockOSThread() // each thread has its own dlerror
-	defer runtime.UnlockOSThread()
-	handle := C.dlopen(cString(path), C.RTLD_LAZY|C.RTLD_LOCAL)
-	if handle == nil {
-		return nil, errors.New(C.GoString(C.dlerror()))
-	}
-	return handle, nil
 }
 
 // cString returns s for a call that does not keep it.
