@@ -29,6 +29,7 @@ type Draft struct {
 	name    string // as the user gave it
 	target  string // the name with no final slash, or where a link of that name leads
 	scratch string
+	release func() // stops the heartbeat of scratch
 	policy  Policy
 	folder  bool
 }
@@ -77,7 +78,8 @@ func (d *Draft) open() (*Draft, error) {
 		resolved, err = absolute(resolved)
 	}
 	if err == nil {
-		d.scratch, err = os.MkdirTemp(resolved, ".cosmos-*.tmp")
+		sweep(parent)
+		d.scratch, d.release, err = newScratch(resolved)
 	}
 	if err != nil {
 		return nil, refuse(d.name, parent, err)
@@ -128,7 +130,10 @@ func (d *Draft) Path() string { return d.Scratch("draft") }
 func (d *Draft) Scratch(name string) string { return filepath.Join(d.scratch, name) }
 
 // Discard removes all that has not been published. It may be called again.
-func (d *Draft) Discard() { _ = os.RemoveAll(d.scratch) }
+func (d *Draft) Discard() {
+	d.release()
+	_ = os.RemoveAll(d.scratch)
+}
 
 // Publish flushes the draft to the disk, gives it its final name and returns that name.
 func (d *Draft) Publish() (string, error) {

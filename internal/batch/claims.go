@@ -6,8 +6,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
+	"cosmos/internal/job"
 	"cosmos/internal/output"
 )
 
@@ -15,6 +17,7 @@ import (
 // read what one writes: its result would depend on the order. Each name maps to the line that first had it.
 type claims struct {
 	ids, written, read map[token]int32
+	videos, pictures   map[token]int32 // what may be a folder of frames, and the folders that get a picture
 
 	seeds   [2]maphash.Seed
 	folders map[string]folder
@@ -35,37 +38,94 @@ type format struct {
 	clip      bool
 }
 
-func newClaims() *claims {
-	return &claims{
-		ids: map[token]int32{}, written: map[token]int32{}, read: map[token]int32{},
+func newClaims(reads []string) *claims {
+	c := &claims{
+		ids: map[token]int32{}, written: map[token]int32{}, read: map[token]int32{}, pictures: map[token]int32{}, videos: map[token]int32{},
 		seeds: [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}, folders: map[string]folder{}, formats: map[format]error{},
 	}
+	for _, path := range reads {
+		if path != "" {
+			c.addRead(c.resolve(path), commandLine)
+		}
+	}
+	return c
+}
+
+// commandLine stands for the line of a file that no job names.
+const commandLine = 0
+
+// addRead claims a file, and its folder too if that could be another job's folder of frames.
+func (c *claims) addRead(file string, line int32) (writer int32, written bool) {
+	files := []string{file}
+	if job.IsPicture(file) {
+		files = append(files, filepath.Dir(file))
+	}
+	for _, file := range files {
+		if writer, written = c.written[c.token(file)]; written {
+			break
+		}
+		c.read[c.token(file)] = line
+	}
+	return writer, written
+}
+
+func (c *claims) addInput(j Job, input job.File) error {
+	file := c.resolve(input.Path)
+	line, written := c.addRead(file, int32(j.Line))
+	if input.Key == "video" && !written {
+		c.videos[c.token(file)] = int32(j.Line)
+		line, written = c.pictures[c.token(file)]
+	}
+	if written {
+		return fmt.Errorf("the input %s is an output of line %d, and jobs run in any order; put this job in a later batch", input.Path, line)
+	}
+	return nil
+}
+
+func (c *claims) addOutput(j Job, path string) error {
+	resolved := c.resolve(path)
+	if j.OutputDir != "" && !c.staysInside(j.OutputDir, path, resolved) {
+		return fmt.Errorf("%s leads out of --output-dir %s; give a path inside it, or leave that flag out", path, j.OutputDir)
+	}
+	file := c.token(resolved)
+	if line, ok := c.written[file]; ok {
+		return fmt.Errorf("%s is an output of line %d too; give each job its own output or id", path, line)
+	}
+	if line, ok := c.read[file]; ok && line == commandLine {
+		return fmt.Errorf("%s would overwrite the list or --config; choose another output", path)
+	} else if ok {
+		return fmt.Errorf("%s would overwrite an input of line %d; choose another output", path, line)
+	}
+	c.written[file] = int32(j.Line)
+	if job.IsPicture(path) {
+		parent := c.token(filepath.Dir(resolved))
+		if line, ok := c.videos[parent]; ok {
+			return fmt.Errorf("%s would be one of the frames that line %d reads; choose another folder", path, line)
+		}
+		c.pictures[parent] = int32(j.Line)
+	}
+	return nil
+}
+
+// staysInside allows no .. after the folder's own name, since a link before it would lead anywhere.
+func (c *claims) staysInside(folder, path, resolved string) bool {
+	if slices.Contains(strings.Split(strings.TrimPrefix(path, folder), "/"), "..") {
+		return false
+	}
+	relative, err := filepath.Rel(c.folder(filepath.Clean(folder)).path, resolved)
+	return err == nil && filepath.IsLocal(relative)
 }
 
 func (c *claims) add(j Job) error {
-	for _, path := range []string{j.Image, j.Video} {
-		if path == "" {
-			continue
-		}
-		for _, file := range []token{c.file(path), c.file(filepath.Dir(filepath.Clean(path)))} { // it may be one of a folder of frames
-			if line, ok := c.written[file]; ok {
-				return fmt.Errorf("the input %s is an output of line %d, and jobs run in any order; put this job in a later batch", path, line)
-			}
-			c.read[file] = int32(j.Line)
+	for _, input := range j.Inputs() {
+		if err := c.addInput(j, input); err != nil {
+			return err
 		}
 	}
-	for _, path := range []string{j.Output, j.SaveLatents, j.ContactSheet} {
-		if path == "" {
-			continue
+	for _, f := range j.Outputs() {
+		if err := c.addOutput(j, f.Path); err != nil {
+			return err
 		}
-		file := c.file(path)
-		if line, ok := c.written[file]; ok {
-			return fmt.Errorf("%s is an output of line %d too; give each job its own output or id", path, line)
-		}
-		if line, ok := c.read[file]; ok {
-			return fmt.Errorf("%s would overwrite an input of line %d; choose another output", path, line)
-		}
-		c.written[file] = int32(j.Line)
 	}
 	id := c.token(j.ID)
 	if line, ok := c.ids[id]; ok {
@@ -96,10 +156,10 @@ func (c *claims) token(name string) token {
 	return token{maphash.String(c.seeds[0], name), maphash.String(c.seeds[1], name)}
 }
 
-// file returns one token for all the ways to write a path, through links to folders too.
-func (c *claims) file(path string) token {
+// resolve returns one absolute path for all the ways to write it, through links too.
+func (c *claims) resolve(path string) string {
 	parent, name := filepath.Split(filepath.Clean(path))
-	return c.token(filepath.Join(c.folder(filepath.Clean(parent)).path, name))
+	return c.folder(filepath.Clean(parent)).enter(name).path
 }
 
 func (c *claims) folder(path string) folder {
@@ -109,20 +169,27 @@ func (c *claims) folder(path string) folder {
 	}
 	f = folder{path, true}
 	if parent := filepath.Dir(path); parent != path {
-		f = c.folder(parent)
-		f.path = filepath.Join(f.path, filepath.Base(path))
+		f = c.folder(parent).enter(filepath.Base(path))
 	} else if path == "." {
 		f.path, _ = os.Getwd()
+		f.path, _ = filepath.EvalSymlinks(f.path)
 	}
+	c.folders[path] = f
+	return f
+}
+
+// enter returns where a name in the folder really leads.
+func (f folder) enter(name string) folder {
+	f.path = filepath.Join(f.path, name)
 	if !f.exists {
 		return f
 	}
 	info, err := os.Lstat(f.path)
-	if f.exists = err == nil; f.exists && (path == "." || info.Mode()&fs.ModeSymlink != 0) {
+	f.exists = err == nil
+	if f.exists && info.Mode()&fs.ModeSymlink != 0 {
 		if target, err := filepath.EvalSymlinks(f.path); err == nil {
 			f.path = target
 		}
 	}
-	c.folders[path] = f
 	return f
 }

@@ -20,6 +20,8 @@ type Options struct {
 	Extension string
 	// Shard picks the jobs whose position, from 0, leaves Index when divided by Count.
 	Shard settings.Part
+	// Reads has the files that the command itself reads, such as the list. No job may replace one.
+	Reads []string
 }
 
 // A Plan is one shard of a list in which nothing was found wrong.
@@ -57,7 +59,7 @@ func Load(name string, list io.Reader, opt Options) (*Plan, error) {
 		}
 	}
 
-	taken, models := newClaims(), map[string]int{}
+	taken, models := newClaims(opt.Reads), map[string]int{}
 	var faults []error
 	seen := map[string]bool{}
 	read := func(each func(row) error) error { return readRows(name, list, each) }

@@ -149,12 +149,12 @@ func TestRefusals(t *testing.T) {
 }
 
 func TestTasksAndDefaults(t *testing.T) {
-	const list = "prompt,output,video,image,fps,steps\np,a.JPG\np,b.gif\np,c/\np,/abs/d.gif,v.mp4,,,3\np,e.gif,,i.png\nq,,,,8\nr\n"
+	const list = "prompt,output,video,image,fps,steps\np,a.JPG\np,b.gif\np,c/\np,d.gif,v.mp4,,,3\np,e.gif,,i.png\nq,,,,8\nr\n"
 	opt := Options{Config: flags("steps=5", "num-frames=13"), Flags: flags("num-frames=9", "output-dir=out", "image-width=64")}
 	expect(t, plan(t, "j", list, opt, func(j Job) string {
 		return fmt.Sprintf("%s %s %d %d", strings.Replace(j.Output, j.ID, "ID", 1), j.Task, j.Frames, j.Steps)
 	}), "out/ID txt2img 1 5", "out/ID.png txt2img 1 5", // one model's jobs come together
-		"out/ID text2world 9 5", "out/ID text2world 9 5", "ID video2world 9 3", "out/ID video2world 9 5", "out/ID.gif text2world 9 5")
+		"out/ID text2world 9 5", "out/ID text2world 9 5", "out/ID video2world 9 3", "out/ID video2world 9 5", "out/ID.gif text2world 9 5")
 	expect(t, plan(t, "j", "id,prompt\na,p", Options{Extension: "/"}, func(j Job) string { return j.Output + string(j.Task) }), "a/text2world")
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"cosmos/internal/guard"
@@ -30,6 +31,8 @@ type Outcome struct {
 	Status Status
 	Result job.Result
 	Err    error
+	// Differs says why the job was run although it had files. See [job.Review].
+	Differs []string
 }
 
 // ErrBlocked is in the error of a batch in which the guard blocked some jobs, and none failed.
@@ -42,9 +45,10 @@ const roundJobs = 512
 // others that read the next inputs and one that finishes and reports the last jobs.
 type run struct {
 	*Plan
-	env    job.Environment
-	ending chan func() Outcome
-	begun  int
+	env     job.Environment
+	ending  chan func() Outcome
+	begun   int
+	differs map[string][]string // of this round's jobs, by id
 }
 
 // Run runs the shard's jobs that are not finished. It calls report with each outcome, one at a time,
@@ -52,6 +56,7 @@ type run struct {
 func (p *Plan) Run(ctx context.Context, env job.Environment, report func(Outcome) error) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
+	env.Archive = new(job.Archive)
 	r := &run{Plan: p, env: env, ending: make(chan func() Outcome)}
 
 	counts := map[Status]int{}
@@ -72,6 +77,9 @@ func (p *Plan) Run(ctx context.Context, env job.Environment, report func(Outcome
 	}
 	close(r.ending)
 	reporting.Wait()
+	if summary := env.Archive.Summary(); summary != "" {
+		defer env.Observer.Note(summary)
+	}
 
 	if err = cmp.Or(context.Cause(ctx), err); err != nil {
 		return err
@@ -86,20 +94,24 @@ func (p *Plan) Run(ctx context.Context, env job.Environment, report func(Outcome
 	return nil
 }
 
-func outcome(j Job, result job.Result, err error) Outcome {
-	o := Outcome{j, Done, result, err}
-	if guard.IsBlocked(err) {
-		o.Status = Blocked
-	} else if err != nil {
-		o.Status = Failed
+// end reports a job once finish has returned. What the guard blocks leaves no earlier file among the results.
+func (r *run) end(j Job, finish func() (job.Result, error)) {
+	o := Outcome{Job: j, Status: Done, Differs: r.differs[j.ID]}
+	r.ending <- func() Outcome {
+		o.Result, o.Err = finish()
+		if guard.IsBlocked(o.Err) {
+			o.Status, o.Err = Blocked, errors.Join(o.Err, r.env.Archive.Withdraw(j.Job))
+		} else if o.Err != nil {
+			o.Status = Failed
+		}
+		return o
 	}
-	return o
 }
 
 // refuse ends a job that never reached the device.
 func (r *run) refuse(j Job, err error) {
 	r.begun++
-	r.ending <- func() Outcome { return outcome(j, job.Result{}, err) }
+	r.end(j, func() (job.Result, error) { return job.Result{}, err })
 }
 
 // group runs the rows that share a model, a round at a time.
@@ -146,33 +158,32 @@ func (r *run) round(ctx context.Context, runner *job.Runner, jobs []Job) {
 		}
 		prepare()
 		r.begun++
-		r.env.Observer.Note(fmt.Sprintf("job %d of %d: %q", r.begun, r.Jobs, next.ID))
-		finish := runner.Start(ctx, next.Job.Job, next.input)
-		r.ending <- func() Outcome {
-			result, err := finish()
-			return outcome(next.Job, result, err)
+		note := fmt.Sprintf("job %d of %d: %q", r.begun, r.Jobs, next.ID)
+		if differs := r.differs[next.ID]; differs != nil {
+			note += ", redone for its " + strings.Join(differs, ", ")
 		}
+		r.env.Observer.Note(note)
+		r.end(next.Job, runner.Start(ctx, next.Job.Job, next.input, r.env.Observer))
 	}
 }
 
-// skipFinished reports the jobs that are finished, and returns the others.
+// skipFinished reports the jobs that are finished or cannot run, and returns the others.
 func (r *run) skipFinished(ctx context.Context, runner *job.Runner, jobs []Job) (rest []Job) {
-	const atOnce = 8 // each may wait for a network disk, and for ffmpeg
-	for some := range slices.Chunk(jobs, atOnce) {
-		finished := make([]bool, len(some))
-		var checking sync.WaitGroup
-		for i, j := range some {
-			checking.Go(func() { finished[i] = ctx.Err() == nil && runner.Finished(ctx, j.Job) })
+	r.differs = map[string][]string{}
+	for some := range slices.Chunk(jobs, reviewsAtOnce) {
+		if ctx.Err() != nil {
+			return nil
 		}
-		checking.Wait()
-		for i, j := range some {
-			if !finished[i] {
-				rest = append(rest, j)
-				continue
-			}
-			r.begun++
-			r.ending <- func() Outcome {
-				return Outcome{Job: j, Status: Skipped, Result: job.Result{Output: j.Output, Latents: j.SaveLatents, ContactSheet: j.ContactSheet}}
+		for i, review := range reviewAll(ctx, some, runner.Review) {
+			switch j := some[i]; review.Action {
+			case job.Fail:
+				r.refuse(j, review.Err)
+			case job.Skip:
+				r.begun++
+				result := job.Result{Output: j.Output, Latents: j.SaveLatents, ContactSheet: j.ContactSheet, Warnings: runner.Warnings(j.Settings)}
+				r.ending <- func() Outcome { return Outcome{Job: j, Status: Skipped, Result: result} }
+			default:
+				rest, r.differs[j.ID] = append(rest, j), review.Differs
 			}
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"cosmos/internal/batch"
 	"cosmos/internal/job"
 	"cosmos/internal/machine"
+	"cosmos/internal/report"
 	"cosmos/internal/settings"
 	"cosmos/internal/usage"
 	"cosmos/internal/wait"
@@ -41,7 +42,7 @@ func newBatchCommand() *cobra.Command {
 	}}
 	set := b.Flags()
 	set.StringVar(&b.shard, "shard", "0/1", "run every N-th job from the I-th: `I/N`, or auto or auto/N under Slurm and Kubernetes")
-	set.BoolVar(&b.dryRun, "dry-run", false, "check the list and print the plan, with no model")
+	set.BoolVar(&b.dryRun, "dry-run", false, "check the list, and say which jobs are new, finished or to be redone")
 	set.StringVar(&b.report, "report", "", "also write a page of the results to this `PATH`")
 	set.StringVar(&b.extension, "extension", "", "the `FORMAT` for jobs that name no output, such as mp4 (default: png or gif)")
 	set.StringVar(&b.windows, "windows", "", "make a job of each of `N` evenly spaced time windows of a video")
@@ -65,6 +66,7 @@ func (b *batchCommand) run(list string) error {
 	if err != nil {
 		return err
 	}
+	opt.Reads = []string{list, b.config}
 	s, err := machineSettings(opt.Config, opt.Flags)
 	if err != nil {
 		return err
@@ -74,10 +76,11 @@ func (b *batchCommand) run(list string) error {
 		return err
 	}
 	if b.dryRun {
-		if _, err := b.guards.build(); err != nil {
+		g, err := b.guards.build()
+		if err != nil {
 			return err
 		}
-		return printPlan(b.Command, plan, opt.Shard, s.Quiet)
+		return printPlan(b.Command, plan, &job.Preview{Guard: g, Hub: hubOptions(b.Command, s)}, opt.Shard, s.Quiet)
 	}
 	if err := b.checkPaths(s.OutputDir); err != nil {
 		return err
@@ -144,7 +147,7 @@ func (b *batchCommand) checkPaths(outputDir string) error {
 	}
 	var err error
 	if b.report != "" {
-		err = atomicfile.Check(b.report)
+		err = report.Check(b.report)
 	}
 	if outputDir != "" {
 		err = cmp.Or(err, atomicfile.Check(strings.TrimSuffix(outputDir, "/")+"/outputs.tmp"))

@@ -21,23 +21,33 @@ type jobLine struct {
 	ID     string       `json:"id"`
 	Status batch.Status `json:"status"`
 	resultLine
-	Line    int           `json:"line"`
-	Resumed *job.Position `json:"resumed,omitempty"`
-	Error   string        `json:"error,omitempty"`
+	Action  job.Action `json:"action,omitempty"`
+	Differs []string   `json:"differs,omitempty"`
+	Line    int        `json:"line"`
+	Error   string     `json:"error,omitempty"`
 }
 
 func describe(plan *batch.Plan, shard settings.Part) string {
 	return fmt.Sprintf("shard %v has %d of the list's %d jobs", shard, plan.Jobs, plan.Total)
 }
 
-func printPlan(cmd *cobra.Command, plan *batch.Plan, shard settings.Part, quiet bool) error {
-	newConsole(cmd.ErrOrStderr(), quiet).Note(describe(plan, shard))
+func printPlan(cmd *cobra.Command, plan *batch.Plan, preview *job.Preview, shard settings.Part, quiet bool) error {
+	console := newConsole(cmd.ErrOrStderr(), quiet)
+	console.Note(describe(plan, shard))
 	out := bufio.NewWriterSize(cmd.OutOrStdout(), 1<<16)
-	encoder := json.NewEncoder(out)
-	err := plan.Each(func(j batch.Job) error {
-		return cmp.Or(cmd.Context().Err(), encoder.Encode(jobLine{ID: j.ID, Status: "planned", resultLine: plannedLine(j.Job), Line: j.Line}))
+	encoder, counts := json.NewEncoder(out), map[job.Action]int{}
+	err := plan.Preview(cmd.Context(), preview, func(j batch.Job, review job.Review) error {
+		counts[review.Action]++
+		line := jobLine{ID: j.ID, Status: "planned", resultLine: plannedLine(j.Job), Action: review.Action, Differs: review.Differs, Line: j.Line}
+		if review.Err != nil {
+			line.Error = review.Err.Error()
+		}
+		return encoder.Encode(line)
 	})
-	return cmp.Or(err, out.Flush())
+	if err = cmp.Or(err, out.Flush()); err == nil {
+		console.Note(fmt.Sprintf("%d new, %d to skip, %d to redo, %d that would fail", counts[job.New], counts[job.Skip], counts[job.Redo], counts[job.Fail]))
+	}
+	return err
 }
 
 // A batchLog prints each outcome as it comes, and at the end writes the page of them all, if there is to be one.
@@ -49,13 +59,14 @@ type batchLog struct {
 }
 
 func (l *batchLog) add(o batch.Outcome) error {
-	line := jobLine{ID: o.ID, Status: o.Status, resultLine: newResultLine(o.Job.Job, l.env, o.Result), Line: o.Line, Resumed: o.Result.Resumed}
+	line := jobLine{ID: o.ID, Status: o.Status, resultLine: newResultLine(o.Job.Job, l.env, o.Result), Differs: o.Differs, Line: o.Line}
 	if o.Err != nil {
 		line.Error = o.Err.Error()
 		l.env.Observer.Warn(fmt.Sprintf("job %q %s: %v", o.ID, o.Status, o.Err))
 	}
 	if l.page != "" {
 		row := report.Row{ID: o.ID, Status: string(o.Status), Prompt: line.Prompt, Output: line.Output, Error: line.Error, Seed: o.Seed, Total: o.Result.Total}
+		row.Warnings = line.Warnings
 		for _, stage := range pipeline.Stages {
 			row.Stages = append(row.Stages, report.Stage{Name: string(stage), Time: o.Result.Stages[stage]})
 		}

@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"io"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
@@ -16,6 +18,7 @@ type console struct {
 	w               io.Writer
 	quiet, terminal bool
 	now             func() time.Time
+	warned          sync.Map // the digests of the warnings
 
 	bar         *progressbar.ProgressBar
 	label       string
@@ -68,4 +71,9 @@ func (c *console) Note(message string) {
 	}
 }
 
-func (c *console) Warn(message string) { fmt.Fprintln(c.w, "cosmos: warning:", message) }
+// Warn says each thing once, however many jobs it is true of.
+func (c *console) Warn(message string) {
+	if _, said := c.warned.LoadOrStore(sha256.Sum256([]byte(message)), true); !said {
+		fmt.Fprintln(c.w, "cosmos: warning:", message)
+	}
+}

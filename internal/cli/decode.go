@@ -38,7 +38,7 @@ func decode(cmd *cobra.Command, path string, flags settings.Layer, guards *guard
 	} else if err != nil {
 		return err
 	}
-	s, err := settings.Request{Task: file.Task, Layers: []settings.Layer{file.Layer, flags}}.Resolve()
+	s, err := settings.Request{Task: file.Task, Layers: []settings.Layer{file.FindBeside(path).Layer, flags}}.Resolve()
 	if err != nil {
 		return err
 	}
@@ -46,11 +46,14 @@ func decode(cmd *cobra.Command, path string, flags settings.Layer, guards *guard
 	if err != nil {
 		return err
 	}
-	if err := job.Check(s); err != nil {
+	if err := job.Check(s, job.File{Key: "save-latents", Path: path}); err != nil {
 		return err
 	}
+	if !s.Origin("model").Recorded || s.VAE != "" && !s.Origin("vae").Recorded { // the flags may have named other weights
+		file.Provenance.Weights, file.Provenance.Commit = "", ""
+	}
 	j := job.First(s)
-	result, err := job.Decode(cmd.Context(), path, j, env)
+	result, err := job.Decode(cmd.Context(), path, j, file.Provenance, env)
 	if err != nil {
 		return err
 	}

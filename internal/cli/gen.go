@@ -69,7 +69,7 @@ func newTaskCommand(task settings.Task, short, example string) *cobra.Command {
 		for _, doubt := range doubts(s, prompts, layer) {
 			newConsole(cmd.ErrOrStderr(), false).Warn(doubt)
 		}
-		return generate(cmd, s, guards)
+		return generate(cmd, s, *config, file, guards)
 	}
 	return cmd
 }
@@ -109,7 +109,7 @@ func readConfig(cmd *cobra.Command, path string, task settings.Task) (settings.F
 		newConsole(cmd.ErrOrStderr(), false).Warn(fmt.Sprintf("%s has provenance, so it is an output's record and may not set %s; use flags for that",
 			path, strings.Join(file.Ignored, ", ")))
 	}
-	return file, nil
+	return file.FindBeside(path), nil
 }
 
 // readSettings reads a YAML file, or the record in an output.
@@ -126,17 +126,20 @@ func readSettings(path string) (settings.File, error) {
 }
 
 // generate runs the jobs of s. All that can be found wrong is found before any weight is read.
-func generate(cmd *cobra.Command, s settings.Settings, guards *guardFlags) error {
+func generate(cmd *cobra.Command, s settings.Settings, configPath string, config settings.File, guards *guardFlags) error {
 	ctx := cmd.Context()
 	env, err := newJobEnvironment(cmd, s, guards)
 	if err != nil {
 		return err
 	}
-	if err := job.Check(s); err != nil {
+	if err := job.Check(s, job.File{Key: "config", Path: configPath}); err != nil {
 		return err
 	}
 	input, err := job.ReadInput(ctx, s)
 	if err != nil {
+		return err
+	}
+	if err := job.CheckReplay(ctx, config, s, input); err != nil {
 		return err
 	}
 	if err := env.Screen(ctx, s, input); err != nil {
@@ -151,7 +154,7 @@ func generate(cmd *cobra.Command, s settings.Settings, guards *guardFlags) error
 		return err
 	}
 	if s.Verbose {
-		record, err := s.Record(env.Provenance(s, input))
+		record, err := s.Record(runner.Provenance(s, input))
 		if err != nil {
 			return err
 		}
@@ -166,7 +169,7 @@ func generate(cmd *cobra.Command, s settings.Settings, guards *guardFlags) error
 	}
 	defer machine.Profile(env.Observer)()
 	for j := range job.Expand(s) {
-		result, err := runner.Run(ctx, j, input)
+		result, err := runner.Run(ctx, j, input, env.Observer)
 		if err != nil {
 			return err
 		}

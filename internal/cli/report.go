@@ -31,6 +31,8 @@ type resultLine struct {
 	Device       string             `json:"device,omitempty"`
 	Precision    string             `json:"precision,omitempty"`
 	Seconds      map[string]float64 `json:"seconds,omitempty"` // by stage, and "total"
+	Resumed      *job.Position      `json:"resumed,omitempty"`
+	Warnings     []string           `json:"warnings,omitempty"`
 }
 
 // printResult prints a job's result, and its stage times.
@@ -57,7 +59,7 @@ func newResultLine(j job.Job, env job.Environment, result job.Result) resultLine
 	line := plannedLine(j)
 	line.Output, line.Latents, line.ContactSheet = cmp.Or(result.Output, j.Output), result.Latents, result.ContactSheet
 	line.Device, line.Precision = env.Device.Name(), env.Precision.String()
-	line.SkippedSteps = result.Skipped
+	line.SkippedSteps, line.Resumed, line.Warnings = result.Skipped, result.Resumed, result.Warnings
 	line.Seconds = map[string]float64{"total": result.Total.Seconds()}
 	for _, stage := range pipeline.Stages {
 		line.Seconds[string(stage)] = result.Stages[stage].Seconds()

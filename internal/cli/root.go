@@ -8,8 +8,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
-	"os/signal"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -41,6 +41,8 @@ func Main() int {
 	case errors.As(context.Cause(ctx), &interrupt):
 		fmt.Fprintln(os.Stderr, "cosmos:", interrupt)
 		return exitSignal + int(interrupt)
+	case readerLeft(err):
+		return exitSignal + int(syscall.SIGPIPE)
 	}
 	fmt.Fprintln(os.Stderr, "cosmos:", err)
 	switch {
@@ -52,6 +54,12 @@ func Main() int {
 	return exitFailed
 }
 
+// readerLeft reports whether standard output was a pipe to the likes of head(1), which is no error to speak of.
+func readerLeft(err error) bool {
+	failure, ok := errors.AsType[*fs.PathError](err)
+	return ok && failure.Path == os.Stdout.Name() && errors.Is(failure, syscall.EPIPE)
+}
+
 func newRootCommand() *cobra.Command {
 	root := group("cosmos", "Generate images and video with Cosmos-Predict2 world models")
 	root.Version = Version()
@@ -60,30 +68,4 @@ func newRootCommand() *cobra.Command {
 	root.AddCommand(newGenCommand(), newBatchCommand(), newDecodeCommand(), newInspectCommand())
 	root.AddCommand(newFramesCommand(), newPrepCommand(), newPullCommand(), newBuildCommand(), newDoctorCommand())
 	return root
-}
-
-// An interruption is the signal that ended a run.
-type interruption syscall.Signal
-
-func (i interruption) Error() string { return "stopped by signal: " + syscall.Signal(i).String() }
-
-// untilSignal returns a context that the first signal cancels, so that the command
-// can remove its unfinished files. A second signal ends the process at once.
-func untilSignal() (context.Context, func()) {
-	ctx, cancel := context.WithCancelCause(context.Background())
-	signals := make(chan os.Signal, 1)
-	for _, s := range []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
-		if s != syscall.SIGHUP || !signal.Ignored(s) { // respect nohup
-			signal.Notify(signals, s)
-		}
-	}
-	go func() {
-		select {
-		case s := <-signals:
-			cancel(interruption(s.(syscall.Signal)))
-		case <-ctx.Done():
-		}
-		signal.Stop(signals)
-	}()
-	return ctx, func() { cancel(nil) }
 }

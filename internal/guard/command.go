@@ -3,6 +3,7 @@ package guard
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -141,4 +142,14 @@ func (t *tail) Write(p []byte) (int, error) {
 func (t *tail) lastLine() string {
 	text := strings.TrimSpace(string(t.data))
 	return oneLine(text[strings.LastIndexByte(text, '\n')+1:])
+}
+
+// ArgumentsDigest tells a program's arguments from others, and is too short to give away a secret among them.
+// It is empty if there are none.
+func ArgumentsDigest(g Guard) string {
+	c, ok := g.(*command)
+	if !ok || len(c.args) == 1 {
+		return ""
+	}
+	return fmt.Sprintf("%.3x", sha256.Sum256([]byte(strings.Join(c.args[1:], "\x00"))))
 }

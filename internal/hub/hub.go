@@ -17,6 +17,7 @@ type Options struct {
 	Token    string
 	CacheDir string
 	Update   bool // ask the hub even if the cache has what is wanted
+	Offline  bool // never ask it
 	Progress Progress
 }
 

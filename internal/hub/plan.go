@@ -103,6 +103,8 @@ func (c *Client) resolve(ctx context.Context, r Request) (Snapshot, *download, e
 	switch variable := offlineVariable(); {
 	case lacks == "" && !c.options.Update:
 		return snapshot, nil, nil
+	case c.options.Offline:
+		return Snapshot{}, nil, usage.Errorf("the cache %s lacks %s of %s", cache.root, lacks, r.Repo)
 	case variable != "" && lacks == "":
 		return Snapshot{}, nil, usage.Errorf("cannot update %s while %s is set; unset it", r.Repo, variable)
 	case variable != "":

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -13,9 +14,50 @@ import (
 	"cosmos/internal/settings"
 )
 
-// weightPaths returns the files and folders that a model was read from.
-func weightPaths(m *model.Model, s settings.Settings) []string {
-	return append([]string{m.TextEncoder.Path, m.Transformer.Path, m.VAE.Path, s.Tokenizer}, s.LoRAs...)
+// weightFiles returns the files that a model was read from. The built-in model has none.
+func weightFiles(m *model.Model, s settings.Settings) (files []string) {
+	for _, path := range append([]string{m.Transformer.Path, m.TextEncoder.Path, m.VAE.Path, s.Tokenizer}, s.LoRAs...) {
+		files = append(files, checkpointFiles(path)...)
+	}
+	return files
+}
+
+// weightFiles returns those of all a job's models.
+func (r *Runner) weightFiles(s settings.Settings) (files []File) {
+	for _, m := range r.modelsOf(s) {
+		for _, path := range m.files {
+			files = append(files, File{"model", path})
+		}
+	}
+	return files
+}
+
+func (r *Runner) weightsDigest(s settings.Settings) string {
+	var digests []string
+	for _, m := range r.modelsOf(s) {
+		digests = append(digests, m.weights)
+	}
+	return joinDigests(digests)
+}
+
+// joinDigests returns an empty text if any of them is unknown.
+func joinDigests(digests []string) string {
+	if slices.Contains(digests, "") {
+		return ""
+	}
+	return strings.Join(digests, " ")
+}
+
+// hubSnapshot matches a file in the hub's cache.
+var hubSnapshot = regexp.MustCompile(`/snapshots/([0-9a-f]{40})/`)
+
+// Provenance returns the facts about a run of s here.
+func (r *Runner) Provenance(s settings.Settings, input Input) settings.Provenance {
+	p := r.env.provenance(s, settings.Provenance{Input: digest(input), Frames: input.Indices, Times: input.Times, Weights: r.weightsDigest(s)})
+	if commit := hubSnapshot.FindStringSubmatch(strings.Join(r.main.files, "\n")); commit != nil {
+		p.Commit = commit[1]
+	}
+	return p
 }
 
 // A file is known by its size and evenly spaced samples, which is all of a small one. Training changes nearly every
@@ -26,13 +68,11 @@ const (
 )
 
 // digestFiles identifies checkpoints by their content, so a copy on another machine has the same digest.
-// A path that is no file, as those of the built-in model are not, adds nothing.
-func digestFiles(paths []string) string {
+// Outputs record it, so it must stay the same in every release.
+func digestFiles(files []string) string {
 	h := sha256.New()
-	for _, path := range paths {
-		for _, file := range checkpointFiles(path) {
-			sampleFile(h, file)
-		}
+	for _, file := range files {
+		sampleFile(h, file)
 	}
 	return fmt.Sprintf("sampled-sha256:%x", h.Sum(nil)[:16])
 }
@@ -42,10 +82,10 @@ func checkpointFiles(path string) (files []string) {
 	if strings.HasSuffix(path, ".index.json") {
 		path = filepath.Dir(path)
 	}
-	entries, err := os.ReadDir(path)
-	if err != nil {
+	if info, err := os.Stat(path); err == nil && !info.IsDir() {
 		return []string{path}
 	}
+	entries, _ := os.ReadDir(path)
 	endings := []string{".safetensors", ".bin", ".pt", ".pth", ".ckpt", ".gguf", ".model"}
 	for _, entry := range entries {
 		name := entry.Name()

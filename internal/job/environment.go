@@ -17,11 +17,13 @@ type Environment struct {
 	Device    backend.Device
 	Precision tensor.DType
 	Hub       hub.Options
-	Observer  Observer
+	Observer  Observer // hears of all that belongs to no one job, such as opening a model
 	Version   string
 
-	// Prompts keeps T5's states, and Unfinished the progress of a batch's failed jobs. Either is off if its Path is empty.
+	// Prompts keeps T5's states, and Unfinished the progress of failed jobs. Either is off if its Path is empty.
 	Prompts, Unfinished cache.Folder
+	// Archive keeps the files that jobs replace. It may be nil.
+	Archive *Archive
 	// Guard may be nil. Unguarded, if set, is then called for each model of NVIDIA's that is opened.
 	Guard     guard.Guard
 	Unguarded func()
@@ -33,9 +35,10 @@ type Observer interface {
 	Note(message string)
 }
 
-// Provenance returns the facts about a run of s here.
-func (e Environment) Provenance(s settings.Settings, input Input) settings.Provenance {
-	p := settings.Provenance{Version: e.Version, Device: e.Device.Name(), Guard: "none", Input: digest(input), Output: s.Output}
+// provenance adds the facts about this run to those about what it was made from.
+func (e Environment) provenance(s settings.Settings, p settings.Provenance) settings.Provenance {
+	p.Version, p.Device, p.Output = e.Version, e.Device.Name(), settings.AbbreviateHome(s.Output)
+	p.Guard, p.GuardArguments = "none", guard.ArgumentsDigest(e.Guard)
 	if e.Guard != nil {
 		p.Guard = e.Guard.Name()
 	}

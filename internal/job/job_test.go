@@ -94,7 +94,7 @@ func (b *bench) run(s settings.Settings, stop int) (result Result, ticks int, er
 		}
 	}
 	r, j := b.open(s)
-	result, err = r.Start(ctx, j, must(ReadInput(ctx, s)))()
+	result, err = r.Start(ctx, j, must(ReadInput(ctx, s)), b)()
 	return result, ticks, err
 }
 
@@ -232,7 +232,7 @@ func TestPromptsReadTogetherAreAsAlone(t *testing.T) {
 		}
 		must(0, r.Prepare(t.Context(), jobs))
 		for i, s := range jobs {
-			_, ranT5 := must(r.Run(t.Context(), First(s), Input{})).Stages[pipeline.TextStage]
+			_, ranT5 := must(r.Run(t.Context(), First(s), Input{}, b)).Stages[pipeline.TextStage]
 			together := must(os.ReadFile("out/a.safetensors"))
 			if b.mustRun(s); !bytes.Equal(together, must(os.ReadFile("out/a.safetensors"))) || ranT5 != (i == 0) {
 				t.Errorf("%v: prompt %d differs, or T5 ran for it: %v", precision, i, ranT5)
@@ -269,9 +269,9 @@ func TestNothingIsPublishedBeforeTheGuardPassesIt(t *testing.T) {
 		{&guard.Blocked{}, "{output: out/a.png, save-latents: ''}", "[]"},
 	} {
 		b, j := newBench(t), &judge{verdict: c.verdict}
-		b.env.Guard = j
+		b.env.Guard, b.env.Unfinished = j, cache.Folder{Path: "cache", Limit: 1 << 20}
 		r, job := b.open(resolve(settings.Video2World, all, c.config))
-		_, err := r.Run(t.Context(), job, must(ReadInput(t.Context(), job.Settings)))
+		_, err := r.Run(t.Context(), job, must(ReadInput(t.Context(), job.Settings)), b)
 		if left := names("out/*"); left != c.left || j.early != "[]" || j.frames != 5 || c.verdict != nil && !errors.Is(err, c.verdict) || names(".cosmos*") != "[]" {
 			t.Errorf("%v %s: %v; left %s; the guard saw %+v", c.verdict, c.config, err, left, j)
 		}
@@ -308,52 +308,6 @@ func TestAFailedJobIsNotSampledAgain(t *testing.T) {
 	os.Remove("out")
 	if result := b.mustRun(s); err == nil || result.Resumed == nil || !bytes.Equal(must(os.ReadFile("out/a.gif")), want) {
 		t.Errorf("after %v, it resumed at %v", err, result.Resumed)
-	}
-}
-
-func TestFinished(t *testing.T) {
-	const clip = "{video: in.gif, num-frames: 9, contact-sheet: out/s.png}"
-	levels := []uint8{100, 110, 120, 130, 140}
-	for name, c := range map[string]struct {
-		change func(*bench) string
-		want   bool
-	}{
-		"nothing":             {func(*bench) string { return "threads: 2" }, true},
-		"the same context":    {func(*bench) string { greys("in.gif", levels...); return "" }, true},
-		"no input any more":   {func(*bench) string { os.Remove("in.gif"); return "" }, true},
-		"the input elsewhere": {func(*bench) string { must(0, os.Rename("in.gif", "b.gif")); return "video: b.gif" }, true},
-		"a missing input":     {func(*bench) string { return "video: b.gif" }, false},
-		"another machine":     {func(b *bench) string { b.env.Precision, b.env.Version = tensor.BF16, "2"; return "" }, true},
-		"another precision":   {func(b *bench) string { b.env.Precision = tensor.BF16; return "precision: bf16" }, false},
-		"another setting":     {func(*bench) string { return "steps: 3" }, false},
-		"one setting more":    {func(*bench) string { return "brightness: 2" }, false},
-		"another context":     {func(*bench) string { greys("in.gif", append(levels, 0)...); return "" }, false},
-		"a guard":             {func(b *bench) string { b.env.Guard = new(judge); return "" }, false},
-		"latents are wanted":  {func(*bench) string { return "save-latents: out/l.safetensors" }, false},
-		"no sheet":            {func(*bench) string { os.Remove("out/s.png"); return "" }, false},
-		"another's file":      {func(*bench) string { greys("out/a.gif", 1, 2, 3, 4, 5, 6, 7, 8, 9); return "" }, false},
-		"cut short": {func(*bench) string {
-			data := must(os.ReadFile("out/a.gif"))
-			write("out/a.gif", data[:len(data)-99])
-			return ""
-		}, false},
-	} {
-		t.Run(name, func(t *testing.T) {
-			b := newBench(t)
-			b.mustRun(resolve(settings.Video2World, clip))
-			if r, j := b.open(resolve(settings.Video2World, clip, c.change(b))); r.Finished(t.Context(), j) != c.want {
-				t.Errorf("finished: %v", !c.want)
-			}
-		})
-	}
-}
-
-func TestAFastGIFIsFinishedWithFewerFrames(t *testing.T) {
-	b := newBench(t)
-	s := resolve(settings.Video2World, "{video: in.gif, num-frames: 9, fps: 120}")
-	b.mustRun(s)
-	if r, j := b.open(s); !r.Finished(t.Context(), j) {
-		t.Error("it would be made again")
 	}
 }
 

@@ -1,14 +1,17 @@
 package job
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 
 	"cosmos/internal/model"
 	"cosmos/internal/output"
 	"cosmos/internal/pipeline"
+	"cosmos/internal/settings"
 	"cosmos/internal/tensor"
 	"cosmos/internal/usage"
 	"cosmos/internal/vae"
@@ -31,7 +34,7 @@ func chunkName(i int) string {
 }
 
 func (f *files) writeLatents(w io.Writer) error {
-	record, err := f.record()
+	record, err := f.job.Record(f.provenance)
 	if err != nil {
 		return err
 	}
@@ -48,6 +51,8 @@ func (f *files) writeLatents(w io.Writer) error {
 func Record(path string) ([]byte, error) {
 	metadata, err := weights.Metadata(path)
 	switch version := metadata[versionKey]; {
+	case err != nil && isLatents(path):
+		return nil, usage.Errorf("the latents in %s are cut short or damaged; copy the file again", path)
 	case err != nil || version == "":
 		return output.Settings(path)
 	case version != latentsVersion:
@@ -56,8 +61,23 @@ func Record(path string) ([]byte, error) {
 	return []byte(metadata[settingsKey]), nil
 }
 
-// Decode finishes a job from its saved latents. If they end early, so does the clip.
-func Decode(ctx context.Context, path string, j Job, env Environment) (Result, error) {
+// isLatents reports whether cosmos wrote a file as latents. One that was cut short is known by how its header begins.
+func isLatents(path string) bool {
+	if metadata, err := weights.Metadata(path); err == nil {
+		return metadata[versionKey] != ""
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	start := make([]byte, 64)
+	_, _ = file.ReadAt(start, 8) // after the header's length
+	return bytes.HasPrefix(start, []byte(`{"__metadata__":{"`+versionKey+`"`))
+}
+
+// Decode finishes a job from its saved latents, which have the provenance made. If they end early, so does the clip.
+func Decode(ctx context.Context, path string, j Job, made settings.Provenance, env Environment) (Result, error) {
 	if err := env.Screen(ctx, j.Settings, Input{}); err != nil {
 		return Result{}, err
 	}
@@ -79,7 +99,7 @@ func Decode(ctx context.Context, path string, j Job, env Environment) (Result, e
 	}
 	j.Precision = env.Precision.String()
 	decode := func(sink pipeline.Sink) error { return r.main.Decode(ctx, j.Settings, chunks, sink.Frame) }
-	return r.produce(ctx, j, Input{}, 0, decode, nil)()
+	return r.produce(&files{ctx: ctx, job: j, provenance: env.provenance(j.Settings, made)}, 0, decode)()
 }
 
 // readLatents returns the first chunk, and as many of the others as there are.

@@ -9,8 +9,6 @@ import (
 	"strings"
 	"unicode"
 
-	"cosmos/internal/atomicfile"
-	"cosmos/internal/output"
 	"cosmos/internal/settings"
 )
 
@@ -21,6 +19,8 @@ type Job struct {
 	Unnamed bool
 	// Suffix tells the job from the others of its [Expand].
 	Suffix string
+	// Reads has the files that the job must not replace, besides those that its settings name.
+	Reads []File
 }
 
 // Expand yields the jobs that s asks for: for each prompt, Count seeds that count up.
@@ -127,51 +127,4 @@ func Slug(prompt string) string {
 		}
 	}
 	return strings.TrimSuffix(string(slug), "-")
-}
-
-// Check returns a usage error if the outputs of s could not be written.
-func Check(s settings.Settings) error {
-	// The others differ from these two only by their numbers.
-	return cmp.Or(First(s).Check(), nth(s, len(s.Prompts)-1, s.Count-1).Check())
-}
-
-// Check returns a usage error if the job's outputs could not be written.
-func (j Job) Check() error {
-	err := output.Check(j.Output, j.Frames)
-	if err == nil && j.SaveLatents != "" {
-		err = atomicfile.Check(j.SaveLatents)
-	}
-	if err == nil && j.ContactSheet != "" {
-		err = output.CheckSheet(j.ContactSheet)
-	}
-	if err != nil {
-		return err
-	}
-
-	type use struct{ key, path string }
-	taken := []use{
-		{"image", j.Image}, {"video", j.Video}, {"prompt-file", j.PromptFile},
-		{"transformer", j.Transformer}, {"text-encoder", j.TextEncoder}, {"vae", j.VAE},
-	}
-	for _, path := range j.LoRAs {
-		taken = append(taken, use{"lora", path})
-	}
-	for _, written := range []use{{"output", j.Output}, {"save-latents", j.SaveLatents}, {"contact-sheet", j.ContactSheet}} {
-		for _, other := range taken {
-			if samePath(written.path, other.path) || output.Replaces(written.path, other.path) {
-				return j.Errorf(written.key, "%s would overwrite --%s; choose another path", written.path, other.key)
-			}
-		}
-		taken = append(taken, written)
-	}
-	return nil
-}
-
-func samePath(a, b string) bool {
-	if a == "" || b == "" {
-		return false
-	}
-	infoA, errA := os.Stat(a)
-	infoB, errB := os.Stat(b)
-	return filepath.Clean(a) == filepath.Clean(b) || errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }

@@ -4,13 +4,14 @@ import (
 	"cmp"
 	"context"
 	"image"
-	"sync"
+	"slices"
 	"time"
 
 	"cosmos/internal/atomicfile"
 	"cosmos/internal/guard"
 	"cosmos/internal/output"
 	"cosmos/internal/pipeline"
+	"cosmos/internal/settings"
 	"cosmos/internal/tensor"
 )
 
@@ -18,20 +19,18 @@ import (
 type Result struct {
 	Output, Latents, ContactSheet string
 
-	Stages  map[pipeline.Stage]time.Duration
-	Total   time.Duration
-	Skipped int       // steps
-	Resumed *Position // nil if the job started afresh
+	Stages   map[pipeline.Stage]time.Duration
+	Total    time.Duration
+	Skipped  int       // steps
+	Resumed  *Position // nil if the job started afresh
+	Warnings []string
 }
 
 // produce calls work with the sink for a job's files, which may fall backlog frames behind.
-// publish waits for those and gives them their names; it does not use the device. toRescue may be nil.
-func (r *Runner) produce(
-	ctx context.Context, j Job, input Input, backlog int, work func(pipeline.Sink) error, toRescue *pipeline.Progress,
-) (publish func() (Result, error)) {
+// publish waits for those and gives them their names; it does not use the device.
+func (r *Runner) produce(f *files, backlog int, work func(pipeline.Sink) error) (publish func() (Result, error)) {
 	start := time.Now().Add(-r.monitor.Times[pipeline.TextStage]) // Prepare's
-	f := &files{ctx: ctx, job: j, guard: r.env.Guard}
-	f.record = sync.OnceValues(func() ([]byte, error) { return j.Record(r.env.Provenance(j.Settings, input)) })
+	f.guard, f.archive = r.env.Guard, r.env.Archive
 	q := newQueue(f, backlog)
 	err := work(q)
 	times := &pipeline.Monitor{Times: r.monitor.Times, Skipped: r.monitor.Skipped}
@@ -46,8 +45,8 @@ func (r *Runner) produce(
 			err = times.Time(pipeline.WriteStage, f.commit)
 		}
 		f.abort() // before the rescue: a full disk may need the room
-		if err != nil && ctx.Err() == nil && f.cleared() && toRescue != nil {
-			err = f.rescue(err, toRescue.Chunks)
+		if err != nil && f.ctx.Err() == nil && f.cleared() && f.toRescue != nil {
+			err = f.rescue(err, f.toRescue.Chunks)
 		}
 		f.result.Stages, f.result.Skipped, f.result.Total = times.Times, times.Skipped, time.Since(start)
 		return f.result, err
@@ -55,11 +54,13 @@ func (r *Runner) produce(
 }
 
 // files is the sink that writes a job's outputs. They are begun at the first frame,
-// so that a process that is killed while sampling leaves nothing behind.
+// so that a process that is killed while sampling leaves no draft behind.
 type files struct {
-	ctx    context.Context
-	job    Job
-	record func() ([]byte, error)
+	ctx        context.Context
+	job        Job
+	provenance settings.Provenance
+	archive    *Archive           // may be nil
+	toRescue   *pipeline.Progress // may be nil
 
 	guard  guard.Guard // may be nil
 	sample guard.Sample
@@ -85,6 +86,9 @@ func (f *files) Latents(latents tensor.Tensor) error {
 func (f *files) saveLatents() error {
 	if f.job.SaveLatents == "" || f.result.Latents != "" || !f.sampled() || !f.cleared() {
 		return nil
+	}
+	if err := f.makeWay("save-latents"); err != nil {
+		return err
 	}
 	err := atomicfile.Write(f.job.SaveLatents, f.writeLatents)
 	if err == nil {
@@ -121,7 +125,7 @@ func (f *files) write(frame *image.NRGBA) error {
 
 func (f *files) begin() error {
 	j := f.job
-	record, err := f.record()
+	record, err := j.Record(f.provenance)
 	if err != nil {
 		return err
 	}
@@ -149,11 +153,30 @@ func (f *files) check() error {
 
 func (f *files) commit() error {
 	err := cmp.Or(f.failure, f.saveLatents())
+	if err == nil {
+		err = f.makeWay("output", "contact-sheet")
+	}
 	paths := []*string{&f.result.Output, &f.result.ContactSheet}
 	for i := 0; err == nil && i < len(f.writers); i++ {
 		*paths[i], err = f.writers[i].Commit()
 	}
 	return err
+}
+
+// makeWay archives the earlier files under some of the job's names. It checks them again, since hours may have passed.
+func (f *files) makeWay(keys ...string) error {
+	for _, file := range f.job.Outputs() {
+		if !slices.Contains(keys, file.Key) || file.Key == "output" && f.job.Unnamed {
+			continue
+		}
+		if err := f.job.checkOurs(file); err != nil {
+			return err
+		}
+		if err := f.archive.keep(f.job, file); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (f *files) abort() {

@@ -68,7 +68,7 @@ func TestNothingComesOfOverwrittenWeights(t *testing.T) {
 			r, j := b.open(resolve(settings.Txt2Img, "output: a.png"))
 			path := "models/txt2img/" + file + ".safetensors"
 			must(0, os.Truncate(path, 0))
-			if _, err := r.Run(t.Context(), j, Input{}); err == nil || !strings.Contains(err.Error(), path+" was overwritten") || names("*.png") != "[]" {
+			if _, err := r.Run(t.Context(), j, Input{}, b); err == nil || !strings.Contains(err.Error(), path+" was overwritten") || names("*.png") != "[]" {
 				t.Errorf("got %v, and the files %s", err, names("*.png"))
 			}
 		})

@@ -1,7 +1,6 @@
 package output
 
 import (
-	"bufio"
 	"context"
 	"fmt"
 	"image"
@@ -25,8 +24,7 @@ const folderMemory = 512 << 20
 
 func frameName(i int) string { return fmt.Sprintf("%06d.png", i) }
 
-// FramePath returns where a folder of frames has one of them.
-func FramePath(folder string, i int) string { return filepath.Join(folder, frameName(i)) }
+func framePath(folder string, i int) string { return filepath.Join(folder, frameName(i)) }
 
 func isFrameName(name string) bool {
 	i, err := strconv.Atoi(strings.TrimSuffix(name, ".png"))
@@ -39,16 +37,6 @@ func Replaces(folder, file string) bool {
 	parent, _ := os.Stat(filepath.Dir(file))
 	target, _ := os.Stat(folder)
 	return isFrameName(filepath.Base(file)) && os.SameFile(parent, target)
-}
-
-func isFrame(path string) bool {
-	file, err := os.Open(path)
-	if err != nil {
-		return false
-	}
-	defer file.Close()
-	name, err := readPNGText(bufio.NewReader(file), frameKeyword)
-	return err == nil && string(name) == filepath.Base(path)
 }
 
 // folder writes each frame as a PNG, on all cores.

@@ -8,7 +8,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 
 	"cosmos/internal/atomicfile"
 	"cosmos/internal/usage"
@@ -42,7 +41,7 @@ func comment(settings []byte) []byte {
 func Settings(path string) ([]byte, error) {
 	file := path
 	if atomicfile.IsFolder(path) {
-		file = filepath.Join(path, frameName(0))
+		file = framePath(path, 0)
 	}
 	text, err := readComment(file)
 	switch {

@@ -143,6 +143,7 @@ func TestChaining(t *testing.T) {
 
 func TestTruncationShowsWhatWasCut(t *testing.T) {
 	r := generate(t, "prompt: the robot and the car in the rain\nmax-sequence-length: 3")
+	r.warnings = pipeline.New(r.model, must(cpu.New(cpu.Options{Threads: 1})), tensor.F32, nil).Warnings(r.settings)
 	if len(r.warnings) != 1 || !strings.Contains(r.warnings[0], `the car in the rain"`) || strings.Contains(r.warnings[0], `"the robot`) {
 		t.Errorf("warnings: %q", r.warnings)
 	}

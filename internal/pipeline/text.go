@@ -116,17 +116,25 @@ func (p *Pipeline) encode(ctx context.Context, pass pass) error {
 	return nil
 }
 
-// tokenize cuts a long prompt, keeping its closing token, and says what was lost.
+// tokenize cuts a long prompt, keeping its closing token.
 func (p *Pipeline) tokenize(key textKey) []int {
-	if hint := p.hint(key.prompt); hint != "" {
-		p.monitor.Warn(hint)
-	}
 	ids := p.tokenizer.Encode(key.prompt)
 	if len(ids) <= key.maxTokens {
 		return ids
 	}
-	from, to := key.maxTokens-1, len(ids)-1
-	p.monitor.Warn(fmt.Sprintf("a prompt of %d tokens is truncated to %d (--max-sequence-length); this was cut: %.2000q",
-		len(ids), key.maxTokens, p.tokenizer.Decode(ids[from:to])))
-	return slices.Delete(ids, from, to)
+	return slices.Delete(ids, key.maxTokens-1, len(ids)-1)
+}
+
+// Warnings says what the model will not read of a job's prompts. The caller tells the user, with that job.
+func (p *Pipeline) Warnings(s settings.Settings) (warnings []string) {
+	for _, key := range textKeys(s) {
+		if hint := p.hint(key.prompt); hint != "" {
+			warnings = append(warnings, hint)
+		}
+		if ids := p.tokenizer.Encode(key.prompt); len(ids) > key.maxTokens {
+			warnings = append(warnings, fmt.Sprintf("a prompt of %d tokens is truncated to %d (--max-sequence-length); this was cut: %.2000q",
+				len(ids), key.maxTokens, p.tokenizer.Decode(ids[key.maxTokens-1:len(ids)-1])))
+		}
+	}
+	return warnings
 }

@@ -3,17 +3,23 @@
 package report
 
 import (
+	"bytes"
 	"context"
 	_ "embed"
+	"errors"
 	"fmt"
 	"html/template"
 	"io"
+	"io/fs"
 	"net/url"
+	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"cosmos/internal/atomicfile"
+	"cosmos/internal/usage"
 )
 
 // A Row is one job.
@@ -24,6 +30,8 @@ type Row struct {
 	Output string // a path that this process can open; read only if the job is done or skipped
 	Error  string
 	Seed   int
+
+	Warnings []string
 
 	Total  time.Duration // 0 if the job did not run
 	Stages []Stage
@@ -38,9 +46,28 @@ type Stage struct {
 // published reports whether Output is this job's. Under a failed job's name may lie an earlier run's file.
 func (r *Row) published() bool { return r.Status == "done" || r.Status == "skipped" }
 
+// Check returns a usage error if the page could not be written at path, or would replace a file that is no such page.
+func Check(path string) error {
+	if err := atomicfile.Check(path); err != nil {
+		return err
+	}
+	file, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	defer file.Close()
+	if start, err := io.ReadAll(io.LimitReader(file, 1024)); err != nil || len(start) > 0 && !bytes.Contains(start, []byte("<title>cosmos batch: ")) {
+		return usage.Errorf("--report %s is not a report that cosmos wrote, and would be lost; move it, or choose another path", path)
+	}
+	return nil
+}
+
 // Write publishes the page at path. It makes the thumbnails from the outputs. If ctx ends,
 // it goes without those that are left, so that an interrupted batch still gets its page.
 func Write(ctx context.Context, path string, rows []Row) error {
+	if err := Check(path); err != nil {
+		return err
+	}
 	folder, err := filepath.Abs(filepath.Dir(path))
 	if err != nil {
 		return err
@@ -110,7 +137,15 @@ func brief(d time.Duration) string {
 	return d.Round(time.Second).String()
 }
 
+// hideHome writes ~ for the home folder, since a page is made to be shared.
+func hideHome(text string) string {
+	if home, _ := os.UserHomeDir(); len(home) > 1 {
+		return strings.ReplaceAll(text, filepath.Clean(home)+"/", "~/")
+	}
+	return text
+}
+
 //go:embed page.html
 var source string
 
-var layout = template.Must(template.New("page").Funcs(template.FuncMap{"brief": brief}).Parse(source))
+var layout = template.Must(template.New("page").Funcs(template.FuncMap{"brief": brief, "hideHome": hideHome}).Parse(source))

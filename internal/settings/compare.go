@@ -23,9 +23,9 @@ func (s Settings) canonical(spell func(path string) string) map[string]string {
 }
 
 // Key returns a digest of the settings that shape the result. It is the same in every release.
-// Paths are left out, so the caller adds digests of the files that they name.
+// It has paths as they were typed, so the caller adds digests of the files that they name.
 func (s Settings) Key() string {
-	h, texts := sha256.New(), s.canonical(func(string) string { return "" })
+	h, texts := sha256.New(), s.canonical(AbbreviateHome)
 	for _, key := range slices.Sorted(maps.Keys(texts)) {
 		fmt.Fprintf(h, "%s=%s\n", key, texts[key])
 	}

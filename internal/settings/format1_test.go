@@ -55,16 +55,16 @@ func TestASettingThatARecordLacksIsZero(t *testing.T) {
 
 func TestKeyAndDifferences(t *testing.T) {
 	s := Settings{Task: Txt2Img, Prompts: []string{"a"}, Steps: 3, Guidance: 0.5, Model: "here"}
-	if key := s.Key(); key != "ed7dc18f9270544c3d1eb60ae8923c0eaf8123e7c6f678f97b9257984f9c6cae" {
+	if key := s.Key(); key != "24c582dccf19e816f7b1fe30c2b82cf439fb5e9296c3ce36e250268ecfd2b55c" {
 		t.Errorf("the key is %s, so no saved state would be found", key)
 	}
 	other := s
-	other.Threads, other.LoRAs, other.Model = 3, []string{}, "there"
+	other.Threads, other.LoRAs = 3, []string{}
 	if other.Key() != s.Key() {
-		t.Error("the key depends on the machine, an empty list or a path")
+		t.Error("the key depends on the machine or an empty list")
 	}
 	other.Steps, other.Guidance, other.Seed = 4, 0, 1
-	if keys := s.Differences(other); other.Key() == s.Key() || !slices.Equal(keys, []string{"guidance-scale", "model", "seed", "steps"}) {
+	if keys := s.Differences(other); other.Key() == s.Key() || !slices.Equal(keys, []string{"guidance-scale", "seed", "steps"}) {
 		t.Errorf("the differences are %v", keys)
 	}
 }

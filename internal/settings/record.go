@@ -3,8 +3,6 @@ package settings
 import (
 	"bytes"
 	"fmt"
-	"os"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"strconv"
@@ -25,15 +23,19 @@ const (
 	provenanceKey = "provenance"
 )
 
-// Provenance is the facts about a run. Replay ignores them.
+// Provenance is the facts about a run. None of them is a setting.
 type Provenance struct {
-	Version string `yaml:"version"`
-	Device  string `yaml:"device"`
-	Guard   string `yaml:"guard"`
-	Input   string `yaml:"input,omitempty"` // a digest of the context frames
-	Output  string `yaml:"output,omitempty"`
-	Weights string `yaml:"weights,omitempty"` // a digest of the model's files
-	Commit  string `yaml:"commit,omitempty"`  // of the model's repository on the hub
+	Version        string    `yaml:"version"`
+	Device         string    `yaml:"device"`
+	Guard          string    `yaml:"guard"`
+	GuardArguments string    `yaml:"guard-arguments,omitempty"`   // their digest
+	Input          string    `yaml:"input,omitempty"`             // a digest of the context frames
+	Frames         []int     `yaml:"input-frames,omitempty,flow"` // their indices in the video
+	Times          []float64 `yaml:"input-times,omitempty,flow"`  // in seconds
+	Output         string    `yaml:"output,omitempty"`
+	Weights        string    `yaml:"weights,omitempty"`  // a digest of each model's files
+	Commit         string    `yaml:"commit,omitempty"`   // of the model's repository on the hub
+	Defaults       int       `yaml:"defaults,omitempty"` // 1 for a job that was begun under those of format 1
 }
 
 // meaningfulWhenEmpty lists the keys whose zero value overrides a default, and so is recorded.
@@ -74,9 +76,9 @@ func (s Settings) fields(spell func(path string) string) (fields []field) {
 }
 
 // Record returns all that shapes the result, as YAML that --config replays. Nothing is
-// left to a default that a later release might change, and files have absolute paths.
+// left to a default that a later release might change, and paths are as they were typed.
 func (s Settings) Record(p Provenance) ([]byte, error) {
-	return encodeRecord(Format, s.Task, s.fields(absolute), p)
+	return encodeRecord(Format, s.Task, s.fields(AbbreviateHome), p)
 }
 
 func encodeRecord(format int, task Task, fields []field, p Provenance) ([]byte, error) {
@@ -125,13 +127,4 @@ func scalar(value any) *yaml.Node {
 		node.Value = fmt.Sprint(v)
 	}
 	return node
-}
-
-// absolute returns the full path of a file that exists, and a model's name or id as it is.
-func absolute(name string) string {
-	full, err := filepath.Abs(name)
-	if _, missing := os.Stat(name); err != nil || missing != nil || FindPreset(name) != nil {
-		return name
-	}
-	return full
 }

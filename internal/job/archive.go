@@ -1,0 +1,142 @@
+package job
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"cosmos/internal/output"
+)
+
+// archiveName is hidden, so that tools which gather a folder's clips pass over it.
+const archiveName = ".cosmos-replaced"
+
+// An Archive keeps the files that one run's jobs replace, under their old names, in a folder named after the time.
+// The zero Archive is ready to use, and a nil one keeps nothing. It is safe for concurrent use.
+type Archive struct {
+	mu      sync.Mutex
+	folders map[string]string // this run's, by the folder that holds archiveName
+	bytes   map[string]int64  // by this run's folder
+}
+
+// keep puts what stands under one of a job's names into the archive. Where the file system has
+// hard links, the old name stays too, so that the new file replaces it in one step.
+func (a *Archive) keep(j Job, f File) error {
+	if a == nil {
+		return nil
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, path := range output.Files(f.Path) {
+		file, err := filepath.EvalSymlinks(path)
+		if err != nil {
+			return err
+		}
+		// A file on another disk than the output folder stays on its own.
+		if a.add(file, j.OutputDir, nameWithin(j.OutputDir, path)) == nil {
+			continue
+		}
+		home := filepath.Dir(file)
+		if path != f.Path { // a frame
+			home = filepath.Dir(home)
+		}
+		if err := a.add(file, home, nameWithin(home, file)); err != nil {
+			return fmt.Errorf("the earlier %s could not be moved aside: %w; move or delete it", path, err)
+		}
+	}
+	return nil
+}
+
+// nameWithin returns a path's name inside a folder, or its absolute path if it lies elsewhere.
+func nameWithin(folder, path string) string {
+	folder, _ = filepath.Abs(folder)
+	path, _ = filepath.Abs(path)
+	return strings.TrimPrefix(path, folder+"/")
+}
+
+func (a *Archive) add(file, home, name string) error {
+	info, err := os.Stat(file)
+	if err != nil {
+		return err
+	}
+	folder, err := a.folder(home)
+	if err != nil {
+		return err
+	}
+	kept := filepath.Join(folder, name)
+	if err := os.MkdirAll(filepath.Dir(kept), 0o777); err != nil {
+		return err
+	}
+	if err = os.Link(file, kept); err != nil && !errors.Is(err, fs.ErrExist) {
+		err = os.Rename(file, kept)
+	}
+	if err == nil {
+		a.bytes[folder] += info.Size()
+	}
+	return err
+}
+
+func (a *Archive) folder(home string) (string, error) {
+	if folder, ok := a.folders[home]; ok {
+		return folder, nil
+	}
+	stem := filepath.Join(home, archiveName, time.Now().Format("2006-01-02T150405"))
+	if err := os.MkdirAll(filepath.Dir(stem), 0o777); err != nil {
+		return "", err
+	}
+	folder, err := stem, os.Mkdir(stem, 0o777)
+	for n := 2; errors.Is(err, fs.ErrExist); n++ { // another shard's
+		folder = fmt.Sprintf("%s-%d", stem, n)
+		err = os.Mkdir(folder, 0o777)
+	}
+	if err != nil {
+		return "", err
+	}
+	if a.folders == nil {
+		a.folders, a.bytes = map[string]string{}, map[string]int64{}
+	}
+	a.folders[home] = folder
+	return folder, nil
+}
+
+// Withdraw moves a job's earlier files into the archive, and leaves nothing under its names but others' files.
+func (a *Archive) Withdraw(j Job) error {
+	for _, f := range j.Outputs() {
+		files := slices.DeleteFunc(output.Files(f.Path), func(path string) bool { return File{f.Key, path}.foreign() })
+		for _, path := range files {
+			if err := a.keep(j, File{f.Key, path}); err != nil {
+				return err
+			}
+			if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return err
+			}
+		}
+		if len(files) > 0 && files[0] != f.Path {
+			os.Remove(f.Path) // a folder of frames, if it is now empty
+		}
+	}
+	return nil
+}
+
+// Summary says where the files went and how much room they take. It is empty if there were none.
+func (a *Archive) Summary() string {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	var places []string
+	for folder, bytes := range a.bytes {
+		places = append(places, fmt.Sprintf("%s (%s)", folder, humanize.Bytes(uint64(bytes))))
+	}
+	if len(places) == 0 {
+		return ""
+	}
+	slices.Sort(places)
+	return "the earlier files were moved to " + strings.Join(places, ", ") + "; delete them when you no longer need them"
+}

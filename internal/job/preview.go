@@ -1,0 +1,69 @@
+package job
+
+import (
+	"context"
+	"sync"
+
+	"cosmos/internal/guard"
+	"cosmos/internal/hub"
+	"cosmos/internal/model"
+	"cosmos/internal/settings"
+)
+
+// A Preview reviews jobs for a dry run. It uses no device and downloads nothing, and it looks
+// at a model only for a job that has files. It is safe for concurrent use.
+type Preview struct {
+	Guard guard.Guard // may be nil
+	Hub   hub.Options
+
+	models sync.Map // by ModelOf, a func() modelFacts
+}
+
+// modelFacts are what a review needs of a model. They are zero if it is not on this machine.
+type modelFacts struct {
+	weights  string
+	defaults settings.Layer
+}
+
+// Review returns what [Runner.Review] would.
+func (p *Preview) Review(ctx context.Context, j Job) Review {
+	if !j.hasFiles() {
+		return Review{Action: New}
+	}
+	c := criteria{guard: p.Guard}
+	if j.Precision == settings.Auto {
+		c.ignored = []string{"precision"}
+	}
+	var digests []string
+	for _, s := range stagesOf(j.Settings) {
+		digests = append(digests, p.facts(ctx, s).weights)
+	}
+	c.weights = joinDigests(digests)
+
+	facts := p.facts(ctx, j.Settings)
+	if completed, err := j.WithModel(facts.defaults); err == nil {
+		j.Settings = completed
+	}
+	if facts.weights == "" { // the model's own config may set these
+		for _, key := range j.Keys() {
+			if key.Group == settings.RecipeGroup && !j.Given(key.Name) {
+				c.ignored = append(c.ignored, key.Name)
+			}
+		}
+	}
+	return c.review(ctx, j)
+}
+
+func (p *Preview) facts(ctx context.Context, s settings.Settings) modelFacts {
+	once, _ := p.models.LoadOrStore(ModelOf(s), sync.OnceValue(func() modelFacts {
+		offline := p.Hub
+		offline.Offline = true
+		m, err := model.Open(ctx, smallest(s), offline)
+		if err != nil {
+			return modelFacts{}
+		}
+		defer m.Close()
+		return modelFacts{digestFiles(weightFiles(m, s)), m.Scheduler}
+	}))
+	return once.(func() modelFacts)()
+}

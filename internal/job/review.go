@@ -1,0 +1,173 @@
+package job
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"image"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"cosmos/internal/atomicfile"
+	"cosmos/internal/guard"
+	"cosmos/internal/output"
+	"cosmos/internal/settings"
+	"cosmos/internal/video"
+)
+
+// An Action is what a batch does with a job.
+type Action string
+
+// The actions.
+const (
+	New  Action = "new"  // none of its files is there
+	Skip Action = "skip" // it is finished
+	Redo Action = "redo"
+	Fail Action = "fail" // it would replace a file that it may not
+)
+
+// A Review says how a job stands to the files under its names. The files are their own record.
+type Review struct {
+	Action Action
+	// Differs says why the job is redone. It has the keys of settings, or else one of
+	// "weights", "guard", "input" and "files", which means that one is missing or damaged.
+	Differs []string
+	Err     error // why it fails
+}
+
+// Review compares a job with the files that an earlier run left. It is safe for concurrent use.
+func (r *Runner) Review(ctx context.Context, j Job) Review {
+	c := criteria{guard: r.env.Guard, weights: r.weightsDigest(j.Settings)}
+	if r.anyPrecision {
+		c.ignored = []string{"precision"}
+	}
+	return c.review(ctx, j)
+}
+
+// criteria are what a finished job's files must match, besides its settings.
+type criteria struct {
+	guard   guard.Guard // may be nil
+	weights string      // empty if it is not known
+	ignored []string    // keys
+}
+
+func (c criteria) review(ctx context.Context, j Job) Review {
+	if !j.hasFiles() {
+		return Review{Action: New}
+	}
+	differs := c.differences(ctx, j)
+	if len(differs) == 0 {
+		return Review{Action: Skip}
+	}
+	if err := j.checkReplacing(); err != nil {
+		return Review{Action: Fail, Err: err}
+	}
+	return Review{Action: Redo, Differs: differs}
+}
+
+// hasFiles reports whether anything stands under the job's names.
+func (j Job) hasFiles() bool {
+	return slices.ContainsFunc(j.Outputs(), func(f File) bool { return len(output.Files(f.Path)) > 0 })
+}
+
+func (c criteria) differences(ctx context.Context, j Job) []string {
+	incomplete := []string{"files"}
+	var first settings.File
+	wanted := j.Settings
+	for i, f := range j.Outputs() {
+		made, stored, err := readStored(f.Path)
+		if err != nil {
+			return incomplete
+		}
+		differs := c.compare(wanted, stored, made)
+		if len(differs) > 0 && i == 0 && (made.Format == 1 || made.Provenance.Defaults == 1) {
+			wanted = wanted.WithFormat1Defaults()
+			differs = c.compare(wanted, stored, made)
+		}
+		if len(differs) > 0 {
+			return differs
+		}
+		if i == 0 {
+			first = made
+		} else if made.Provenance.Input != first.Provenance.Input { // a kill came between the two
+			return incomplete
+		}
+	}
+	if !whole(ctx, j.Output, wanted) || j.ContactSheet != "" && !hasFrames(ctx, j.ContactSheet, 1) {
+		return incomplete
+	}
+	if !sameInput(ctx, wanted, first) {
+		return []string{"input"}
+	}
+	return nil
+}
+
+func readStored(path string) (made settings.File, stored settings.Settings, err error) {
+	record, err := Record(path)
+	if err == nil {
+		made, err = settings.Parse(path, record)
+	}
+	if err == nil {
+		stored, err = made.Settings()
+	}
+	return made, stored, err
+}
+
+// The keys that only say where something is, when a digest says what it is.
+var (
+	inputKeys  = []string{"image", "video"}
+	weightKeys = []string{"model", "revision", "transformer", "text-encoder", "vae", "lora", "image-model"}
+)
+
+func (c criteria) compare(wanted, stored settings.Settings, made settings.File) []string {
+	p := made.Provenance
+	sameWeights := c.weights != "" && p.Weights == c.weights
+	keys := slices.DeleteFunc(wanted.Differences(stored), func(key string) bool {
+		return slices.Contains(c.ignored, key) || slices.Contains(inputKeys, key) || sameWeights && slices.Contains(weightKeys, key)
+	})
+	switch {
+	case len(keys) > 0:
+		return keys
+	case c.weights != "" && p.Weights != "" && !sameWeights:
+		return []string{"weights"}
+	case c.guard != nil && (p.Guard != c.guard.Name() || made.Format > 1 && p.GuardArguments != guard.ArgumentsDigest(c.guard)):
+		return []string{"guard"}
+	}
+	return nil
+}
+
+// whole reports whether an output has all its frames, which a copy that was cut short lacks.
+func whole(ctx context.Context, path string, s settings.Settings) bool {
+	if atomicfile.IsFolder(path) {
+		return output.HasFrames(path, s.Frames)
+	}
+	return hasFrames(ctx, path, output.FramesKept(path, s.Frames, s.FPS))
+}
+
+func hasFrames(ctx context.Context, path string, frames int) bool {
+	clip, err := video.Open(ctx, path)
+	if err != nil {
+		return false
+	}
+	defer clip.Close()
+	indices, err := clip.All()
+	if err == nil && !clip.Timed() { // only decoding tells of a picture
+		err = clip.Read(ctx, indices[len(indices)-1:], func(int, *image.NRGBA) error { return nil })
+	}
+	return err == nil && len(indices) == frames
+}
+
+// sameInput reports whether the job would continue the frames that it did, wherever they
+// are now. An input that has been cleared away undoes nothing, and is known by its path.
+func sameInput(ctx context.Context, s settings.Settings, made settings.File) bool {
+	path, _ := filepath.Abs(cmp.Or(s.Image, s.Video))
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		stored, _ := made.Settings()
+		was, _ := filepath.Abs(cmp.Or(stored.Image, stored.Video))
+		return path == was
+	}
+	input, err := ReadInput(ctx, s)
+	return err == nil && digest(input) == made.Provenance.Input
+}

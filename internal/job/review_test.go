@@ -1,0 +1,88 @@
+package job
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"testing"
+
+	"cosmos/internal/settings"
+	"cosmos/internal/tensor"
+)
+
+func shorten(path string, by int) {
+	data := must(os.ReadFile(path))
+	write(path, data[:max(len(data)-by, 0)])
+}
+
+func TestReview(t *testing.T) {
+	const clip = "{video: in.gif, num-frames: 9, resample: false, contact-sheet: out/s.png}"
+	levels := []uint8{100, 110, 120, 130, 140}
+	for name, c := range map[string]struct {
+		first  string
+		change func(*bench) string
+		want   string
+	}{
+		"nothing":             {"", func(*bench) string { return "threads: 2" }, "skip []"},
+		"no files":            {"", func(*bench) string { os.RemoveAll("out"); return "" }, "new []"},
+		"the same context":    {"", func(*bench) string { greys("in.gif", levels...); return "" }, "skip []"},
+		"no input any more":   {"", func(*bench) string { os.Remove("in.gif"); return "" }, "skip []"},
+		"the input elsewhere": {"", func(*bench) string { must(0, os.Rename("in.gif", "b.gif")); return "video: b.gif" }, "skip []"},
+		"a missing input":     {"", func(*bench) string { return "video: b.gif" }, "redo [input]"},
+		"another context":     {"", func(*bench) string { greys("in.gif", append(levels, 0)...); return "" }, "redo [input]"},
+		"another machine":     {"", func(b *bench) string { b.env.Precision, b.env.Version = tensor.BF16, "2"; return "" }, "skip []"},
+		"another precision":   {"", func(b *bench) string { b.env.Precision = tensor.BF16; return "precision: bf16" }, "redo [precision]"},
+		"two settings":        {"", func(*bench) string { return "{steps: 3, brightness: 2}" }, "redo [brightness steps]"},
+		"a setting less":      {"step-cache: 0.1", func(*bench) string { return "step-cache: 0" }, "redo [step-cache]"},
+		"a copy of the model": {"", func(*bench) string { must(0, os.CopyFS("copy", os.DirFS("models"))); return "model: copy" }, "skip []"},
+		"new weights":         {"", func(*bench) string { spoil("models/video2world/transformer/*.safetensors"); return "" }, "redo [weights]"},
+		"a guard":             {"", func(b *bench) string { b.env.Guard = new(judge); return "" }, "redo [guard]"},
+		"latents are wanted":  {"", func(*bench) string { return "save-latents: out/l.safetensors" }, "redo [files]"},
+		"cut latents":         {"save-latents: out/l", func(*bench) string { shorten("out/l", 9); return "" }, "redo [files]"},
+		"no sheet":            {"", func(*bench) string { os.Remove("out/s.png"); return "" }, "redo [files]"},
+		"a cut sheet":         {"", func(*bench) string { shorten("out/s.png", 99); return "" }, "redo [files]"},
+		"cut short":           {"", func(*bench) string { shorten("out/a.gif", 99); return "" }, "redo [files]"},
+		"another's file":      {"", func(*bench) string { greys("out/a.gif", 1, 2, 3, 4, 5, 6, 7, 8, 9); return "" }, "fail []"},
+		"a fast GIF":          {"fps: 120", func(*bench) string { return "" }, "skip []"},
+		"frames":              {"output: out/a/", func(*bench) string { greys("out/a/mine.gif", 1); return "" }, "skip []"},
+		"an empty frame":      {"output: out/a/", func(*bench) string { write("out/a/000004.png", nil); return "" }, "redo [files]"},
+		"a cut frame":         {"output: out/a/", func(*bench) string { shorten("out/a/000004.png", 20); return "" }, "redo [files]"},
+		"another's frame":     {"output: out/a/", func(*bench) string { write("out/a/000004.png", []byte("mine")); return "" }, "fail []"},
+		"a stale sheet": {"", func(b *bench) string {
+			greys("in.gif", 1, 2, 3, 4, 5)
+			b.mustRun(resolve(settings.Video2World, clip, "contact-sheet: ''"))
+			return ""
+		}, "redo [files]"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := newBench(t)
+			b.mustRun(resolve(settings.Video2World, clip, c.first))
+			s := resolve(settings.Video2World, clip, c.first, c.change(b))
+			r, j := b.open(s)
+			preview := &Preview{Guard: b.env.Guard}
+			for _, review := range []Review{r.Review(t.Context(), j), preview.Review(t.Context(), First(s))} {
+				if got := fmt.Sprint(review.Action, " ", review.Differs); got != c.want {
+					t.Errorf("got %s, want %s", got, c.want)
+				}
+			}
+		})
+	}
+}
+
+// Outputs record this digest, so a change to it would redo every finished job.
+func TestTheDigestOfWeightsIsFixed(t *testing.T) {
+	t.Chdir(t.TempDir())
+	large := bytes.Repeat([]byte("0123456789"), 1<<20)
+	write("part/config.json", []byte("{}"))
+	write("part/a.safetensors", large)
+	write("part/README.md", []byte("This changes nothing."))
+	const want = "sampled-sha256:68041ba445d4d37e6e7ccde15003fe4e"
+	if got := digestFiles(checkpointFiles("part")); got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+	clear(large[len(large)/2:][:len(large)/sampleCount])
+	write("part/a.safetensors", large)
+	if digestFiles(checkpointFiles("part")) == want {
+		t.Error("a change to a thousandth of the file went unseen")
+	}
+}

@@ -1,0 +1,186 @@
+package job
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"image"
+	"os"
+
+	"cosmos/internal/guard"
+	"cosmos/internal/mapped"
+	"cosmos/internal/pipeline"
+	"cosmos/internal/settings"
+	"cosmos/internal/tensor"
+)
+
+// Run makes and publishes a job's outputs. input is from [ReadInput], and has passed [Environment.Screen]. A job that
+// is stopped or fails keeps its progress, and goes on from it next time. One that fails also saves its latents.
+func (r *Runner) Run(ctx context.Context, j Job, input Input, observer Observer) (Result, error) {
+	return r.start(ctx, j, input, observer, true)()
+}
+
+// Start is Run for a job among many, and saves no latents unasked. It returns once the device
+// is free for the next job, and finish, which any goroutine may call, does the rest.
+func (r *Runner) Start(ctx context.Context, j Job, input Input, observer Observer) (finish func() (Result, error)) {
+	return r.start(ctx, j, input, observer, false)
+}
+
+// backlogBytes bounds the frames that wait for the writer while the device goes on: one clip at 720p.
+const backlogBytes = 384 << 20
+
+func (r *Runner) start(ctx context.Context, j Job, input Input, observer Observer, alone bool) func() (Result, error) {
+	j.Reads = append(r.weightFiles(j.Settings), j.Reads...)
+	if err := j.checkReplacing(); err != nil {
+		return func() (Result, error) { return Result{}, err }
+	}
+	a := r.resume(ctx, j, input)
+	resumed := a.progress.position()
+	if resumed != nil {
+		observer.Note(fmt.Sprintf("resuming %s %v", j.Output, resumed))
+	}
+	log := &warningLog{Observer: observer}
+	for _, warning := range r.Warnings(j.Settings) {
+		log.Warn(warning)
+	}
+	r.monitor.Observer = log
+	defer func() { r.monitor.Observer = r.env.Observer }()
+
+	f := &files{ctx: ctx, job: a.Job, provenance: r.Provenance(a.Settings, a.input)}
+	f.provenance.Defaults = a.defaults
+	backlog := min(backlogBytes/(4*a.Width*a.Height), a.Window()+1)
+	if alone {
+		backlog, f.toRescue = 0, &a.progress.Clip
+	}
+	publish := r.produce(f, backlog, func(sink pipeline.Sink) error { return r.generate(ctx, a, sink) })
+	return func() (Result, error) {
+		result, err := publish()
+		a.conclude(err, ctx.Err() != nil, log)
+		result.Resumed, result.Warnings = resumed, log.warnings
+		return result, err
+	}
+}
+
+// An attempt is a job with the progress that it has made.
+type attempt struct {
+	Job
+	input    Input
+	defaults int // see [settings.Provenance]
+	progress progress
+	state    *stateFile // nil if nothing is kept
+}
+
+// resume finds a job's saved progress. A job that was begun before its defaults changed goes on under the old ones.
+func (r *Runner) resume(ctx context.Context, j Job, input Input) *attempt {
+	now, old := r.newAttempt(j, input, 0), j
+	old.Settings = j.WithFormat1Defaults()
+	sameWeights := len(j.LoRAs) == 0 || ModelOf(old.Settings) == ModelOf(j.Settings)
+	if now.progress.position() != nil || !sameWeights || len(j.Differences(old.Settings)) == 0 {
+		return now
+	}
+	var err error
+	if _, missing := os.Stat(now.state.path); missing == nil { // state in the cache is not worth decoding every input twice
+		input, err = ReadInput(ctx, old.Settings)
+	}
+	then := r.newAttempt(old, input, 1)
+	if err != nil || then.progress.position() == nil {
+		return now
+	}
+	if _, err := r.Complete(ctx, old.Settings); err != nil || r.env.Screen(ctx, old.Settings, input) != nil {
+		return now
+	}
+	return then
+}
+
+func (r *Runner) newAttempt(j Job, input Input, defaults int) *attempt {
+	stamp1 := ""
+	for _, m := range r.modelsOf(j.Settings) {
+		stamp1 += m.stamp1
+	}
+	state := &stateFile{
+		path: statePath(j.Output), cache: r.env.Unfinished,
+		key:  r.env.key("", stateFormat, r.weightsDigest(j.Settings), j.Key(), digest(input), defaults),
+		key1: r.env.format1Key(j.Settings, stamp1, digest(input)),
+	}
+	return &attempt{j, input, defaults, state.load(), state}
+}
+
+// conclude keeps the progress of a job that may yet succeed, and removes that of any other.
+func (a *attempt) conclude(failure error, stopped bool, observer Observer) {
+	p := a.progress
+	if !stopped {
+		p = p.finishedChunks()
+	}
+	switch at := p.position(); {
+	case failure == nil, guard.IsBlocked(failure), at == nil && !stopped:
+		a.state.remove()
+	case at != nil:
+		if err := a.state.store(p, stopped); err != nil {
+			observer.Warn(fmt.Sprintf("the progress of %s could not be saved: %v", a.Output, err))
+		} else {
+			observer.Note(fmt.Sprintf("saved %s %v; run the same command to go on", a.Output, at))
+		}
+	}
+}
+
+// Warm runs a job and keeps nothing of it. The jobs after it are being timed, so they do without the prompt cache.
+func (r *Runner) Warm(ctx context.Context, j Job, input Input) error {
+	forget := func() {
+		r.monitor.Times, r.monitor.Skipped = nil, 0
+		for _, m := range r.modelsOf(j.Settings) {
+			m.ForgetTexts()
+		}
+	}
+	forget()
+	defer forget()
+	return r.generate(ctx, &attempt{Job: j, input: input}, new(lastFrame))
+}
+
+func (r *Runner) generate(ctx context.Context, a *attempt, sink pipeline.Sink) (err error) {
+	defer mapped.Guard(&err)()
+	frames := a.input.Frames
+	if a.Task == settings.Text2World {
+		var picture lastFrame
+		imageModel := r.imageModel(a.Settings)
+		err := imageModel.Resume(ctx, a.FirstFrame(), nil, &a.progress.Picture, savingSink{&picture, a})
+		if err = errors.Join(err, imageModel.Close()); err != nil { // the video model needs the room
+			return err
+		}
+		frames = []*image.NRGBA{fit(picture.NRGBA, a.Settings)}
+	}
+	return r.main.Resume(ctx, a.Settings, frames, &a.progress.Clip, savingSink{sink, a})
+}
+
+// A savingSink saves each chunk as it is finished, so that it survives SIGKILL.
+type savingSink struct {
+	pipeline.Sink
+	attempt *attempt
+}
+
+func (s savingSink) Latents(latents tensor.Tensor) error {
+	if a := s.attempt; a.state != nil && a.state.lacksChunks(a.progress) {
+		_ = a.state.append(a.progress, false) // the job may still succeed, and conclude tries again if it does not
+	}
+	return s.Sink.Latents(latents)
+}
+
+// lastFrame is a sink that keeps nothing else.
+type lastFrame struct{ *image.NRGBA }
+
+func (*lastFrame) Latents(tensor.Tensor) error { return nil }
+
+func (l *lastFrame) Frame(frame *image.NRGBA) error {
+	l.NRGBA = frame
+	return nil
+}
+
+// A warningLog is an observer that also keeps the warnings.
+type warningLog struct {
+	Observer
+	warnings []string
+}
+
+func (l *warningLog) Warn(message string) {
+	l.warnings = append(l.warnings, message)
+	l.Observer.Warn(message)
+}

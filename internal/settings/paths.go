@@ -1,0 +1,87 @@
+package settings
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// AbbreviateHome writes ~ for the home folder, so that a shared file does not name its author.
+func AbbreviateHome(path string) string {
+	home, _ := os.UserHomeDir()
+	if !filepath.IsAbs(path) || !filepath.IsAbs(home) {
+		return path
+	}
+	target, _ := filepath.EvalSymlinks(home)
+	for _, folder := range []string{filepath.Clean(home), target} {
+		if rest, ok := strings.CutPrefix(path, folder); ok && len(folder) > 1 && (rest == "" || rest[0] == '/') {
+			return "~" + rest
+		}
+	}
+	return path
+}
+
+// absolute returns the full path of a file that exists, and a model's name or id as it is.
+func absolute(name string) string {
+	full, err := filepath.Abs(name)
+	if err != nil || !exists(name) || FindPreset(name) != nil {
+		return name
+	}
+	return full
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// FindBeside returns a record with each path that leads nowhere from the working
+// directory replaced by one that does from beside the output, which lies at name.
+func (f File) FindBeside(name string) File {
+	if !f.Recorded {
+		return f
+	}
+	name = filepath.Clean(name)
+	folders := []string{filepath.Dir(name)}
+	if strings.HasSuffix(f.Provenance.Output, "/") && filepath.Ext(name) == ".png" { // one frame stands for its folder
+		name = folders[0]
+		folders = []string{filepath.Join(name, "..")}
+	}
+	// An output that was written as clips/a.gif was made in the folder that holds clips.
+	if typed := filepath.Clean(f.Provenance.Output); filepath.IsLocal(typed) {
+		folders = append(folders, filepath.Join(name, strings.Repeat("../", strings.Count(typed, "/")+1)))
+	}
+
+	f.Layer = slices.Clone(f.Layer)
+	for i, e := range f.Layer {
+		if key, _ := Find(e.Key); key.Value.Kind == pathKind {
+			f.Layer[i].Values = slices.Clone(e.Values)
+			for k, value := range e.Values {
+				f.Layer[i].Values[k] = findIn(folders, value, e.Key == "image" || e.Key == "video")
+			}
+		}
+	}
+	return f
+}
+
+// findIn may go by the file's name alone for an input, since its digest will be checked.
+func findIn(folders []string, typed string, byName bool) string {
+	var expanded string
+	if path(&expanded).set([]string{typed}) != nil || exists(expanded) || FindPreset(typed) != nil {
+		return typed
+	}
+	var candidates []string
+	for _, folder := range folders {
+		if !filepath.IsAbs(expanded) {
+			candidates = append(candidates, filepath.Join(folder, typed))
+		}
+	}
+	if byName {
+		candidates = append(candidates, filepath.Join(folders[0], filepath.Base(typed)))
+	}
+	if i := slices.IndexFunc(candidates, exists); i >= 0 {
+		return candidates[i]
+	}
+	return typed
+}
