@@ -85,7 +85,9 @@ def euler_cases() -> list[Case]:
 
 def definitions(path: Path, **scope: Any) -> SimpleNamespace:
     """Load a module's functions and classes without its imports, which would need all of ComfyUI."""
-    body: list[ast.stmt] = [n for n in ast.parse(path.read_text()).body if isinstance(n, ast.FunctionDef | ast.ClassDef)]
+    body: list[ast.stmt] = [
+        n for n in ast.parse(path.read_text()).body if isinstance(n, ast.FunctionDef | ast.ClassDef)
+    ]
     scope |= {"torch": torch, "nn": torch.nn, "partial": functools.partial, "trange": lambda n, **_: range(n)}
     for node in body:
         try:

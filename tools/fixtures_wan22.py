@@ -6,7 +6,7 @@ import reference
 import torch
 from safetensors.torch import save_file
 
-ROOT = Path(__file__).resolve().parent.parent / "internal/vae/testdata/wan22"
+ROOT = Path(__file__).resolve().parent.parent / "testdata/wan22"
 CHANNELS = 5
 
 

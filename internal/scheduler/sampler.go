@@ -117,7 +117,8 @@ func UniPC(ctx context.Context, denoise Denoiser, s *State, sigmas []float64, _ 
 
 // remember adds an estimate to a history of two.
 func (s *State) remember(x0 []float32) {
-	s.Earlier, s.Previous = s.Previous, append(s.Earlier[:0], x0...)
+	s.Earlier, s.Previous = s.Previous, s.Earlier
+	s.Previous = append(s.Previous[:0], x0...)
 }
 
 // A term is a weighted array. One of weight zero is not read, and may be missing.
