@@ -21,7 +21,7 @@ var layers = [][]string{
 	{"pipeline", "replay"},
 	{"model"},
 	{"report"},
-	{"t5", "llm", "dit", "mot", "vae", "scheduler", "settings", "checkpoint", "video", "output", "guard"},
+	{"t5", "llm", "dit", "mot", "vae", "scheduler", "settings", "checkpoint", "video", "control", "output", "guard"},
 	{"nn", "tokenizer", "hub", "resize", "ffmpeg"},
 	{"backend", "weights"},
 	{"onnx", "trt", "atomicfile", "demo"},

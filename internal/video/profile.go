@@ -2,42 +2,80 @@ package video
 
 import (
 	"bytes"
+	"fmt"
 	"image"
 
-	colourmanaged "github.com/kovidgoyal/imaging"
 	"github.com/kovidgoyal/imaging/prism/meta/icc"
 
 	"cosmos/internal/usage"
 )
 
-// profile returns the picture's ICC profile. Like a viewer, it passes over one that cannot be parsed.
+// display returns a decoded picture as a viewer shows it: in sRGB, over white and upright. It may change img.
+func (p picture) display(img image.Image) (*image.NRGBA, error) {
+	frame := toNRGBA(img, p.format)
+	if profile := p.profile(); profile != nil {
+		inks, _ := img.(*image.CMYK)
+		if err := toSRGB(frame, inks, profile); err != nil {
+			return nil, usage.Errorf("cannot apply the ICC profile of %s (%w); export it in sRGB", p.name, err)
+		}
+	}
+	return p.orientation().apply(overWhite(frame)), nil
+}
+
+// profile returns the picture's ICC profile, unless that is sRGB's. Like a viewer, it passes over one that cannot be parsed.
 func (p picture) profile() *icc.Profile {
 	if p.plain {
 		return nil
 	}
-	data, _ := p.tags["ICC_Profile"].([]byte)
-	if data == nil {
-		data, _ = p.embedded().ICCProfileData()
+	data, _ := p.embedded().ICCProfileData()
+	if _, tagged := p.tags["ICC_Profile"]; tagged && p.format == formatTIFF {
+		const signatureOffset = 36 // imagemeta gives the tag's value only as text
+		data = p.data[max(bytes.Index(p.data, []byte("acsp"))-signatureOffset, 0):]
 	}
 	profile, err := icc.DecodeProfile(bytes.NewReader(data))
-	if err != nil {
+	if err != nil || profile.IsSRGB() {
 		return nil
 	}
 	return profile
 }
 
-// display returns a decoded picture as a viewer shows it: in sRGB, over white and upright. It may change img.
-func (p picture) display(img image.Image) (*image.NRGBA, error) {
-	profile := p.profile()
-	_, inks := img.(*image.CMYK)
-	if profile != nil && inks == (profile.Header.DataColorSpace == icc.ColorSpaceCMYK) {
-		if !inks {
-			img = toNRGBA(img, p.format)
-		}
-		var err error
-		if img, err = colourmanaged.ConvertToSRGB(profile, colourmanaged.Relative, true, img); err != nil {
-			return nil, usage.Errorf("cannot apply the ICC profile of %s (%w); export it in sRGB", p.name, err)
+// toSRGB converts a frame in place, from its own colours or from a CMYK picture's inks. Colours that sRGB lacks are clipped.
+func toSRGB(frame *image.NRGBA, inks *image.CMYK, profile *icc.Profile) error {
+	channels := map[icc.ColorSpace]int{icc.ColorSpaceGray: 1, icc.ColorSpaceRGB: 3, icc.ColorSpaceCMYK: 4}[profile.Header.DataColorSpace]
+	source, stride := frame.Pix, frame.Stride
+	switch {
+	case channels == 0:
+		return fmt.Errorf("it is for %s", profile.Header.DataColorSpace)
+	case (channels == 4) != (inks != nil), channels == 1 && !isGrey(frame):
+		return nil // left over from before the picture was converted
+	case inks != nil:
+		source, stride = inks.Pix, inks.Stride
+	}
+	const blackPointCompensation, clamp, mapGamut, optimize = true, true, false, true
+	pipeline, err := profile.CreateTransformerToSRGB(icc.RelativeColorimetricRenderingIntent, blackPointCompensation, channels, clamp, mapGamut, optimize)
+	if err != nil {
+		return err
+	}
+	in, out := make([]float64, 4), make([]float64, 4)
+	for y := range frame.Rect.Dy() {
+		for x := range frame.Rect.Dx() {
+			for c := range channels {
+				in[c] = float64(source[y*stride+4*x+c]) / 255
+			}
+			pipeline.TransformGeneral(out, in)
+			for c := range 3 {
+				frame.Pix[y*frame.Stride+4*x+c] = uint8(min(max(out[c], 0), 1)*255 + 0.5)
+			}
 		}
 	}
-	return p.orientation().apply(overWhite(toNRGBA(img, p.format))), nil
+	return nil
+}
+
+func isGrey(frame *image.NRGBA) bool {
+	for pixel := frame.Pix; len(pixel) >= 4; pixel = pixel[4:] {
+		if pixel[0] != pixel[1] || pixel[1] != pixel[2] {
+			return false
+		}
+	}
+	return true
 }
