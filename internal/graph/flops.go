@@ -19,6 +19,8 @@ func (g *Graph) FLOPs() (f FLOPs) {
 				keys -= float64(node.Shape[0]-1) / 2
 			}
 			f.Attention += 4 * results * keys
+		case NeighborhoodAttention:
+			f.Attention += 4 * results * float64(node.Shape[0]/op.Cells()*op.Rows.Size*op.Columns.Size)
 		}
 	}
 	return f

@@ -28,6 +28,14 @@ type (
 		Mask  Mask
 	}
 
+	// NeighborhoodAttention is Attention among the tokens of a clip, with q, k and v [frames·rows·columns, heads, dim].
+	// A query sees the keys of every frame that lie in its window on both axes (Hassani et al. 2025, as in NATTEN).
+	// A device must hold no mask: see [NeighborhoodAttention.Tiling].
+	NeighborhoodAttention struct {
+		Scale         float32
+		Rows, Columns Window
+	}
+
 	// LayerNormModulate is layernorm(x)·(1 + scale) + shift, for x [frames, patches, dim],
 	// shift [frames, dim] and scale [frames, dim].
 	LayerNormModulate struct{ Eps float32 }
@@ -90,20 +98,21 @@ const (
 	Padded
 )
 
-func (Linear) op()            {}
-func (LinearInt8) op()        {}
-func (Conv3D) op()            {}
-func (Attention) op()         {}
-func (LayerNormModulate) op() {}
-func (RMSNorm) op()           {}
-func (RoPE) op()              {}
-func (Activation) op()        {}
-func (Add) op()               {}
-func (Mul) op()               {}
-func (AddGated) op()          {}
-func (Cast) op()              {}
-func (Reshape) op()           {}
-func (Slice) op()             {}
-func (Concat) op()            {}
-func (Transpose) op()         {}
-func (Upsample2x) op()        {}
+func (Linear) op()                {}
+func (LinearInt8) op()            {}
+func (Conv3D) op()                {}
+func (Attention) op()             {}
+func (NeighborhoodAttention) op() {}
+func (LayerNormModulate) op()     {}
+func (RMSNorm) op()               {}
+func (RoPE) op()                  {}
+func (Activation) op()            {}
+func (Add) op()                   {}
+func (Mul) op()                   {}
+func (AddGated) op()              {}
+func (Cast) op()                  {}
+func (Reshape) op()               {}
+func (Slice) op()                 {}
+func (Concat) op()                {}
+func (Transpose) op()             {}
+func (Upsample2x) op()            {}

@@ -79,7 +79,7 @@ func (w *writer) tiledAttention(op graph.Attention, node *graph.Value) term {
 }
 
 // inTiles attends with so many rows of q [heads, queries, dim] at a time, to k [heads, dim, keys] and v [heads, keys, dim].
-// adjust is given the scores of each tile's queries.
+// adjust, unless nil, is given the scores of each tile's queries.
 func (w *writer) inTiles(q, k, v term, scale float32, queries, rows int, adjust func(scores term, from, to int) term) term {
 	var tiles []term
 	for from := 0; from < queries; from += rows {
@@ -87,7 +87,10 @@ func (w *writer) inTiles(q, k, v term, scale float32, queries, rows int, adjust 
 		if queries > rows {
 			tile = w.slice(q, 1, from, to)
 		}
-		scores := adjust(w.op("Mul", w.op("MatMul", tile, k), w.fill(scale)), from, to)
+		scores := w.op("Mul", w.op("MatMul", tile, k), w.fill(scale))
+		if adjust != nil {
+			scores = adjust(scores, from, to)
+		}
 		tiles = append(tiles, w.op("MatMul", w.cast(w.op("Softmax", scores), v.dtype), v))
 	}
 	return w.concat(1, tiles...)

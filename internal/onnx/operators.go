@@ -17,6 +17,8 @@ func (w *writer) compute(node *graph.Value) term {
 		return w.conv(op, node)
 	case graph.Attention:
 		return w.attention(op, node)
+	case graph.NeighborhoodAttention:
+		return w.neighborhoodAttention(op, node)
 	case graph.LayerNormModulate:
 		normal := w.op("LayerNormalization", w.f32(x), w.fill(1, x.Shape.Last()), floatAttribute("epsilon", op.Eps))
 		return w.op("Add", w.op("Mul", normal, w.op("Add", w.spread(args[2]), w.fill(1))), w.spread(args[1]))

@@ -121,6 +121,8 @@ func (e engine) compute(ctx context.Context, node *graph.Value, out tensor.Tenso
 			return e.attention(ctx, op, out, x, in[1].Slice(0, count), in[2].Slice(0, count), tensor.Tensor{})
 		}
 		return e.attention(ctx, op, out, x, in[1], in[2], optional(in, 3))
+	case graph.NeighborhoodAttention:
+		return e.neighborhoodAttention(ctx, op, out, x, in[1], in[2])
 	case graph.LayerNormModulate:
 		return e.layerNormModulate(ctx, op.Eps, out, x, in[1], in[2])
 	case graph.RMSNorm:

@@ -22,9 +22,9 @@ type team struct {
 
 // A worker is one thread's working memory.
 type worker struct {
-	factor, sums, scores, state store
-	awake                       atomic.Bool
-	yielded                     time.Time
+	factor, sums, scores, state, rows store
+	awake                             atomic.Bool
+	yielded                           time.Time
 }
 
 // mayGoOn reports whether ctx is still live, and now and then yields. When a goroutine in C has not yielded for 10 ms,

@@ -61,7 +61,11 @@ func (c *compiler) fusedPlan(a attention) *nvidia.Plan {
 	}
 	c.unfused[a.Attention] = true
 	if c.options.Warn != nil {
-		c.options.Warn(fmt.Sprintf("graph %s: %v runs unfused, and several times slower: %v", c.graph.Name, c.node, err))
+		fallback := "runs unfused, and several times slower"
+		if a.Pages > 0 {
+			fallback = "gathers its keys, which is slower than paging them"
+		}
+		c.options.Warn(fmt.Sprintf("graph %s: %v %s: %v", c.graph.Name, c.node, fallback, err))
 	}
 	return nil
 }

@@ -19,9 +19,10 @@ type compiler struct {
 	graph *graph.Graph
 	fused map[*graph.Value]bool // norms that the kernel of their one reader does
 
-	node  *graph.Value // the one being compiled
-	steps []backend.Step
-	err   error
+	node      *graph.Value // the one being compiled
+	steps     []backend.Step
+	constants []nvidia.Address // which the program must free
+	err       error
 }
 
 func (c *compiler) compile() error {
@@ -47,6 +48,8 @@ func (c *compiler) lower(out *graph.Value, in []*graph.Value) {
 		c.addBias(out, optional(in, 2))
 	case graph.Attention:
 		c.attention(op, out, x, in[1], in[2], optional(in, 3))
+	case graph.NeighborhoodAttention:
+		c.neighborhoodAttention(op, out, x, in[1], in[2])
 	case graph.LayerNormModulate:
 		c.overRows("layer_norm_modulate", rowsOf(out), dim, out, x, in[1], in[2], out.Shape[1], dim, op.Eps)
 	case graph.RMSNorm:

@@ -9,6 +9,7 @@ package cuda
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 
@@ -109,7 +110,7 @@ func (d *Device) Compile(_ context.Context, g *graph.Graph) (backend.Program, er
 	}
 	c := &compiler{Device: d, graph: g, fused: fusedNorms(g)}
 	if err := d.gpu.Do(c.compile); err != nil {
-		return nil, err
+		return nil, errors.Join(err, d.gpu.Do(c.freeConstants))
 	}
-	return d.Queued(g.Name, backend.Sequence(g, c.steps)), nil
+	return d.Queued(g.Name, withConstants{backend.Sequence(g, c.steps), c}), nil
 }

@@ -120,6 +120,14 @@ KERNEL(copy)(Index count, Array out, Array x, Index n1, Index n2, Index n3,
 	out.store(i0 * out0 + i1 * out1 + i2 * out2 + i3, x.load(i0 * x0 + i1 * x1 + i2 * x2 + i3));
 }
 
+// gather fills out [any, frames, width] from the named cells of x [frames, area, width]. With back, it scatters such an x to such an out.
+KERNEL(gather)(Index count, Array out, Array x, const int *cells, Index frames, Index area, Index width, Index back) {
+	Index i = element();
+	if (i >= count) return;
+	Index row = i / width, in_clip = (row % frames * area + cells[row / frames]) * width + i % width;
+	out.store(back ? in_clip : i, x.load(back ? i : in_clip));
+}
+
 // Here count is of x [lines, width, channels], and each pack goes to four places.
 KERNEL(upsample)(Index count, Array out, Array x, Index width, Index channels) {
 	Index i = element();

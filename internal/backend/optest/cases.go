@@ -134,6 +134,27 @@ func cases() []testCase {
 	add("causal attention with huge scores", 100, func(b builder) *graph.Value {
 		return b.x(30, 2, 4).CausalAttention(b.x(30, 2, 4), b.x(30, 2, 4), 1)
 	})
+	for _, c := range []struct {
+		frames, heads, dim int
+		rows, columns      [4]int // length, size, stride, dilation
+	}{
+		{1, 1, 1, [4]int{1, 1, 1, 1}, [4]int{1, 1, 1, 1}},
+		{2, 3, 5, [4]int{7, 2, 1, 3}, [4]int{9, 4, 3, 2}},  // classes of unequal lengths
+		{3, 2, 32, [4]int{5, 3, 2, 1}, [4]int{8, 5, 2, 1}}, // fused, but not in whole pages
+		{8, 2, 32, [4]int{2, 2, 1, 1}, [4]int{16, 6, 2, 1}},
+		{12, 1, 32, [4]int{8, 4, 1, 2}, [4]int{8, 6, 2, 1}},  // tiles of three pages
+		{45, 1, 4, [4]int{3, 3, 1, 1}, [4]int{6, 3, 1, 2}},   // tiles of several blocks
+		{1, 90, 64, [4]int{1, 1, 1, 1}, [4]int{48, 2, 1, 1}}, // with AVX-512, too many to pack at once
+	} {
+		add(fmt.Sprint("neighborhood attention", c), 1, func(b builder) *graph.Value {
+			window := func(w [4]int) graph.Window {
+				return graph.Window{Length: w[0], Size: w[1], Stride: w[2], Dilation: w[3]}
+			}
+			op := graph.NeighborhoodAttention{Scale: float32(1 / math.Sqrt(float64(c.dim))), Rows: window(c.rows), Columns: window(c.columns)}
+			x := func() *graph.Value { return b.x(c.frames*op.Cells(), c.heads, c.dim) }
+			return x().NeighborhoodAttention(x(), x(), op)
+		})
+	}
 	// Scores in the tens of thousands overflow a softmax that forgets its maximum.
 	add("attention with huge scores", 100, func(b builder) *graph.Value {
 		return b.x(9, 2, 4).Attention(b.x(300, 2, 4), b.x(300, 2, 4), nil, 1)

@@ -28,6 +28,14 @@ func convolution(x, w []int, stride [3]int, pad [3][2]int) func(Operands) *graph
 	}
 }
 
+func neighborhood(frames int, columns graph.Window) func(Operands) *graph.Value {
+	op := graph.NeighborhoodAttention{Scale: 0.088, Rows: graph.Window{Length: 2, Size: 2, Stride: 1, Dilation: 1}, Columns: columns}
+	return func(o Operands) *graph.Value {
+		x := func() *graph.Value { return o.x(frames*op.Cells(), 2, 128) }
+		return x().NeighborhoodAttention(x(), x(), op)
+	}
+}
+
 var one = [3]int{1, 1, 1}
 
 // All lists the probes.
@@ -43,6 +51,8 @@ var All = []Probe{
 	{"a language model's attention", func(o Operands) *graph.Value {
 		return o.x(21, 4, 128).CausalAttention(o.x(24, 2, 128), o.x(24, 2, 128), 0.088)
 	}},
+	{"sparse attention in pages", neighborhood(4, graph.Window{Length: 20, Size: 12, Stride: 4, Dilation: 1})},
+	{"sparse attention, gathered", neighborhood(3, graph.Window{Length: 7, Size: 4, Stride: 3, Dilation: 1})},
 	{"T5's attention", func(o Operands) *graph.Value {
 		return o.x(21, 4, 128).Attention(o.x(21, 4, 128), o.x(21, 4, 128), o.f32(4, 21, 21), 0.088)
 	}},

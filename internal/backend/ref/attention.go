@@ -31,6 +31,21 @@ func biasOf(mask graph.Mask, q, k, last array) bias {
 	}
 }
 
+func neighbors(op graph.NeighborhoodAttention) bias {
+	rows, columns := op.Rows.Length, op.Columns.Length
+	return only(func(query, key int) bool {
+		return inWindow(op.Rows, query/columns%rows, key/columns%rows) && inWindow(op.Columns, query%columns, key%columns)
+	})
+}
+
+func inWindow(w graph.Window, query, key int) bool {
+	class, last := query%w.Dilation, (w.Length-1-query%w.Dilation)/w.Dilation
+	query /= w.Dilation
+	middle := min(query-query%w.Stride+w.Stride/2, last)
+	first := max(min(middle-w.Size/2, last+1-w.Size), 0)
+	return key%w.Dilation == class && first <= key/w.Dilation && key/w.Dilation < first+w.Size
+}
+
 func attention(scale float32, q, k, v array, bias bias) element {
 	weights := make([]float64, k.shape[0])
 	return func(i []int) float64 {

@@ -19,6 +19,8 @@ func define(op graph.Op, in []array) element {
 		return conv3D(op, x, in[1], in[2])
 	case graph.Attention:
 		return attention(op.Scale, x, in[1], in[2], biasOf(op.Mask, x, in[1], in[3]))
+	case graph.NeighborhoodAttention:
+		return attention(op.Scale, x, in[1], in[2], neighbors(op))
 	case graph.LayerNormModulate:
 		return layerNormModulate(op, x, in[1], in[2])
 	case graph.RMSNorm:

@@ -108,7 +108,7 @@ func deviation(g *graph.Graph, v *graph.Value) float64 {
 			if second || node.Args[2] == v {
 				return 1.5
 			}
-		case graph.Attention:
+		case graph.Attention, graph.NeighborhoodAttention:
 			if second {
 				return 4
 			}
