@@ -4,18 +4,15 @@
 #   docker run --rm --gpus all --user "$(id -u):$(id -g)" -v "$PWD:/data" -e HF_TOKEN \
 #       cosmos batch jobs.jsonl --output-dir clips --device cuda
 
-# NVIDIA's wheels have both the headers and the libraries. Python goes no further than this stage.
-FROM python:3.11-slim-bookworm AS wheels
-RUN pip install --no-cache-dir --no-deps --target /opt \
-    nvidia-cuda-runtime==13.2.86 nvidia-cuda-crt==13.2.86 nvidia-cuda-nvrtc==13.2.86 nvidia-nvtx==13.2.86 \
-    nvidia-cuda-cccl==13.3.5.0.6 nvidia-cublas==13.4.3.11 nvidia-cudnn-cu13==9.28.1.4
+# The libraries come from NVIDIA's wheels. Python goes no further than this stage.
+FROM python:3.11-bookworm AS wheels
+COPY scripts/libraries.mk .
+RUN make -f libraries.mk gpu-libs CUDA_MAJOR=13 LIBRARIES=/opt
 
 FROM golang:1.26-bookworm AS build
-COPY --from=wheels /opt/nvidia/cu13/include /opt/include/cuda
-COPY --from=wheels /opt/nvidia/cudnn/include /opt/include/cudnn
 WORKDIR /src
 COPY . .
-RUN make gpu CUDA_INCLUDE="/opt/include/cuda /opt/include/cudnn"
+RUN make
 
 FROM debian:bookworm-slim
 RUN apt-get update \

@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
 # gpu-check.sh [CHECK...]: verify cosmos on this machine's GPU, and print one table.
 #
-# The checks are doctor, operators, conformance, demo, image, clip, memory and profile; all by default.
-# It runs what `make gpu-kit` built, and builds that if it is missing. The last four checks need a
-# Python with PyTorch and transformers, 20 GB of disk and, for diffusers' sake, a GPU of 40 GB.
+# The checks are doctor, operators, conformance, demo, image, clip, memory, tensorrt and profile; all by default.
+# It runs what `make gpu-kit` built, and builds that if it is missing. image, clip, memory and profile need
+# a Python with PyTorch and transformers, 20 GB of disk and, for diffusers' sake, a GPU of 40 GB.
 #
 #   KIT      the kit's folder (dist/gpu-kit)
 #   LOGS     where each check's output goes (dist/gpu-check)
@@ -15,17 +15,18 @@ root=$(cd "$(dirname "$0")/.." && pwd)
 kit=$(realpath -m "${KIT:-$root/dist/gpu-kit}")
 logs=$(realpath -m "${LOGS:-$root/dist/gpu-check}")
 budget=${BUDGET:-570}
-all="doctor operators conformance demo image clip memory profile"
+all="doctor operators conformance demo image clip memory tensorrt profile"
 wanted=" ${*:-$all} "
 for name in "$@"; do
 	[[ " $all " == *" $name "* ]] || { echo "gpu-check.sh: no check named $name; choose from $all" >&2; exit 2; }
 done
 [ -x "$kit/cosmos" ] || make -C "$root" gpu-kit KIT="$kit" || exit
+SECONDS=0
 
 # Unless the user's Python has PyTorch, take the one that making the kit installed.
-python3 -c 'import torch' 2>/dev/null || PATH=${TOOLS:-${COSMOS_CACHE_DIR:-$HOME/.cache/cosmos}/tools}/venv/bin:$PATH
+python3 -c 'import importlib.util as u; exit(not u.find_spec("torch"))' 2>/dev/null ||
+	PATH=${TOOLS:-${COSMOS_CACHE_DIR:-$HOME/.cache/cosmos}/tools}/venv/bin:$PATH
 
-SECONDS=0
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 mkdir -p "$logs" && : >"$scratch/rows" || exit
@@ -73,7 +74,21 @@ bench() {
 # shellcheck disable=SC2016
 sees_gpu='said=$("$@"); status=$?; echo "$said"; ((status == 0)) && { grep "$0" <<<"$said" || ! echo "cosmos sees no GPU"; }'
 
-rm -f "$logs"/{checks,operators,profile}.log
+# tensorrt_rows runs the demo model and the conformance cases through TensorRT, and builds, checks and times 2B's engines.
+tensorrt_rows() {
+	local found
+	found=$("$kit/cosmos" doctor | grep '^TensorRT' | tr -s ' ')
+	[[ $found =~ ^[A-Za-z-]+\ [0-9] && $found != *"does not support"* ]] || { row TensorRT skipped "${found:0:300}"; return; }
+	check "TensorRT: demo model beside the CPU" tensorrt 120 bash -c "$sees_gpu" '^self-test *tensorrt:' "$kit/cosmos" doctor --self-test
+	[ ! -d "$kit/conformance" ] || COSMOS_CUDA_DEBUG=unchecked check "TensorRT: conformance, bf16" tensorrt 240 \
+		python3 "$kit/conformance/check.py" "$kit/conformance" "$kit/cosmos" --device tensorrt --precision bf16
+	check "TensorRT: 2B's engines agree with CUDA" engines 400 "$kit/cosmos" build
+	grep -E '^(dit.block|vae.decoder.(only|later)|t5.block.128) takes' "$logs/engines.log" | while read -r graph figures; do
+		row "TensorRT: $graph" measured "$figures"
+	done
+}
+
+rm -f "$logs"/{checks,operators,profile,tensorrt,engines}.log
 ! wants doctor || check "doctor" checks 60 bash -c "$sees_gpu" '^cuda:' "$kit/cosmos" doctor
 
 # What is not timed runs side by side. Only the demo keeps the check at start, so that one fault does not hide the rest.
@@ -95,9 +110,11 @@ if wants image || wants clip || wants memory || wants profile; then
 fi
 wait
 
-for part in image clip memory profile; do
+for part in image clip memory; do
 	! wants $part || bench $part 240
 done
+! wants tensorrt || tensorrt_rows
+! wants profile || bench profile 240
 
 {
 	echo

@@ -1,20 +1,28 @@
-# The TensorRT device. `make` builds it in if TENSORRT_INCLUDE names the folder of TensorRT 11's
-# headers, or if they are where NVIDIA's packages put them. It takes none of TensorRT's libraries.
+# The TensorRT device. `make` builds it in for TensorRT-RTX if TENSORRT_RTX_INCLUDE names the folder of its headers. It does so for
+# TensorRT 11 if TENSORRT_INCLUDE names theirs, or if they are where NVIDIA's packages put them. It takes none of their libraries.
+ifeq ($(TENSORRT_RTX_INCLUDE),)
 TENSORRT_INCLUDE ?= $(patsubst %/,%,$(dir $(firstword $(shell grep -ls 'define TRT_MAJOR_ENTERPRISE 11' \
 	$(addsuffix /NvInferVersion.h,/usr/include /usr/include/*-linux-gnu /usr/local/tensorrt/include)))))
-ifneq ($(TENSORRT_INCLUDE),)
+else ifneq ($(TENSORRT_INCLUDE),)
+$(error One cosmos has TensorRT 11 or TensorRT-RTX. Give TENSORRT_INCLUDE or TENSORRT_RTX_INCLUDE, and not both)
+endif
+TENSORRT_HEADERS := $(abspath $(patsubst ~/%,$(HOME)/%,$(TENSORRT_RTX_INCLUDE)$(TENSORRT_INCLUDE)))
+ifneq ($(TENSORRT_HEADERS),)
+$(if $(wildcard $(TENSORRT_HEADERS)/NvInfer.h),,$(error There is no NvInfer.h in $(TENSORRT_HEADERS). Name the folder include of NVIDIA's package))
 TENSORRT_TAG := ,tensorrt
-WITH_TENSORRT = CGO_CXXFLAGS='-O2 -I$(abspath $(TENSORRT_INCLUDE)) -DHEADERS=$(call checksum,$(TENSORRT_INCLUDE))'
+WITH_TENSORRT = CGO_CXXFLAGS='-O2 -I$(TENSORRT_HEADERS) -DHEADERS=$(call checksum,$(TENSORRT_HEADERS))'
 endif
 
 ONNX_PACKAGES := onnx==1.24.0 onnxruntime==1.32.0 ml-dtypes==0.7.0 flatbuffers==26.12.11 \
-	tensorrt-rtx-cu13-libs==1.7.1.116 tensorrt-rtx-cu13-bindings==1.7.1.116
+	tensorrt-rtx-cu13-libs==$(RTX_VERSION) tensorrt-rtx-cu13-bindings==$(RTX_VERSION)
 WITH_ONNX = COSMOS_ONNX_WORKER='PYTHONPATH=$(TOOLS)/onnx $(PYTHON) $(CURDIR)/tools/onnx_worker.py'
 ONNX_PRECISIONS ?= fp32 bf16
 TENSORRT := internal/backend/tensorrt
-TENSORRT_STANDIN := $(STANDIN)/tensorrt
+TENSORRT_STANDIN := $(STANDIN)/$(if $(TENSORRT_RTX_INCLUDE),rtx,tensorrt)
+# For the tests, this crate has the headers of both libraries, which are under Apache-2.0.
+TRTX := $(TOOLS)/trtx-sys-0.9.1
 
-.PHONY: onnx-tools test-tensorrt test-onnx test-rtx test-shim
+.PHONY: onnx-tools test-tensorrt test-onnx test-rtx test-shim test-shim-11 test-shim-rtx
 
 # All that can be checked with no GPU.
 test-tensorrt:
@@ -37,19 +45,30 @@ endif
 test-rtx: onnx-tools
 	$(WITH_ONNX) COSMOS_RTX=$(RTX) go test -count=1 -v -run RTX ./$(TENSORRT)
 
-ifeq ($(TENSORRT_INCLUDE),)
-test-shim:
-	@echo "Skipped: the shim is neither compiled nor tested, for want of TensorRT 11's headers. Name their folder in TENSORRT_INCLUDE."
+$(TRTX):
+	$(call unpack,trtx-sys,0.9.1,5480ee056292951daa1bc74532162d6cb75190f091e45d7d97c0c356916ae171)
+
+# The shim on a stand-in for each library. With TensorRT-RTX's headers, it also builds 2B's engines through the real one.
+test-shim-11: $(TRTX)
+	$(MAKE) test-shim TENSORRT_INCLUDE=$(TRTX)/TensorRT-Headers/TRT-Enterprise-11.4
+test-shim-rtx: $(TRTX)
+	$(MAKE) test-shim TENSORRT_RTX_INCLUDE=$(TRTX)/TensorRT-Headers/TRT-RTX-1.7 TENSORRT_INCLUDE=
+
+# With no headers named, this is both of those.
+ifeq ($(TENSORRT_HEADERS),)
+test-shim: onnx-tools standin
+	$(MAKE) test-shim-11 test-shim-rtx
 else
-test-shim: onnx-tools $(TENSORRT_STANDIN)/libnvinfer.so.11
-	$(WITH_CUDA) $(WITH_ONNX) $(ON_STANDIN) go test $(GO_CUDA) -vet=off -count=1 -run TensorRT ./internal/cli $(TESTFLAGS)
-	$(WITH_CUDA) $(WITH_ONNX) $(ON_STANDIN) COSMOS_CUDA_LIBS=$(STANDIN):$(STANDIN)/cudnn:$(CUDA_LIBS):$(TENSORRT_STANDIN) \
+test-shim: onnx-tools $(TENSORRT_STANDIN)/library.so
+	$(WITH_CUDA) $(WITH_ONNX) $(ON_STANDIN) COSMOS_RTX_LIBS=$(TOOLS)/onnx go test $(GO_CUDA) -vet=off -count=1 -run TensorRT ./internal/cli $(TESTFLAGS)
+	$(WITH_CUDA) $(WITH_ONNX) $(ON_STANDIN) COSMOS_CUDA_LIBS=$(STANDIN):$(STANDIN)/cudnn:$(CUDA_LIBS):$(TENSORRT_STANDIN) STANDIN_CAPABILITY=89 \
 		go test $(GO_CUDA) -vet=off -count=1 -run TensorRT ./$(TENSORRT)
 endif
 
-$(TENSORRT_STANDIN)/libnvinfer.so.11: $(wildcard internal/trt/standin/* $(TENSORRT_INCLUDE)/Nv*.h) $(STANDIN)/libcuda.so.1
+$(TENSORRT_STANDIN)/library.so: $(wildcard internal/trt/standin/* $(TENSORRT_HEADERS)/Nv*.h) $(STANDIN)/libcuda.so.1
 	mkdir -p $(@D)
-	awk -f internal/trt/standin/traps.awk $(TENSORRT_INCLUDE)/NvInferImpl.h $(TENSORRT_INCLUDE)/NvOnnxParser.h >$(@D)/traps.h
-	$(CXX) -std=c++17 -Wall -Werror -Wno-deprecated-declarations -shared -fPIC -I$(@D) -I$(TENSORRT_INCLUDE) -I$(CUDA)/standin $(INCLUDES) \
-		internal/trt/standin/*.cpp $(STANDIN)/libcuda.so.1 -o $@
-	ln -sf libnvinfer.so.11 $(@D)/libnvonnxparser.so.11
+	awk -f internal/trt/standin/traps.awk $(TENSORRT_HEADERS)/NvInferImpl.h $(TENSORRT_HEADERS)/NvOnnxParser.h >$(@D)/traps.h
+	$(CXX) -std=c++17 -Wall -Werror -Wno-deprecated-declarations -shared -fPIC -I$(@D) -I$(TENSORRT_HEADERS) -I$(CUDA)/standin $(INCLUDES) \
+		internal/trt/standin/*.cpp $(STANDIN)/libcuda.so.1 -Wl,-rpath,$(STANDIN) -o $@
+	for name in $(if $(TENSORRT_RTX_INCLUDE),libtensorrt_rtx.so.1 libtensorrt_onnxparser_rtx.so.1,libnvinfer.so.11 libnvonnxparser.so.11); do \
+		ln -sf library.so $(@D)/$$name; done

@@ -19,12 +19,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import bench
 import fullsize
 import numpy as np
 import reference
 import torch
-from bench import NEGATIVE, PROMPT
 from PIL import Image
+from tokenizers import Tokenizer
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 TESTDATA = Path(__file__).resolve().parent.parent / "testdata"
@@ -33,6 +34,17 @@ DEVICE = "cuda" if REAL else "cpu"
 BACKENDS = [SDPBackend.CUDNN_ATTENTION, SDPBackend.FLASH_ATTENTION] if REAL else [SDPBackend.MATH]
 CARD = 12e9  # bytes
 LEVELS = 8  # of 255. Two bf16 runs of a few steps differ by a level or two, and unrelated pictures by some 40.
+
+
+def shortened(prompt: str, tokens: int = 110) -> str:
+    """Cut a prompt to about the tokens that T5's vocabulary would make of it all. The test one makes far more."""
+    tokenizer, words = Tokenizer.from_file(str(TESTDATA / "tokenizer/tokenizer.json")), prompt.split()
+    while len(tokenizer.encode(" ".join(words)).ids) > tokens:
+        words.pop()
+    return " ".join(words)
+
+
+PROMPT, NEGATIVE = shortened(bench.PROMPT), shortened(bench.NEGATIVE)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ message, which is empty if all went well.
 
     check MODEL          a part "in|out BYTES NAME" for each input and output
     run MODEL INPUT...   the outputs
-    build MODEL          the bytes of scratch in the engine that TensorRT-RTX builds, which takes no GPU
+    build MODEL LIMIT    the bytes of scratch in the engine that TensorRT-RTX builds with LIMIT bytes of workspace
 """
 
 import functools
@@ -111,13 +111,15 @@ def rtx() -> tuple[Any, Any]:
     return trt, Logger()
 
 
-def build(data: bytes) -> Iterator[bytes]:
+def build(data: bytes, workspace: bytes) -> Iterator[bytes]:
     trt, logger = rtx()
     logger.lines.clear()
     builder = trt.Builder(logger)
     network, config = builder.create_network(0), builder.create_builder_config()
     parser = trt.OnnxParser(network, logger)
     config.max_aux_streams = 0
+    config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, int(workspace))
+    config.set_flag(trt.BuilderFlag.REQUIRE_USER_ALLOCATION)
     config.num_compute_capabilities = 1
     config.set_compute_capability(trt.ComputeCapability.SM89, 0)
     if not parser.parse(data) or not builder.build_serialized_network(network, config) or len(logger.lines) != 1:

@@ -1,10 +1,14 @@
 package cli
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -33,22 +37,30 @@ func newBuildCommand() *cobra.Command {
 		Short: "Build a model's TensorRT engines ahead of time, or write its graphs as ONNX",
 		Long: `Build the TensorRT engines that gen needs for one model and size, and print their files.
 With no task, that is all that the model can do. A released model is not downloaded.`,
-		Example:   "  cosmos build\n  cosmos build video2world --model 14b --aspect 1:1\n  cosmos build --onnx-only -o onnx",
+		Example:   "  cosmos build\n  cosmos build video2world --model 14b --aspect 1:1\n  cosmos build --compute-capability 8.9\n  cosmos build --onnx-only -o onnx",
 		ValidArgs: []string{string(settings.Txt2Img), string(settings.Video2World), string(settings.Text2World)},
 		Args:      arguments(cobra.MatchAll(cobra.MaximumNArgs(1), cobra.OnlyValidArgs)),
 	}
 	flags := addFlagsOf(cmd, "", func(key settings.Key) bool { return slices.Contains(buildSettings, key.Name) })
 	config := cmd.Flags().String("config", "", "the `PATH` of a YAML file of gen's settings; flags override it")
 	onnxOnly := cmd.Flags().Bool("onnx-only", false, "write the graphs as ONNX and build nothing; this needs no GPU")
-	folder := cmd.Flags().StringP("output", "o", "", "the `FOLDER` for --onnx-only")
+	onnxDir := cmd.Flags().String("onnx-dir", "", "also write the graphs as ONNX to this `FOLDER`")
+	output := cmd.Flags().StringP("output", "o", "", "the `FOLDER` for --onnx-only; the same as --onnx-dir")
+	var capability computeCapability
+	cmd.Flags().Var(&capability, "compute-capability", "build with no GPU, for cards of this `X.Y`, such as 8.9; this needs TensorRT-RTX")
 	groupFlagsInHelp(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		folder := cmp.Or(*onnxDir, *output)
 		switch {
-		case *onnxOnly && *folder == "":
+		case *onnxOnly && folder == "":
 			return usage.Errorf("--onnx-only needs a folder to write to; give it with -o")
-		case !*onnxOnly && *folder != "":
+		case !*onnxOnly && *output != "":
 			return usage.Errorf("-o is for --onnx-only; add that, or say where engines go with --engine-dir")
+		case *output != "" && *output != folder:
+			return usage.Errorf("-o and --onnx-dir name different folders; give one of them")
+		case *onnxOnly && capability != 0:
+			return usage.Errorf("--onnx-only builds no engine; leave it out, or leave out --compute-capability")
 		}
 		task := settings.Task(strings.Join(args, ""))
 		layer, err := flags.layer(cmd)
@@ -63,12 +75,43 @@ With no task, that is all that the model can do. A released model is not downloa
 		if err != nil {
 			return err
 		}
-		if *onnxOnly {
-			return writeONNX(cmd, jobs, *folder)
+		s := jobs[0]
+		if kind, _, _ := strings.Cut(s.Device, ":"); !*onnxOnly && kind != settings.Auto && kind != "tensorrt" {
+			return s.Errorf("device", "%s has no engines; give tensorrt, or tensorrt:1 for the second GPU", s.Device)
 		}
-		return buildEngines(cmd, jobs)
+		graphs, err := graphsOf(cmd, jobs)
+		if err == nil && folder != "" {
+			err = writeONNX(cmd.OutOrStdout(), graphs, folder)
+		}
+		if err != nil || *onnxOnly {
+			return err
+		}
+		return buildEngines(cmd, s, int(capability), graphs)
 	}
 	return cmd
+}
+
+// A computeCapability is a flag's value. It is 89 for 8.9.
+type computeCapability int
+
+func (*computeCapability) Type() string { return "string" }
+
+func (c *computeCapability) String() string {
+	if *c == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%d.%d", *c/10, *c%10)
+}
+
+// Set also takes the spellings 89 and sm_89 of NVIDIA's compilers.
+func (c *computeCapability) Set(text string) error {
+	digits := regexp.MustCompile(`(?i)^(?:sm_?)?(1\d|[3-9])\.?(\d)$`).FindStringSubmatch(strings.TrimSpace(text))
+	if digits == nil {
+		return errors.New("give a number such as 8.9, as `nvidia-smi --query-gpu=compute_cap --format=csv` prints it")
+	}
+	n, err := strconv.Atoi(digits[1] + digits[2])
+	*c = computeCapability(n)
+	return err
 }
 
 // jobsToBuild returns a job for each model that a task uses or, with no task, for each kind that --model has.
@@ -103,34 +146,35 @@ func jobsToBuild(cmd *cobra.Command, task settings.Task, file, flags settings.La
 	return jobs, err
 }
 
-// eachGraph visits the jobs' graphs, each with the kind of model that it belongs to. It opens all the models first.
-func eachGraph(cmd *cobra.Command, jobs []settings.Settings, visit func(settings.Task, *graph.Graph) error) error {
+// A modelGraph is a graph, with the kind of model that it belongs to.
+type modelGraph struct {
+	*graph.Graph
+	kind settings.Task
+}
+
+// graphsOf returns all the graphs that the jobs may run.
+func graphsOf(cmd *cobra.Command, jobs []settings.Settings) (graphs []modelGraph, err error) {
 	precision := tensor.BF16
 	if jobs[0].Precision == tensor.F32.String() {
 		precision = tensor.F32
 	}
-	graphs := make([][]*graph.Graph, len(jobs))
-	for i, s := range jobs {
+	for _, s := range jobs {
 		m, err := model.Outline(cmd.Context(), s, hubOptions(cmd, s))
 		if err != nil {
-			return err
+			return nil, err
 		}
 		defer m.Close()
-		graphs[i] = pipeline.Graphs(m, s, precision)
-	}
-	for i, s := range jobs {
-		for _, g := range graphs[i] {
-			if err := visit(s.Task.ModelTask(), g); err != nil {
-				return err
-			}
+		for _, g := range pipeline.Graphs(m, s, precision) {
+			graphs = append(graphs, modelGraph{g, s.Task.ModelTask()})
 		}
 	}
-	return nil
+	return graphs, nil
 }
 
-func writeONNX(cmd *cobra.Command, jobs []settings.Settings, folder string) error {
-	return eachGraph(cmd, jobs, func(kind settings.Task, g *graph.Graph) error {
-		models, err := onnx.Standard.Export(g)
+// writeONNX writes each graph's models, and lists their files.
+func writeONNX(list io.Writer, graphs []modelGraph, folder string) error {
+	for _, g := range graphs {
+		models, err := onnx.Standard.Export(g.Graph)
 		if err != nil {
 			return err
 		}
@@ -139,7 +183,7 @@ func writeONNX(cmd *cobra.Command, jobs []settings.Settings, folder string) erro
 			if len(models) > 1 {
 				name += fmt.Sprintf(".%dof%d", i+1, len(models))
 			}
-			path := filepath.Join(folder, string(kind), name+".onnx")
+			path := filepath.Join(folder, string(g.kind), name+".onnx")
 			err := atomicfile.Write(path, func(w io.Writer) error {
 				_, err := w.Write(m.Proto)
 				return err
@@ -147,27 +191,19 @@ func writeONNX(cmd *cobra.Command, jobs []settings.Settings, folder string) erro
 			if err != nil {
 				return err
 			}
-			fmt.Fprintln(cmd.OutOrStdout(), path)
+			fmt.Fprintln(list, path)
 		}
-		return nil
-	})
+	}
+	return nil
 }
 
-func buildEngines(cmd *cobra.Command, jobs []settings.Settings) error {
-	s := jobs[0]
-	if kind, _, _ := strings.Cut(s.Device, ":"); kind != settings.Auto && kind != "tensorrt" {
-		return s.Errorf("device", "%s has no engines; give tensorrt, or tensorrt:1 for the second GPU", s.Device)
-	}
-	var graphs []*graph.Graph
-	err := eachGraph(cmd, jobs, func(_ settings.Task, g *graph.Graph) error {
-		graphs = append(graphs, g)
-		return nil
-	})
-	if err != nil {
-		return err
+func buildEngines(cmd *cobra.Command, s settings.Settings, capability int, graphs []modelGraph) error {
+	var bare []*graph.Graph
+	for _, g := range graphs {
+		bare = append(bare, g.Graph)
 	}
 	listed := map[string]bool{} // the models share T5's
-	return machine.BuildEngines(cmd.Context(), machineOptions(cmd, s), graphs, func(path string) {
+	return machine.BuildEngines(cmd.Context(), machineOptions(cmd, s), capability, bare, func(path string) {
 		if !listed[path] {
 			listed[path] = true
 			fmt.Fprintln(cmd.OutOrStdout(), path)

@@ -35,7 +35,7 @@ func runOnStandIn(t *testing.T, scripts string) {
 			env.Setenv("STANDIN", standIn)
 			env.Setenv("HF_HUB_OFFLINE", "1")
 			env.Setenv("COSMOS_PROMPT_CACHE_MIB", "0")
-			for _, name := range []string{"COSMOS_CUDA_LIBS", "COSMOS_CACHE_DIR", "COSMOS_ONNX_WORKER"} {
+			for _, name := range []string{"COSMOS_CUDA_LIBS", "COSMOS_CACHE_DIR", "COSMOS_ONNX_WORKER", "COSMOS_RTX_LIBS"} {
 				env.Setenv(name, os.Getenv(name))
 			}
 			return err

@@ -2,7 +2,17 @@
 
 package cli_test
 
-import "testing"
+import (
+	"testing"
 
-// TestTensorRTScripts runs testdata/tensorrt/*.txtar through the shim, on the stand-ins.
-func TestTensorRTScripts(t *testing.T) { runOnStandIn(t, "testdata/tensorrt") }
+	"cosmos/internal/trt"
+)
+
+// TestTensorRTScripts runs the scripts for the library whose headers the shim was compiled against.
+func TestTensorRTScripts(t *testing.T) {
+	if trt.RTX {
+		runOnStandIn(t, "testdata/rtx")
+	} else {
+		runOnStandIn(t, "testdata/tensorrt")
+	}
+}

@@ -66,11 +66,13 @@ func countGPUs() int {
 	return len(gpus)
 }
 
+const installLibraries = "in cosmos's folder, run: " + nvidia.InstallCommand
+
 // examineCUDA says what there is of the driver, the GPUs and the libraries, and what to do first if they are not enough.
 func examineCUDA() (findings []Finding, next string) {
 	for _, l := range append([]nvidia.Library{nvidia.Driver()}, nvidia.Libraries()...) {
 		if l.Err != nil {
-			findings, next = append(findings, Finding{l.Name, l.Err.Error()}), "in cosmos's folder, run: "+nvidia.InstallCommand
+			findings, next = append(findings, Finding{l.Name, l.Err.Error()}), installLibraries
 		} else {
 			findings = append(findings, Finding{l.Name, l.Version + ", " + l.Path})
 		}

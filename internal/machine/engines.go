@@ -19,6 +19,8 @@ import (
 // errNoTensorRT is the one reason for which auto does without TensorRT and gives no warning.
 var errNoTensorRT = errors.New("there is no TensorRT to use")
 
+var errNeedsRTX = errors.New("only TensorRT-RTX builds engines with no GPU; `make TENSORRT_RTX_INCLUDE=FOLDER` builds a cosmos with it")
+
 // withTensorRT returns the device of a name, auto or one of TensorRT's, on a GPU that is open.
 func (m *Machine) withTensorRT(flag, name string, gpu *nn.Room) (backend.Device, error) {
 	if room, known := m.engines[name]; known {
@@ -42,10 +44,9 @@ func (m *Machine) newTensorRT(gpu *nn.Room, fallback bool) (*tensorrt.Device, er
 	if err != nil {
 		return nil, usage.Errorf("%w", err)
 	}
-	device, err := tensorrt.New(gpu, library, tensorrt.Options{
-		Folder: m.options.engineFolder(), Fallback: fallback, Limits: onnx.Standard,
-		Vacate: gpu.Vacate, Note: m.Observer.Note, Warn: m.Observer.Warn,
-	})
+	options := m.options.forTensorRT()
+	options.Fallback, options.Vacate = fallback, gpu.Vacate
+	device, err := tensorrt.New(gpu, library, options)
 	if err == nil {
 		m.undo = append(m.undo, device.Close)
 	}
@@ -53,7 +54,8 @@ func (m *Machine) newTensorRT(gpu *nn.Room, fallback bool) (*tensorrt.Device, er
 }
 
 // BuildEngines builds the TensorRT engines of some graphs, or finds them built, and reports each one's file.
-func BuildEngines(ctx context.Context, opt Options, graphs []*graph.Graph, built func(path string)) error {
+// They are for the GPU that the options name or, if capability is not 0, for any of that compute capability, as in 89.
+func BuildEngines(ctx context.Context, opt Options, capability int, graphs []*graph.Graph, built func(path string)) error {
 	if opt.engineFolder() == "" {
 		return usage.Errorf("there is no home folder to keep engines in; give --engine-dir")
 	}
@@ -62,22 +64,44 @@ func BuildEngines(ctx context.Context, opt Options, graphs []*graph.Graph, built
 		return err
 	}
 	defer m.Close()
-	gpu, err := m.open(ctx, ordinalOf(opt.Device))
-	if err != nil {
-		return fmt.Errorf("%w; engines are built on the kind of GPU that will run them, and only --onnx-only needs none", err)
-	}
-	device, err := m.newTensorRT(gpu, false)
+	build, err := m.builder(ctx, capability)
 	if err != nil {
 		return err
 	}
 	for _, g := range graphs {
-		path, err := device.Build(ctx, g)
+		path, err := build(ctx, g)
 		if err != nil {
 			return err
 		}
 		built(path)
 	}
 	return nil
+}
+
+// builder returns the function that makes a graph's engines, and returns their file.
+func (m *Machine) builder(ctx context.Context, capability int) (func(context.Context, *graph.Graph) (string, error), error) {
+	if capability != 0 {
+		b, err := openBuilder(capability, m.Observer.Note)
+		if err != nil {
+			return nil, usage.Errorf("--compute-capability: %w", err)
+		}
+		return func(ctx context.Context, g *graph.Graph) (string, error) {
+			return tensorrt.BuildAhead(ctx, g, b, m.options.forTensorRT())
+		}, nil
+	}
+	gpu, err := m.open(ctx, ordinalOf(m.options.Device))
+	if err != nil {
+		return nil, fmt.Errorf("%w; with no GPU, name the kind to build for with --compute-capability, or give --onnx-only", err)
+	}
+	device, err := m.newTensorRT(gpu, false)
+	if err != nil {
+		return nil, err
+	}
+	return device.Build, nil
+}
+
+func (o Options) forTensorRT() tensorrt.Options {
+	return tensorrt.Options{Folder: o.engineFolder(), Limits: onnx.Standard, Note: o.Observer.Note, Warn: o.Observer.Warn}
 }
 
 // engineFolder returns the engine cache, or "" if there is no place for one.

@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -15,7 +16,7 @@ type Survey struct {
 	Findings []Finding
 	// Devices are the names that --device can take here.
 	Devices []string
-	// Next is the first thing to do for a GPU that cannot be used yet. It is empty if there is none.
+	// Next is the first thing to do for a GPU that cannot be used in full yet. It is empty if there is none.
 	Next string
 }
 
@@ -23,12 +24,12 @@ type Survey struct {
 func Examine() Survey {
 	processor, _ := cpu.New(cpu.Options{})
 	s := Survey{Findings: []Finding{{"cpu", processor.Name() + "; kernels: " + strings.Join(cpu.Available(), ", ")}}, Devices: []string{"cpu"}}
-	tensorRT, installed := examineTensorRT()
 	cuda, next := examineCUDA()
-	s.Findings, s.Next = append(append(s.Findings, cuda...), tensorRT), next
+	tensorRT, usable, nextForTensorRT := examineTensorRT()
+	s.Findings, s.Next = append(append(s.Findings, cuda...), tensorRT), cmp.Or(next, nextForTensorRT)
 	for i := range countGPUs() {
 		s.Devices = append(s.Devices, fmt.Sprint("cuda:", i))
-		if installed {
+		if usable(i) {
 			s.Devices = append(s.Devices, fmt.Sprint("tensorrt:", i))
 		}
 	}

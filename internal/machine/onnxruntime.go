@@ -21,4 +21,8 @@ func countGPUs() int { return 1 }
 
 func examineCUDA() (findings []Finding, next string) { return nil, "" }
 
-func examineTensorRT() (f Finding, usable bool) { return Finding{"TensorRT", "ONNX Runtime"}, true }
+func openBuilder(int, func(string)) (tensorrt.Builder, error) { return nil, errNeedsRTX }
+
+func examineTensorRT() (f Finding, usable func(ordinal int) bool, next string) {
+	return Finding{"TensorRT", "ONNX Runtime"}, func(int) bool { return true }, ""
+}

@@ -13,7 +13,13 @@
 #include <string>
 
 // Other major versions lay out their virtual functions differently.
+#ifdef TRT_MAJOR_RTX
+#define RTX true
+static_assert(NV_TENSORRT_MAJOR == 1 && NV_TENSORRT_MINOR >= 7, "cosmos needs the headers of TensorRT-RTX 1.7 or a later 1");
+#else
+#define RTX false
 static_assert(NV_TENSORRT_MAJOR == 11, "cosmos needs the headers of TensorRT 11");
+#endif
 
 using namespace nvinfer1;
 using std::unique_ptr;
@@ -22,6 +28,10 @@ using std::unique_ptr;
 struct trt_engine {
 	unique_ptr<IRuntime> runtime;
 	unique_ptr<ICudaEngine> engine;
+#if RTX
+	unique_ptr<IRuntimeCache> kernels;
+	unique_ptr<IRuntimeConfig> config; // of all its contexts
+#endif
 };
 
 struct trt_context {
@@ -95,7 +105,54 @@ void *loaded(void *result, const char *step) {
 
 trt_bytes copy(const void *data, size_t size) { return {memcpy(need(malloc(size + 1), "malloc"), data, size), size}; }
 
+// What follows is all that differs between the two libraries. TensorRT times its kernels on the GPU
+// as it builds. TensorRT-RTX builds for a compute capability with no GPU, and compiles when it loads.
+#if RTX
+
+// A timing cache would do nothing but ask for a GPU.
+unique_ptr<ITimingCache> configure(IBuilderConfig &config, trt_options options, const void *, size_t) {
+	config.setFlag(BuilderFlag::kREQUIRE_USER_ALLOCATION); // so that all its scratch is in our plan, and a run can be recorded
+	need(config.setNbComputeCapabilities(1), "setNbComputeCapabilities");
+	need(config.setComputeCapability(ComputeCapability(options.capability), 0), "setComputeCapability");
+	return nullptr;
+}
+
+void restore_kernels(trt_engine &e, const void *kernels, size_t size) {
+	e.config = own(e.engine->createRuntimeConfig(), "createRuntimeConfig");
+	e.config->setExecutionContextAllocationStrategy(ExecutionContextAllocationStrategy::kUSER_MANAGED);
+	e.kernels = own(e.config->createRuntimeCache(), "createRuntimeCache");
+	if (size > 0 && !e.kernels->deserialize(kernels, size)) free(trt_take_log(true).data); // they are compiled again
+	need(e.config->setRuntimeCache(*e.kernels), "setRuntimeCache");
+}
+
+trt_bytes serialize_kernels(const trt_engine &e) {
+	auto kernels = own(e.kernels->serialize(), "serializing the runtime cache");
+	return copy(kernels->data(), kernels->size());
+}
+
+IExecutionContext *new_context(trt_engine &e) { return e.engine->createExecutionContext(e.config.get()); }
+
+#else
+
+unique_ptr<ITimingCache> configure(IBuilderConfig &config, trt_options, const void *timings, size_t size) {
+	unique_ptr<ITimingCache> cache(config.createTimingCache(timings, size));
+	if (!cache || !config.setTimingCache(*cache, false)) { // it is from another driver, say
+		free(trt_take_log(true).data);
+		cache = own(config.createTimingCache(nullptr, 0), "createTimingCache");
+		need(config.setTimingCache(*cache, false), "setTimingCache");
+	}
+	return cache;
+}
+
+void restore_kernels(trt_engine &, const void *, size_t) {}
+trt_bytes serialize_kernels(const trt_engine &) { return {}; }
+IExecutionContext *new_context(trt_engine &e) { return e.engine->createExecutionContext(ExecutionContextAllocationStrategy::kUSER_MANAGED); }
+
+#endif
+
 } // namespace
+
+bool trt_is_rtx() { return RTX; }
 
 trt_version trt_headers() { return {NV_TENSORRT_MAJOR, NV_TENSORRT_MINOR, NV_TENSORRT_PATCH, NV_TENSORRT_BUILD}; }
 
@@ -122,7 +179,7 @@ trt_bytes trt_take_log(bool errors) {
 	return text;
 }
 
-const char *trt_build(const void *model, size_t model_size, bool tf32, const void *timings, size_t timings_size,
+const char *trt_build(const void *model, size_t model_size, trt_options options, const void *timings, size_t timings_size,
                       const int32_t *cancelled, trt_bytes *plan, trt_bytes *learnt) {
 	return guarded([&] {
 		// Each of these must outlive those after it.
@@ -137,30 +194,33 @@ const char *trt_build(const void *model, size_t model_size, bool tf32, const voi
 			for (int i = 0; i < parser->getNbErrors(); i++) logger.log(ILogger::Severity::kERROR, parser->getError(i)->desc());
 			throw Failure{"parse"};
 		}
-		tf32 ? config->setFlag(BuilderFlag::kTF32) : config->clearFlag(BuilderFlag::kTF32);
+		options.tf32 ? config->setFlag(BuilderFlag::kTF32) : config->clearFlag(BuilderFlag::kTF32);
 		config->setMaxAuxStreams(0); // work on other streams would need scratch of its own
 		config->setProgressMonitor(&canceller);
-
-		cache.reset(config->createTimingCache(timings, timings_size));
-		if (!cache || !config->setTimingCache(*cache, false)) { // it is from another driver, say
-			free(trt_take_log(true).data);
-			cache = own(config->createTimingCache(nullptr, 0), "createTimingCache");
-			need(config->setTimingCache(*cache, false), "setTimingCache");
-		}
+		config->setMemoryPoolLimit(MemoryPoolType::kWORKSPACE, options.workspace);
+		cache = configure(*config, options, timings, timings_size);
 
 		auto built = own(builder->buildSerializedNetwork(*network, *config), "buildSerializedNetwork");
-		auto timed = own(cache->serialize(), "serializing the timing cache");
 		*plan = copy(built->data(), built->size());
-		*learnt = copy(timed->data(), timed->size());
+		if (cache) {
+			auto timed = own(cache->serialize(), "serializing the timing cache");
+			*learnt = copy(timed->data(), timed->size());
+		}
 	});
 }
 
-const char *trt_load(const void *plan, size_t size, trt_engine **engine) {
+const char *trt_load(const void *plan, size_t size, const void *kernels, size_t kernels_size, trt_engine **engine) {
 	return guarded([&] {
-		auto runtime = own(static_cast<IRuntime *>(create_runtime(&logger, NV_TENSORRT_VERSION)), "createInferRuntime");
-		auto loaded = own(runtime->deserializeCudaEngine(plan, size), "deserializeCudaEngine");
-		*engine = new trt_engine{std::move(runtime), std::move(loaded)};
+		auto e = std::make_unique<trt_engine>();
+		e->runtime = own(static_cast<IRuntime *>(create_runtime(&logger, NV_TENSORRT_VERSION)), "createInferRuntime");
+		e->engine = own(e->runtime->deserializeCudaEngine(plan, size), "deserializeCudaEngine");
+		restore_kernels(*e, kernels, kernels_size);
+		*engine = e.release();
 	});
+}
+
+const char *trt_kernels(const trt_engine *e, trt_bytes *kernels) {
+	return guarded([&] { *kernels = serialize_kernels(*e); });
 }
 
 int64_t trt_scratch(const trt_engine *e) { return e->engine->getDeviceMemorySizeV2(); }
@@ -173,7 +233,7 @@ void trt_unload(trt_engine *e) { delete e; }
 
 const char *trt_new_context(trt_engine *e, trt_context **context) {
 	return guarded([&] {
-		auto made = own(e->engine->createExecutionContext(ExecutionContextAllocationStrategy::kUSER_MANAGED), "createExecutionContext");
+		auto made = own(new_context(*e), "createExecutionContext");
 		*context = new trt_context{e, std::move(made)};
 	});
 }

@@ -20,6 +20,8 @@ typedef struct {
 	int major, minor, patch, build;
 } trt_version;
 
+// trt_is_rtx says whether the shim was compiled for TensorRT-RTX.
+bool trt_is_rtx(void);
 // trt_headers is the version that the shim was compiled against.
 trt_version trt_headers(void);
 // trt_open loads the two libraries. Nothing else may be called unless their version suits the headers.
@@ -28,12 +30,20 @@ const char *trt_open(const char *library, const char *parser, trt_version *versi
 // trt_take_log returns the errors, or the warnings, that were logged since it last did: one a line.
 trt_bytes trt_take_log(bool errors);
 
-// trt_build gives up soon after *cancelled is set, which another thread may do.
-const char *trt_build(const void *model, size_t model_size, bool tf32, const void *timings, size_t timings_size,
+typedef struct {
+	bool tf32;
+	int64_t workspace;
+	int capability; // for TensorRT-RTX, as in 89
+} trt_options;
+
+// trt_build gives up soon after *cancelled is set, which another thread may do. TensorRT-RTX has no timings.
+const char *trt_build(const void *model, size_t model_size, trt_options options, const void *timings, size_t timings_size,
                       const int32_t *cancelled, trt_bytes *plan, trt_bytes *learnt);
 
+// TensorRT-RTX compiles an engine's kernels for its first context. trt_kernels returns them, for a later trt_load.
 typedef struct trt_engine trt_engine;
-const char *trt_load(const void *plan, size_t size, trt_engine **engine);
+const char *trt_load(const void *plan, size_t size, const void *kernels, size_t kernels_size, trt_engine **engine);
+const char *trt_kernels(const trt_engine *, trt_bytes *kernels);
 int64_t trt_scratch(const trt_engine *);
 // trt_tensor names the engine's inputs and outputs in turn, and then returns NULL.
 const char *trt_tensor(const trt_engine *, int index);

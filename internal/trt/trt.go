@@ -1,8 +1,9 @@
 //go:build tensorrt
 
-// Package trt binds what cosmos uses of TensorRT 11, which it loads at run time.
+// Package trt binds what cosmos uses of TensorRT 11 or of TensorRT-RTX, which it loads at run time.
+// The headers that it is compiled against decide which.
 //
-// All but Open need a current CUDA context on the caller's thread.
+// All but Open, and TensorRT-RTX's Build, need a current CUDA context on the caller's thread.
 package trt
 
 /*
@@ -23,11 +24,22 @@ import (
 	"unsafe"
 )
 
-// The files of the two libraries.
-const (
-	LibraryFile = "libnvinfer.so.11"
-	ParserFile  = "libnvonnxparser.so.11"
-)
+// RTX says that the library is TensorRT-RTX.
+var RTX = bool(C.trt_is_rtx())
+
+// Capabilities are the compute capabilities with bf16 that TensorRT-RTX builds for.
+var Capabilities = []int{80, 86, 89, 120, 121}
+
+// ScratchAlignment is CUDA's alignment for textures, which TensorRT asks of an engine's scratch.
+const ScratchAlignment = 512
+
+// Names returns the library's name, its file, and the file of its ONNX parser.
+func Names() (name, library, parser string) {
+	if RTX {
+		return "TensorRT-RTX", "libtensorrt_rtx.so.1", "libtensorrt_onnxparser_rtx.so.1"
+	}
+	return "TensorRT", "libnvinfer.so.11", "libnvonnxparser.so.11"
+}
 
 // Open loads the libraries, and returns their version. A process can have only one pair.
 func Open(library, parser string) (version string, err error) {
@@ -35,21 +47,30 @@ func Open(library, parser string) (version string, err error) {
 	if err := failure(C.trt_open(cString(library), cString(parser), &v)); err != nil {
 		return "", err
 	}
-	// Within a major version, the tables of virtual functions grow only at their ends.
+	// Within a major version of TensorRT, the tables of virtual functions grow only at their ends. TensorRT-RTX is not relied on for that.
 	version = fmt.Sprintf("%d.%d.%d.%d", v.major, v.minor, v.patch, v.build)
-	if h := C.trt_headers(); v.major != h.major || v.minor < h.minor {
-		return "", fmt.Errorf("%s is TensorRT %s, but this cosmos was built for %d.%d or a later %[3]d; upgrade it, or build cosmos with its headers",
-			library, version, h.major, h.minor)
+	if h := C.trt_headers(); v.major != h.major || v.minor < h.minor || RTX && v.minor != h.minor {
+		name, _, _ := Names()
+		return "", fmt.Errorf("%s is %s %s, but this cosmos was built for %d.%d; install that, or build cosmos with this one's headers",
+			library, name, version, h.major, h.minor)
 	}
 	return version, nil
 }
 
+// Options configure a build.
+type Options struct {
+	TF32       bool  // float32 products may round their operands to 10 bits
+	Workspace  int64 // the most bytes that one operation may take for its own use
+	Capability int   // one of Capabilities, for TensorRT-RTX
+}
+
 // Build returns the serialised engine for an ONNX model, and the timing cache with what it has learnt.
-func Build(ctx context.Context, model []byte, tf32 bool, timings []byte) (plan, learnt []byte, err error) {
+func Build(ctx context.Context, model []byte, opt Options, timings []byte) (plan, learnt []byte, err error) {
 	cancelled := new(int32)
 	defer context.AfterFunc(ctx, func() { atomic.StoreInt32(cancelled, 1) })()
+	options := C.trt_options{tf32: C.bool(opt.TF32), workspace: C.int64_t(opt.Workspace), capability: C.int(opt.Capability)}
 	built, timed := new(C.trt_bytes), new(C.trt_bytes)
-	err = failure(C.trt_build(pointer(model), C.size_t(len(model)), C.bool(tf32), pointer(timings), C.size_t(len(timings)),
+	err = failure(C.trt_build(pointer(model), C.size_t(len(model)), options, pointer(timings), C.size_t(len(timings)),
 		(*C.int32_t)(cancelled), built, timed))
 	return take(*built), take(*timed), err
 }
@@ -62,10 +83,10 @@ type Engine struct {
 	handle *C.trt_engine
 }
 
-// Load returns an engine, which the caller must close after its contexts.
-func Load(plan []byte) (*Engine, error) {
+// Load returns an engine, which the caller must close after its contexts. kernels are from [Engine.Kernels], or nil.
+func Load(plan, kernels []byte) (*Engine, error) {
 	handle := new(*C.trt_engine)
-	if err := failure(C.trt_load(pointer(plan), C.size_t(len(plan)), handle)); err != nil {
+	if err := failure(C.trt_load(pointer(plan), C.size_t(len(plan)), pointer(kernels), C.size_t(len(kernels)), handle)); err != nil {
 		return nil, err
 	}
 	e := &Engine{Scratch: int64(C.trt_scratch(*handle)), handle: *handle}
@@ -73,6 +94,13 @@ func Load(plan []byte) (*Engine, error) {
 		e.Tensors = append(e.Tensors, C.GoString(name))
 	}
 	return e, nil
+}
+
+// Kernels returns those that TensorRT-RTX has compiled for the engine's contexts.
+func (e *Engine) Kernels() ([]byte, error) {
+	kernels := new(C.trt_bytes)
+	err := failure(C.trt_kernels(e.handle, kernels))
+	return take(*kernels), err
 }
 
 // Close unloads the engine.
@@ -88,7 +116,7 @@ func (e *Engine) NewContext() (Context, error) {
 	return Context{*handle}, err
 }
 
-// Bind sets the address of each of the engine's Tensors, and that of its scratch. All are multiples of 256.
+// Bind sets the address of each of the engine's Tensors, which are multiples of 256, and that of its scratch.
 func (c Context) Bind(tensors []uint64, scratch uint64) error {
 	return failure(C.trt_bind(c.handle, (*C.uint64_t)(unsafe.SliceData(tensors)), C.uint64_t(scratch)))
 }

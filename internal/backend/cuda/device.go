@@ -4,14 +4,16 @@
 //
 // Matrix products go to cuBLASLt, convolutions and the transformer's attention to cuDNN,
 // and the rest to the kernels of kernels.cu, which NVRTC compiles on first use. All work is
-// queued on one stream, and the host waits only to read a buffer or to free one.
+// queued on one stream, and the host stays one run of a graph ahead of the GPU.
 package cuda
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"cosmos/internal/backend"
 	"cosmos/internal/backend/cuda/nvidia"
@@ -98,6 +100,24 @@ func (d *Device) Available() (bytes int64, err error) {
 		return err
 	})
 	return max(bytes-reserve, 0), err
+}
+
+// Time waits for the programs that run queues, and returns how long the GPU took over them.
+func (d *Device) Time(run func() error) (took time.Duration, err error) {
+	var stop func() (time.Duration, error)
+	err = d.gpu.Do(func() error {
+		stop = d.gpu.StartTimer()
+		return nil
+	})
+	if err != nil {
+		return 0, err
+	}
+	runErr := run()
+	err = d.gpu.Do(func() error {
+		took, err = stop()
+		return err
+	})
+	return took, cmp.Or(runErr, err)
 }
 
 // Profile starts or stops a profiler's capture.

@@ -47,18 +47,26 @@ func (p *program) Run(ctx context.Context, in, out []backend.Buffer, scratch bac
 	if p.device.options.Mark {
 		defer nvidia.Mark(p.name)()
 	}
-	queue := func() error { return p.Program.Run(ctx, in, out, scratch) }
-	if p.recordings == nil {
-		return p.device.gpu.Do(queue)
+	gpu, queue := p.device.gpu, func() error { return p.Program.Run(ctx, in, out, scratch) }
+	return gpu.Do(func() error {
+		return gpu.Pace(func() error {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			if p.recordings == nil {
+				return queue()
+			}
+			return p.replay(addresses(append(slices.Concat(in, out), scratch)), queue)
+		})
+	})
+}
+
+func addresses(buffers []backend.Buffer) string {
+	var text []byte
+	for _, b := range buffers {
+		text = fmt.Appendf(text, "%x ", uint64(AddressOf(b)))
 	}
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	var key []byte
-	for _, b := range append(slices.Concat(in, out), scratch) {
-		key = fmt.Appendf(key, "%x ", uint64(AddressOf(b)))
-	}
-	return p.device.gpu.Do(func() error { return p.replay(string(key), queue) })
+	return string(text)
 }
 
 func (p *program) replay(key string, queue func() error) (err error) {

@@ -4,6 +4,8 @@ package cuda
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -12,11 +14,13 @@ import (
 	"strings"
 	"testing"
 
+	"cosmos/internal/backend"
 	"cosmos/internal/backend/cuda/nvidia"
 	"cosmos/internal/backend/probe"
 	"cosmos/internal/backend/ref"
 	"cosmos/internal/cache"
 	"cosmos/internal/dit"
+	"cosmos/internal/graph"
 	"cosmos/internal/nn/nntest"
 	"cosmos/internal/tensor"
 	"cosmos/internal/tensor/tensortest"
@@ -126,6 +130,35 @@ func TestAttentionThatCuDNNRefusesIsTiled(t *testing.T) {
 	}
 }
 
+// A scheduler gives a job some 30 s to end, and a clip's pass on a small card takes longer.
+func TestACancelledPassLeavesTwoRunsAtMost(t *testing.T) {
+	needStandIn(t)
+	g := graph.New("double", tensor.F32)
+	x := g.Input("x", tensor.F32, 8)
+	g.Output(x.Add(x))
+	for _, replay := range []bool{false, true} {
+		d := open(t, Options{Replay: replay})
+		ctx, cancel := context.WithCancel(t.Context())
+		program, in, out := must(d.Compile(ctx, g)), must(d.Alloc(32)), must(d.Alloc(32))
+		run := func() error { return program.Run(ctx, []backend.Buffer{in}, []backend.Buffer{out}, in.Slice(0, 0)) }
+		before, _ := record(t, func() {
+			for range 28 {
+				must(0, run())
+			}
+		})
+		cancel()
+		after, _ := record(t, func() {
+			if err := run(); !errors.Is(err, context.Canceled) {
+				t.Errorf("got %v", err)
+			}
+			must(0, errors.Join(program.Close(), in.Close(), out.Close()))
+		})
+		if before["kernel"] != 26 || after["kernel"] != 2 {
+			t.Errorf("%d runs ended before the cancellation and %d after it, want 26 and 2", before["kernel"], after["kernel"])
+		}
+	}
+}
+
 func TestRefusedGPUs(t *testing.T) {
 	needStandIn(t)
 	if _, err := Open(Options{Ordinal: 2}); !usage.Is(err) || !strings.Contains(err.Error(), "there is no GPU 2") {
@@ -137,7 +170,7 @@ func TestRefusedGPUs(t *testing.T) {
 	}
 }
 
-func TestAPassMatchesDiffusersAndWaitsOnlyForItsResult(t *testing.T) {
+func TestAPassMatchesDiffusersAndDrainsTheGPUOnlyForItsResult(t *testing.T) {
 	needStandIn(t)
 	setup := nntest.Setup{Root: "../../../testdata/models", Device: open(t, Options{}), Precision: tensor.F32}
 	config, weights := nntest.Open(t, setup, "txt2img/transformer", dit.ParseConfig)
@@ -154,8 +187,8 @@ func TestAPassMatchesDiffusersAndWaitsOnlyForItsResult(t *testing.T) {
 	pass()
 	calls, _ := record(t, pass)
 	tensortest.Close(t, "output", out, setup.Value(t, "txt2img.out"), 1e-5)
-	// Each of the two inputs asks after its pinned memory, which has long been free.
-	for call, want := range map[string]int{"cuStreamSynchronize": 1, "cuEventSynchronize": 2, "cuMemAlloc": 0, "cuMemFree": 0, "cublasLtMatmulAlgoGetHeuristic": 0} {
+	// Each of the two inputs asks after its pinned memory, which has long been free. Each graph waits for the one before the last.
+	for call, want := range map[string]int{"cuStreamSynchronize": 1, "cuEventSynchronize": 2 + config.Layers + 2, "cuMemAlloc": 0, "cuMemFree": 0, "cublasLtMatmulAlgoGetHeuristic": 0} {
 		if calls[call] != want {
 			t.Errorf("%d calls of %s, want %d", calls[call], call, want)
 		}

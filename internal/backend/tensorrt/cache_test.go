@@ -11,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"cosmos/internal/backend"
 	"cosmos/internal/backend/tensorrt"
@@ -32,27 +33,41 @@ func doubling(n int) *graph.Graph {
 // A doubler is a library whose engines double their input.
 type doubler struct {
 	tensorrttest.Host
-	version      string
-	building     func() error
-	spoil        func(y []float32)
-	unloadable   []byte
-	builds, open atomic.Int32
+	version, card      string
+	slow               bool         // its engines take longer than the device below
+	given              atomic.Value // the kernels of the last Load
+	timed              atomic.Int32
+	building           func() error
+	spoil              func(y []float32)
+	unloadable         []byte
+	builds, runs, open atomic.Int32
 }
 
 func (d *doubler) Identity() string { return d.version }
 
-func (d *doubler) Build(_ context.Context, _ []byte, _ bool, timings []byte) (plan, learnt []byte, err error) {
+func (d *doubler) Card() string { return d.card }
+
+// Time counts on a check's timing the engine once, and then the device below.
+func (d *doubler) Time(func() error) (time.Duration, error) {
+	if engine := d.timed.Add(1)%2 == 1; engine == d.slow {
+		return 2 * time.Second, nil
+	}
+	return time.Second, nil
+}
+
+func (d *doubler) Build(_ context.Context, _ []byte, _ tensorrt.BuildOptions, timings []byte) (plan, learnt []byte, err error) {
 	if d.building != nil {
 		err = d.building()
 	}
 	return []byte{byte(d.builds.Add(1))}, timings, err
 }
 
-func (d *doubler) Load(plan []byte, m onnx.Model) (tensorrt.Engine, error) {
+func (d *doubler) Load(plan, kernels []byte, m onnx.Model) (tensorrt.Engine, error) {
 	if bytes.Equal(plan, d.unloadable) {
 		return nil, errors.New("unloadable")
 	}
 	d.open.Add(1)
+	d.given.Store(string(kernels))
 	return doublingEngine{d, m.Inputs[0].Value.Shape.Len()}, nil
 }
 
@@ -62,6 +77,8 @@ type doublingEngine struct {
 }
 
 func (doublingEngine) Scratch() int64 { return 1000 }
+
+func (e doublingEngine) Kernels() ([]byte, error) { return []byte("compiled for " + e.card), nil }
 
 func (e doublingEngine) Runner() tensorrt.Runner {
 	e.open.Add(1)
@@ -74,6 +91,7 @@ func (e doublingEngine) Close() error {
 }
 
 func (e doublingEngine) Run(ports []backend.Buffer, scratch backend.Buffer) error {
+	e.runs.Add(1)
 	x := make([]float32, e.n)
 	err := errors.Join(ports[1].Write(tensor.Bytes(x)), ports[0].Read(tensor.Bytes(x))) // which fails the check if they overlap
 	for i := range x {
@@ -96,7 +114,8 @@ type process struct {
 // double runs the graph twice over, and returns the warnings.
 func (p process) double(ctx context.Context, n int) (warnings []string, err error) {
 	opt := tensorrt.Options{Folder: p.folder, Fallback: p.fallback, Limits: onnx.Standard, Note: p.note}
-	if opt.Warn = func(message string) { warnings = append(warnings, message) }; p.note == nil {
+	opt.Warn = func(message string) { warnings = append(warnings, message) }
+	if p.note == nil {
 		opt.Note = func(string) {}
 	}
 	device := must(tensorrt.New(processor(), p.library, opt))
@@ -149,13 +168,58 @@ func TestAnEngineIsBuiltOnceForItsGraphAndLibrary(t *testing.T) {
 	p.expect(t, 5, 1)
 }
 
+// expectRuns runs the process, which must build nothing, and checks how often an engine ran. The job takes two runs, and a check one.
+func (p process) expectRuns(t *testing.T, want int32, warned ...string) {
+	t.Helper()
+	p.library.runs.Store(0)
+	p.expect(t, 5, 0, warned...)
+	if got := p.library.runs.Load(); got != want {
+		t.Fatalf("got %d runs of the engine, want %d", got, want)
+	}
+}
+
+func (p process) buildAhead(t *testing.T) {
+	opt := options(t, onnx.Standard)
+	opt.Folder = p.folder
+	must(tensorrt.BuildAhead(t.Context(), doubling(5), p.library, opt))
+}
+
+func TestEachKindOfCardChecksAnEngineThatWasBuiltAhead(t *testing.T) {
+	p := process{library: &doubler{card: "4070"}, folder: t.TempDir(), fallback: true}
+	p.buildAhead(t)
+	p.expectRuns(t, 3)
+	p.buildAhead(t)
+	p.expectRuns(t, 2)
+	if builds, given := p.library.builds.Load(), p.library.given.Load(); builds != 1 || given != "compiled for 4070" {
+		t.Errorf("got %d builds, and the kernels %q", builds, given)
+	}
+	p.library.card = "4090"
+	p.expectRuns(t, 3)
+
+	// A card on which it is wrong never uses it, and takes nothing from the others.
+	p.library.card, p.library.spoil = "L4", func(y []float32) { y[0]++ }
+	p.expect(t, 5, 1, "is off by")
+	p.expectRuns(t, 0, "in an earlier run")
+	p.library.card, p.library.spoil = "4070", nil
+	p.expectRuns(t, 2)
+}
+
+func TestWithAFallbackTheFasterOfTheTwoRuns(t *testing.T) {
+	p := process{library: &doubler{slow: true}, folder: t.TempDir(), fallback: true}
+	p.buildAhead(t)
+	p.expectRuns(t, 1)
+	p.expectRuns(t, 0)
+	p.fallback = false
+	p.expectRuns(t, 2)
+}
+
 func TestADamagedEntryIsRebuilt(t *testing.T) {
 	p := process{library: &doubler{}, folder: t.TempDir()}
 	p.expect(t, 5, 1)
 	path := engineFile(t, p.folder)
 	sound := must(os.ReadFile(path))
 	flipped := slices.Clone(sound)
-	flipped[len(flipped)-34] ^= 0x40 // in the plan
+	flipped[len(flipped)-34] ^= 0x40 // in the record
 
 	other := process{library: p.library, folder: t.TempDir()}
 	other.expect(t, 6, 1)
@@ -211,7 +275,7 @@ func TestOfManyProcessesOneBuilds(t *testing.T) {
 
 func TestAFolderThatCannotBeWrittenCostsOnlyTime(t *testing.T) {
 	p := process{library: &doubler{}, folder: filepath.Join(os.Args[0], "engines")}
-	p.expect(t, 5, 1, "will have to be built again")
+	p.expect(t, 5, 1, "could not be stored")
 	opt := options(t, onnx.Standard)
 	opt.Folder = p.folder
 	if _, err := must(tensorrt.New(processor(), p.library, opt)).Build(t.Context(), doubling(5)); err == nil {

@@ -8,6 +8,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"time"
 
 	"cosmos/internal/backend"
 	"cosmos/internal/backend/probe"
@@ -26,41 +27,45 @@ func (d *Device) checkSize(ctx context.Context, g *graph.Graph) error {
 		return err
 	}
 	defer program.Close()
-	need := program.Scratch()
-	for _, v := range slices.Concat(g.Inputs, g.Params, g.Outputs) {
-		need += v.Bytes()
-	}
-	if need > d.capacity {
+	if program.Scratch()+operandBytes(g) > d.capacity {
 		return errTooLarge
 	}
 	return nil
 }
 
-// check runs a program and the device below on the same random operands, at their full size.
-func (d *Device) check(ctx context.Context, g *graph.Graph, program backend.Program) error {
-	got, err := d.try(ctx, g, program)
+func operandBytes(g *graph.Graph) (bytes int64) {
+	for _, v := range slices.Concat(g.Inputs, g.Params, g.Outputs) {
+		bytes += v.Bytes()
+	}
+	return bytes
+}
+
+// check runs a program and the device below on the same random operands, at their full size, and times both.
+func (d *Device) check(ctx context.Context, g *graph.Graph, program backend.Program) (verdict, error) {
+	got, with, err := d.try(ctx, g, program)
 	if err != nil {
-		return err
+		return verdict{}, err
 	}
 	trusted, err := d.Card.Compile(ctx, g)
 	if err != nil {
-		return err
+		return verdict{}, err
 	}
 	defer trusted.Close()
-	want, err := d.try(ctx, g, trusted)
+	want, without, err := d.try(ctx, g, trusted)
 	if err != nil {
-		return err
+		return verdict{}, err
 	}
 	for i, limit := 0, tolerances[g.Precision]; i < len(want); i++ {
 		if off := probe.Distance(got[i], want[i]); !(off <= limit) {
-			return fmt.Errorf("result %d of %d is off by %.2g from %s, limit %.2g", i+1, len(want), off, d.Card.Name(), limit)
+			return verdict{}, fmt.Errorf("result %d of %d is off by %.2g from %s, limit %.2g", i+1, len(want), off, d.Card.Name(), limit)
 		}
 	}
-	return nil
+	return verdict{With: with, Without: without}, nil
 }
 
-// try runs a program once, and returns a sample of each output and of each input that it updates.
-func (d *Device) try(ctx context.Context, g *graph.Graph, program backend.Program) (results [][]float32, err error) {
+// try returns a sample of each output of a program's first run, and of each input that it updates.
+// That run also loads the kernels, so the time is that of later ones.
+func (d *Device) try(ctx context.Context, g *graph.Graph, program backend.Program) (results [][]float32, took time.Duration, err error) {
 	operands := slices.Concat(g.Inputs, g.Params)
 	values := slices.Concat(operands, g.Outputs, []*graph.Value{temporary(program.Scratch())})
 	var buffers []backend.Buffer
@@ -68,16 +73,20 @@ func (d *Device) try(ctx context.Context, g *graph.Graph, program backend.Progra
 	for i, v := range values {
 		b, err := d.Alloc(v.Bytes())
 		if err != nil {
-			return nil, err
+			return nil, 0, err
 		}
-		if buffers = append(buffers, b); i < len(operands) {
+		buffers = append(buffers, b)
+		if i < len(operands) {
 			if err := fill(b, g, v, uint64(i)); err != nil {
-				return nil, err
+				return nil, 0, err
 			}
 		}
 	}
-	if err := program.Run(ctx, buffers[:len(operands)], buffers[len(operands):len(values)-1], buffers[len(values)-1]); err != nil {
-		return nil, err
+	run := func() error {
+		return program.Run(ctx, buffers[:len(operands)], buffers[len(operands):len(values)-1], buffers[len(values)-1])
+	}
+	if err := run(); err != nil {
+		return nil, 0, err
 	}
 
 	wanted := slices.Clone(g.Outputs)
@@ -88,7 +97,26 @@ func (d *Device) try(ctx context.Context, g *graph.Graph, program backend.Progra
 	for i := 0; err == nil && i < len(wanted); i++ {
 		results[i], err = sample(buffers[slices.Index(values, wanted[i])], wanted[i])
 	}
-	return results, err
+	if err == nil {
+		took, err = d.shortest(run)
+	}
+	return results, took, err
+}
+
+// shortest returns the best time of three runs, or of fewer if they are long enough to be steady.
+func (d *Device) shortest(run func() error) (time.Duration, error) {
+	best := time.Duration(math.MaxInt64)
+	for range 3 {
+		took, err := d.library.Time(run)
+		if err != nil {
+			return 0, err
+		}
+		best = min(best, took)
+		if best > 100*time.Millisecond {
+			break
+		}
+	}
+	return best, nil
 }
 
 // deviation sizes a random operand so that every operator shows in the results. Products keep their

@@ -1,7 +1,7 @@
 // Package tensorrt runs each graph as TensorRT engines.
 //
 // It is a layer over another device, which holds the memory, checks each new engine, and
-// can stand in for one that fails. An engine holds no weights, since they are its inputs:
+// can stand in for one that fails or is slower. An engine holds no weights, since they are its inputs:
 // it is small, and serves every layer of every checkpoint of its shape.
 package tensorrt
 
@@ -22,10 +22,10 @@ import (
 type Options struct {
 	// Folder is the engine cache. If it is empty, engines last as long as the device.
 	Folder string
-	// Fallback leaves a graph to the device below, with a warning, if it gets no sound engine.
+	// Fallback leaves a graph to the device below if that is faster or, with a warning, if the graph gets no sound engine.
 	Fallback bool
 	Limits   onnx.Limits
-	// Vacate, if set, frees what it can of the GPU before a build, which times its kernels at their full size.
+	// Vacate, if set, frees what it can of the GPU before a build or a check, which run at full size.
 	Vacate func() error
 
 	Note, Warn func(message string)
@@ -79,7 +79,7 @@ func (*Device) FixedShapes() bool { return true }
 
 // Compile implements [backend.Device].
 func (d *Device) Compile(ctx context.Context, g *graph.Graph) (backend.Program, error) {
-	e, err := d.newEntry(g)
+	e, err := newEntry(g, d.library, d.options)
 	if err != nil {
 		return nil, err
 	}
@@ -90,7 +90,7 @@ func (d *Device) Compile(ctx context.Context, g *graph.Graph) (backend.Program, 
 			return nil, errors.Join(ctx.Err(), closeAll(o.engines))
 		}
 		if e.unsaved != nil {
-			d.options.Warn(fmt.Sprintf("the engine for %s will have to be built again: %v; see --engine-dir", g.Name, e.unsaved))
+			d.options.Warn(fmt.Sprintf("the engine for %s could not be stored with its check, so the next run will repeat the work: %v; see --engine-dir", g.Name, e.unsaved))
 		}
 		d.known[e.key] = o
 	}
@@ -99,6 +99,8 @@ func (d *Device) Compile(ctx context.Context, g *graph.Graph) (backend.Program, 
 	case o.err == nil:
 		return d.program(e, o.engines), nil
 	case errors.Is(o.err, errTooLarge): // the caller will see that from the program's needs, and can say what would fit
+	case errors.Is(o.err, errSlower):
+		d.fellBack = true
 	case !d.options.Fallback:
 		return nil, fmt.Errorf("%s: %w; --device auto would run it without TensorRT", g.Name, o.err)
 	case !known:
@@ -110,7 +112,7 @@ func (d *Device) Compile(ctx context.Context, g *graph.Graph) (backend.Program, 
 
 // Build makes sure that the cache has sound engines for g, and returns their file.
 func (d *Device) Build(ctx context.Context, g *graph.Graph) (path string, err error) {
-	e, err := d.newEntry(g)
+	e, err := newEntry(g, d.library, d.options)
 	if err != nil {
 		return "", err
 	}

@@ -7,6 +7,7 @@ import (
 	"encoding/gob"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"time"
@@ -20,7 +21,7 @@ import (
 	"cosmos/internal/tensor"
 )
 
-// format is part of every key. It changes with the files' layout, and with the way in which engines are built.
+// format is part of every key. It changes when the files that are there must no longer be used.
 const format = 1
 
 // An entry is a graph's place in the engine cache.
@@ -36,12 +37,29 @@ type entry struct {
 
 // A record is what an entry holds.
 type record struct {
-	Plans   [][]byte // that have passed the check
-	Failure string
+	Plans    [][]byte
+	Verdicts map[string]verdict // by the library's name for a card
 }
 
-func (d *Device) newEntry(g *graph.Graph) (*entry, error) {
-	models, err := d.options.Limits.Export(g)
+// A verdict is what came of trying the plans on one kind of card.
+type verdict struct {
+	Failure       string
+	With, Without time.Duration // a run of the engines, and one of the device below
+	Kernels       [][]byte      // of each engine
+}
+
+func (v verdict) passed() bool { return v.Kernels != nil }
+
+// with returns the record with one card's verdict.
+func (r record) with(card string, v verdict) record {
+	verdicts := map[string]verdict{}
+	maps.Copy(verdicts, r.Verdicts)
+	verdicts[card] = v
+	return record{r.Plans, verdicts}
+}
+
+func newEntry(g *graph.Graph, b Builder, opt Options) (*entry, error) {
+	models, err := opt.Limits.Export(g)
 	if err != nil {
 		return nil, err
 	}
@@ -50,8 +68,8 @@ func (d *Device) newEntry(g *graph.Graph) (*entry, error) {
 	for _, m := range models {
 		sums = append(sums, sha256.Sum256(m.Proto))
 	}
-	e.file = d.newFile(g.Name, ".engine", sums, e.tf32)
-	e.timings = d.newFile("timings", ".cache")
+	e.file = newFile(opt.Folder, b, g.Name, ".engine", sums, e.tf32)
+	e.timings = newFile(opt.Folder, b, "timings", ".cache")
 	return e, nil
 }
 
@@ -76,10 +94,10 @@ type file struct {
 	key  cache.Key
 }
 
-func (d *Device) newFile(name, extension string, parts ...any) file {
-	f := file{key: cache.NewKey(format, d.library.Identity(), name, parts)}
-	if d.options.Folder != "" {
-		f.path = filepath.Join(d.options.Folder, fmt.Sprintf("%s-%x%s", name, f.key[:8], extension))
+func newFile(folder string, b Builder, name, extension string, parts ...any) file {
+	f := file{key: cache.NewKey(format, b.Identity(), name, parts)}
+	if folder != "" {
+		f.path = filepath.Join(folder, fmt.Sprintf("%s-%x%s", name, f.key[:8], extension))
 	}
 	return f
 }

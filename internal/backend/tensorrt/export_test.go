@@ -2,6 +2,7 @@ package tensorrt
 
 import (
 	"context"
+	"math"
 
 	"cosmos/internal/backend"
 	"cosmos/internal/graph"
@@ -11,16 +12,14 @@ import (
 type Unchecked struct{ *Device }
 
 func (d Unchecked) Compile(ctx context.Context, g *graph.Graph) (backend.Program, error) {
-	e, err := d.newEntry(g)
+	e, err := newEntry(g, d.library, d.options)
 	if err != nil {
 		return nil, err
 	}
-	plans := make([][]byte, len(e.models))
-	for i, model := range e.models {
-		if plans[i], _, err = d.library.Build(ctx, model.Proto, e.tf32, nil); err != nil {
-			return nil, err
-		}
+	plans, err := e.build(ctx, d.library, d.options, math.MaxInt64)
+	if err != nil {
+		return nil, err
 	}
-	engines, err := d.load(e, plans)
+	engines, err := d.load(e, plans, make([][]byte, len(plans)))
 	return d.program(e, engines), err
 }

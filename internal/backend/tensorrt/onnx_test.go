@@ -123,10 +123,10 @@ type misreading struct {
 	from, to string
 }
 
-func (l misreading) Load(plan []byte, m onnx.Model) (tensorrt.Engine, error) {
+func (l misreading) Load(plan, _ []byte, m onnx.Model) (tensorrt.Engine, error) {
 	const opType = "\x22" // the tag of that field in a node
 	field := func(op string) []byte { return fmt.Append(nil, opType, string(rune(len(op))), op) }
-	return l.Runtime.Load(bytes.ReplaceAll(plan, field(l.from), field(l.to)), m)
+	return l.Runtime.Load(bytes.ReplaceAll(plan, field(l.from), field(l.to)), nil, m)
 }
 
 // The check is tried at the released models' depth and size of head, in the precision that leaves it least room.

@@ -24,12 +24,12 @@ type rtx struct {
 	built map[string][]byte
 }
 
-func (r rtx) Build(ctx context.Context, model []byte, tf32 bool, _ []byte) (plan, learnt []byte, err error) {
+func (r rtx) Build(ctx context.Context, model []byte, opt tensorrt.BuildOptions, _ []byte) (plan, learnt []byte, err error) {
 	if r.built[string(model)] == nil {
-		if _, _, err := r.Runtime.Build(ctx, model, tf32, nil); err != nil {
+		if _, _, err := r.Runtime.Build(ctx, model, opt, nil); err != nil {
 			return nil, nil, err
 		}
-		reply, err := r.Ask([]byte("build"), model)
+		reply, err := r.Ask([]byte("build"), model, fmt.Append(nil, opt.Workspace))
 		if err != nil {
 			return nil, nil, err
 		}
@@ -38,9 +38,9 @@ func (r rtx) Build(ctx context.Context, model []byte, tf32 bool, _ []byte) (plan
 	return r.built[string(model)], nil, nil
 }
 
-func (r rtx) Load(plan []byte, m onnx.Model) (tensorrt.Engine, error) {
+func (r rtx) Load(plan, _ []byte, m onnx.Model) (tensorrt.Engine, error) {
 	scratch, err := strconv.ParseInt(string(plan), 10, 64)
-	return sized{must(r.Runtime.Load(nil, m)), scratch}, err
+	return sized{must(r.Runtime.Load(nil, nil, m)), scratch}, err
 }
 
 type sized struct {

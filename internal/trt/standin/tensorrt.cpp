@@ -1,11 +1,12 @@
-// A stand-in for TensorRT and its ONNX parser, on top of the stand-in for the driver. Its engines
+// A stand-in for TensorRT or TensorRT-RTX, and its ONNX parser, on top of the stand-in for the driver. Its engines
 // are ONNX models, which ONNX Runtime computes. It is compiled against the real headers,
 // and ends the process if one of their rules is broken.
 //
 // STANDIN_FAIL and STANDIN_LOG work as they do for the driver, and so do these:
 //
 //   STANDIN_TENSORRT   its version, as major and minor (the headers')
-//   STANDIN_ENGINE     "wrong" for engines that leave out half of each output, "slow" for builds that never end
+//   STANDIN_ENGINE     "wrong" for engines that leave out half of each output, "sluggish" for ones that take long,
+//                      "slow" for builds that never end
 
 #include <NvInfer.h>
 #include <NvOnnxParser.h>
@@ -17,11 +18,18 @@
 #include "traps.h"
 #include "worker.h"
 
+#ifdef TRT_MAJOR_RTX
+#define RTX true
+#else
+#define RTX false
+#endif
+
 #define RULE(rule) ((rule) ? void() : (fprintf(stderr, "stand-in: %s needs %s\n", __func__, #rule), abort()))
 
 // CALL begins a function that reports its failure with a null result, and through the logger.
+// Only TensorRT-RTX's builder needs no GPU.
 #define CALL(name) \
-	RULE(has_context()); \
+	RULE(has_context() || (RTX && strcasestr(name, "build"))); \
 	if (fails(name)) return error("the stand-in refuses"), nullptr
 
 using namespace nvinfer1;
@@ -73,8 +81,22 @@ struct Config : apiv::TrapVBuilderConfig {
 	bool tf32 = true;
 	Timings *timings = nullptr;
 	IProgressMonitor *monitor = nullptr;
+	size_t workspace = 0;
 
+#if RTX
+	int capabilities = 0, capability = 0;
+	bool user_allocation = false;
+
+	void setFlag(BuilderFlag flag) noexcept override {
+		RULE(flag == BuilderFlag::kTF32 || flag == BuilderFlag::kREQUIRE_USER_ALLOCATION);
+		(flag == BuilderFlag::kTF32 ? tf32 : user_allocation) = true;
+	}
+	bool setNbComputeCapabilities(int32_t count) noexcept override { return capabilities = count, true; }
+	bool setComputeCapability(ComputeCapability c, int32_t index) noexcept override { return capability = int(c), index < capabilities; }
+#else
 	void setFlag(BuilderFlag flag) noexcept override { RULE(flag == BuilderFlag::kTF32), tf32 = true; }
+#endif
+	void setMemoryPoolLimit(MemoryPoolType pool, size_t bytes) noexcept override { RULE(pool == MemoryPoolType::kWORKSPACE), workspace = bytes; }
 	void clearFlag(BuilderFlag flag) noexcept override { RULE(flag == BuilderFlag::kTF32), tf32 = false; }
 	decltype(std::declval<IBuilderConfig>().setMaxAuxStreams(0)) setMaxAuxStreams(int32_t) noexcept override {
 		return decltype(setMaxAuxStreams(0))(true);
@@ -102,15 +124,21 @@ struct Builder : apiv::TrapVBuilder, Parent {
 		CALL("buildSerializedNetwork");
 		auto &network = static_cast<Facade<INetworkDefinition, Network> &>(n).table;
 		auto &config = static_cast<Facade<IBuilderConfig, Config> &>(c).table;
-		RULE(!network.model.empty() && config.timings);
-		of_timings = config.timings->token;
+		RULE(!network.model.empty() && config.workspace > 0 && RTX == !config.timings);
 		while (engines_are("slow") && config.monitor->stepComplete("timing", 0)) usleep(1000);
 		if (engines_are("slow")) return error("the build was cancelled"), nullptr;
 
-		std::string note = "built with" + std::string(config.tf32 ? "" : "out") + " TF32 and timings [" + config.timings->dots + "]";
+		std::string note = "built with" + std::string(config.tf32 ? "" : "out") + " TF32";
+#if RTX
+		RULE(config.user_allocation);
+		note += " for " + std::to_string(config.capability);
+#else
+		note += " and timings [" + config.timings->dots + "]";
+		of_timings = config.timings->token;
+		config.timings->dots += '.';
+#endif
 		logger->log(ILogger::Severity::kWARNING, note.c_str());
 		logger->log(ILogger::Severity::kINFO, "chatter");
-		config.timings->dots += '.';
 		return new Facade<IHostMemory, Memory>(magic + network.model);
 	}
 };
@@ -157,7 +185,10 @@ struct Context : apiv::TrapVExecutionContext {
 	}
 	~Context() override { RULE(has_context()); }
 
-	void setDeviceMemoryV2(void *memory, int64_t size) noexcept override { RULE(size >= scratch_bytes), setTensorAddress("", memory); }
+	void setDeviceMemoryV2(void *memory, int64_t size) noexcept override {
+		RULE(size >= scratch_bytes && uintptr_t(memory) % 512 == 0);
+		setTensorAddress("", memory);
+	}
 	bool setTensorAddress(const char *name, void *data) noexcept override {
 		auto t = std::find_if(bound->begin(), bound->end(), [&](auto &t) { return t.name == name; });
 		RULE(t != bound->end() && uintptr_t(data) % 256 == 0);
@@ -171,6 +202,7 @@ struct Context : apiv::TrapVExecutionContext {
 			RULE(on_device(t.address, t.bytes));
 			for (auto &other : *bound) RULE(&t == &other || !t.output || !t.overlaps(other));
 		}
+		for (int i = 0; engines_are("sluggish") && i < 10000; i++) enqueue(stream, [] {});
 		enqueue(stream, [model = model, tensors = *bound, context = std::weak_ptr(bound), runs = std::make_shared<int>()] {
 			bool replayed = ++*runs > 1; // by a CUDA graph, whose context must be as it was
 			RULE(!context.expired() && (!replayed || tensors == *context.lock()));
@@ -192,6 +224,31 @@ struct Context : apiv::TrapVExecutionContext {
 		}
 	}
 };
+
+#if RTX
+struct Kernels : apiv::TrapVRuntimeCache, Parent {
+	std::string compiled;
+	IHostMemory *serialize() const noexcept override { return new Facade<IHostMemory, Memory>(compiled); }
+	bool deserialize(const void *blob, size_t size) noexcept override {
+		if (fails("deserialize")) return error("the kernels are another driver's"), false;
+		return compiled.assign(static_cast<const char *>(blob), size), true;
+	}
+};
+
+struct RuntimeConfig : apiv::TrapVRuntimeConfig {
+	Child of_engine, of_kernels;
+	Kernels *kernels = nullptr;
+	ExecutionContextAllocationStrategy strategy = ExecutionContextAllocationStrategy::kSTATIC;
+
+	explicit RuntimeConfig(Child of) : of_engine(of) {}
+	void setExecutionContextAllocationStrategy(ExecutionContextAllocationStrategy s) noexcept override { strategy = s; }
+	IRuntimeCache *createRuntimeCache() const noexcept override { return new Facade<IRuntimeCache, Kernels>; }
+	bool setRuntimeCache(const IRuntimeCache &cache) noexcept override {
+		kernels = &const_cast<Kernels &>(static_cast<const Facade<IRuntimeCache, Kernels> &>(cache).table);
+		return of_kernels = kernels->token, true;
+	}
+};
+#endif
 
 struct Engine : apiv::TrapVCudaEngine, Parent {
 	Child of_runtime;
@@ -215,6 +272,15 @@ struct Engine : apiv::TrapVCudaEngine, Parent {
 		RULE(strategy == ExecutionContextAllocationStrategy::kUSER_MANAGED);
 		return new Facade<IExecutionContext, Context>(token, model, tensors);
 	}
+#if RTX
+	IRuntimeConfig *createRuntimeConfig() noexcept override { return new Facade<IRuntimeConfig, RuntimeConfig>(token); }
+	IExecutionContext *createExecutionContextWithRuntimeConfig(IRuntimeConfig *c) noexcept override {
+		auto &config = static_cast<Facade<IRuntimeConfig, RuntimeConfig> *>(c)->table;
+		RULE(config.kernels);
+		if (config.kernels->compiled != model) fails("compile"), config.kernels->compiled = model;
+		return createExecutionContext(config.strategy);
+	}
+#endif
 };
 
 struct Runtime : apiv::TrapVRuntime, Parent {

@@ -3,6 +3,7 @@
 package nvidia
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"runtime"
@@ -66,7 +67,7 @@ type Context struct {
 	undo    []func() error // for Close
 
 	work, uploads cu.Stream
-	start, end    cu.Event // of Time
+	runs          [2]cu.Event // the ends of the last runs that Pace queued, the older first
 	stages        []*stage
 }
 
@@ -104,7 +105,7 @@ func (c *Context) prepare() (err error) {
 		}
 		c.onClose(func() error { return named("cuStreamDestroy", stream.Destroy()) })
 	}
-	if err := errors.Join(c.newEvent(&c.start, cu.DefaultEvent), c.newEvent(&c.end, cu.DefaultEvent)); err != nil {
+	if err := errors.Join(c.newEvent(&c.runs[0], cu.DisableTiming), c.newEvent(&c.runs[1], cu.DisableTiming)); err != nil {
 		return err
 	}
 	return c.makeStages()
@@ -150,19 +151,47 @@ func (c *Context) Stream() unsafe.Pointer { return unsafe.Pointer(c.work.C()) }
 // Wait returns when the queued work is done.
 func (c *Context) Wait() error { return waited("cuStreamSynchronize", c.work.Synchronize()) }
 
+// Pace lets queue add its work once the GPU has finished all but the last run that was queued in this way. The GPU
+// then always has work, and yet a job that is cancelled waits for two blocks at most, and not for a whole pass.
+func (c *Context) Pace(queue func() error) error {
+	if err := c.runs[0].Synchronize(); err != nil {
+		return waited("cuEventSynchronize", err)
+	}
+	if err := queue(); err != nil {
+		return err
+	}
+	c.runs[0], c.runs[1] = c.runs[1], c.runs[0]
+	return named("cuEventRecord", c.runs[1].Record(c.work))
+}
+
+// StartTimer marks the end of the queued work. stop, which must be called once, waits for
+// what has been queued since, and returns how long the GPU took over that.
+func (c *Context) StartTimer() (stop func() (time.Duration, error)) {
+	start, startErr := cu.MakeEvent(cu.DefaultEvent)
+	end, endErr := cu.MakeEvent(cu.DefaultEvent)
+	err := named("cuEventCreate", cmp.Or(startErr, endErr))
+	if err == nil {
+		err = named("cuEventRecord", start.Record(c.work))
+	}
+	return func() (time.Duration, error) {
+		defer func() { _, _ = cu.DestroyEvent(&start), cu.DestroyEvent(&end) }()
+		if err != nil {
+			return 0, err
+		}
+		if err := errors.Join(named("cuEventRecord", end.Record(c.work)), named("cuEventSynchronize", end.Synchronize())); err != nil {
+			return 0, err
+		}
+		milliseconds, err := start.Elapsed(end)
+		return time.Duration(milliseconds * float64(time.Millisecond)), named("cuEventElapsedTime", err)
+	}
+}
+
 // Time waits for the work that f queues, and returns how long the GPU took over it.
 func (c *Context) Time(f func() error) (time.Duration, error) {
-	if err := c.start.Record(c.work); err != nil {
-		return 0, named("cuEventRecord", err)
-	}
-	if err := f(); err != nil {
-		return 0, err
-	}
-	if err := errors.Join(named("cuEventRecord", c.end.Record(c.work)), named("cuEventSynchronize", c.end.Synchronize())); err != nil {
-		return 0, err
-	}
-	milliseconds, err := c.start.Elapsed(c.end)
-	return time.Duration(milliseconds * float64(time.Millisecond)), named("cuEventElapsedTime", err)
+	stop := c.StartTimer()
+	queueErr := f()
+	took, err := stop()
+	return took, cmp.Or(queueErr, err)
 }
 
 // named says which of the driver's calls gave err, if there is one.

@@ -3,7 +3,6 @@
 #include <elf.h>
 #include <sys/mman.h>
 
-#include <chrono>
 #include <deque>
 #include <map>
 #include <memory>
@@ -11,7 +10,8 @@
 
 #include "standin.h"
 
-using Clock = std::chrono::steady_clock;
+// The clock advances by a microsecond for each piece of work, so that what is timed is the same in every run.
+static int64_t microseconds;
 
 struct CUgraph_st : std::vector<std::function<void()>> {};
 struct CUgraphExec_st : CUgraph_st {};
@@ -26,6 +26,7 @@ struct CUstream_st {
 		for (; done < position; done++) {
 			queue.front()();
 			queue.pop_front();
+			microseconds++;
 		}
 	}
 };
@@ -34,7 +35,7 @@ struct CUevent_st {
 	bool timed;
 	CUstream stream = nullptr;
 	size_t position = 0;
-	std::shared_ptr<Clock::time_point> time;
+	std::shared_ptr<int64_t> time;
 };
 
 struct CUctx_st {
@@ -244,7 +245,7 @@ CUresult cuEventDestroy(CUevent event) {
 CUresult cuEventRecord(CUevent event, CUstream stream) {
 	ENTER(invalid);
 	REQUIRE(is_stream(stream) && !stream->capture, CUDA_ERROR_INVALID_HANDLE);
-	enqueue(stream, [time = event->time = std::make_shared<Clock::time_point>()] { *time = Clock::now(); });
+	enqueue(stream, [time = event->time = std::make_shared<int64_t>()] { *time = microseconds; });
 	return event->stream = stream, event->position = stream->end(), CUDA_SUCCESS;
 }
 
@@ -259,7 +260,7 @@ extern "C" CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUeve
 	ENTER(invalid);
 	REQUIRE(start->timed && end->timed && start->stream && end->stream, CUDA_ERROR_INVALID_HANDLE);
 	REQUIRE(start->position <= start->stream->done && end->position <= end->stream->done, CUDA_ERROR_NOT_READY);
-	return *milliseconds = std::chrono::duration<float, std::milli>(*end->time - *start->time).count(), CUDA_SUCCESS;
+	return *milliseconds = (*end->time - *start->time) / 1e3f, CUDA_SUCCESS;
 }
 
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) {
@@ -318,6 +319,6 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned blocks_y,
 	ENTER(invalid);
 	REQUIRE(0 < blocks && blocks < 1u << 31 && blocks_y == 1 && blocks_z == 1, invalid);
 	REQUIRE(threads == BLOCK && threads_y == 1 && threads_z == 1 && shared == 0 && is_stream(stream) && !extra, invalid);
-	enqueue(stream, [blocks, thread = (*(const Kernel *)function)(arguments)] { run_grid(blocks, thread); });
+	enqueue(stream, [blocks, thread = (*(const Kernel *)function)(arguments)] { fails("kernel"), run_grid(blocks, thread); });
 	return CUDA_SUCCESS;
 }

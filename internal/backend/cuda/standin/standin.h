@@ -14,7 +14,7 @@
 //   STANDIN_FAIL        the name of a call that fails, or "attention" for cuDNN to offer no engine
 //   STANDIN_WRONG       if set, convolutions flip their kernels, and report nothing
 //   STANDIN_IDLE        if set, work is checked but not done, so that real sizes take no time or memory
-//   STANDIN_LOG         a file that gets the name of each call, and the bytes then in use
+//   STANDIN_LOG         a file that gets the name of each call, or "kernel" as one runs, and the bytes then in use
 #pragma once
 
 #include <cuda.h>

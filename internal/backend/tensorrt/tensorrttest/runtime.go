@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"time"
 
 	"cosmos/internal/backend"
 	"cosmos/internal/backend/tensorrt"
@@ -32,6 +33,12 @@ func (c Card) Load(t tensor.Tensor, as tensor.DType) (backend.Buffer, error) {
 
 // Host is the part of a [tensorrt.Library] that is the same for all that work on a Card.
 type Host struct{}
+
+// Card implements [tensorrt.Library].
+func (Host) Card() string { return "the processor" }
+
+// Time implements [tensorrt.Library]. It runs nothing and finds all programs equally fast, so engines are kept.
+func (Host) Time(func() error) (time.Duration, error) { return time.Second, nil }
 
 // Queued implements [tensorrt.Library].
 func (Host) Queued(_ string, program backend.Program) backend.Program { return program }
@@ -91,13 +98,13 @@ func (r *Runtime) Ask(request ...[]byte) (reply [][]byte, err error) {
 func (*Runtime) Identity() string { return "ONNX Runtime" }
 
 // Build implements [tensorrt.Library].
-func (r *Runtime) Build(_ context.Context, model []byte, _ bool, timings []byte) (plan, learnt []byte, err error) {
+func (r *Runtime) Build(_ context.Context, model []byte, _ tensorrt.BuildOptions, timings []byte) (plan, learnt []byte, err error) {
 	_, err = r.Ask([]byte("check"), model)
 	return model, timings, err
 }
 
 // Load implements [tensorrt.Library].
-func (r *Runtime) Load(plan []byte, model onnx.Model) (tensorrt.Engine, error) {
+func (r *Runtime) Load(plan, _ []byte, model onnx.Model) (tensorrt.Engine, error) {
 	return engine{r, plan, model}, nil
 }
 
@@ -108,6 +115,8 @@ type engine struct {
 }
 
 func (engine) Scratch() int64 { return 0 }
+
+func (engine) Kernels() ([]byte, error) { return nil, nil }
 
 func (engine) Close() error { return nil }
 
