@@ -3,7 +3,7 @@ package configs
 
 import "embed"
 
-// Generation has the defaults, the sizes, the recipes and the model presets.
+// Generation has the defaults, and each family's sizes, recipes and named models.
 //
-//go:embed defaults.yaml sizes.yaml recipes models
+//go:embed defaults.yaml families
 var Generation embed.FS

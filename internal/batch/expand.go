@@ -99,7 +99,7 @@ func (p *Plan) family(r row) (family, error) {
 	own = slices.DeleteFunc(own, func(e settings.Entry) bool {
 		return slices.ContainsFunc(f.axes, func(a axis) bool { return a.Key == e.Key })
 	})
-	f.request = settings.Request{Task: task, Layers: append(slices.Clip(p.defaults[task]), own)}
+	f.request = settings.Request{Task: task, Layers: append(slices.Clip(p.defaults[task]), own), Identify: p.opt.Identify}
 	return f, nil
 }
 
@@ -193,7 +193,7 @@ func (f family) jobs(room int, each func(Job) error) error {
 			picks[k].Values = a.Values[rest%len(a.Values):][:1]
 			rest /= len(a.Values)
 		}
-		s, err := settings.Request{Task: f.request.Task, Layers: append(slices.Clip(f.request.Layers), picks)}.Resolve()
+		s, err := settings.Request{Task: f.request.Task, Layers: append(slices.Clip(f.request.Layers), picks), Identify: f.request.Identify}.Resolve()
 		if err != nil {
 			return err
 		}

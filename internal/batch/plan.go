@@ -16,6 +16,8 @@ import (
 type Options struct {
 	// Config and Flags are the jobs' defaults. Flags may have the key "windows".
 	Config, Flags settings.Layer
+	// Identify finds the family of each job's model.
+	Identify settings.Identifier
 	// Extension ends the name of an output that a job leaves to us. If it is empty, the task chooses.
 	Extension string
 	// Shard picks the jobs whose position, from 0, leaves Index when divided by Count.

@@ -100,6 +100,7 @@ func (b *batchCommand) options() (opt batch.Options, err error) {
 	if opt.Shard, err = batch.ParseShard(b.shard, os.Getenv); err != nil {
 		return opt, err
 	}
+	opt.Identify = identifier(b.Command)
 	if opt.Flags, err = b.flags.layer(b.Command); err != nil {
 		return opt, err
 	}

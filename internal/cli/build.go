@@ -120,13 +120,13 @@ func jobsToBuild(cmd *cobra.Command, task settings.Task, file, flags settings.La
 		// A job must have a prompt and an input, though neither shapes a graph.
 		unread := settings.Layer{{Key: "prompt", Values: []string{"any"}}, {Key: "image", Values: []string{"any"}}}.For(t)
 		if task == "" {
-			return settings.Request{Task: t, Layers: []settings.Layer{file.For(t), flags.For(t), unread}}
+			return settings.Request{Task: t, Layers: []settings.Layer{file.For(t), flags.For(t), unread}, Identify: identifier(cmd)}
 		}
-		return settings.Request{Task: t, Layers: []settings.Layer{file, flags, unread}}
+		return settings.Request{Task: t, Layers: []settings.Layer{file, flags, unread}, Identify: identifier(cmd)}
 	}
 	if task != "" {
 		s, err := request(task).Resolve()
-		if task == settings.Text2World {
+		if err == nil && s.TwoStage() {
 			jobs = append(jobs, s.FirstFrame())
 		}
 		return append(jobs, s), err
@@ -164,6 +164,9 @@ func graphsOf(cmd *cobra.Command, jobs []settings.Settings) (graphs []modelGraph
 			return nil, err
 		}
 		defer m.Close()
+		if s, err = m.Complete(s); err != nil {
+			return nil, err
+		}
 		for _, g := range pipeline.Graphs(m, s, precision) {
 			graphs = append(graphs, modelGraph{g, s.Task.ModelTask()})
 		}

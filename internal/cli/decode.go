@@ -38,7 +38,7 @@ func decode(cmd *cobra.Command, path string, flags settings.Layer, guards *guard
 	} else if err != nil {
 		return err
 	}
-	s, err := settings.Request{Task: file.Task, Layers: []settings.Layer{file.FindBeside(path).Layer, flags}}.Resolve()
+	s, err := settings.Request{Task: file.Task, Layers: []settings.Layer{file.FindBeside(path).Layer, flags}, Identify: identifier(cmd)}.Resolve()
 	if err != nil {
 		return err
 	}

@@ -62,7 +62,7 @@ func newTaskCommand(task settings.Task, short, example string) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		s, err := wait.For(cmd.Context(), settings.Request{Task: task, Layers: []settings.Layer{file.Layer, layer}}.Resolve)
+		s, err := wait.For(cmd.Context(), settings.Request{Task: task, Layers: []settings.Layer{file.Layer, layer}, Identify: identifier(cmd)}.Resolve)
 		if err != nil {
 			return err
 		}

@@ -169,7 +169,7 @@ func (o *prepOptions) check(cmd *cobra.Command, paths []string) (s settings.Sett
 	if err != nil {
 		return s, err
 	}
-	return settings.Request{Task: settings.Video2World, Layers: []settings.Layer{layer}}.Fold()
+	return settings.Request{Task: settings.Video2World, Layers: []settings.Layer{layer}, Identify: identifier(cmd)}.Fold()
 }
 
 func (o *prepOptions) run(cmd *cobra.Command, args []string) error {

@@ -48,7 +48,7 @@ that was interrupted carries on, and a model that is already there needs no conn
 	}
 	f := cmd.Flags()
 	f.StringVar((*string)(&o.Task), "task", "", "of a name's models, only the one for `txt2img|video2world`")
-	f.StringVar(&o.Revision, "revision", "main", "branch, tag or commit of the model on the hub")
+	f.StringVar(&o.Revision, "revision", "", "branch, tag or commit of the model on the hub (default: main, or the name's own)")
 	f.StringVar(&o.Token, "hf-token", "", "Hugging Face access `token`, for gated models (default: HF_TOKEN, or the stored one)")
 	f.StringVar(&o.CacheDir, "cache-dir", "", "the `folder` of downloaded models (default: Hugging Face's cache)")
 	f.BoolVar(&o.update, "update", false, "look for a newer commit even if the model is in the cache")
@@ -64,13 +64,14 @@ func (o pullOptions) pull(ctx context.Context, remote hub.Options, files []strin
 	case presets != nil && len(files) > 0:
 		return nil, usage.Errorf("%s is a name, which takes no files; pull one model at a time, or give a hub id before the files", o.Model)
 	case presets != nil:
+		o.Family = settings.FamilyOf(o.Model)
 		return o.pullTasks(ctx, remote, slices.Sorted(maps.Keys(presets)))
 	case !hub.IsID(o.Model):
 		return nil, usage.Errorf("%q is not a hub id; write owner/name, or one of %s", o.Model, strings.Join(settings.Presets(), ", "))
 	case o.Task != "":
 		return nil, usage.Errorf("--task chooses among the models of a name, but %s is one repository; leave it out", o.Model)
 	}
-	want := hub.Model
+	want := model.Whole
 	if len(files) > 0 {
 		want = hub.Files(files...)
 	}
@@ -81,18 +82,15 @@ func (o pullOptions) pull(ctx context.Context, remote hub.Options, files []strin
 	return []string{snapshots[0].Dir}, nil
 }
 
-func (o pullOptions) pullTasks(ctx context.Context, remote hub.Options, tasks []settings.Task) (paths []string, err error) {
+func (o pullOptions) pullTasks(ctx context.Context, remote hub.Options, tasks []settings.Task) ([]string, error) {
 	if only := settings.Task(strings.ToLower(string(o.Task))); slices.Contains(tasks, only) {
 		tasks = []settings.Task{only}
 	} else if only != "" {
 		return nil, usage.Errorf("%s has no model for --task %q; it has %v", o.Model, o.Task, tasks)
 	}
+	var jobs []settings.Settings
 	for _, o.Task = range tasks {
-		more, err := model.Pull(ctx, o.Settings, remote)
-		if err != nil {
-			return nil, err
-		}
-		paths = append(paths, more...)
+		jobs = append(jobs, o.Settings)
 	}
-	return paths, nil
+	return model.Pull(ctx, remote, jobs...)
 }

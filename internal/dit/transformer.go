@@ -70,6 +70,12 @@ func (t Transformer) Need(ctx context.Context, clip Clip, texts, length int) (nn
 	}, err
 }
 
+// Work returns that of one pass, with a text of a length.
+func (t Transformer) Work(clip Clip, length int) nn.Work {
+	b := t.builder(clip)
+	return nn.Work{}.Add(1, b.embed(), b.head()).Add(t.Layers, b.block(length, false))
+}
+
 // Stream makes so many blocks pass through the device at each use, for the sessions that are opened later.
 func (t Transformer) Stream(blocks int) error { return t.Weights.Stream(blocks, t.Layers, blockPrefix) }
 

@@ -88,9 +88,13 @@ func Model(files []string) []string {
 	return append(present(files, Tokenizer(".")(files)...), Network(".")(files)...)
 }
 
-// Tokenizer selects a T5 tokenizer in the folder dir, which is "." for the top.
+// Tokenizer selects a tokenizer, with any chat template, in the folder dir, which is "." for the top.
 func Tokenizer(dir string) Selection {
-	return All(Optional(path.Join(dir, "tokenizer_config.json")), FirstOf(path.Join(dir, "tokenizer.json"), path.Join(dir, "spiece.model")))
+	in := func(name string) string { return path.Join(dir, name) }
+	return All(
+		Optional(in("tokenizer_config.json"), in("chat_template.jinja"), in("chat_template.json"), in("merges.txt")),
+		FirstOf(in("tokenizer.json"), in("spiece.model"), in("vocab.json")),
+	)
 }
 
 // weightNames are those that save_pretrained gives to weights or their index, the best

@@ -6,7 +6,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -16,7 +15,10 @@ import (
 
 // weightFiles returns the files that a model was read from. The built-in model has none.
 func weightFiles(m *model.Model, s settings.Settings) (files []string) {
-	for _, path := range append([]string{m.Transformer.Path, m.TextEncoder.Path, m.VAE.Path, s.Tokenizer}, s.LoRAs...) {
+	for _, c := range m.Checkpoints {
+		files = append(files, checkpointFiles(c.Path)...)
+	}
+	for _, path := range append([]string{s.Tokenizer}, s.LoRAs...) {
 		files = append(files, checkpointFiles(path)...)
 	}
 	return files
@@ -48,15 +50,10 @@ func joinDigests(digests []string) string {
 	return strings.Join(digests, " ")
 }
 
-// hubSnapshot matches a file in the hub's cache.
-var hubSnapshot = regexp.MustCompile(`/snapshots/([0-9a-f]{40})/`)
-
 // Provenance returns the facts about a run of s here.
 func (r *Runner) Provenance(s settings.Settings, input Input) settings.Provenance {
 	p := r.env.provenance(s, settings.Provenance{Input: digest(input), Frames: input.Indices, Times: input.Times, Weights: r.weightsDigest(s)})
-	if commit := hubSnapshot.FindStringSubmatch(strings.Join(r.main.files, "\n")); commit != nil {
-		p.Commit = commit[1]
-	}
+	p.Commit = r.main.model.Commit
 	return p
 }
 

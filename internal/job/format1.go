@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"cosmos/internal/cache"
+	"cosmos/internal/checkpoint"
 	"cosmos/internal/model"
 	"cosmos/internal/pipeline"
 	"cosmos/internal/scheduler"
@@ -57,8 +58,9 @@ type (
 
 // format1Stamp returns the text that stood for a model.
 func format1Stamp(m *model.Model, s settings.Settings) string {
-	stamp := format1Config[format1T5](m.TextEncoder.Config) + stampWeights(m.TextEncoder.Path, m.TextEncoder.Weights) +
-		format1Config[format1Transformer](m.Transformer.Config) + stampWeights(m.Transformer.Path, m.Transformer.Weights) +
+	text, transformer := m.Checkpoint(checkpoint.TextEncoder), m.Checkpoint(checkpoint.Transformer)
+	stamp := format1Config[format1T5](text.Parsed) + stampWeights(text.Path, text.Weights) +
+		format1Config[format1Transformer](transformer.Parsed) + stampWeights(transformer.Path, transformer.Weights) +
 		format1Config[format1VAE](m.VAE.Config) + stampWeights(m.VAE.Path, m.VAE.Weights)
 	for _, path := range append([]string{s.Tokenizer}, s.LoRAs...) {
 		if path != "" {

@@ -13,6 +13,7 @@ import (
 
 	"cosmos/internal/backend/cpu"
 	"cosmos/internal/cache"
+	"cosmos/internal/checkpoint"
 	"cosmos/internal/guard"
 	"cosmos/internal/hub"
 	"cosmos/internal/model"
@@ -355,9 +356,7 @@ func TestOnlyNVIDIAsWeightsWithNoGuardGetTheLicence(t *testing.T) {
 		told := false
 		env := Environment{Guard: c.guard, Unguarded: func() { told = true }}
 		r := must(open(t.Context(), resolve(settings.Txt2Img, "model: "+c.model), env, func(context.Context, settings.Settings, hub.Options) (*model.Model, error) {
-			m := new(model.Model)
-			m.Transformer.Release = c.release
-			return m, nil
+			return &model.Model{Checkpoints: []model.Checkpoint{{Part: &checkpoint.Part{Format: checkpoint.Predict2, Release: c.release}}}}, nil
 		}))
 		if r.Close(); told != c.want {
 			t.Errorf("%+v: told: %v", c, told)

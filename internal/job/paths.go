@@ -48,8 +48,8 @@ func nth(s settings.Settings, prompt, i int) Job {
 	if s.Count > 1 {
 		suffix += fmt.Sprintf("-%d", i)
 	}
-	j := Job{Settings: s, Unnamed: s.Output == ""}
-	j.Prompts, j.Seed, j.Count = s.Prompts[prompt:prompt+1], s.Seed+i, 1
+	j := Job{Settings: s.ForPrompt(prompt), Unnamed: s.Output == ""}
+	j.Seed, j.Count = s.Seed+i, 1
 	for _, path := range []*string{&j.Output, &j.SaveLatents, &j.ContactSheet} {
 		if *path != "" {
 			*path = inside(s.OutputDir, *path)

@@ -22,7 +22,7 @@ type Preview struct {
 // modelFacts are what a review needs of a model. They are zero if it is not on this machine.
 type modelFacts struct {
 	weights  string
-	defaults settings.Layer
+	complete func(settings.Settings) (settings.Settings, error)
 }
 
 // Review returns what [Runner.Review] would.
@@ -41,8 +41,10 @@ func (p *Preview) Review(ctx context.Context, j Job) Review {
 	c.weights = joinDigests(digests)
 
 	facts := p.facts(ctx, j.Settings)
-	if completed, err := j.WithModel(facts.defaults); err == nil {
-		j.Settings = completed
+	if facts.complete != nil {
+		if completed, err := facts.complete(j.Settings); err == nil {
+			j.Settings = completed
+		}
 	}
 	if facts.weights == "" { // the model's own config may set these
 		for _, key := range j.Keys() {
@@ -58,12 +60,12 @@ func (p *Preview) facts(ctx context.Context, s settings.Settings) modelFacts {
 	once, _ := p.models.LoadOrStore(ModelOf(s), sync.OnceValue(func() modelFacts {
 		offline := p.Hub
 		offline.Offline = true
-		m, err := model.Open(ctx, smallest(s), offline)
+		m, err := model.Open(ctx, s, offline)
 		if err != nil {
 			return modelFacts{}
 		}
 		defer m.Close()
-		return modelFacts{digestFiles(weightFiles(m, s)), m.Scheduler}
+		return modelFacts{digestFiles(weightFiles(m, s)), m.Complete}
 	}))
 	return once.(func() modelFacts)()
 }

@@ -10,7 +10,6 @@ import (
 	"cosmos/internal/guard"
 	"cosmos/internal/mapped"
 	"cosmos/internal/pipeline"
-	"cosmos/internal/settings"
 	"cosmos/internal/tensor"
 )
 
@@ -139,7 +138,7 @@ func (r *Runner) Warm(ctx context.Context, j Job, input Input) error {
 func (r *Runner) generate(ctx context.Context, a *attempt, sink pipeline.Sink) (err error) {
 	defer mapped.Guard(&err)()
 	frames := a.input.Frames
-	if a.Task == settings.Text2World {
+	if a.TwoStage() {
 		var picture lastFrame
 		imageModel := r.imageModel(a.Settings)
 		err := imageModel.Resume(ctx, a.FirstFrame(), nil, &a.progress.Picture, savingSink{&picture, a})

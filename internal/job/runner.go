@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 
+	"cosmos/internal/checkpoint"
 	"cosmos/internal/hub"
 	"cosmos/internal/mapped"
 	"cosmos/internal/model"
@@ -63,7 +64,6 @@ func open(ctx context.Context, s settings.Settings, env Environment, openModel o
 }
 
 func (r *Runner) load(ctx context.Context, s settings.Settings, openModel opener) (*loadedModel, error) {
-	s = smallest(s)
 	s.Precision = r.env.Precision.String() // a LoRA must outlast rounding to it
 	m, err := openModel(ctx, s, r.env.Hub)
 	if err != nil {
@@ -81,36 +81,27 @@ func (r *Runner) load(ctx context.Context, s settings.Settings, openModel opener
 	files := weightFiles(m, s)
 	e := &loadedModel{pipeline.New(m, r.env.Device, r.env.Precision, r.monitor), m, files, digestFiles(files), format1Stamp(m, s)}
 	if r.env.Prompts.Path != "" {
-		e.Cache = &promptCache{env: r.env, encoder: fmt.Sprintf("%+v\n%s", m.TextEncoder.Config, stampWeights(m.TextEncoder.Path, m.TextEncoder.Weights)+stampLoRAs(m.TextEncoder.Weights, s))}
+		e.Cache = &promptCache{env: r.env, encoder: stampTextEncoder(m, s)}
 	}
 	r.owned = append(r.owned, m, e.Pipeline)
 	return e, nil
 }
 
-// smallest returns s at a size that every model takes. Each job's own size is for Complete to check.
-func smallest(s settings.Settings) settings.Settings {
-	s.Width, s.Height, s.Frames = settings.SideUnit, settings.SideUnit, 1
-	return s
-}
-
 // fromNVIDIA knows NVIDIA's weights by their repository, and copies or fine-tunings by their shapes.
 func fromNVIDIA(s settings.Settings, m *model.Model) bool {
 	repo := cmp.Or(settings.FindPreset(s.Model)[s.Task.ModelTask()].Repo, s.Model)
-	return m.Transformer.Release != "" || strings.HasPrefix(strings.ToLower(repo), "nvidia/")
+	return m.Checkpoint(checkpoint.Transformer).Release != "" || strings.HasPrefix(strings.ToLower(repo), "nvidia/")
 }
 
 // Complete checks a job against the model, and returns it as the model completes it.
 // The runner's other methods take only what this returned.
 func (r *Runner) Complete(ctx context.Context, s settings.Settings) (settings.Settings, error) {
 	s.Precision = r.env.Precision.String()
-	if err := r.main.model.CheckJob(s); err != nil {
-		return s, err
-	}
-	s, err := s.WithModel(r.main.model.Scheduler)
+	s, err := r.main.model.Complete(s)
 	if err == nil {
 		err = r.main.Fit(ctx, s)
 	}
-	if err != nil || s.Task != settings.Text2World {
+	if err != nil || !s.TwoStage() {
 		return s, err
 	}
 	if r.imageModels[s.First.Model] == nil {
@@ -120,7 +111,7 @@ func (r *Runner) Complete(ctx context.Context, s settings.Settings) (settings.Se
 	if err != nil {
 		return s, fmt.Errorf("for the first frame, whose model --image-model chooses: %w", err)
 	}
-	if err := imageModel.model.CheckJob(s.FirstFrame()); err != nil {
+	if _, err := imageModel.model.Complete(s.FirstFrame()); err != nil {
 		return s, err
 	}
 	return s, imageModel.Fit(ctx, s.FirstFrame())
@@ -134,7 +125,7 @@ func (r *Runner) imageModel(s settings.Settings) *loadedModel {
 
 // stagesOf returns the jobs that one is made of: itself, and the first frame of text2world.
 func stagesOf(s settings.Settings) []settings.Settings {
-	if s.Task == settings.Text2World {
+	if s.TwoStage() {
 		return []settings.Settings{s, s.FirstFrame()}
 	}
 	return []settings.Settings{s}
@@ -142,7 +133,7 @@ func stagesOf(s settings.Settings) []settings.Settings {
 
 // modelsOf returns the model for each of [stagesOf].
 func (r *Runner) modelsOf(s settings.Settings) []*loadedModel {
-	if s.Task == settings.Text2World {
+	if s.TwoStage() {
 		return []*loadedModel{r.main, r.imageModel(s)}
 	}
 	return []*loadedModel{r.main}
@@ -163,7 +154,7 @@ func (r *Runner) Prepare(ctx context.Context, jobs []settings.Settings) (err err
 	err = r.main.Prepare(ctx, jobs...)
 	pictures := map[*loadedModel][]settings.Settings{}
 	for _, s := range jobs {
-		if s.Task == settings.Text2World {
+		if s.TwoStage() {
 			pictures[r.imageModel(s)] = append(pictures[r.imageModel(s)], s.FirstFrame())
 		}
 	}

@@ -12,6 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"cosmos/internal/cache"
+	"cosmos/internal/checkpoint"
+	"cosmos/internal/model"
 	"cosmos/internal/settings"
 	"cosmos/internal/weights"
 )
@@ -28,6 +30,16 @@ func stampWeights(path string, src weights.Source) string {
 		h.Write(t.Data)
 	}
 	return fmt.Sprintf("%x\n", h.Sum(nil))
+}
+
+// stampTextEncoder covers all the networks that a prompt's conditioning depends on.
+func stampTextEncoder(m *model.Model, s settings.Settings) (stamp string) {
+	for _, c := range m.Checkpoints {
+		if c.Text {
+			stamp += fmt.Sprintf("%s\n%s%s%t", c.Config, stampWeights(c.Path, c.Weights), stampLoRAs(c.Weights, s), s.EMA && c.Format.Kind != checkpoint.TextEncoder)
+		}
+	}
+	return stamp
 }
 
 // stampLoRAs covers a job's LoRAs if they may have changed these weights, and is empty if not.

@@ -1,113 +1,87 @@
 package model
 
 import (
-	"context"
-	"errors"
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
-	"cosmos/internal/demo"
+	"cosmos/internal/checkpoint"
 	"cosmos/internal/hub"
 	"cosmos/internal/settings"
 	"cosmos/internal/usage"
 )
 
-// The components' folders in the diffusers layout.
-const (
-	transformerDir = "transformer"
-	textEncoderDir = "text_encoder"
-	vaeDir         = "vae"
-	tokenizerDir   = "tokenizer"
-)
-
-// A location says where each component lies on this machine.
+// A location says where a model's components lie. A component is known by its folder in the diffusers layout.
 type location struct {
-	parts  map[string]string
-	folder string // of --model; empty if nothing is taken from it
-	close  func() // removes what was unpacked; files that are open stay readable
+	paths  map[string]string // on this machine; those on the hub are added by fetch
+	folder string            // of --model; empty if nothing is taken from it
+	commit string
+
+	settings settings.Settings
+	preset   settings.Preset
+	inFile   []string // the components that are in the preset's single file
+	inFolder []string // and those in the folder of --model
+	close    func()   // removes what was unpacked; files that are open stay readable
 }
 
-// A downloadError is a failure to get a model from the hub.
-type downloadError struct{ error }
-
-func (e downloadError) Unwrap() error { return e.error }
-
-// offerDemo adds the other ways on to a failed download. The demo model is never used unasked.
-func offerDemo(err error) error {
-	if _, ok := errors.AsType[downloadError](err); !ok {
-		return err
-	}
-	return fmt.Errorf("%w\nTo get the model, accept its licence on huggingface.co and run cosmos pull with HF_TOKEN set, or give --model its folder.\n"+
-		"To try cosmos without it, add --model demo: a tiny built-in model that draws coloured shapes", err)
-}
-
-// Pull downloads the model that s names, and returns its folder, then any part that lies elsewhere.
-func Pull(ctx context.Context, s settings.Settings, remote hub.Options) ([]string, error) {
-	at, err := locate(ctx, s, remote, transformerDir, textEncoderDir, vaeDir, tokenizerDir)
-	defer at.close()
-	paths := []string{at.folder}
-	if transformer := at.parts[transformerDir]; transformer != filepath.Join(at.folder, transformerDir) {
-		paths = append(paths, transformer)
-	}
-	return paths, err
-}
-
-// locate finds components: where their own flags say, or else in --model.
-func locate(ctx context.Context, s settings.Settings, remote hub.Options, components ...string) (location, error) {
-	at := location{close: func() {}, parts: map[string]string{
-		transformerDir: s.Transformer, textEncoderDir: s.TextEncoder, vaeDir: s.VAE, tokenizerDir: s.Tokenizer,
-	}}
+// locate finds components: where their own flags say, or else in --model. It makes no connection.
+func locate(s settings.Settings, networks []*checkpoint.Format, tokenizers []string) (*location, error) {
 	preset, err := source(s)
 	if err != nil {
-		return at, err
+		return nil, err
+	}
+	at := &location{paths: map[string]string{}, settings: s, preset: preset, close: func() {}}
+	var native map[string]string
+	if find := familyOf(s.Family).Native; find != nil && preset.Repo == "" && !preset.BuiltIn && !isPipeline(taskFolder(s)) {
+		native = find(s)
 	}
 
-	// --revision is of the repository that has the transformer.
-	snapshot := func(repo string, want hub.Selection) (string, error) {
-		request := hub.Request{Repo: repo, Files: want}
-		if preset.Transformer == nil || repo == preset.Transformer.Repo {
-			request.Revision = s.Revision
-		}
-		snapshots, err := hub.New(remote).Get(ctx, request)
-		if err != nil {
-			return "", downloadError{err}
-		}
-		return snapshots[0].Dir, nil
-	}
-	if preset.BuiltIn {
-		if s.Model, at.close, err = demo.Unpack(); err != nil {
-			return at, err
-		}
-	}
-
-	var wanted []string
-	for _, component := range components {
-		switch file := preset.Transformer; {
-		case looksLikeID(at.parts[component]):
-			return at, s.Errorf(settings.Canonical(component), `%s does not exist; check the path, or for a model on the hub write "$(cosmos pull %[1]s)"`, at.parts[component])
-		case at.parts[component] != "":
-		case component == transformerDir && file != nil:
-			folder, err := snapshot(file.Repo, hub.Files(file.File))
-			if err != nil {
-				return at, err
-			}
-			at.parts[component] = filepath.Join(folder, file.File)
+	place := func(component, key, given string, inFile bool) error {
+		switch given = cmp.Or(given, native[component]); {
+		case looksLikeID(given):
+			return s.Errorf(key, `%s does not exist; check the path, or for a model on the hub write "$(cosmos pull %[1]s)"`, given)
+		case given != "":
+			at.paths[component] = given
+		case inFile:
+			at.inFile = append(at.inFile, component)
 		default:
-			wanted = append(wanted, component)
+			at.inFolder = append(at.inFolder, component)
+		}
+		return nil
+	}
+	for _, format := range networks {
+		key, given := flagFor(s, format)
+		inFile := key == "transformer" && s.Transformer == "" && preset.Transformer != nil
+		if err := place(format.Folder, key, given, inFile); err != nil {
+			return nil, err
 		}
 	}
+	for i, folder := range tokenizers {
+		given := s.Tokenizer
+		if i > 0 {
+			given = ""
+		}
+		if err := place(folder, "tokenizer", given, false); err != nil {
+			return nil, err
+		}
+	}
+	return at, nil
+}
 
-	if preset.Repo == "" {
-		at.folder, err = taskFolder(s, wanted)
-	} else if len(wanted) > 0 {
-		at.folder, err = snapshot(preset.Repo, hub.Pipeline(wanted...))
+// flagFor returns the setting that replaces a network, and its value. An adapter goes with the transformer's file, if that holds one.
+func flagFor(s settings.Settings, format *checkpoint.Format) (key, value string) {
+	switch {
+	case format.Kind == checkpoint.TextEncoder:
+		return "text-encoder", s.TextEncoder
+	case format.Kind == checkpoint.VAE:
+		return "vae", s.VAE
+	case format.Kind == checkpoint.TextAdapter && !format.In(s.Transformer):
+		return "transformer", ""
 	}
-	for _, component := range wanted {
-		at.parts[component] = filepath.Join(at.folder, component)
-	}
-	return at, err
+	return "transformer", s.Transformer
 }
 
 // source says where on the hub --model lies. Its Repo is empty for a folder.
@@ -122,6 +96,7 @@ func source(s settings.Settings) (settings.Preset, error) {
 		return preset, nil
 	}
 
+	released, isReleased := settings.FindRepo(s.Model)
 	switch {
 	case isFolder(s.Model):
 		return settings.Preset{}, nil
@@ -129,7 +104,9 @@ func source(s settings.Settings) (settings.Preset, error) {
 		return settings.Preset{}, s.Errorf("model", "%s is a file, not a model's folder; give a single checkpoint with --transformer", s.Model)
 	case !looksLikeID(s.Model):
 		return settings.Preset{}, s.Errorf("model", "%s is not a folder, a hub id (owner/name) or a name (%s)", s.Model, strings.Join(settings.Presets(), ", "))
-	case s.Origin("model").Recorded && !settings.IsReleased(s.Model):
+	case isReleased:
+		return released, nil
+	case s.Origin("model").Recorded:
 		return settings.Preset{}, s.Errorf("model", "%s is on the hub, and an output's settings may not choose a download; to use it, add --model %[1]s", s.Model)
 	}
 	return settings.Preset{Repo: s.Model}, nil
@@ -142,30 +119,43 @@ func looksLikeID(name string) bool {
 }
 
 // taskFolder returns the folder of --model, or the one inside it that is named after the task.
-func taskFolder(s settings.Settings, components []string) (string, error) {
-	folder := s.Model
-	if inner := filepath.Join(folder, string(s.Task.ModelTask())); isFolder(inner) {
-		folder = inner
+func taskFolder(s settings.Settings) string {
+	if inner := filepath.Join(s.Model, string(s.Task.ModelTask())); isFolder(inner) {
+		return inner
 	}
-	for _, component := range components {
-		if !exists(filepath.Join(folder, component)) {
-			return "", s.Errorf("model", "%s has no %s folder; give the folder that holds model_index.json, or that part with --%s",
-				folder, component, settings.Canonical(component))
+	return s.Model
+}
+
+// isPipeline reports whether a folder is in the diffusers layout.
+func isPipeline(folder string) bool { return isFolder(filepath.Join(folder, "transformer")) }
+
+// use takes the components that have no other place from a folder in the diffusers layout.
+func (at *location) use(folder string) error {
+	at.folder = folder
+	for _, component := range at.inFolder {
+		at.paths[component] = filepath.Join(folder, component)
+		if exists(at.paths[component]) {
+			continue
 		}
+		remedy := "give the folder that holds model_index.json"
+		if key := settings.Canonical(component); slices.Contains([]string{"transformer", "text-encoder", "vae", "tokenizer"}, key) {
+			remedy += ", or that part with --" + key
+		}
+		return at.settings.Errorf("model", "%s has no %s folder; %s", folder, component, remedy)
 	}
-	return folder, nil
+	return nil
 }
 
 // config returns the config.json of --model, for a checkpoint that has none and is of no released size.
-func (at location) config(component string) ([]byte, error) {
+func (at *location) config(component string) ([]byte, error) {
 	path := filepath.Join(at.folder, component, "config.json")
 	if at.folder == "" || !exists(path) {
 		return nil, usage.Errorf("%s has no config.json and is of no released size; give --model a folder with %s/config.json for it",
-			at.parts[component], component)
+			at.paths[component], component)
 	}
 	data, err := os.ReadFile(path)
 	if err != nil {
-		return nil, fmt.Errorf("reading the config for %s: %w", at.parts[component], err)
+		return nil, fmt.Errorf("reading the config for %s: %w", at.paths[component], err)
 	}
 	return data, nil
 }

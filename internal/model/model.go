@@ -1,5 +1,5 @@
-// Package model finds a job's checkpoints, opens them, and checks them against
-// each other and against the job, all from their headers.
+// Package model finds out which family a job's model is of, finds its checkpoints, opens them,
+// and checks them against each other, all from their headers.
 package model
 
 import (
@@ -7,106 +7,156 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
+	"slices"
 
 	"cosmos/internal/checkpoint"
-	"cosmos/internal/dit"
+	"cosmos/internal/family"
 	"cosmos/internal/hub"
-	"cosmos/internal/nn"
 	"cosmos/internal/settings"
-	"cosmos/internal/t5"
 	"cosmos/internal/tensor"
-	"cosmos/internal/tokenizer"
-	"cosmos/internal/usage"
 	"cosmos/internal/vae"
-	"cosmos/internal/weights"
 )
 
-// A Model is the open parts of one Cosmos-Predict2 model.
+// A Model is the open networks of one family.
 type Model struct {
-	Tokenizer   *tokenizer.Tokenizer
-	TextEncoder Part[t5.Config]
-	Transformer Part[dit.Config]
-	VAE         Part[vae.Config]
+	family.Model // nil if only the VAE was opened
+	VAE          family.Part[vae.Config]
 
-	// Scheduler has the noise levels that the model's own config sets.
-	Scheduler settings.Layer
+	// Checkpoints has each network's, in the order of [family.Family.Networks].
+	Checkpoints []Checkpoint
+	// Commit is that of the transformer's repository, if it came from the hub.
+	Commit string
 	// Notes and Warnings are what the user should be told.
 	Notes, Warnings []string
-
-	world string
 }
 
-// A Part is one network's config and weights.
-type Part[Config config] struct {
-	Config  Config
-	Weights weights.Source
-	Path    string
-	Release string // the published size that it has, if any
+// A Checkpoint is one network's file.
+type Checkpoint struct {
+	*checkpoint.Part
+	Parsed family.Config
+	Text   bool // a prompt's conditioning depends on it
 }
 
-type config interface{ Layout() nn.Layout }
+// Checkpoint returns that of a kind of network, if the model has one.
+func (m *Model) Checkpoint(kind checkpoint.Kind) Checkpoint {
+	for _, c := range m.Checkpoints {
+		if c.Format.Kind == kind {
+			return c
+		}
+	}
+	return Checkpoint{Part: new(checkpoint.Part)}
+}
 
 // Open returns the model that s names, downloading what is missing. The caller must close it.
-func Open(ctx context.Context, s settings.Settings, remote hub.Options) (_ *Model, err error) {
-	at, err := locate(ctx, s, remote, transformerDir, textEncoderDir, vaeDir, tokenizerDir)
-	defer at.close()
+func Open(ctx context.Context, s settings.Settings, remote hub.Options) (*Model, error) {
+	f := familyOf(s.Family)
+	m, err := open(ctx, s, remote, f.Networks, f.Tokenizers)
 	if err != nil {
 		return nil, offerDemo(err)
 	}
-	m := &Model{world: settings.FindPreset(cmp.Or(s.Preset, s.Model))[s.Task.ModelTask()].World}
-	defer m.closeAfter(&err)
-
-	err = errors.Join(
-		m.openTransformer(at, s),
-		open(m, &m.TextEncoder, at, textEncoderDir, options(s, 0), t5.ParseConfig),
-		open(m, &m.VAE, at, vaeDir, options(s, 0), vae.ParseConfig),
-	)
-	if err != nil {
-		return nil, err
+	if err := m.CheckTask(s.Task); err != nil {
+		return nil, errors.Join(err, m.Close())
 	}
-	if err := m.applyLoRAs(s); err != nil {
-		return nil, err
-	}
-	if m.Tokenizer, err = tokenizer.Open(at.parts[tokenizerDir]); err != nil {
-		return nil, err
-	}
-	if m.Scheduler, err = readScheduler(at.folder); err != nil {
-		return nil, err
-	}
-	if err := m.checkParts(); err != nil {
-		return nil, err
-	}
-	return m, m.CheckJob(s)
+	return m, nil
 }
 
 // OpenVAE is Open for the VAE alone.
-func OpenVAE(ctx context.Context, s settings.Settings, remote hub.Options) (_ *Model, err error) {
-	at, err := locate(ctx, s, remote, vaeDir)
-	defer at.close()
+func OpenVAE(ctx context.Context, s settings.Settings, remote hub.Options) (*Model, error) {
+	networks := familyOf(s.Family).Networks
+	return open(ctx, s, remote, networks[len(networks)-1:], nil)
+}
+
+func open(ctx context.Context, s settings.Settings, remote hub.Options, networks []*checkpoint.Format, tokenizers []string) (*Model, error) {
+	at, err := locate(s, networks, tokenizers)
 	if err != nil {
 		return nil, err
 	}
-	m := &Model{}
-	defer m.closeAfter(&err)
-	return m, open(m, &m.VAE, at, vaeDir, options(s, 0), vae.ParseConfig)
+	if err := at.fetch(ctx, remote); err != nil {
+		return nil, err
+	}
+	defer at.close()
+
+	files := &family.Files{
+		Folder: at.folder, Networks: map[*checkpoint.Format]*checkpoint.Part{}, Tokenizers: map[string]string{},
+		World: settings.FindPreset(cmp.Or(s.Preset, s.Model))[s.Task.ModelTask()].World,
+	}
+	for _, folder := range tokenizers {
+		files.Tokenizers[folder] = at.paths[folder]
+	}
+	m := &Model{Commit: at.commit}
+	err = m.openCheckpoints(at, s, networks, files)
+	if err == nil {
+		err = m.assemble(familyOf(s.Family), files)
+	}
+	if err != nil {
+		return nil, errors.Join(err, m.Close())
+	}
+	return m, nil
+}
+
+func (m *Model) openCheckpoints(at *location, s settings.Settings, networks []*checkpoint.Format, files *family.Files) (errs error) {
+	var parts []*checkpoint.Part
+	for _, format := range networks {
+		part, err := checkpoint.Known.Open(at.paths[format.Folder], format, options(s, 0))
+		if err != nil {
+			errs = errors.Join(errs, err)
+			continue
+		}
+		files.Networks[format], parts, m.Checkpoints = part, append(parts, part), append(m.Checkpoints, Checkpoint{Part: part})
+		if part.LoRALayers > 0 {
+			m.noteLoRA(part.Path, part.LoRALayers)
+		}
+		if part.Config == nil {
+			part.Config, err = at.config(format.Folder)
+			errs = errors.Join(errs, err)
+		}
+	}
+	if errs != nil || len(parts) == 1 {
+		return errs
+	}
+	for i, path := range s.LoRAs {
+		layers, err := checkpoint.Known.ApplyLoRA(path, options(s, i), parts[:len(parts)-1]...)
+		if err != nil {
+			return err
+		}
+		m.noteLoRA(path, layers)
+	}
+	return nil
+}
+
+// Assemble makes a model of checkpoints that are open already.
+func Assemble(of *settings.Family, files *family.Files) (*Model, error) {
+	f, m := familyOf(of), &Model{}
+	for _, format := range f.Networks {
+		m.Checkpoints = append(m.Checkpoints, Checkpoint{Part: files.Networks[format]})
+	}
+	return m, m.assemble(f, files)
+}
+
+func (m *Model) assemble(f *family.Family, files *family.Files) (err error) {
+	if files.VAE, err = family.Parse(files, f.Networks[len(f.Networks)-1], vae.ParseConfig); err != nil {
+		return err
+	}
+	if len(m.Checkpoints) > 1 {
+		if m.Model, err = f.New(files); err != nil {
+			return err
+		}
+	}
+	m.VAE, m.Warnings = files.VAE, files.Warnings
+	for i, c := range m.Checkpoints {
+		m.Checkpoints[i].Parsed, m.Checkpoints[i].Text = files.Configs[c.Format], slices.Contains(f.Text, c.Format)
+	}
+	return nil
 }
 
 // Close unmaps the checkpoints.
-func (m *Model) Close() error {
-	var err error
-	for _, src := range []weights.Source{m.TextEncoder.Weights, m.Transformer.Weights, m.VAE.Weights} {
-		if src != nil {
-			err = errors.Join(err, src.Close())
+func (m *Model) Close() (err error) {
+	for _, c := range m.Checkpoints {
+		if c.Weights != nil {
+			err = errors.Join(err, c.Weights.Close())
 		}
 	}
 	return err
-}
-
-func (m *Model) closeAfter(err *error) {
-	if *err != nil {
-		m.Close()
-	}
 }
 
 // options says how to read checkpoints, and the i-th LoRA.
@@ -118,60 +168,6 @@ func options(s settings.Settings, i int) checkpoint.Options {
 	return opt
 }
 
-func (m *Model) openTransformer(at location, s settings.Settings) error {
-	return open(m, &m.Transformer, at, transformerDir, options(s, 0), dit.ParseConfig)
-}
-
-func (m *Model) applyLoRAs(s settings.Settings) error {
-	transformer := &checkpoint.Part{Format: checkpoint.Predict2, Weights: m.Transformer.Weights}
-	encoder := &checkpoint.Part{Format: checkpoint.T5, Weights: m.TextEncoder.Weights}
-	for i, path := range s.LoRAs {
-		layers, err := checkpoint.Known.ApplyLoRA(path, options(s, i), transformer, encoder)
-		if err != nil {
-			return err
-		}
-		m.Transformer.Weights, m.TextEncoder.Weights = transformer.Weights, encoder.Weights
-		m.noteLoRA(path, layers)
-	}
-	return nil
-}
-
 func (m *Model) noteLoRA(path string, layers int) {
 	m.Notes = append(m.Notes, fmt.Sprintf("the LoRA in %s changes %d layers", path, layers))
-}
-
-var formats = map[string]*checkpoint.Format{
-	transformerDir: checkpoint.Predict2, textEncoderDir: checkpoint.T5, vaeDir: checkpoint.Wan21,
-}
-
-// open fills part from the checkpoint of one component, and holds that to its config.
-func open[C config](m *Model, part *Part[C], at location, component string, opt checkpoint.Options, parse func([]byte) (C, error)) error {
-	file, err := checkpoint.Known.Open(at.parts[component], formats[component], opt)
-	if err != nil {
-		return err
-	}
-	part.Weights, part.Path, part.Release = file.Weights, file.Path, file.Release
-	if file.LoRALayers > 0 {
-		m.noteLoRA(file.Path, file.LoRALayers)
-	}
-
-	text := file.Config
-	if text == nil {
-		if text, err = at.config(component); err != nil {
-			return err
-		}
-	}
-	if part.Config, err = parse(text); err != nil {
-		return usage.Errorf("%s: config.json: %w", file.Path, err)
-	}
-
-	layout := part.Config.Layout()
-	if faults := layout.Faults(file.Weights); len(faults) > 0 {
-		return usage.Errorf("%s does not match its config; download it again, or check that the two belong together:\n  %s",
-			file.Path, strings.Join(faults, "\n  "))
-	}
-	if unused := append(layout.Unused(file.Weights), file.Unused...); len(unused) > 0 {
-		m.Warnings = append(m.Warnings, fmt.Sprintf("%s has %d tensors that its config does not use, such as %s", file.Path, len(unused), unused[0]))
-	}
-	return nil
 }

@@ -1,75 +1,83 @@
 package model
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"path/filepath"
 	"slices"
 
 	"cosmos/internal/checkpoint"
-	"cosmos/internal/dit"
+	"cosmos/internal/family"
 	"cosmos/internal/hub"
 	"cosmos/internal/settings"
-	"cosmos/internal/t5"
-	"cosmos/internal/vae"
 )
 
 // Outline is Open for a caller that needs only the networks' configs. Those of the released
 // models are known, so for them it downloads nothing, and gives no weights and no tokenizer.
 func Outline(ctx context.Context, s settings.Settings, remote hub.Options) (*Model, error) {
-	preset, err := source(s)
+	at, err := locateAll(s)
 	if err != nil {
 		return nil, err
 	}
-	repo := preset.Repo
-	if preset.Transformer != nil {
-		repo = preset.Transformer.Repo
+	files := &family.Files{Networks: map[*checkpoint.Format]*checkpoint.Part{}}
+	for _, format := range familyOf(s.Family).Networks {
+		part, err := at.outline(format)
+		if err != nil {
+			return nil, err
+		} else if part.Config == nil {
+			return Open(ctx, s, remote)
+		}
+		files.Networks[format] = part
 	}
-	transformer := checkpoint.Predict2.ReleasedConfig(repo)
-	if transformer == nil || s.Transformer+s.TextEncoder+s.VAE+s.Revision != "" {
-		return Open(ctx, s, remote)
-	}
-
-	m := &Model{}
-	var errs [3]error
-	m.Transformer.Path = repo
-	m.Transformer.Config, errs[0] = dit.ParseConfig(transformer)
-	m.TextEncoder.Config, errs[1] = t5.ParseConfig(checkpoint.T5.ReleasedConfig(repo))
-	m.VAE.Config, errs[2] = vae.ParseConfig(checkpoint.Wan21.ReleasedConfig(repo))
-	if err := errors.Join(errs[:]...); err != nil {
+	m, err := Assemble(s.Family, files)
+	if err != nil {
 		return nil, err
 	}
-	return m, m.CheckJob(s)
+	return m, m.CheckTask(s.Task)
 }
 
-// Tasks returns the kinds of model that s names: one for images, one for clips, or both.
-func Tasks(ctx context.Context, s settings.Settings, remote hub.Options) ([]settings.Task, error) {
-	presets := settings.FindPreset(cmp.Or(s.Preset, s.Model))
-	tasks := slices.DeleteFunc([]settings.Task{settings.Txt2Img, settings.Video2World}, func(task settings.Task) bool {
-		_, named := presets[task]
-		return !named && (presets != nil || !isFolder(filepath.Join(s.Model, string(task))))
-	})
-	if len(tasks) == 1 || len(tasks) == 2 && s.Transformer == "" {
-		return tasks, nil
+// outline returns a network with no weights. Its config is nil unless that is known with no download.
+func (at *location) outline(format *checkpoint.Format) (*checkpoint.Part, error) {
+	part := &checkpoint.Part{Format: format, Path: at.preset.Repo}
+	if at.preset.Name == "" || at.preset.BuiltIn || at.settings.Revision != "" {
+		return part, nil
 	}
-	transformer, err := transformerConfig(ctx, s, remote)
-	if transformer.Conditioned() {
-		return []settings.Task{settings.Video2World}, err
+	if path := at.paths[format.Folder]; path != "" {
+		own, err := checkpoint.Known.Open(path, format, options(at.settings, 0))
+		if err != nil {
+			return nil, err
+		}
+		part.Path, part.Config = own.Path, own.Config
+		return part, own.Weights.Close()
 	}
-	return []settings.Task{settings.Txt2Img}, err
+	if file := at.preset.Transformer; slices.Contains(at.inFile, format.Folder) && format.ReleasedConfig(file.Repo) != nil {
+		part.Path = file.Repo
+	}
+	part.Config = format.ReleasedConfig(part.Path)
+	return part, nil
 }
 
-func transformerConfig(ctx context.Context, s settings.Settings, remote hub.Options) (dit.Config, error) {
-	if text := checkpoint.Predict2.ReleasedConfig(s.Model); text != nil && s.Transformer == "" {
-		return dit.ParseConfig(text)
+// Tasks returns the kinds of task that the model of s is for: images, clips, or both.
+func Tasks(ctx context.Context, s settings.Settings, remote hub.Options) (tasks []settings.Task, err error) {
+	kinds := []settings.Task{settings.Txt2Img, settings.Video2World}
+	hasFolder := func(task settings.Task) bool {
+		return settings.FindPreset(s.Model) == nil && isFolder(filepath.Join(s.Model, string(task)))
 	}
-	at, err := locate(ctx, s, remote, transformerDir)
-	defer at.close()
-	m := &Model{}
-	defer m.Close()
-	if err == nil {
-		err = m.openTransformer(at, s)
+	var first error
+	for _, s.Task = range kinds {
+		_, inPreset := settings.FindPreset(s.Preset)[s.Task]
+		if !slices.Contains(s.Family.Tasks, s.Task) || s.Preset != "" && !inPreset || slices.ContainsFunc(kinds, hasFolder) && !hasFolder(s.Task) {
+			continue
+		}
+		m, err := Outline(ctx, s, remote)
+		if err == nil {
+			tasks, err = append(tasks, s.Task), m.Close()
+		}
+		if first == nil {
+			first = err
+		}
 	}
-	return m.Transformer.Config, err
+	if len(tasks) == 0 {
+		return nil, first
+	}
+	return tasks, nil
 }

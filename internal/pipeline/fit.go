@@ -6,12 +6,10 @@ import (
 	"math"
 
 	"cosmos/internal/backend"
-	"cosmos/internal/dit"
 	"cosmos/internal/nn"
 	"cosmos/internal/settings"
 	"cosmos/internal/tensor"
 	"cosmos/internal/usage"
-	"cosmos/internal/vae"
 )
 
 // A footprint is all of a job that decides its memory.
@@ -28,15 +26,15 @@ func footprintOf(s settings.Settings) footprint {
 	return f
 }
 
-// A tenant is a stage on a card.
-type tenant struct {
+// A stageNeed is the memory that a stage takes on a card.
+type stageNeed struct {
 	nn.Need
 	stage    Stage
 	room     *nn.Room
 	streamed int // layers
 }
 
-func (t tenant) excess() int64 { return t.Bytes(t.streamed) - t.room.Capacity }
+func (t stageNeed) excess() int64 { return t.Bytes(t.streamed) - t.room.Capacity }
 
 // Fit refuses a job that its devices cannot run, such as one too large for a card, and decides
 // how many of the transformer's blocks must be streamed. It reads no weight.
@@ -48,19 +46,20 @@ func (p *Pipeline) Fit(ctx context.Context, s settings.Settings) error {
 	if _, ok := p.streamed[f]; ok {
 		return nil
 	}
-	tenants, err := p.tenants(ctx, f)
+	needs, err := p.needs(ctx, s)
 	if err != nil {
 		return err
 	}
-	var denoiser tenant
-	for _, t := range tenants {
+	var denoiser stageNeed
+	for _, t := range needs {
 		if t.excess() > 0 {
-			return p.refusal(f, t, tenants)
+			return p.refusal(f, t, needs)
 		} else if t.stage == DenoiseStage {
 			denoiser = t
 		}
 	}
-	if p.streamed[f] = denoiser.streamed; denoiser.streamed > 0 && p.kept == nil {
+	p.streamed[f] = denoiser.streamed
+	if denoiser.streamed > 0 && p.placement.TransformerKept == nil {
 		p.monitor.Warn(fmt.Sprintf("denoising %dx%d needs %s, but %s has %s to spare, so %d of the %d blocks are uploaded at every pass",
 			f.width, f.height, gb(denoiser.Bytes(0)), denoiser.room.Name(), gb(denoiser.room.Capacity), denoiser.streamed, denoiser.Layers))
 	}
@@ -68,7 +67,7 @@ func (p *Pipeline) Fit(ctx context.Context, s settings.Settings) error {
 }
 
 func (p *Pipeline) checkInt8(s settings.Settings) error {
-	device := p.transformer.Weights.Device
+	device := p.denoiseDevice.Device
 	switch q, ok := device.(backend.Quantizer); {
 	case s.Quantize != settings.Int8:
 	case !ok || !q.HasInt8():
@@ -81,30 +80,34 @@ func (p *Pipeline) checkInt8(s settings.Settings) error {
 	return nil
 }
 
-// makeRoom puts what Fit decides into effect.
-func (p *Pipeline) makeRoom(ctx context.Context, s settings.Settings) error {
+// applyFit puts what Fit decides into effect.
+func (p *Pipeline) applyFit(ctx context.Context, s settings.Settings) error {
 	if err := p.Fit(ctx, s); err != nil {
 		return err
 	}
 	return p.transformer.Stream(p.streamed[footprintOf(s)])
 }
 
-// tenants returns those of a job's stages that run on a card.
-func (p *Pipeline) tenants(ctx context.Context, f footprint) (list []tenant, err error) {
+// needs returns those of a job's stages that run on a card.
+func (p *Pipeline) needs(ctx context.Context, s settings.Settings) (list []stageNeed, err error) {
+	f, chunk := footprintOf(s), p.chunk(s)
 	add := func(stage Stage, room *nn.Room, need nn.Need, streamed int) {
-		list = append(list, tenant{need, stage, room, streamed})
+		list = append(list, stageNeed{need, stage, room, streamed})
 	}
-	if room, ok := p.encoder.Weights.Device.(*nn.Room); ok {
-		add(TextStage, room, p.encoder.Need(), p.encoder.Layers-p.encoder.Kept)
-	}
-	if room, ok := p.transformer.Weights.Device.(*nn.Room); ok {
-		clip := dit.Clip{Frames: vae.LatentFrames(f.frames), Height: f.height / p.vae.Scale(), Width: f.width / p.vae.Scale()}
-		need, err := p.transformer.Need(ctx, clip, f.texts, f.tokens)
+	if room, ok := p.textDevice.Device.(*nn.Room); ok {
+		need, err := p.encoder.Need(ctx, chunk)
 		if err != nil {
 			return nil, err
 		}
-		streamed := need.Layers - share(p.kept, need.Layers)
-		if p.kept == nil {
+		add(TextStage, room, need, need.Layers-share(p.placement.T5Kept, need.Layers))
+	}
+	if room, ok := p.denoiseDevice.Device.(*nn.Room); ok {
+		need, err := p.transformer.Need(ctx, chunk)
+		if err != nil {
+			return nil, err
+		}
+		streamed := need.Layers - share(p.placement.TransformerKept, need.Layers)
+		if p.placement.TransformerKept == nil {
 			for streamed = 0; streamed < need.Layers && need.Bytes(streamed) > room.Capacity; {
 				streamed++
 			}
@@ -113,7 +116,8 @@ func (p *Pipeline) tenants(ctx context.Context, f footprint) (list []tenant, err
 	}
 	if room, ok := p.vae.Weights.Device.(*nn.Room); ok {
 		need, err := p.vae.DecodeNeed(ctx, f.frames, f.height, f.width)
-		if add(DecodeStage, room, need, 0); err == nil && f.context > 0 {
+		add(DecodeStage, room, need, 0)
+		if err == nil && f.context > 0 {
 			need, err = p.vae.EncodeNeed(ctx, f.context, f.height, f.width)
 			add(EncodeStage, room, need, 0)
 		}
@@ -123,7 +127,7 @@ func (p *Pipeline) tenants(ctx context.Context, f footprint) (list []tenant, err
 }
 
 // refusal says what the stage t needs, and what would fit.
-func (p *Pipeline) refusal(f footprint, t tenant, all []tenant) error {
+func (p *Pipeline) refusal(f footprint, t stageNeed, all []stageNeed) error {
 	what, remedy := fmt.Sprintf("decoding %dx%d", f.width, f.height), "--vae-device cpu"
 	switch t.stage {
 	case TextStage:
@@ -149,9 +153,9 @@ func (p *Pipeline) refusal(f footprint, t tenant, all []tenant) error {
 }
 
 // largest estimates the size, in the job's proportions, at which all its stages would fit. It is 0 if there is none.
-func largest(f footprint, tenants []tenant) (width, height int) {
+func largest(f footprint, needs []stageNeed) (width, height int) {
 	pixels := 1.0
-	for _, t := range tenants {
+	for _, t := range needs {
 		if t.excess() > 0 {
 			pixels = min(pixels, 0.95*(1-float64(t.excess())/float64(t.Sized))) // not all of Sized shrinks
 		}

@@ -12,6 +12,9 @@ import (
 	"cosmos/internal/backend"
 	"cosmos/internal/backend/optest"
 	"cosmos/internal/backend/ref"
+	"cosmos/internal/checkpoint"
+	"cosmos/internal/dit"
+	"cosmos/internal/model"
 	"cosmos/internal/nn"
 	"cosmos/internal/pipeline"
 	"cosmos/internal/tensor"
@@ -32,15 +35,17 @@ const blocks = 40
 
 func onCard(t *testing.T, capacity int64, kept *int) carded {
 	r, src, rng := newRun(t, "{max-sequence-length: 16}"), weights.Memory{}, rand.New(rand.NewPCG(1, 2))
-	m := *r.model
-	m.Transformer.Config.Layers, m.Transformer.Weights = blocks, src
-	layout := m.Transformer.Config.Layout()
+	files := r.files()
+	config := regexp.MustCompile(`"num_layers": *\d+`).ReplaceAll(files.Networks[checkpoint.Predict2].Config, fmt.Append(nil, `"num_layers": `, blocks))
+	files.Networks[checkpoint.Predict2] = &checkpoint.Part{Format: checkpoint.Predict2, Weights: src, Config: config}
+	layout := must(dit.ParseConfig(config)).Layout()
 	for _, name := range slices.Sorted(maps.Keys(layout)) {
 		src[name] = tensortest.Random(rng, 0.1, tensor.F32, layout[name]...)
 	}
+	m := must(model.Assemble(r.settings.Family, files))
 	card := &optest.Card{Capacity: capacity}
 	room := must(nn.NewRoom(card))
-	p := pipeline.New(&m, pipeline.Placement{Device: room, T5: room, VAE: room, TransformerKept: kept}, tensor.F32, &pipeline.Monitor{Observer: r})
+	p := pipeline.New(m, pipeline.Placement{Device: room, T5: room, VAE: room, TransformerKept: kept}, tensor.F32, &pipeline.Monitor{Observer: r})
 	t.Cleanup(func() {
 		if err := p.Close(); err != nil || card.Used != 0 {
 			t.Errorf("%d bytes are still in use (%v)", card.Used, err)

@@ -23,9 +23,9 @@ func (p *Pipeline) Encode(ctx context.Context, pixels tensor.Tensor) (moments te
 	return moments, err
 }
 
-// A reel joins the frames of a job's chunks. Each chunk after the
+// A chunkJoiner joins the frames of a job's chunks. Each chunk after the
 // first begins with its context again, which is dropped.
-type reel struct {
+type chunkJoiner struct {
 	*Pipeline
 	settings settings.Settings
 	emit     func(*image.NRGBA) error
@@ -37,19 +37,19 @@ type reel struct {
 // errEnough stops the decoder at the last frame that was asked for.
 var errEnough = errors.New("enough frames")
 
-func (r *reel) decode(ctx context.Context, latents tensor.Tensor) error {
-	s, repeated := r.settings, len(r.tail)
-	units := min(latents.Shape[0], vae.LatentFrames(repeated+s.Frames-r.emitted))
-	err := r.monitor.run(DecodeStage, "decoding", units, func() error {
-		return r.vae.Decode(ctx, r.vae.Denormalize(latents, float32(s.SigmaData)), func(pixels tensor.Tensor) error {
+func (j *chunkJoiner) decode(ctx context.Context, latents tensor.Tensor) error {
+	s, repeated := j.settings, len(j.tail)
+	units := min(latents.Shape[0], vae.LatentFrames(repeated+s.Frames-j.emitted))
+	err := j.monitor.run(DecodeStage, "decoding", units, func() error {
+		return j.vae.Decode(ctx, j.vae.Denormalize(latents, float32(s.SigmaData)), func(pixels tensor.Tensor) error {
 			if err := finite(DecodeStage, pixels.Floats()); err != nil {
 				return err
 			}
-			r.monitor.Advance()
+			j.monitor.Advance()
 			for i := range pixels.Shape[0] {
 				if repeated > 0 {
 					repeated--
-				} else if err := r.add(picture(pixels.Slice(i, i+1))); err != nil {
+				} else if err := j.add(picture(pixels.Slice(i, i+1))); err != nil {
 					return err
 				}
 			}
@@ -62,13 +62,13 @@ func (r *reel) decode(ctx context.Context, latents tensor.Tensor) error {
 	return err
 }
 
-func (r *reel) add(frame *image.NRGBA) error {
-	r.tail = append(r.tail, frame)
-	r.tail = r.tail[max(len(r.tail)-r.settings.CondFrames, 0):]
-	if err := r.monitor.Time(WriteStage, func() error { return r.emit(frame) }); err != nil {
+func (j *chunkJoiner) add(frame *image.NRGBA) error {
+	j.tail = append(j.tail, frame)
+	j.tail = j.tail[max(len(j.tail)-j.settings.CondFrames, 0):]
+	if err := j.monitor.Time(WriteStage, func() error { return j.emit(frame) }); err != nil {
 		return err
 	}
-	if r.emitted++; r.emitted == r.settings.Frames {
+	if j.emitted++; j.emitted == j.settings.Frames {
 		return errEnough
 	}
 	return nil

@@ -1,68 +1,82 @@
-// Package pipeline makes frames from a prompt: text, then the denoising loop, then the VAE.
+// Package pipeline makes frames from a prompt: text, then the denoising loop, then the VAE. It is the same for every family.
 //
 // Latents are [frames, height, width, channels] here. Only noise and saved
-// latents are channels-first, because the reference's are.
+// latents are channels-first, because the references' are.
 package pipeline
 
 import (
 	"context"
 	"errors"
 	"image"
+	"slices"
 	"sync"
 
 	"cosmos/internal/backend"
-	"cosmos/internal/dit"
+	"cosmos/internal/family"
 	"cosmos/internal/model"
-	"cosmos/internal/nn"
 	"cosmos/internal/scheduler"
 	"cosmos/internal/settings"
-	"cosmos/internal/t5"
 	"cosmos/internal/tensor"
-	"cosmos/internal/tokenizer"
 	"cosmos/internal/vae"
-	"cosmos/internal/weights"
 )
 
 // A Pipeline is a model on a device. It runs one job at a time.
 type Pipeline struct {
-	tokenizer   *tokenizer.Tokenizer
-	hint        func(prompt string) string
-	encoder     t5.Encoder
-	transformer dit.Transformer
+	model       family.Model
+	encoder     family.TextEncoder
+	transformer family.Transformer
 	vae         vae.Autoencoder
 
-	kept     *int              // see Placement
-	streamed map[footprint]int // the transformer's blocks, for the jobs that Fit has passed
+	placement                            Placement
+	textDevice, denoiseDevice, vaeDevice *family.Device
+
+	streamed map[footprint]int // the transformer's layers, for the jobs that Fit has passed
 	slowInt8 sync.Once         // its warning
 
-	monitor *Monitor
-	texts   map[textKey][]float32 // those that were last prepared
+	monitor  *Monitor
+	texts    map[string]tensor.Tensor // the conditioning that was last prepared, by [textKey]
+	upcoming []settings.Settings      // the jobs whose conditioning there was no memory for
 
-	// Cache, if set, keeps this text encoder's states from one process to the next.
+	// Cache, if set, keeps this text encoder's conditioning from one process to the next.
 	Cache TextCache
 }
 
 // New returns a pipeline, which the caller must close before the model.
 func New(m *model.Model, device backend.Device, precision tensor.DType, monitor *Monitor) *Pipeline {
 	place := placementOf(device)
-	on := func(device backend.Device, src weights.Source) *nn.Weights {
-		return &nn.Weights{Source: src, Device: device, Precision: precision}
+	p := &Pipeline{
+		model: m.Model, placement: place, streamed: map[footprint]int{}, monitor: monitor,
+		textDevice:    &family.Device{Device: place.T5, Precision: precision},
+		denoiseDevice: &family.Device{Device: place.Device, Precision: precision},
+		vaeDevice:     &family.Device{Device: place.VAE, Precision: precision},
 	}
-	return &Pipeline{
-		tokenizer:   m.Tokenizer,
-		hint:        m.Hint,
-		encoder:     t5.Encoder{Config: m.TextEncoder.Config, Weights: on(place.T5, m.TextEncoder.Weights), Kept: share(place.T5Kept, m.TextEncoder.Config.Layers)},
-		transformer: dit.Transformer{Config: m.Transformer.Config, Weights: on(place.Device, m.Transformer.Weights)},
-		vae:         vae.Autoencoder{Config: m.VAE.Config, Weights: on(place.VAE, m.VAE.Weights)},
-		kept:        place.TransformerKept,
-		streamed:    map[footprint]int{},
-		monitor:     monitor,
+	p.vae = vae.Autoencoder{Config: m.VAE.Config, Weights: p.vaeDevice.Place(m.VAE.Weights)}
+	if m.Model != nil {
+		p.encoder, p.transformer = m.TextEncoder(p.textDevice), m.Transformer(p.denoiseDevice)
 	}
+	return p
 }
 
 // Close frees the weights on the device. A later job loads them again.
-func (p *Pipeline) Close() error {
-	return errors.Join(p.encoder.Weights.Release(), p.transformer.Weights.Release(), p.vae.Weights.Release())
+func (p *Pipeline) Close() (err error) {
+	for _, w := range slices.Concat(p.textDevice.Placed(), p.denoiseDevice.Placed(), p.vaeDevice.Placed()) {
+		err = errors.Join(err, w.Release())
+	}
+	return err
+}
+
+// chunk describes each of a job's chunks.
+func (p *Pipeline) chunk(s settings.Settings) family.Chunk {
+	c := family.Chunk{Settings: s, Latents: LatentShape(p.vae.Config, s), Passes: 1}
+	if s.Guided() {
+		c.Passes = 2
+	}
+	return c
+}
+
+// LatentShape returns the shape of each of a job's chunks.
+func LatentShape(c vae.Config, s settings.Settings) tensor.Shape {
+	return tensor.Shape{vae.LatentFrames(s.Window()), s.Height / c.Scale(), s.Width / c.Scale(), c.Channels}
 }
 
 // A Sink receives a job's results as they are made.
@@ -86,14 +100,14 @@ type Progress struct {
 // Resume is Generate for a job that may have been stopped before. It keeps progress up to date, however it
 // ends. The sink gets all the job's results: finished chunks are decoded again, but not sampled again.
 func (p *Pipeline) Resume(ctx context.Context, s settings.Settings, input []*image.NRGBA, progress *Progress, sink Sink) error {
-	if err := p.makeRoom(ctx, s); err != nil {
+	if err := p.applyFit(ctx, s); err != nil {
 		return err
 	}
 	text, err := p.encodeText(ctx, s)
 	if err != nil {
 		return err
 	}
-	film := &reel{Pipeline: p, settings: s, emit: sink.Frame}
+	joiner := &chunkJoiner{Pipeline: p, settings: s, emit: sink.Frame}
 	for chunk := range s.Chunks() {
 		if chunk == len(progress.Chunks) {
 			latents, err := p.sample(ctx, s, chunk, text, input, &progress.Sampler)
@@ -106,19 +120,19 @@ func (p *Pipeline) Resume(ctx context.Context, s settings.Settings, input []*ima
 		if err := sink.Latents(latents); err != nil {
 			return err
 		}
-		if err := film.decode(ctx, latents); err != nil {
+		if err := joiner.decode(ctx, latents); err != nil {
 			return err
 		}
-		input = film.tail
+		input = joiner.tail
 	}
 	return nil
 }
 
 // Decode makes the frames that Generate did, or would have, from the latents of its chunks.
 func (p *Pipeline) Decode(ctx context.Context, s settings.Settings, chunks []tensor.Tensor, emit func(*image.NRGBA) error) error {
-	film := &reel{Pipeline: p, settings: s, emit: emit}
+	joiner := &chunkJoiner{Pipeline: p, settings: s, emit: emit}
 	for _, latents := range chunks {
-		if err := film.decode(ctx, latents); err != nil {
+		if err := joiner.decode(ctx, latents); err != nil {
 			return err
 		}
 	}

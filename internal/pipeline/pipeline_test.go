@@ -14,6 +14,8 @@ import (
 	"testing"
 
 	"cosmos/internal/backend/cpu"
+	"cosmos/internal/checkpoint"
+	"cosmos/internal/family"
 	"cosmos/internal/hub"
 	"cosmos/internal/job"
 	"cosmos/internal/model"
@@ -63,6 +65,15 @@ func newRun(t *testing.T, config string) *run {
 	r.model, r.input = must(model.Open(t.Context(), r.settings, hub.Options{})), must(job.ReadInput(t.Context(), r.settings)).Frames
 	t.Cleanup(func() { r.model.Close() })
 	return r
+}
+
+// files returns the run's checkpoints, for a test to change and assemble again.
+func (r *run) files() *family.Files {
+	files := &family.Files{Networks: map[*checkpoint.Format]*checkpoint.Part{}, Tokenizers: map[string]string{"tokenizer": "models/txt2img/tokenizer"}}
+	for _, c := range r.model.Checkpoints {
+		files.Networks[c.Format] = c.Part
+	}
+	return files
 }
 
 const small = "{model: models, prompt: A robot., negative-prompt: '', width: 16, height: 16, steps: 2}"
@@ -172,9 +183,11 @@ func TestNaNNamesItsStage(t *testing.T) {
 		"vae":         "decoder.conv_out.bias",
 	} {
 		r := newRun(t, "image: frames/f4.png\nnum-frames: 5")
-		for _, src := range []*weights.Source{&r.model.TextEncoder.Weights, &r.model.Transformer.Weights, &r.model.VAE.Weights} {
-			*src = poisoned{*src, name}
+		files := r.files()
+		for _, part := range files.Networks {
+			part.Weights = poisoned{part.Weights, name}
 		}
+		r.model = must(model.Assemble(r.settings.Family, files))
 		if err := r.generate(t.Context()); err == nil || !strings.Contains(err.Error(), "the "+stage+" stage gave NaN") || len(r.frames) > 0 {
 			t.Errorf("%s: %d frames, and %v", stage, len(r.frames), err)
 		}
@@ -220,7 +233,7 @@ func TestStepsAllocateNoTensors(t *testing.T) {
 		if err := r.generate(t.Context()); err != nil {
 			t.Fatal(err)
 		}
-		ticks, least := 2*r.model.Transformer.Config.Layers, uint64(math.MaxUint64)
+		ticks, least := 2*r.model.Transformer(new(family.Device)).Layers(), uint64(math.MaxUint64)
 		for i := 2 * ticks; i < 7*ticks; i++ {
 			least = min(least, totals[i+ticks]-totals[i])
 		}

@@ -5,136 +5,157 @@ import (
 	"fmt"
 	"slices"
 
+	"cosmos/internal/family"
 	"cosmos/internal/settings"
+	"cosmos/internal/tensor"
 )
 
-type textKey struct {
-	prompt    string
-	maxTokens int
-}
+// A text is the conditioning of a job's prompts.
+type text struct{ prompt, negative tensor.Tensor }
 
-// A text is T5's states [tokens, dim] for a job's prompts. With no tokens it is all zeros.
-type text struct{ prompt, negative []float32 }
-
-// A TextCache keeps T5's states by the tokens that gave them. It may forget any.
+// A TextCache keeps conditioning by a key for the tokens that gave it. It may forget any.
 type TextCache interface {
-	Get(tokens []int) []float32
-	Put(tokens [][]int, states [][]float32)
+	Get(key string) (tensor.Tensor, bool)
+	Put(keys []string, texts []tensor.Tensor)
 }
 
-// passTokens bounds the tokens of the prompts that share one pass over T5's weights.
-const passTokens = 2048
+const (
+	// passTokens bounds the tokens of the prompts that share one pass over the encoder's weights.
+	passTokens = 2048
+	// preparedBytes bounds the conditioning that waits for its jobs.
+	preparedBytes = 1 << 30
+)
 
-// textKeys returns the job's prompt, and its negative prompt if T5 has to read that.
-func textKeys(s settings.Settings) []textKey {
-	keys := []textKey{{s.Prompts[0], s.MaxTokens}}
-	if s.Guided() && (s.NegativePrompt != "" || s.EmptyNegative != settings.ZeroText) {
-		keys = append(keys, textKey{s.NegativePrompt, s.MaxTokens})
+func textKey(p family.Prompt) string { return fmt.Sprint(p.Tokens, p.Queries, p.Weights) }
+
+// tokenize returns the job's prompt, and its negative prompt if it has guidance.
+func (p *Pipeline) tokenize(s settings.Settings) (prompts []family.Prompt, err error) {
+	prompts = make([]family.Prompt, p.chunk(s).Passes)
+	for i := 0; err == nil && i < len(prompts); i++ {
+		prompts[i], err = p.model.Tokenize(s, i > 0)
 	}
-	return keys
+	return prompts, err
 }
 
-func (p *Pipeline) encodeText(ctx context.Context, s settings.Settings) (t text, err error) {
-	keys := textKeys(s)
-	if slices.ContainsFunc(keys, func(key textKey) bool { return p.texts[key] == nil }) {
-		err = p.Prepare(ctx, s)
-	}
-	if t.prompt = p.texts[keys[0]]; len(keys) > 1 {
-		t.negative = p.texts[keys[1]]
-	}
-	return t, err
-}
-
-// Prepare encodes the prompts of the jobs that come next, and forgets all others.
-// T5 runs only on those that are neither at hand nor in the cache.
-func (p *Pipeline) Prepare(ctx context.Context, jobs ...settings.Settings) error {
-	known := map[textKey][]float32{}
-	var passes []pass
-	for _, s := range jobs {
-		for _, key := range textKeys(s) {
-			if _, seen := known[key]; seen {
-				continue
-			}
-			if known[key] = p.texts[key]; known[key] != nil {
-				continue
-			}
-			tokens := p.tokenize(key)
-			if p.Cache != nil {
-				known[key] = p.Cache.Get(tokens)
-			}
-			if known[key] == nil {
-				passes = addToPass(passes, key, tokens, p.encoder.Rows(len(tokens)))
-			}
-		}
-	}
-	if p.texts = known; len(passes) == 0 {
-		return nil
-	}
-	return p.monitor.run(TextStage, "reading the prompt", len(passes)*p.encoder.Layers, func() (err error) {
-		for i := 0; err == nil && i < len(passes); i++ {
-			err = p.encode(ctx, passes[i])
-		}
-		return err
-	})
-}
-
-// ForgetTexts makes the next jobs run T5 whatever their prompts, as those that are timed should.
-func (p *Pipeline) ForgetTexts() { p.texts, p.Cache = nil, nil }
-
-// A pass is prompts that T5 reads together. Each one's states are those that it has alone.
-type pass struct {
-	keys    []textKey
-	prompts [][]int
-	tokens  int
-}
-
-func addToPass(passes []pass, key textKey, tokens []int, rows int) []pass {
-	if len(passes) == 0 || passes[len(passes)-1].tokens+rows > passTokens {
-		passes = append(passes, pass{})
-	}
-	last := &passes[len(passes)-1]
-	*last = pass{append(last.keys, key), append(last.prompts, tokens), last.tokens + rows}
-	return passes
-}
-
-func (p *Pipeline) encode(ctx context.Context, pass pass) error {
-	encoded, err := p.encoder.Encode(ctx, pass.prompts, p.monitor.Advance)
-	if err != nil {
-		return err
-	}
-	states := make([][]float32, len(encoded))
-	for i, key := range pass.keys {
-		states[i] = encoded[i].Floats()
-		if err := finite(TextStage, states[i]); err != nil {
+// CheckPrompts refuses a job whose prompts the model cannot read.
+func (p *Pipeline) CheckPrompts(s settings.Settings) error {
+	for i := range s.Prompts {
+		if _, err := p.tokenize(s.ForPrompt(i)); err != nil {
 			return err
 		}
-		p.texts[key] = states[i]
-	}
-	if p.Cache != nil {
-		p.Cache.Put(pass.prompts, states)
 	}
 	return nil
 }
 
-// tokenize cuts a long prompt, keeping its closing token.
-func (p *Pipeline) tokenize(key textKey) []int {
-	ids := p.tokenizer.Encode(key.prompt)
-	if len(ids) <= key.maxTokens {
-		return ids
-	}
-	return slices.Delete(ids, key.maxTokens-1, len(ids)-1)
-}
-
 // Warnings says what the model will not read of a job's prompts. The caller tells the user, with that job.
 func (p *Pipeline) Warnings(s settings.Settings) (warnings []string) {
-	for _, key := range textKeys(s) {
-		if hint := p.hint(key.prompt); hint != "" {
-			warnings = append(warnings, hint)
-		}
-		if ids := p.tokenizer.Encode(key.prompt); len(ids) > key.maxTokens {
-			warnings = append(warnings, fmt.Sprintf("a prompt of %d tokens is truncated to %d (--max-sequence-length); this was cut: %.2000q",
-				len(ids), key.maxTokens, p.tokenizer.Decode(ids[key.maxTokens-1:len(ids)-1])))
-		}
+	prompts, _ := p.tokenize(s) // the job reports that error
+	for _, prompt := range prompts {
+		warnings = append(warnings, prompt.Warnings...)
 	}
 	return warnings
+}
+
+func (p *Pipeline) encodeText(ctx context.Context, s settings.Settings) (t text, err error) {
+	prompts, err := p.tokenize(s)
+	if err != nil {
+		return t, err
+	}
+	missing := false
+	for _, prompt := range prompts {
+		_, found := p.texts[textKey(prompt)]
+		missing = missing || !found
+	}
+	if missing {
+		next := slices.IndexFunc(p.upcoming, func(other settings.Settings) bool { return other.Prompt() == s.Prompt() })
+		err = p.Prepare(ctx, append([]settings.Settings{s}, p.upcoming[next+1:]...)...)
+	}
+	t.prompt = p.texts[textKey(prompts[0])]
+	t.negative = p.texts[textKey(prompts[len(prompts)-1])]
+	return t, err
+}
+
+// Prepare encodes the prompts of the jobs that come next, as far as memory allows, and forgets all others.
+// The encoder runs only on those that are neither at hand nor in the cache.
+func (p *Pipeline) Prepare(ctx context.Context, jobs ...settings.Settings) error {
+	known, bytes := map[string]tensor.Tensor{}, int64(0)
+	var passes []pass
+	for ; len(jobs) > 0 && bytes < preparedBytes; jobs = jobs[1:] {
+		prompts, err := p.tokenize(jobs[0])
+		if err != nil {
+			continue // that job alone fails, when its turn comes
+		}
+		for _, prompt := range prompts {
+			key := textKey(prompt)
+			if _, seen := known[key]; seen {
+				continue
+			}
+			rows, size := p.encoder.Size(prompt)
+			bytes += size
+			var found bool
+			if known[key], found = p.recall(key); !found && len(prompt.Tokens)+len(prompt.Queries) > 0 {
+				passes = addToPass(passes, prompt, rows)
+			}
+		}
+	}
+	p.texts, p.upcoming = known, jobs
+	if len(passes) == 0 {
+		return nil
+	}
+
+	err := p.monitor.run(TextStage, "reading the prompt", len(passes)*p.encoder.Layers(), func() error {
+		err := p.encoder.Stream(p.encoder.Layers() - share(p.placement.T5Kept, p.encoder.Layers()))
+		for i := 0; err == nil && i < len(passes); i++ {
+			err = p.encode(ctx, passes[i].prompts)
+		}
+		return err
+	})
+	if err != nil {
+		p.texts = nil
+	}
+	return err
+}
+
+func (p *Pipeline) recall(key string) (tensor.Tensor, bool) {
+	if t, found := p.texts[key]; found || p.Cache == nil {
+		return t, found
+	}
+	return p.Cache.Get(key)
+}
+
+// ForgetTexts makes the next jobs run the encoder whatever their prompts, as those that are timed should.
+func (p *Pipeline) ForgetTexts() { p.texts, p.Cache = nil, nil }
+
+// A pass is prompts that the encoder reads together.
+type pass struct {
+	prompts []family.Prompt
+	tokens  int
+}
+
+func addToPass(passes []pass, prompt family.Prompt, rows int) []pass {
+	if len(passes) == 0 || passes[len(passes)-1].tokens+rows > passTokens {
+		passes = append(passes, pass{})
+	}
+	last := &passes[len(passes)-1]
+	*last = pass{append(last.prompts, prompt), last.tokens + rows}
+	return passes
+}
+
+func (p *Pipeline) encode(ctx context.Context, prompts []family.Prompt) error {
+	texts, err := p.encoder.Encode(ctx, prompts, p.monitor.Advance)
+	if err != nil {
+		return err
+	}
+	keys := make([]string, len(prompts))
+	for i, prompt := range prompts {
+		if err := finite(TextStage, texts[i].Floats()); err != nil {
+			return err
+		}
+		keys[i] = textKey(prompt)
+		p.texts[keys[i]] = texts[i]
+	}
+	if p.Cache != nil {
+		p.Cache.Put(keys, texts)
+	}
+	return nil
 }

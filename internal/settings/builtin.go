@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -14,21 +15,56 @@ import (
 	"cosmos/configs"
 )
 
-// A Preset is a named model for one task.
+// A Family is a file of configs/families: what holds for all the models of one architecture.
+type Family struct {
+	Name           string `yaml:"-"` // the file's
+	Title, Licence string
+	Tasks          []Task
+	// Keys lists the settings that it takes, among those that not every family does.
+	// A family refuses a key that is on another's list and not on its own.
+	Keys []string
+	// Unguided is the guidance scale that gives the prompt's pass alone:
+	// 0 for cond + X·(cond − uncond), and 1 for uncond + X·(cond − uncond).
+	Unguided float64
+	Sizes    map[string]map[string][2]int // [width, height], by resolution and aspect
+	Defaults sections
+	Recipes  map[string]sections
+	Models   map[string]map[Task]Preset // by name, and by [Task.ModelTask]
+
+	refused []string
+}
+
+// A Preset is a named model for one kind of task.
 type Preset struct {
-	Repo        string // on the hub, in the diffusers layout
+	Name   string  `yaml:"-"`
+	Family *Family `yaml:"-"`
+
+	Repo, Revision string // on the hub, in the diffusers layout
+	// Transformer, if set, is a file that replaces the layout's. It is on the main branch of its Repo.
 	Transformer *struct{ Repo, File string }
-	Alias       string // its name in NVIDIA's TensorRT demo
-	BuiltIn     bool   `yaml:"built-in"` // in the binary, and in no repository
-	World       string // all that it can draw, if that fits in a line
+	Gated       bool    // a download needs a token, and a licence that was accepted
+	Gigabytes   float64 // the download, where the networks' shapes do not tell it
+	Alias       string  // its name in NVIDIA's TensorRT demo
+	BuiltIn     bool    `yaml:"built-in"` // in the binary, and in no repository
+	World       string  // all that it can draw, if that fits in a line
 	Settings    builtInLayer
 }
 
-// sections is a file of settings for all tasks, and for each kind of model.
+// Value returns what the preset sets a key to, or "".
+func (p Preset) Value(key string) string {
+	e, _ := Layer(p.Settings).Find(key)
+	return strings.Join(e.Values, ",")
+}
+
+// sections has settings for all tasks, for each kind of model, and for single tasks.
 type sections map[Task]builtInLayer
 
-func (s sections) layer(task Task) Layer {
-	return slices.Concat(Layer(s["all"]), Layer(s[task.ModelTask()]))
+func (s sections) layers(task Task) []Layer {
+	layers := []Layer{Layer(s["all"]), Layer(s[task.ModelTask()])}
+	if task != task.ModelTask() {
+		layers = append(layers, Layer(s[task]))
+	}
+	return layers
 }
 
 type builtInLayer Layer
@@ -41,19 +77,42 @@ func (l *builtInLayer) UnmarshalYAML(node *yaml.Node) error {
 
 type library struct {
 	defaults sections
-	sizes    map[string]map[string][2]int
-	recipes  map[string]sections
-	presets  map[string]map[Task]Preset
+	families map[string]*Family
+	presets  map[string]map[Task]Preset // by each name and alias, in lower case
 }
 
 var builtIn = sync.OnceValue(func() library {
-	return library{
+	lib := library{
 		defaults: readAll[sections]("defaults.yaml")["defaults"],
-		sizes:    readAll[map[string]map[string][2]int]("sizes.yaml")["sizes"],
-		recipes:  readAll[sections]("recipes/*.yaml"),
-		presets:  readAll[map[Task]Preset]("models/*.yaml"),
+		families: readAll[*Family]("families/*.yaml"),
+		presets:  map[string]map[Task]Preset{},
 	}
+	for name, family := range lib.families {
+		family.Name = name
+		for _, other := range lib.families {
+			family.refused = append(family.refused, other.Keys...)
+		}
+		family.refused = slices.DeleteFunc(family.refused, func(key string) bool { return slices.Contains(family.Keys, key) })
+		for name, tasks := range family.Models {
+			lib.addModel(family, name, tasks)
+		}
+	}
+	return lib
 })
+
+func (lib library) addModel(family *Family, name string, tasks map[Task]Preset) {
+	lib.presets[strings.ToLower(name)] = tasks
+	for task, preset := range tasks {
+		preset.Name, preset.Family = name, family
+		if preset.Transformer != nil {
+			preset.Transformer.Repo = cmp.Or(preset.Transformer.Repo, preset.Repo)
+		}
+		tasks[task] = preset
+		if preset.Alias != "" {
+			lib.presets[strings.ToLower(preset.Alias)] = map[Task]Preset{task: preset}
+		}
+	}
+}
 
 // readAll decodes embedded files, by their names. It panics at a faulty one, as any test would show.
 func readAll[T any](pattern string) map[string]T {
@@ -75,44 +134,66 @@ func readAll[T any](pattern string) map[string]T {
 	return all
 }
 
-// Recipes lists the recipes' names.
-func Recipes() []string { return slices.Sorted(maps.Keys(builtIn().recipes)) }
+// FindFamily returns the family that has a name, or nil.
+func FindFamily(name string) *Family { return builtIn().families[name] }
 
-// Presets lists the models' names.
-func Presets() []string { return slices.Sorted(maps.Keys(builtIn().presets)) }
-
-// FindPreset returns the models that a name or an alias stands for, by task.
-func FindPreset(name string) map[Task]Preset { return presetNames()[strings.ToLower(name)] }
-
-var presetNames = sync.OnceValue(func() map[string]map[Task]Preset {
-	names := map[string]map[Task]Preset{}
-	for own, tasks := range builtIn().presets {
-		names[strings.ToLower(own)] = tasks
-		for task, preset := range tasks {
-			if preset.Alias != "" {
-				names[strings.ToLower(preset.Alias)] = map[Task]Preset{task: preset}
-			}
-		}
-	}
-	return names
-})
-
-// Default returns the value that a key has for every task and recipe, if there is one.
-func Default(key string, task Task) string {
-	if e, ok := builtIn().defaults.layer(task).Find(key); ok {
-		return e.Values[0]
-	}
-	return ""
+// DefaultFamily returns the family of the default model.
+func DefaultFamily() *Family {
+	model, _ := Layer(builtIn().defaults["all"]).Find("model")
+	return FamilyOf(model.Values[0])
 }
 
-// IsReleased reports whether a hub id is that of a preset.
-func IsReleased(repo string) bool {
-	for _, tasks := range builtIn().presets {
-		for _, preset := range tasks {
-			if strings.EqualFold(repo, preset.Repo) {
-				return true
+// FamilyOf returns the family of a named model, or nil.
+func FamilyOf(name string) *Family {
+	for _, preset := range FindPreset(name) {
+		return preset.Family
+	}
+	return nil
+}
+
+// inAnyFamily lists the keys of one of the families' maps.
+func inAnyFamily[V any](of func(*Family) map[string]V) (names []string) {
+	for _, family := range builtIn().families {
+		names = slices.AppendSeq(names, maps.Keys(of(family)))
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// Recipes lists the recipes' names.
+func Recipes() []string { return inAnyFamily(func(f *Family) map[string]sections { return f.Recipes }) }
+
+// Presets lists the models' names.
+func Presets() []string {
+	return inAnyFamily(func(f *Family) map[string]map[Task]Preset { return f.Models })
+}
+
+func resolutions() []string {
+	return inAnyFamily(func(f *Family) map[string]map[string][2]int { return f.Sizes })
+}
+
+// FindPreset returns the models that a name or an alias stands for, by task.
+func FindPreset(name string) map[Task]Preset { return builtIn().presets[strings.ToLower(name)] }
+
+// FindRepo returns a named model that is a whole repository of the hub.
+func FindRepo(id string) (Preset, bool) {
+	for _, name := range Presets() {
+		for _, preset := range FindPreset(name) {
+			if preset.Transformer == nil && preset.Repo != "" && strings.EqualFold(id, preset.Repo) {
+				return preset, true
 			}
 		}
 	}
-	return false
+	return Preset{}, false
+}
+
+// Default returns the value that a key has for a task with the default model, if it has one.
+func Default(key string, task Task) string {
+	s, _ := Request{Task: cmp.Or(task, Video2World)}.Fold()
+	for _, layer := range slices.Backward(s.layers) {
+		if e, ok := layer.Find(key); ok && len(e.Values) > 0 {
+			return e.Values[0]
+		}
+	}
+	return ""
 }

@@ -9,7 +9,7 @@ import (
 	"cosmos/internal/usage"
 )
 
-// Sides are multiples of SideUnit: the VAE's 8, times the transformer's patches of 2.
+// Every family takes sides that are multiples of SideUnit.
 // Frame counts are one more than a multiple of frameUnit, the VAE's stride in time.
 const (
 	SideUnit  = 16
@@ -19,6 +19,9 @@ const (
 // check applies the rules that involve no model.
 func (s Settings) check() error {
 	if err := cmp.Or(s.checkSide("width", s.Width), s.checkSide("height", s.Height)); err != nil {
+		return err
+	}
+	if err := s.checkSampling(); err != nil {
 		return err
 	}
 	if s.Task != Txt2Img {
@@ -33,10 +36,8 @@ func (s Settings) check() error {
 	switch {
 	case len(s.Prompts) == 0:
 		return usage.Errorf(`no prompt; give one with --prompt "TEXT" or --prompt-file FILE`)
-	case s.Sampler == Euler && s.Steps < 2:
-		return s.Errorf("steps", "%d is too few for the euler sampler, whose last step has zero length; use 2 or more", s.Steps)
-	case s.SigmaMin >= s.SigmaMax:
-		return s.Errorf("sigma-min", "%g must be less than sigma-max, which is %g", s.SigmaMin, s.SigmaMax)
+	case s.NegativePrompts != nil && len(s.NegativePrompts) != len(s.Prompts):
+		return s.Errorf("negative-prompts", "has %d for %d prompts; give one for each, or one --negative-prompt for all", len(s.NegativePrompts), len(s.Prompts))
 	case s.Seed > lastSeed-(s.Count-1):
 		return s.Errorf("seed", "%d is too large for %s noise; seed + count - 1 can be %d at most", s.Seed, s.Noise, lastSeed)
 	case len(s.LoRAScales) > 1 && len(s.LoRAScales) != len(s.LoRAs):
@@ -54,7 +55,7 @@ func (s Settings) checkClip() error {
 		s.checkFrames("chunk-frames", s.ChunkFrames, 1+frameUnit), s.checkFrames("num-frames", s.Frames, 1+frameUnit),
 		s.checkFrames("cond-frames", s.CondFrames, 1),
 	)
-	if s.Task == Text2World {
+	if s.TwoStage() {
 		err = cmp.Or(err, s.checkSide("image-width", s.First.Width), s.checkSide("image-height", s.First.Height))
 	}
 	switch {

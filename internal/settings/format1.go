@@ -11,10 +11,23 @@ type changedDefault struct {
 // changedDefaults keeps an upgrade from redoing jobs. Add a row when a default changes, or when
 // a new setting gets a default other than its zero value.
 var changedDefaults = []changedDefault{
+	{nil, (*Settings).forgetIdentity},
+	{[]string{"image-negative-prompt", "negative-prompt"}, func(s *Settings) { s.First.NegativePrompt = "" }},
 	{[]string{"resample"}, func(s *Settings) { s.Resample = false }},
 	{[]string{"strict-lora"}, func(s *Settings) { s.StrictLoRA = false }},
 	{[]string{"width", "aspect"}, func(s *Settings) { s.Width = format1Size(s.Resolution)[0] }},
 	{[]string{"height", "aspect"}, func(s *Settings) { s.Height = format1Size(s.Resolution)[1] }},
+}
+
+// forgetIdentity undoes the choice of weights by --resolution and --fps, and of a preset by a file's name.
+func (s *Settings) forgetIdentity() {
+	if s.asked == nil {
+		return
+	}
+	if old, err := (Request{Task: s.Task, Layers: s.asked}).Fold(); err == nil {
+		s.Model, s.Resolution, s.FPS, s.Frames, s.ChunkFrames = old.Model, old.Resolution, old.FPS, old.Frames, old.ChunkFrames
+		s.Sampler, s.Schedule, s.Sigmas, s.Steps, s.Guidance = old.Sampler, old.Schedule, old.Sigmas, old.Steps, old.Guidance
+	}
 }
 
 func format1Size(resolution string) [2]int {

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"cosmos/internal/scheduler"
 )
 
 // A Key is one setting: a flag, and a key of a config file.
@@ -59,6 +61,9 @@ func (s *Settings) Keys() []Key {
 	add("prompt", list(&s.Prompts, text), nil, "what to generate; repeat it for several")
 	addFolded("prompt-file", path(&s.PromptFile), "a file whose whole text is the prompt")
 	add("negative-prompt", text(&s.NegativePrompt), nil, "what to steer away from (default: the recipe's)")
+	addFolded("negative-prompt-file", path(&s.NegativePromptFile), "a file whose whole text is the negative prompt")
+	addFolded("negative-prompts", list(&s.NegativePrompts, text), "a negative prompt for each prompt, in their order")
+	add("prompt-prefix", text(&s.PromptPrefix), nil, "text that goes before each prompt (default: the model's)")
 	add("max-sequence-length", whole(&s.MaxTokens, 2, maxTokens), nil, "cut or pad prompts to this many tokens")
 
 	group = "Input"
@@ -74,15 +79,16 @@ func (s *Settings) Keys() []Key {
 	add("width", whole(&s.Width, 1, MaxSide), nil, "a multiple of 16 (default: the model's)")
 	add("height", whole(&s.Height, 1, MaxSide), nil, "a multiple of 16 (default: the model's)")
 	addFolded("aspect", choice(&s.Aspect, "16:9", "9:16", "4:3", "3:4", "1:1"), "one of the sizes that the model was trained on")
-	addFolded("resolution", choice(&s.Resolution, "64", "480", "720", "1024"), "the row of sizes that --aspect picks from")
+	addFolded("resolution", choice(&s.Resolution, resolutions()...), "the row of sizes that --aspect picks from")
 	add("num-frames", whole(&s.Frames, 1, MaxFrames), clips, "frames, context included: 4k+1 (default: one chunk)")
 	add("chunk-frames", whole(&s.ChunkFrames, 1, MaxFrames), clips, "longer clips are chained from chunks of this many frames (default: the model's)")
 	add("fps", number(&s.FPS, 0.1, 240), clips, "frames a second (default: the model's)")
 
 	group = "Sampling"
 	add("steps", whole(&s.Steps, 1, maxSteps), nil, "denoising steps")
-	add("guidance-scale", number(&s.Guidance, 0, 1000), nil, "X in cond + X·(cond − uncond) (default: the recipe's)")
+	add("guidance-scale", number(&s.Guidance, 0, 1000), nil, "how hard to follow the prompt, on the model card's scale (default: the recipe's)")
 	add("seed", whole(&s.Seed, 0, math.MaxInt), nil, "seed of the noise (default 0)")
+	add("flow-shift", number(&s.FlowShift, 0.01, 1000), nil, "the shift of a flow schedule; more spends more steps on high noise")
 	addFolded("count", whole(&s.Count, 1, maxCount), "outputs for each prompt, with seeds that count up")
 	add("recipe", choice(&s.Recipe, Recipes()...), nil, "whose conventions to follow")
 
@@ -113,7 +119,9 @@ func (s *Settings) Keys() []Key {
 	add("image-negative-prompt", text(&s.First.NegativePrompt), twoStage, "its negative prompt (default: as for txt2img)")
 
 	group = RecipeGroup
-	add("sampler", choice(&s.Sampler, "ab2", Euler), nil, "two-step Adams-Bashforth, or Euler")
+	add("sampler", choice(&s.Sampler, scheduler.Samplers()...), nil, "the solver, such as ab2, euler, unipc or er_sde")
+	add("schedule", choice(&s.Schedule, scheduler.Schedules()...), nil, "how the noise levels are spaced")
+	add("sigmas", list(&s.Sigmas, level), nil, "a level of a fixed schedule; repeat it for each")
 	add("noise", choice(&s.Noise, "numpy", TorchNoise), nil, "whose random numbers a seed gives")
 	add("guidance-threshold", number(&s.GuidanceThreshold, 0, 1000), nil, "guidance is off at this scale or less")
 	add("empty-negative", choice(&s.EmptyNegative, ZeroText, "encode"), nil, "what an empty negative prompt becomes")
@@ -122,6 +130,7 @@ func (s *Settings) Keys() []Key {
 	add("sigma-data", number(&s.SigmaData, 1e-6, 1e6), nil, "the latents' deviation")
 	add("rho", number(&s.Rho, 0.1, 100), nil, "the exponent of the noise schedule")
 	add("final-sigmas-type", choice(&s.FinalSigmas, "sigma_min", FinalZero), nil, "where Euler's last step ends")
+	add("whole-timesteps", onOff(&s.WholeTimesteps), nil, "cut the network's timestep to whole thousandths")
 	add("sigma-conditioning", number(&s.SigmaContext, 0, 1e6), clips, "the noise level claimed for context frames")
 	add("context-latents", choice(&s.ContextLatents, "mean", SampleNoise), clips, "what is taken of the VAE's posterior")
 	add("rope-fps", onOff(&s.RoPEFPS), clips, "scale time in RoPE by 24/fps")

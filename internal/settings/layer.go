@@ -32,7 +32,7 @@ func (o Origin) errorf(key, format string, args ...any) error {
 	switch {
 	case o.Line > 0 && !o.BuiltIn:
 		key = fmt.Sprintf("%s:%d: %s", o.File, o.Line, key)
-	case o.File != "" && !o.BuiltIn:
+	case o.File != "":
 		key = o.File + ": " + key
 	default:
 		key = "--" + key
@@ -65,7 +65,7 @@ func (l Layer) For(task Task) Layer {
 
 // alternatives are pairs of keys that say the same thing two ways. A layer may
 // have one of each, and it then replaces both in the layers below.
-var alternatives = [][2]string{{"image", "video"}, {"prompt", "prompt-file"}}
+var alternatives = [][2]string{{"image", "video"}, {"prompt", "prompt-file"}, {"negative-prompt", "negative-prompt-file"}}
 
 // A workbench is settings with their keys. Binding those costs far more than
 // applying a job's layers, and a batch does that for each of a million jobs.
@@ -136,6 +136,9 @@ func (s *Settings) makeWay(layer Layer) error {
 	}
 	if has("prompt") || has("prompt-file") {
 		s.Prompts, s.PromptFile = nil, ""
+	}
+	if has("negative-prompt") || has("negative-prompt-file") {
+		s.NegativePromptFile, s.NegativePrompts = "", nil
 	}
 	if has("aspect") || has("resolution") {
 		s.Width, s.Height = 0, 0

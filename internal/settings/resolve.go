@@ -2,16 +2,31 @@ package settings
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"slices"
 	"strings"
 	"sync"
+
+	"cosmos/internal/usage"
 )
 
 // A Request is what the user asked for.
 type Request struct {
 	Task   Task
 	Layers []Layer // lowest first: a config file, then the flags
+	// Identify looks at the model's files. Without it, a model that has no name is of the default family.
+	Identify Identifier
+}
+
+// An Identifier is given the user's settings over the common defaults.
+type Identifier func(Settings) (Identity, error)
+
+// An Identity is what a model's files tell before they are opened.
+type Identity struct {
+	Family *Family
+	// Layer goes over the user's. It may name the very model or file that was meant, and the preset that goes with it.
+	Layer Layer
 }
 
 // Resolve lays the request over the built-in layers, and checks the result.
@@ -20,6 +35,9 @@ func (r Request) Resolve() (Settings, error) {
 	if err != nil {
 		return s, err
 	}
+	if !slices.Contains(s.Family.Tasks, s.Task) {
+		return s, s.Errorf("model", "%s is of the family %s, which cannot do gen %s; try --model %s", s.Model, s.Family.Title, s.Task, modelFor(s.Task))
+	}
 	if s.PromptFile != "" {
 		prompt, err := readPrompt(s.PromptFile)
 		if err != nil {
@@ -27,7 +45,12 @@ func (r Request) Resolve() (Settings, error) {
 		}
 		s.Prompts = []string{prompt}
 	}
-	if s.Task == Text2World {
+	if s.NegativePromptFile != "" {
+		if s.NegativePrompt, err = readPrompt(s.NegativePromptFile); err != nil {
+			return s, s.Errorf("negative-prompt-file", "%v", err)
+		}
+	}
+	if s.Task == Text2World && slices.Contains(s.Family.Keys, "image-model") {
 		if err := r.fillFirstFrame(&s); err != nil {
 			return s, err
 		}
@@ -35,33 +58,101 @@ func (r Request) Resolve() (Settings, error) {
 	return s, s.check()
 }
 
+// modelFor names a model that can do a task.
+func modelFor(task Task) string {
+	family := DefaultFamily()
+	for _, name := range slices.Sorted(maps.Keys(builtIn().families)) {
+		if !slices.Contains(family.Tasks, task) {
+			family = FindFamily(name)
+		}
+	}
+	s, _ := Request{}.over(base{task: task, family: family})
+	return s.Model
+}
+
 // Fold is Resolve without its checks, for a command that uses only the model and the machine.
 func (r Request) Fold() (Settings, error) {
-	// The user's layers choose the recipe and the preset, which then go below them.
+	// The user's layers choose the family, then the recipe and the preset, which all go below them.
 	s, err := r.over(base{task: r.Task})
 	if err != nil {
 		return s, err
 	}
-	below := base{task: r.Task, recipe: s.Recipe}
-	name := cmp.Or(s.Preset, s.Model)
-	if _, found := FindPreset(name)[r.Task.ModelTask()]; found {
-		below.preset = name
-	} else if s.Preset != "" {
-		return s, s.Errorf("preset", "%s has no %s model; try 2b", s.Preset, r.Task.ModelTask())
+	id := Identity{Family: cmp.Or(FamilyOf(s.Model), DefaultFamily())}
+	if r.Identify != nil {
+		if id, err = r.Identify(s); err != nil {
+			return s, err
+		}
 	}
+	asked := r.Layers
+	if id.Layer != nil {
+		r.Layers = append(slices.Clip(r.Layers), id.Layer)
+	}
+	below := base{task: r.Task, family: id.Family}
 	if s, err = r.over(below); err != nil {
+		return s, err
+	}
+	if below.preset, err = s.choosePreset(); err != nil {
+		return s, err
+	}
+	below.recipe = s.Recipe
+	if s, err = r.over(below); err != nil {
+		return s, err
+	}
+	if id.Layer != nil {
+		s.asked = asked
+	}
+	if err := s.checkFamily(); err != nil {
 		return s, err
 	}
 
 	if s.Fast && s.outranks("fast", "step-cache") {
 		s.StepCache = fastStepCache
 	}
+	s.settleSchedule()
 	s.fillSize()
 	if s.Task == Txt2Img {
 		s.ChunkFrames = 1
 	}
 	s.Frames = cmp.Or(s.Frames, s.ChunkFrames)
 	return s, nil
+}
+
+// choosePreset returns the name of the preset whose settings apply, if there is one.
+func (s Settings) choosePreset() (string, error) {
+	name := cmp.Or(s.Preset, s.Model)
+	preset, found := FindPreset(name)[s.Task.ModelTask()]
+	switch {
+	case found && preset.Family == s.Family:
+		return name, nil
+	case s.Preset == "":
+		return "", nil
+	case found:
+		return "", s.Errorf("preset", "%s is of the family %s, but the model is of %s; remove it", s.Preset, preset.Family.Title, s.Family.Title)
+	}
+	return "", s.Errorf("preset", "%s has no %s model; try %s", s.Preset, s.Task.ModelTask(), modelFor(s.Task))
+}
+
+// checkFamily refuses what the family cannot honour.
+func (s Settings) checkFamily() error {
+	f := s.Family
+	for _, layer := range s.layers {
+		for _, e := range layer {
+			if !e.Origin.BuiltIn && !e.Origin.Recorded && slices.Contains(f.refused, e.Key) {
+				return e.Errorf("has no meaning for %s; remove it", f.Title)
+			}
+		}
+	}
+	if f.Recipes[s.Recipe] == nil {
+		return s.Errorf("recipe", "%s is not one of %s; %s", s.Recipe, f.Title, oneOf(f.Recipes))
+	}
+	if s.Resolution != "" && f.Sizes[s.Resolution] == nil {
+		return s.Errorf("resolution", "%s is not one of %s; %s", s.Resolution, f.Title, oneOf(f.Sizes))
+	}
+	return nil
+}
+
+func oneOf[V any](choices map[string]V) string {
+	return "try " + strings.Join(slices.Sorted(maps.Keys(choices)), " or ")
 }
 
 // outranks reports whether a key was set in a higher layer than another.
@@ -78,17 +169,37 @@ func (s Settings) outranks(key, other string) bool {
 
 // WithModel returns s with the defaults that an open model's own config overrides.
 func (s Settings) WithModel(config Layer) (Settings, error) {
-	config = slices.DeleteFunc(slices.Clone(config), func(e Entry) bool { return !s.Origin(e.Key).BuiltIn })
+	config = slices.DeleteFunc(slices.Clone(config), func(e Entry) bool { return s.Given(e.Key) })
+	for i := range config {
+		config[i].Origin.BuiltIn = true
+	}
 	if err := s.apply(config); err != nil {
 		return s, err
 	}
-	return s, s.check()
+	s.settleSchedule()
+	if err := s.check(); err != nil {
+		return s, err
+	}
+	if _, err := s.Plan(); err != nil {
+		return s, usage.Errorf("%w", err)
+	}
+	return s, nil
 }
 
-// A base names the built-in layers below a request: the defaults, and any recipe and preset.
+// A base names the built-in layers below a request: the defaults, and any family, recipe and preset.
 type base struct {
 	task           Task
+	family         *Family
 	recipe, preset string
+}
+
+func (b base) layers() []Layer {
+	layers := builtIn().defaults.layers(b.task)
+	if b.family == nil {
+		return layers
+	}
+	preset := Layer(FindPreset(b.preset)[b.task.ModelTask()].Settings)
+	return slices.Concat(layers, b.family.Defaults.layers(b.task), b.family.Recipes[b.recipe].layers(b.task), []Layer{preset})
 }
 
 // bases has the *Settings of each base that was used, since a batch lays a million requests over a few.
@@ -97,9 +208,8 @@ var bases sync.Map
 func (r Request) over(b base) (Settings, error) {
 	known, ok := bases.Load(b)
 	if !ok {
-		lib, s := builtIn(), &Settings{Task: b.task}
-		err := s.apply(lib.defaults.layer(b.task), lib.recipes[b.recipe].layer(b.task), Layer(FindPreset(b.preset)[b.task.ModelTask()].Settings))
-		if err != nil {
+		s := &Settings{Task: b.task, Family: b.family}
+		if err := s.apply(slices.DeleteFunc(b.layers(), func(l Layer) bool { return len(l) == 0 })...); err != nil {
 			return *s, err
 		}
 		known, _ = bases.LoadOrStore(b, s)
@@ -112,7 +222,7 @@ func (r Request) over(b base) (Settings, error) {
 // fillSize takes the sides that were not given from the table of trained sizes.
 // One side with an aspect of the user's gives the other.
 func (s *Settings) fillSize() {
-	size := builtIn().sizes[s.Resolution][s.Aspect]
+	size := s.Family.Sizes[s.Resolution][s.Aspect]
 	if (s.Width > 0) != (s.Height > 0) && !s.Origin("aspect").BuiltIn {
 		factor := float64(s.Width)/float64(size[0]) + float64(s.Height)/float64(size[1])
 		for i, side := range size {
@@ -122,13 +232,19 @@ func (s *Settings) fillSize() {
 	s.Width, s.Height = cmp.Or(s.Width, size[0]), cmp.Or(s.Height, size[1])
 }
 
-// fillFirstFrame gives the image-* settings that were not given the values that gen txt2img would use.
+// fillFirstFrame gives the image-* settings that were not given the values that gen txt2img would use,
+// but for the negative prompt, which is the clip's.
 func (r Request) fillFirstFrame(s *Settings) error {
-	if s.First.Model == "" || s.Origin("image-model").BuiltIn && s.Preset != "" {
-		s.First.Model, s.layers = s.Model, append(s.layers, Layer{{Key: "image-model", Origin: s.Origin("model")}})
+	if !s.Given("image-model") || s.First.Model == "" {
+		s.First.Model = cmp.Or(FindPreset(s.Model)[Video2World].Value("image-model"), s.Model)
+		s.layers = append(s.layers, Layer{{Key: "image-model", Origin: s.Origin("model")}})
 	}
-	shared := []string{"recipe", "aspect", "width", "height", "guidance-scale", "negative-prompt"}
-	image := Request{Task: Txt2Img}
+	if family := FamilyOf(s.First.Model); family != nil && family != s.Family {
+		return s.Errorf("image-model", "%s is of the family %s; draw the picture with gen txt2img, and continue it with gen video2world", s.First.Model, family.Title)
+	}
+	shared := []string{"recipe", "aspect", "width", "height", "guidance-scale"}
+	image := Request{Task: Txt2Img, Identify: func(Settings) (Identity, error) { return Identity{Family: s.Family}, nil }}
+	image.Layers = []Layer{{{Key: "negative-prompt", Values: []string{s.NegativePrompt}}}}
 	own := Layer{{Key: "model", Values: []string{s.First.Model}}}
 	for _, layer := range r.Layers {
 		var inherited Layer
@@ -147,6 +263,9 @@ func (r Request) fillFirstFrame(s *Settings) error {
 	image.Layers = append(image.Layers, own)
 
 	first, err := image.Fold()
+	if err == nil && first.Sigmas != nil && !slices.Equal(first.Sigmas, s.Sigmas) {
+		return s.Errorf("image-model", "%s has a sampler of its own; draw the picture with gen txt2img, and continue it with gen video2world", s.First.Model)
+	}
 	s.First.Width, s.First.Height = first.Width, first.Height
 	s.First.Guidance, s.First.NegativePrompt = first.Guidance, first.NegativePrompt
 	return err

@@ -1,7 +1,7 @@
 // Package settings says what a job is to do.
 //
 // Each setting has one name, which is its flag and its key in YAML. Values arrive in layers
-// (defaults, recipe, model, config file, flags), and [Request.Resolve] folds those into
+// (defaults, family, recipe, model, config file, flags), and [Request.Resolve] folds those into
 // checked [Settings]. [Settings.Record] writes them back as YAML that replays.
 package settings
 
@@ -25,10 +25,10 @@ var Tasks = []Task{Txt2Img, Video2World, Text2World}
 
 // ModelTask returns the kind of model that makes the task's result.
 func (t Task) ModelTask() Task {
-	if t == Text2World {
-		return Video2World
+	if t == Txt2Img {
+		return Txt2Img
 	}
-	return t
+	return Video2World
 }
 
 // The choices that code tells apart.
@@ -45,12 +45,15 @@ const (
 
 // Settings is a job. [Settings.Keys] documents the fields.
 type Settings struct {
-	Task Task
+	Task   Task
+	Family *Family // that of the model; it is found, not set
 
-	Prompts        []string
-	PromptFile     string
-	NegativePrompt string
-	MaxTokens      int
+	Prompts                            []string
+	PromptFile                         string
+	PromptPrefix                       string
+	NegativePrompt, NegativePromptFile string
+	NegativePrompts                    []string // one for each prompt, or none
+	MaxTokens                          int
 
 	Model, Preset, Revision                  string
 	Transformer, TextEncoder, VAE, Tokenizer string
@@ -81,7 +84,10 @@ type Settings struct {
 
 	Recipe, Sampler, Noise, EmptyNegative, ContextLatents, FinalSigmas  string
 	GuidanceThreshold, SigmaMax, SigmaMin, SigmaData, Rho, SigmaContext float64
-	RoPEFPS                                                             bool
+	RoPEFPS, WholeTimesteps                                             bool
+	Schedule                                                            string // empty for Karras's levels, as the sampler's authors space them
+	FlowShift                                                           float64
+	Sigmas                                                              []float64
 
 	// First holds what differs for the first frame of text2world.
 	First struct {
@@ -105,6 +111,7 @@ type Settings struct {
 	}
 
 	layers []Layer // those that made it, lowest first
+	asked  []Layer // the user's, if the model's files had anything to add to them
 }
 
 // A Part is one of Count, from 0.
@@ -112,8 +119,28 @@ type Part struct{ Index, Count int }
 
 func (p Part) String() string { return fmt.Sprintf("%d/%d", p.Index, p.Count) }
 
+// Prompt returns the first prompt as the model reads it.
+func (s Settings) Prompt() string { return s.PromptPrefix + s.Prompts[0] }
+
+// ForPrompt returns the job for the i-th prompt alone.
+func (s Settings) ForPrompt(i int) Settings {
+	if s.NegativePrompts != nil {
+		s.NegativePrompt = s.NegativePrompts[i]
+		if s.TwoStage() && !s.Given("image-negative-prompt") {
+			s.First.NegativePrompt = s.NegativePrompt
+		}
+	}
+	s.Prompts, s.NegativePrompts = s.Prompts[i:i+1], nil
+	return s
+}
+
 // Guided reports whether each step takes a second pass, for the negative prompt.
-func (s Settings) Guided() bool { return s.Guidance > s.GuidanceThreshold }
+func (s Settings) Guided() bool {
+	return s.Guidance > s.GuidanceThreshold || s.Guidance < s.Family.Unguided
+}
+
+// TwoStage reports whether another model draws the clip's first frame.
+func (s Settings) TwoStage() bool { return s.Task == Text2World && s.First.Model != "" }
 
 // Window returns the number of frames in each chunk.
 func (s Settings) Window() int { return min(s.Frames, s.ChunkFrames) }
@@ -130,7 +157,7 @@ func (s Settings) Chunks() int {
 // InputFrames returns the number of context frames in the first chunk.
 func (s Settings) InputFrames() int {
 	switch {
-	case s.Task == Txt2Img:
+	case s.Task == Txt2Img, s.Task == Text2World && !s.TwoStage():
 		return 0
 	case s.Video == "":
 		return 1
@@ -146,14 +173,14 @@ func (s Settings) LoRAScale(i int) float64 {
 	return s.LoRAScales[min(i, len(s.LoRAScales)-1)]
 }
 
-// FirstFrame returns the txt2img job with which a text2world job begins.
+// FirstFrame returns the txt2img job with which a job of two stages begins.
 func (s Settings) FirstFrame() Settings {
 	s.Task, s.Frames, s.ChunkFrames = Txt2Img, 1, 1
 	s.Model, s.NegativePrompt, s.Guidance = s.First.Model, s.First.NegativePrompt, s.First.Guidance
 	s.Width, s.Height = s.First.Width, s.First.Height
 	// These belong to the video model.
 	s.Transformer, s.Revision, s.EMA, s.LoRAs, s.LoRAScales = "", "", false, nil, nil
-	s.layers = []Layer{{{Key: "model", Origin: s.Origin("image-model")}}}
+	s.layers = []Layer{{{Key: "model", Origin: s.Origin("image-model")}, {Key: "prompt", Origin: s.Origin("prompt")}}}
 	return s
 }
 

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"testing/quick"
@@ -65,7 +66,10 @@ func TestResolvedValues(t *testing.T) {
 		{Txt2Img, []string{"fast: true\nstep-cache: 0.5"}, "step-cache: 0.5"},
 		{Txt2Img, []string{"model: demo\naspect: 16:9"}, "width: 112,height: 64"},
 		{Video2World, []string{"video: b.mp4"}, "video: b.mp4"},
-		{Text2World, nil, `image-model: 2b,image-width: 1360,image-guidance-scale: 4,image-negative-prompt: "",width: 1280,guidance-scale: 7`},
+		{Text2World, nil, `image-model: 2b,image-width: 1360,image-guidance-scale: 4,width: 1280,guidance-scale: 7`},
+		{Text2World, []string{"model: demo"}, `image-model: demo,image-negative-prompt: ""`},
+		{Text2World, []string{"negative-prompt: fog"}, "image-negative-prompt: fog"},
+		{Text2World, []string{"negative-prompt: fog\nimage-negative-prompt: rain"}, "negative-prompt: fog,image-negative-prompt: rain"},
 		{Text2World, []string{"model: 14b-720p-10fps\naspect: 1:1"}, "image-model: 14b,image-width: 1024,width: 960"},
 		{Text2World, []string{"model: ./mine\npreset: demo"}, "image-model: ./mine,image-width: 64,image-guidance-scale: 2,width: 64"},
 		{Text2World, []string{"model: ./mine\nwidth: 64\nimage-height: 32"}, "image-model: ./mine,image-width: 64,image-height: 32,height: 704"},
@@ -81,10 +85,12 @@ func TestResolvedValues(t *testing.T) {
 
 func TestEveryPresetAndRecipeResolves(t *testing.T) {
 	for _, name := range Presets() {
-		for task := range FindPreset(name) {
-			for _, recipe := range Recipes() {
+		for task, preset := range FindPreset(name) {
+			for recipe := range preset.Family.Recipes {
 				for _, key := range new(mustResolve(t, task, "model: "+name+"\nrecipe: "+recipe)).Keys() {
-					if key.Value.Choices != nil && key.Applies(task) && !strings.HasSuffix(key.Name, "-device") && key.Name != "preset" && key.Value.get() == "" {
+					optional := strings.HasSuffix(key.Name, "-device") || slices.Contains([]string{"preset", "schedule", "attention"}, key.Name) ||
+						slices.Contains(preset.Family.refused, key.Name)
+					if key.Value.Choices != nil && key.Applies(task) && !optional && key.Value.get() == "" {
 						t.Errorf("%s with %s leaves %s unset", name, recipe, key.Name)
 					}
 				}

@@ -114,6 +114,8 @@ func ParsePart(s string) (p Part, err error) {
 
 func scale(field *float64) Value { return number(field, -100, 100) }
 
+func level(field *float64) Value { return number(field, 1e-6, 1e6) }
+
 func percent(field **int) Value {
 	return single("PERCENT", field, func(s string) (*int, error) {
 		n := new(int)

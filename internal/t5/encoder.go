@@ -17,9 +17,14 @@ import (
 type Encoder struct {
 	Config
 	Weights *nn.Weights
-	// Kept is the number of layers that stay on the device. The weights are
-	// the largest of any network, and a pass uses each once, so it is mostly 0.
-	Kept int
+}
+
+// Stream makes so many layers pass through the device at each use, and not stay on it.
+func (e Encoder) Stream(layers int) error { return e.Weights.Stream(layers, e.Layers, blockPrefix) }
+
+// Work returns that of encoding a prompt of so many tokens.
+func (e Encoder) Work(tokens int) nn.Work {
+	return nn.Work{}.Add(e.Layers, e.blockGraph(e.Weights.Precision, []int{e.Rows(tokens)}))
 }
 
 // Need returns the memory of the weights on a card. A prompt's own arrays are small beside them.
@@ -36,9 +41,6 @@ func (e Encoder) Encode(ctx context.Context, prompts [][]int, tick func()) ([]te
 	groups := [][][]int{prompts}
 	if e.Weights.Device.FixedShapes() {
 		groups = slices.Collect(slices.Chunk(prompts, 1))
-	}
-	if err := e.Weights.Stream(e.Layers-e.Kept, e.Layers, blockPrefix); err != nil {
-		return nil, err
 	}
 	s := nn.NewSession(e.Weights)
 	defer s.Close()

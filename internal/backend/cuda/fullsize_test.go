@@ -9,14 +9,15 @@ import (
 	"strings"
 	"testing"
 
+	"cosmos/internal/checkpoint"
 	"cosmos/internal/dit"
+	"cosmos/internal/family"
 	"cosmos/internal/model"
 	"cosmos/internal/nn"
 	"cosmos/internal/pipeline"
 	"cosmos/internal/settings"
 	"cosmos/internal/t5"
 	"cosmos/internal/tensor"
-	"cosmos/internal/tokenizer"
 	"cosmos/internal/usage"
 	"cosmos/internal/vae"
 	"cosmos/internal/weights"
@@ -27,22 +28,25 @@ const heads2B, heads14B = 16, 40
 
 var zeros = make([]byte, 2*20480*5120) // the largest tensor
 
-func zeroed[Config interface{ Layout() nn.Layout }](part *model.Part[Config], config Config) {
+func zeroed[C family.Config](format *checkpoint.Format, parse func([]byte) (C, error), config string) *checkpoint.Part {
 	src := weights.Memory{}
-	for name, shape := range config.Layout() {
+	for name, shape := range must(parse([]byte(config))).Layout() {
 		src[name] = tensor.Tensor{DType: tensor.BF16, Shape: shape, Data: zeros[:2*shape.Len()]}
 	}
-	part.Config, part.Weights = config, src
+	return &checkpoint.Part{Format: format, Weights: src, Config: []byte(config)}
 }
 
 // released returns the networks at their real shapes, with weights of zero. T5 streams its layers, so three stand for its 24.
 func released(heads, blocks int) *model.Model {
-	m := &model.Model{Tokenizer: must(tokenizer.Open("../../../testdata/tokenizer"))}
-	zeroed(&m.TextEncoder, must(t5.ParseConfig([]byte(`{"d_model": 1024, "d_ff": 65536, "d_kv": 128, "num_heads": 128, "num_layers": 3}`))))
-	zeroed(&m.Transformer, must(dit.ParseConfig(fmt.Appendf(nil,
-		`{"extra_pos_embed_type": null, "in_channels": 17, "num_attention_heads": %d, "num_layers": %d}`, heads, blocks))))
-	zeroed(&m.VAE, must(vae.ParseConfig([]byte(`{}`))))
-	return m
+	transformer := fmt.Sprintf(`{"extra_pos_embed_type": null, "in_channels": 17, "num_attention_heads": %d, "num_layers": %d}`, heads, blocks)
+	return must(model.Assemble(settings.DefaultFamily(), &family.Files{
+		Tokenizers: map[string]string{"tokenizer": "../../../testdata/tokenizer"},
+		Networks: map[*checkpoint.Format]*checkpoint.Part{
+			checkpoint.T5:       zeroed(checkpoint.T5, t5.ParseConfig, `{"d_model": 1024, "d_ff": 65536, "d_kv": 128, "num_heads": 128, "num_layers": 3}`),
+			checkpoint.Predict2: zeroed(checkpoint.Predict2, dit.ParseConfig, transformer),
+			checkpoint.Wan21:    zeroed(checkpoint.Wan21, vae.ParseConfig, `{}`),
+		},
+	}))
 }
 
 // A rehearsal is the default clip in one step. The stand-in allocates, checks each call, and computes nothing.
@@ -109,9 +113,9 @@ func TestTheDefaultClipFitsASmallCard(t *testing.T) {
 func TestANeedIsWhatTheDriverCharges(t *testing.T) {
 	needStandIn(t)
 	t.Setenv("STANDIN_IDLE", "1")
-	ctx, part, clip := t.Context(), released(heads14B, 2).Transformer, dit.Clip{Frames: 1, Height: 32, Width: 32}
+	ctx, part, clip := t.Context(), released(heads14B, 2).Checkpoint(checkpoint.Transformer), dit.Clip{Frames: 1, Height: 32, Width: 32}
 	d := open(t, Options{})
-	transformer := dit.Transformer{Config: part.Config, Weights: &nn.Weights{Source: part.Weights, Device: d, Precision: tensor.BF16}}
+	transformer := dit.Transformer{Config: part.Parsed.(dit.Config), Weights: &nn.Weights{Source: part.Weights, Device: d, Precision: tensor.BF16}}
 	need, before := must(transformer.Need(ctx, clip, 1, 512)).Bytes(0), must(d.Available())
 
 	session, x := transformer.Open(ctx, clip), make([]float32, 32*32*16)

@@ -13,6 +13,7 @@ import (
 	"cosmos/internal/backend/optest"
 	"cosmos/internal/backend/tensorrt"
 	"cosmos/internal/backend/tensorrt/tensorrttest"
+	"cosmos/internal/checkpoint"
 	"cosmos/internal/dit"
 	"cosmos/internal/graph"
 	"cosmos/internal/hub"
@@ -21,6 +22,7 @@ import (
 	"cosmos/internal/onnx"
 	"cosmos/internal/pipeline"
 	"cosmos/internal/settings"
+	"cosmos/internal/t5"
 	"cosmos/internal/tensor"
 	"cosmos/internal/tensor/tensortest"
 )
@@ -133,10 +135,11 @@ func (l misreading) Load(plan, _ []byte, m onnx.Model) (tensorrt.Engine, error) 
 func TestTheCheckUnderONNXRuntime(t *testing.T) {
 	runtime := startRuntime(t)
 	m := must(model.Outline(t.Context(), job(settings.Video2World), hub.Options{}))
-	m.Transformer.Config.Heads, m.TextEncoder.Config.Heads, m.TextEncoder.Config.HiddenDim = 1, 4, 1024
+	transformer, encoder := m.Checkpoint(checkpoint.Transformer).Parsed.(dit.Config), m.Checkpoint(checkpoint.TextEncoder).Parsed.(t5.Config)
+	transformer.Heads, encoder.Heads, encoder.HiddenDim = 1, 4, 1024
 	m.VAE.Config.DecoderBaseDim = 24
-	block := m.Transformer.Config.Graphs(tensor.BF16, dit.Clip{Frames: 4, Height: 64, Width: 64}, 512)[2]
-	text, decoder := m.TextEncoder.Config.Graphs(tensor.BF16, 1)[0], m.VAE.Config.DecoderGraphs(tensor.BF16, 5, 32, 32)[1]
+	block := transformer.Graphs(tensor.BF16, dit.Clip{Frames: 4, Height: 64, Width: 64}, 512)[2]
+	text, decoder := encoder.Graphs(tensor.BF16, 1)[0], m.VAE.Config.DecoderGraphs(tensor.BF16, 5, 32, 32)[1]
 	for _, c := range []struct {
 		graph    *graph.Graph
 		from, to string

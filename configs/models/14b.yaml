@@ -1,8 +1,0 @@
-txt2img:
-  repo: nvidia/Cosmos-Predict2-14B-Text2Image
-  alias: cosmos-predict2-14b-text2image
-  settings: {resolution: 1024}
-video2world:
-  repo: nvidia/Cosmos-Predict2-14B-Video2World
-  alias: cosmos-predict2-14b-video2world
-  settings: {resolution: 720, fps: 16, chunk-frames: 93, image-model: 14b}

@@ -1,0 +1,19 @@
+package model
+
+import (
+	"slices"
+
+	"cosmos/internal/family"
+	"cosmos/internal/family/predict2"
+	"cosmos/internal/settings"
+)
+
+// families is the one table of them.
+var families = []*family.Family{
+	predict2.Family,
+}
+
+// familyOf returns the row for a family's settings.
+func familyOf(of *settings.Family) *family.Family {
+	return families[slices.IndexFunc(families, func(f *family.Family) bool { return f.Name == of.Name })]
+}

@@ -1,0 +1,181 @@
+package model
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"cosmos/internal/checkpoint"
+	"cosmos/internal/family"
+	"cosmos/internal/hub"
+	"cosmos/internal/settings"
+)
+
+// NewIdentifier returns the function that finds a model's family before its settings are resolved: by its
+// name, by its folder's index file, or by the header of --transformer. It looks at each model's files once.
+func NewIdentifier(ctx context.Context, remote func(settings.Settings) hub.Options) settings.Identifier {
+	var known sync.Map
+	return func(s settings.Settings) (settings.Identity, error) {
+		key := identityKey{
+			s.Task.ModelTask(), s.Model, s.Preset, s.Revision, s.Transformer, s.Resolution, s.FPS,
+			[...]bool{s.Given("model"), s.Given("sampler"), s.Origin("model").Recorded, s.Origin("transformer").Recorded},
+		}
+		if id, ok := known.Load(key); ok {
+			return id.(settings.Identity), nil
+		}
+		id, err := identify(ctx, s, remote(s))
+		if err == nil {
+			known.Store(key, id)
+		}
+		return id, err
+	}
+}
+
+// An identityKey is all that identify reads of a job.
+type identityKey struct {
+	task                                             settings.Task
+	model, preset, revision, transformer, resolution string
+	fps                                              float64
+	origins                                          [4]bool
+}
+
+func identify(ctx context.Context, s settings.Settings, remote hub.Options) (id settings.Identity, err error) {
+	if id.Family, err = findFamily(ctx, s, remote); err != nil {
+		return id, err
+	}
+	s.Family = id.Family
+	if find := familyOf(s.Family).Native; find != nil && s.Transformer == "" && isFolder(s.Model) && !isPipeline(taskFolder(s)) {
+		if s.Transformer = find(s)["transformer"]; s.Transformer != "" {
+			id.Layer = settings.Layer{{Key: "transformer", Values: []string{s.Transformer}}}
+		}
+	}
+	variant, err := findVariant(s)
+	id.Layer = append(id.Layer, variant...)
+	return id, err
+}
+
+func findFamily(ctx context.Context, s settings.Settings, remote hub.Options) (*settings.Family, error) {
+	released, isReleased := settings.FindRepo(s.Model)
+	switch named := settings.FamilyOf(s.Model); {
+	case named != nil && s.Given("model"):
+		return named, nil
+	case named != nil:
+		return cmp.Or(familyOfTransformer(s.Transformer), settings.FamilyOf(s.Preset), named), nil
+	case isFolder(s.Model):
+		f, err := familyOfFolder(taskFolder(s))
+		return cmp.Or(f, familyOfTransformer(cmp.Or(s.Transformer, taskFolder(s))), settings.FamilyOf(s.Preset), settings.DefaultFamily()), err
+	case isReleased:
+		return released.Family, nil
+	case !looksLikeID(s.Model) || s.Origin("model").Recorded: // opening it will explain
+		return settings.DefaultFamily(), nil
+	}
+	snapshots, err := hub.New(remote).Get(ctx, hub.Request{Repo: s.Model, Revision: s.Revision, Files: indexFiles})
+	if err != nil {
+		return nil, offerDemo(downloadError{err})
+	}
+	f, err := familyOfFolder(snapshots[0].Dir)
+	return cmp.Or(f, settings.DefaultFamily()), err
+}
+
+// familyOfFolder returns nil unless the folder's index names a pipeline that a family knows.
+func familyOfFolder(folder string) (*settings.Family, error) {
+	files := family.Files{Folder: folder}
+	for _, name := range family.IndexFiles {
+		var index struct {
+			Pipeline string `json:"_class_name"`
+		}
+		if err := files.ReadJSON(name, &index); err != nil {
+			return nil, err
+		}
+		for _, f := range families {
+			if slices.Contains(f.Pipelines, index.Pipeline) {
+				return settings.FindFamily(f.Name), nil
+			}
+		}
+	}
+	return nil, nil
+}
+
+// familyOfTransformer returns nil for a file that cannot be read, and leaves the error to its opening.
+func familyOfTransformer(path string) *settings.Family {
+	if path == "" {
+		return nil
+	}
+	format, _ := checkpoint.Known.Identify(path, checkpoint.Transformer)
+	for _, f := range families {
+		if f.Networks[0] == format {
+			return settings.FindFamily(f.Name)
+		}
+	}
+	return nil
+}
+
+// findVariant heeds what tells checkpoints of one shape apart. A file's name chooses the preset that goes with
+// it, and --resolution and --fps choose among a named model's files. A record has spelled all that out already.
+func findVariant(s settings.Settings) (settings.Layer, error) {
+	named := settings.FindPreset(s.Model)[s.Task.ModelTask()]
+	if s.Preset != "" || s.Origin("model").Recorded && s.Transformer == "" || s.Origin("transformer").Recorded {
+		return nil, nil
+	}
+
+	if s.Transformer != "" {
+		want := checkpoint.VariantOf(s.Transformer)
+		preset, found := closest(s, named, want, func(settings.Preset) bool { return true })
+		switch {
+		case want == checkpoint.Variant{} || found && preset.Name == named.Name:
+		case found:
+			return settings.Layer{{Key: "preset", Values: []string{preset.Name}}}, nil
+		case want.Distilled && !s.Given("sampler"):
+			return nil, s.Errorf("transformer", "%s is named as a distilled checkpoint, but %s has none for gen %s, so its sampler is unknown; "+
+				"give --sampler, --schedule and --sigmas", s.Transformer, s.Family.Title, s.Task)
+		}
+		return nil, nil
+	}
+
+	if named.Repo == "" || named.Transformer != nil {
+		return nil, nil
+	}
+	var want checkpoint.Variant
+	_, _ = fmt.Sscan(s.Resolution, &want.Resolution) // stays 0 if none was given
+	sameRepo := func(p settings.Preset) bool {
+		return p.Repo == named.Repo && (p.Transformer == nil || p.Transformer.Repo == named.Repo)
+	}
+	withRate := want
+	withRate.FPS = int(s.FPS)
+	preset, found := closest(s, named, withRate, sameRepo)
+	if !found || float64(withRate.FPS) != s.FPS { // any other rate is only that of the output
+		preset, found = closest(s, named, want, sameRepo)
+	}
+	if !found || preset.Name == named.Name {
+		return nil, nil
+	}
+	return settings.Layer{{Key: "model", Values: []string{preset.Name}}}, nil
+}
+
+// closest returns the preset that is the wanted variant. What that leaves open is as in the named model, or the family's first.
+func closest(s settings.Settings, named settings.Preset, want checkpoint.Variant, allowed func(settings.Preset) bool) (best settings.Preset, found bool) {
+	most := -1
+	for _, name := range settings.Presets() {
+		p, ok := settings.FindPreset(name)[s.Task.ModelTask()]
+		is := func(key string, value int) bool { return value == 0 || p.Value(key) == fmt.Sprint(value) }
+		if !ok || p.Family != s.Family || !allowed(p) || !is("resolution", want.Resolution) || !is("fps", want.FPS) ||
+			want.Sparse != (p.Value("attention") != "") || want.Distilled != (p.Value("sigmas") != "") {
+			continue
+		}
+		points := 0
+		for _, alike := range []bool{
+			p.Name == named.Name, p.Repo == named.Repo, !p.BuiltIn, p.Value("prompt-prefix") == "",
+			p.Value("resolution") == cmp.Or(named.Value("resolution"), "720"), p.Value("fps") == cmp.Or(named.Value("fps"), "16"),
+		} {
+			if alike {
+				points++
+			}
+		}
+		if points > most {
+			best, most = p, points
+		}
+	}
+	return best, most >= 0
+}
