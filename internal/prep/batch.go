@@ -54,7 +54,8 @@ func toGrey(planes []float32) {
 func (j *Job) tensors(ctx context.Context, batch []sample) (map[string]tensor.Tensor, error) {
 	size, longest := batch[0].size(), 0
 	for _, s := range batch {
-		if longest = max(longest, len(s.frames)); s.size() != size {
+		longest = max(longest, len(s.frames))
+		if s.size() != size {
 			return nil, usage.Errorf("%s comes out %s and %s %s, so they cannot share a batch; give --size, --crop or --batch-size 1",
 				batch[0], formatSize(size), s, formatSize(s.size()))
 		}
@@ -68,7 +69,8 @@ func (j *Job) tensors(ctx context.Context, batch []sample) (map[string]tensor.Te
 			if err := ctx.Err(); err != nil {
 				return nil, err
 			}
-			if levels.planes(planes, frame); j.Grey {
+			levels.planes(planes, frame)
+			if j.Grey {
 				toGrey(planes)
 			}
 			place(pixels, row, t, planes)

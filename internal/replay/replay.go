@@ -44,7 +44,8 @@ func Batches[In, V any](ctx context.Context, inputs iter.Seq[In], load func(cont
 				yield(nil, err)
 				return
 			}
-			if batch = append(batch, variant); len(batch) == opt.BatchSize {
+			batch = append(batch, variant)
+			if len(batch) == opt.BatchSize {
 				if !yield(batch, nil) {
 					return
 				}

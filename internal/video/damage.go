@@ -20,6 +20,8 @@ var (
 	referenceLost = regexp.MustCompile(`Frame num gap|Could not find ref with POC`)
 	// A packet was rejected.
 	packetLost = regexp.MustCompile(`Error while decoding stream|Decoding error|Error submitting packet to decoder|Invalid NAL unit`)
+	// MPEG-TS has skipped something after this packet, as it also does where files are joined.
+	streamBroke = regexp.MustCompile(`Packet corrupt \(stream = \d+, dts = (\d+)\)`)
 )
 
 // A watch reads a log in which each line names its level. It counts the signs of loss, and passes on the errors.
@@ -27,19 +29,25 @@ type watch struct {
 	errors       func([]byte)
 	line         []byte
 	signs, parts int
+	breaks       map[int64]bool // by decoding time
 }
 
 var errorLevel = regexp.MustCompile(`\[(error|fatal|panic)\] `)
 
 func (w *watch) Write(data []byte) (int, error) {
 	for piece := range bytes.Lines(data) {
-		if w.line = append(w.line, piece...); !bytes.HasSuffix(piece, []byte("\n")) {
+		w.line = append(w.line, piece...)
+		if !bytes.HasSuffix(piece, []byte("\n")) {
 			continue
 		}
 		if partLost.Match(w.line) {
 			w.parts++
 		}
-		if w.parts > 0 || referenceLost.Match(w.line) || packetLost.Match(w.line) {
+		if match := streamBroke.FindSubmatch(w.line); match != nil {
+			dts, _ := strconv.ParseInt(string(match[1]), 10, 64)
+			w.breaks[dts] = true
+		}
+		if w.parts > 0 || len(w.breaks) > 0 || referenceLost.Match(w.line) || packetLost.Match(w.line) {
 			w.signs++
 		}
 		if errorLevel.Match(w.line) {
@@ -52,7 +60,7 @@ func (w *watch) Write(data []byte) (int, error) {
 
 // watched makes a process log all that it can, since H.264's decoder tells of a missing frame only at the level of debugging.
 func (p *process) watched() *watch {
-	w := &watch{errors: func(line []byte) { _, _ = p.Log.Write(line) }}
+	w := &watch{errors: func(line []byte) { _, _ = p.Log.Write(line) }, breaks: map[int64]bool{}}
 	p.Args[slices.Index(p.Args, "-v")+1], p.Stderr = "repeat+level+debug", w
 	return w
 }
@@ -65,7 +73,7 @@ type trace struct {
 }
 
 type tracedPacket struct {
-	pts                                     int64
+	pts, dts                                int64
 	key, hidden, decoded, lost, lacksParent bool
 }
 
@@ -112,7 +120,7 @@ func (m *movie) trace(ctx context.Context, first, last int) (*trace, error) {
 		input = append(input, "-ignore_editlist", "1")
 	}
 	p := m.command(ctx, "ffprobe", append(input, "-select_streams", firstVideo, "-read_intervals", start+"%"+end, "-show_log", "48",
-		"-show_entries", "packet=pts,pos,flags:frame=key_frame,best_effort_timestamp_time,pkt_pos:log=message", "-of", "default")...)
+		"-show_entries", "packet=pts,dts,pos,flags:frame=key_frame,best_effort_timestamp_time,pkt_pos:log=message", "-of", "default")...)
 	w, t := p.watched(), new(trace)
 	fields, places := map[string]string{}, map[string]int{}
 	err := p.lines(func(line string) error {
@@ -121,8 +129,9 @@ func (m *movie) trace(ctx context.Context, first, last int) (*trace, error) {
 		switch {
 		case key == "[/PACKET]":
 			pts, _ := strconv.ParseInt(fields["pts"], 10, 64)
+			dts, _ := strconv.ParseInt(fields["dts"], 10, 64)
 			places[fields["pos"]] = len(t.packets)
-			t.packets = append(t.packets, tracedPacket{pts: pts, key: strings.Contains(fields["flags"], "K"), hidden: strings.Contains(fields["flags"], "D")})
+			t.packets = append(t.packets, tracedPacket{pts: pts, dts: dts, key: strings.Contains(fields["flags"], "K"), hidden: strings.Contains(fields["flags"], "D")})
 		case len(t.packets) == 0:
 		case key == "message": // of the packet that was just read, which need not be the frame's own
 			packet := &t.packets[len(t.packets)-1]
@@ -144,10 +153,21 @@ func (m *movie) trace(ctx context.Context, first, last int) (*trace, error) {
 	if w.parts > t.parts && start == "" { // ffprobe ties nothing to the packets that it reads before the first frame comes out
 		t.packets[0].lost = true
 	}
+	t.markBreaks(w.breaks)
 	if m.keyframes != nil || !m.isInterlaced() && slices.Contains(onePacketAFrame, m.Codec) {
 		t.markUndecoded()
 	}
 	return t, nil
+}
+
+// markBreaks finds the packets that follow a break in the stream, and come late enough for a frame to be missing.
+func (t *trace) markBreaks(breaks map[int64]bool) {
+	for i := 2; i < len(t.packets); i++ {
+		gap, usual := t.packets[i].dts-t.packets[i-1].dts, t.packets[i-1].dts-t.packets[i-2].dts
+		if (breaks[t.packets[i-1].dts] || breaks[t.packets[i-2].dts]) && usual > 0 && 2*gap > 3*usual {
+			t.packets[i].lacksParent = true
+		}
+	}
 }
 
 // markUndecoded takes a packet that gave no frame for lost, unless it is hidden or from before the first frame.
@@ -171,7 +191,7 @@ func (t *trace) spoilt() []bool {
 	}
 	spoilt, key := make([]bool, len(t.frames)), 0
 	for i, frame := range t.frames {
-		if frame.key {
+		if frame.key && t.packets[frame.packet].key { // AV1 may show a keyframe again
 			key = frame.packet
 		}
 		spoilt[i] = lostBefore[frame.packet+1] > lostBefore[key]

@@ -24,6 +24,9 @@ func spoil(t *testing.T, path, name string, n int, change func(packet []byte) []
 	}
 	check(t, json.Unmarshal(must(exec.CommandContext(t.Context(), "ffprobe", "-show_entries", "packet=pos,size", "-of", "json", path).Output()), &listing))
 	data, p := must(os.ReadFile(path)), listing.Packets[n]
+	if strings.HasSuffix(name, ".ts") { // which cuts a packet into pieces
+		p.Size = listing.Packets[n+1].Pos - p.Pos
+	}
 	return save(t, name, slices.Concat(data[:p.Pos], change(data[p.Pos:][:p.Size]), data[p.Pos+p.Size:]))
 }
 
@@ -42,6 +45,7 @@ func TestFramesThatDependOnALostOneAreRefused(t *testing.T) {
 		"keyframe.mp4": {x264 + " -bf 2", 25, blankEnd},
 		"dropped.h264": {x264, 30, drop},
 		"dropped.hevc": {x265, 30, drop},
+		"dropped.ts":   {"-c:v mpeg2video -g 25", 30, drop},
 		"half.avi":     {"-c:v mpeg4 -g 25", 30, blankEnd},
 	} {
 		t.Run(name, func(t *testing.T) {

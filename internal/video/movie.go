@@ -136,12 +136,14 @@ func (m *movie) listPackets(ctx context.Context) (listed bool, err error) {
 	if m.Reordered > 0 && len(all) > 2 && slices.IsSorted(all) && !m.cut {
 		// A raw stream that was wrapped with -c copy has times in the order of decoding, so they label the wrong frames.
 		// The muxer also starts them below 0, and adds an edit list that hides frames from the middle.
-		if m.wrapped = m.isMP4() && inOrder && len(all)-len(shown) <= m.Reordered && !m.plain; m.wrapped {
+		m.wrapped = m.isMP4() && inOrder && len(all)-len(shown) <= m.Reordered && !m.plain
+		if m.wrapped {
 			m.ticks, m.from = all, 0
 		}
 		return m.wrapped, nil
 	}
-	if m.cut = m.cut || p.endedEarly(); m.cut {
+	m.cut = m.cut || p.endedEarly()
+	if m.cut {
 		// Frames are stored out of order. Past this time, some may be missing between those present.
 		n, _ := slices.BinarySearch(shown, lastDecoded+1)
 		shown = shown[:max(n, 1)]
@@ -176,7 +178,8 @@ func (m *movie) listFrames(ctx context.Context, from float64) error {
 		m.ticks = append(m.ticks, tick+shift)
 		return nil
 	})
-	if m.cut = m.cut || p.endedEarly(); m.cut && len(m.ticks) > 0 {
+	m.cut = m.cut || p.endedEarly()
+	if m.cut && len(m.ticks) > 0 {
 		// The last frame may be partial, and the decoder flushes any that it was reordering.
 		m.ticks = m.ticks[:max(len(m.ticks)-1-m.Reordered, 1)]
 	}
