@@ -59,24 +59,31 @@ func TestWindowStarts(t *testing.T) {
 }
 
 func TestPresetsAsEditorsSaveThem(t *testing.T) {
+	t.Chdir(t.TempDir())
+	read := func(text string) ([]Entry, error) {
+		if err := os.WriteFile("a.yaml", []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		return ReadPreset("a.yaml")
+	}
 	want := []Entry{{"max-size", "64", 1}, {"mean", "0.1,0.2,0.3", 2}}
 	for _, text := range []string{
 		"max-size: 64\nmean: [0.1, 0.2, 0.3]",
 		"\ufeffMax_Size: '64' # a comment\r\nmean: 0.1,0.2,0.3\r\nformat: 1\r\n---\r\n",
 	} {
-		if got, err := parsePreset("a.yaml", []byte(text)); err != nil || !slices.Equal(got, want) {
+		if got, err := read(text); err != nil || !slices.Equal(got, want) {
 			t.Errorf("%q: %v, %v", text, got, err)
 		}
 	}
 	for text, words := range map[string]string{
 		"format: 2":                "upgrade",
 		"size: {w: 1}":             "not nested",
-		"fps: 1\nfps: 2":           "already defined",
-		"max-size: 1\nmax_size: 2": "a.yaml:2: max-size is given twice",
+		"fps: 1\nfps: 2":           "line 1 too",
+		"max-size: 1\nmax_size: 2": "a.yaml:2: max-size is given on line 1 too",
 		"fps: 1\n---\nstride: 2":   "second document",
 		"just words":               "key: value",
 	} {
-		if _, err := parsePreset("a.yaml", []byte(text)); !usage.Is(err) || !strings.Contains(err.Error(), words) {
+		if _, err := read(text); !usage.Is(err) || !strings.Contains(err.Error(), words) {
 			t.Errorf("%q: got %v, want %q", text, err, words)
 		}
 	}

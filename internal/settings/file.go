@@ -1,25 +1,11 @@
 package settings
 
 import (
-	"bytes"
-	"errors"
-	"fmt"
-	"io"
-	"io/fs"
-	"os"
 	"slices"
 	"strings"
-	"unicode/utf8"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-	"gopkg.in/yaml.v3"
 
 	"cosmos/internal/usage"
 )
-
-// maxFileBytes bounds a config or a prompt file. A prompt of 512 tokens is about 2 KB.
-const maxFileBytes = 4 << 20
 
 // A File is a config file, or the settings that an output recorded.
 type File struct {
@@ -47,8 +33,7 @@ func ReadFile(name string) (File, error) {
 func Parse(name string, data []byte) (File, error) {
 	root, err := parseDocument(data)
 	if err != nil {
-		return File{}, usage.Errorf("%s: %s; it should be lines of \"key: value\", with quotes around text that has a colon",
-			name, strings.TrimPrefix(err.Error(), "yaml: "))
+		return File{}, notSettings(name, err)
 	}
 	f := File{Format: 1}
 	for i := 0; i+1 < len(root.Content); i += 2 {
@@ -97,92 +82,4 @@ func (f File) omitted(name string) (zeros Layer) {
 		}
 	}
 	return zeros
-}
-
-// parseDocument returns the mapping that is the file's one document.
-func parseDocument(data []byte) (*yaml.Node, error) {
-	root := &yaml.Node{Kind: yaml.MappingNode}
-	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
-		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return root, nil
-		} else if err != nil {
-			return nil, err
-		}
-		switch next := document.Content[0]; {
-		case next.Tag == "!!null":
-		case next.Kind != yaml.MappingNode:
-			return nil, fmt.Errorf("line %d has no key", next.Line)
-		case len(root.Content) > 0:
-			return nil, fmt.Errorf("line %d starts a second document", next.Line)
-		default:
-			root = next
-		}
-	}
-}
-
-func parseMapping(mapping *yaml.Node, origin Origin) (Layer, error) {
-	var layer Layer
-	lines := map[string]int{}
-	for pair := range slices.Chunk(mapping.Content, 2) {
-		e := Entry{Key: Canonical(pair[0].Value), Origin: origin}
-		e.Origin.Line = pair[0].Line
-		if line, ok := lines[e.Key]; ok {
-			return nil, e.Origin.errorf(e.Key, "is given on line %d too; keep one", line)
-		}
-		lines[e.Key] = e.Origin.Line
-
-		items := pair[1:]
-		if value := dealias(pair[1]); value.Kind == yaml.SequenceNode {
-			items = value.Content
-		}
-		for _, item := range items {
-			var value string
-			if dealias(item).Kind != yaml.ScalarNode || item.Decode(&value) != nil {
-				return nil, e.Origin.errorf(e.Key, "must have a plain value; settings are not nested")
-			}
-			e.Values = append(e.Values, value)
-		}
-		layer = append(layer, e)
-	}
-	return layer, nil
-}
-
-func dealias(node *yaml.Node) *yaml.Node {
-	if node.Kind == yaml.AliasNode {
-		return node.Alias
-	}
-	return node
-}
-
-// readPrompt returns a file's text. Its errors follow the name of the flag.
-func readPrompt(name string) (string, error) {
-	data, err := readSmall(name)
-	if err != nil {
-		return "", err
-	}
-	data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	prompt := strings.TrimSpace(strings.ReplaceAll(string(data), "\r\n", "\n"))
-	switch {
-	case err != nil || !utf8.ValidString(prompt) || strings.ContainsRune(prompt, 0):
-		return "", fmt.Errorf("%s is not UTF-8 text; save it as UTF-8", name)
-	case prompt == "":
-		return "", fmt.Errorf("%s is empty; write the prompt in it", name)
-	}
-	return prompt, nil
-}
-
-func readSmall(name string) (data []byte, err error) {
-	file, err := os.Open(name)
-	if err == nil {
-		defer file.Close()
-		data, err = io.ReadAll(io.LimitReader(file, maxFileBytes+1))
-	}
-	if failure, ok := errors.AsType[*fs.PathError](err); ok {
-		return nil, fmt.Errorf("%s cannot be read: %w; check the path", name, failure.Err)
-	}
-	if len(data) > maxFileBytes {
-		return nil, fmt.Errorf("%s is larger than %d MiB; is it the right file?", name, maxFileBytes>>20)
-	}
-	return data, err
 }

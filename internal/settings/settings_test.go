@@ -160,7 +160,7 @@ func TestRefusals(t *testing.T) {
 		"steps: 2\n---\nsteps: 3":                     "line 3 starts a second document",
 		"My job":                                      "line 1 has no key",
 		"prompt-file: missing.txt":                    "missing.txt cannot be read",
-		"prompt-file: /dev/zero":                      "larger than 4 MiB",
+		"prompt-file: /dev/zero":                      "larger than 16 MiB",
 		"provenance: {}\nprovenance: {}\noutput: a.b": "job.yaml:2",
 	} {
 		if _, err := resolve(Video2World, text); !usage.Is(err) || !strings.Contains(err.Error(), want) {

@@ -3,6 +3,7 @@ package settings
 import (
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"slices"
 	"strconv"
@@ -58,6 +59,9 @@ func list[T any](field *[]T, of func(*T) Value) Value {
 
 func text(field *string) Value {
 	return single("TEXT", field, func(s string) (string, error) {
+		if len(s) > MaxPromptBytes {
+			return "", errLongText
+		}
 		if !utf8.ValidString(s) {
 			return s, errors.New("is not UTF-8 text; convert it, with iconv for example")
 		}
@@ -83,12 +87,34 @@ func path(field *string) Value {
 
 func whole(field *int, least, most int) Value {
 	return single("N", field, func(s string) (int, error) {
-		n, err := strconv.Atoi(strings.TrimSuffix(strings.TrimSpace(s), ".0")) // as pandas writes a column with gaps
+		n, err := ParseWhole(s)
+		if errors.Is(err, errRounded) {
+			return 0, fmt.Errorf("is %.40q, %w", s, err)
+		}
 		if err != nil || n < least || n > most {
 			return 0, fmt.Errorf("must be a whole number from %d to %d, not %.40q", least, most, s)
 		}
 		return n, nil
 	})
+}
+
+var errRounded = errors.New("which a spreadsheet may have rounded; write all its digits, in a column formatted as text")
+
+// ParseWhole reads a whole number, also as pandas (7.0) and spreadsheets (1E+3) write one.
+func ParseWhole(s string) (int, error) {
+	s = strings.TrimSpace(s)
+	n, err := strconv.Atoi(strings.TrimSuffix(s, ".0"))
+	if err == nil {
+		return n, nil
+	}
+	switch x, floatErr := strconv.ParseFloat(s, 64); {
+	case floatErr != nil || x != math.Trunc(x) || math.IsInf(x, 0) || !strings.ContainsAny(s, ".eE"):
+		return 0, err
+	case math.Abs(x) >= 1e11: // Excel saves 123456789012 as 1.23457E+11
+		return 0, errRounded
+	default:
+		return int(x), nil
+	}
 }
 
 func number(field *float64, least, most float64) Value {
