@@ -24,7 +24,7 @@ var layers = [][]string{
 	{"report"},
 	{"settings"},
 	{"t5", "llm", "dit", "mot", "vae", "scheduler", "checkpoint", "video", "control", "output", "guard"},
-	{"nn", "tokenizer", "hub", "resize", "ffmpeg"},
+	{"nn", "tokenizer", "hub", "chat", "resize", "ffmpeg"},
 	{"backend", "weights"},
 	{"onnx", "trt", "atomicfile", "demo"},
 	{"graph"},

@@ -1,4 +1,4 @@
-package guard
+package chat
 
 import (
 	"bytes"
@@ -9,178 +9,106 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
-	"strconv"
 	"strings"
-	"time"
 
+	"cosmos/internal/retry"
 	"cosmos/internal/usage"
 )
 
-// KeyVariable is the environment variable that holds the endpoint's key. OPENAI_API_KEY
-// is not read: a key for one service must not go to whichever server is named.
-const KeyVariable = "COSMOS_GUARD_API_KEY"
+// maxResponse is the most that is read from a server, in bytes.
+const maxResponse = 1 << 20
 
-const (
-	retries  = 4
-	maxPause = time.Minute
-)
-
-// An endpoint is an OpenAI-compatible server's chat completions.
-type endpoint struct {
-	url     *url.URL
-	key     string
-	timeout time.Duration
-	pause   time.Duration // before the first retry; each further one is twice as long
-	// A transport, unlike a client, follows no redirect and keeps the URL out of its errors.
-	transport *http.Transport
-}
-
-type chat struct {
-	Model       string    `json:"model"`
-	Messages    []message `json:"messages"`
-	Temperature float64   `json:"temperature"`
-	MaxTokens   int       `json:"max_tokens"`
-}
-
-type message struct {
-	Role    string `json:"role"`
-	Content any    `json:"content"`
-}
-
-type choice struct {
-	Message      struct{ Content, Refusal string }
-	FinishReason string `json:"finish_reason"`
-}
-
-// newEndpoint repeats none of the address in its errors, since that may hold a secret.
-func newEndpoint(address, key string, timeout time.Duration) (*endpoint, error) {
-	u, err := url.Parse(strings.TrimSpace(address))
-	key = strings.TrimSpace(key)
-	switch {
-	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
-		return nil, usage.Errorf("--guard-url is not an http or https address; give the API's base, as in http://localhost:8000/v1")
-	case u.User != nil:
-		return nil, usage.Errorf("--guard-url holds a user name or a password; give the key in %s instead", KeyVariable)
-	case strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r > '~' }):
-		return nil, usage.Errorf("%s has a space or a character that no key has; set it to the key alone", KeyVariable)
-	}
-	const route = "/chat/completions"
-	u.Path = strings.TrimSuffix(strings.TrimRight(u.Path, "/"), route) + route
-
-	transport := http.DefaultTransport.(*http.Transport).Clone()
-	if u.Scheme == "http" {
-		transport.Proxy = nil // which could read the key and the pictures; https only tunnels through it
-	}
-	return &endpoint{u, key, timeout, 500 * time.Millisecond, transport}, nil
-}
-
-// A transient error may go away if the request is repeated.
-type transient struct {
-	error
-	pause time.Duration // that the server asks for
-}
-
-// complete returns the model's answer. An answer is never asked for twice, whatever it says.
-func (e *endpoint) complete(ctx context.Context, question chat) (choice, error) {
-	body, err := json.Marshal(question)
+func (c *Client) post(ctx context.Context, request any) (Answer, error) {
+	question, err := json.Marshal(request)
 	if err != nil {
-		return choice{}, err
+		return Answer{}, err
 	}
-	for failures := 0; ; failures++ {
-		answer, err := e.post(ctx, body)
-		failure, again := errors.AsType[transient](err)
-		if !again {
-			return answer, err
-		}
-		if failures == retries {
-			return choice{}, fmt.Errorf("%w, at the last of %d tries", err, retries+1)
-		}
-		select {
-		case <-time.After(max(e.pause<<failures, failure.pause)):
-		case <-ctx.Done():
-			return choice{}, ctx.Err()
-		}
-	}
-}
-
-func (e *endpoint) post(ctx context.Context, question []byte) (choice, error) {
-	ctx, cancel := context.WithTimeout(ctx, e.timeout)
+	ctx, cancel := context.WithTimeout(ctx, c.config.Timeout)
 	defer cancel()
 	lost := func(err error) error {
 		if ctx.Err() != nil {
-			err = timedOut(e.timeout)
+			err = fmt.Errorf("no answer in %v (%s-timeout)", c.config.Timeout, c.config.Flag)
 		}
-		return transient{error: fmt.Errorf("%s: %s", e.url.Host, e.excerpt(err.Error()))}
+		return &retry.Transient{Err: fmt.Errorf("%s: %s", c.url.Host, c.Excerpt(err.Error()))}
 	}
 
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, e.url.String(), bytes.NewReader(question))
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url.String(), bytes.NewReader(question))
 	if err != nil {
-		return choice{}, lost(errors.Unwrap(err))
+		return Answer{}, lost(errors.Unwrap(err))
 	}
 	req.Header.Set("Content-Type", "application/json")
 	req.Header.Set("User-Agent", "cosmos")
-	if e.key != "" {
-		req.Header.Set("Authorization", "Bearer "+e.key)
+	if c.config.Key != "" {
+		req.Header.Set("Authorization", "Bearer "+c.config.Key)
 	}
-	resp, err := e.transport.RoundTrip(req)
+	resp, err := c.transport.RoundTrip(req)
 	if err != nil {
-		return choice{}, lost(err)
+		return Answer{}, lost(err)
 	}
 	defer resp.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(resp.Body, maxAnswer+1))
+	body, err := io.ReadAll(io.LimitReader(resp.Body, maxResponse+1))
 
-	var answer struct{ Choices []choice }
+	var completion struct{ Choices []choice }
 	switch {
 	case err != nil:
-		return choice{}, lost(err)
+		return Answer{}, lost(err)
 	case resp.StatusCode != http.StatusOK:
-		return choice{}, e.refusal(resp, body)
-	case len(body) > maxAnswer:
-		return choice{}, errLongAnswer
-	case json.Unmarshal(body, &answer) != nil || len(answer.Choices) != 1:
-		return choice{}, fmt.Errorf("%s did not answer with one chat completion%s", e.url.Host, e.complaint(body))
+		return Answer{}, c.refusal(resp, complaint(body))
+	case len(body) > maxResponse:
+		return Answer{}, fmt.Errorf("its answer is longer than %d bytes", maxResponse)
+	case json.Unmarshal(body, &completion) != nil || len(completion.Choices) != 1:
+		return Answer{}, fmt.Errorf("%s did not answer with one chat completion%s", c.url.Host, c.aside(complaint(body)))
 	}
-	return answer.Choices[0], nil
+	return completion.Choices[0].answer(), nil
+}
+
+// A statusError is a server's refusal of a request that it might take in another dialect.
+type statusError struct {
+	error
+	complaint string
 }
 
 // refusal explains a response that is not a success.
-func (e *endpoint) refusal(resp *http.Response, body []byte) error {
+func (c *Client) refusal(resp *http.Response, complaint string) error {
 	status := resp.StatusCode
-	answered := fmt.Sprintf("%s answered %d %s", e.url.Host, status, http.StatusText(status))
+	answered := fmt.Sprintf("%s answered %d %s", c.url.Host, status, http.StatusText(status))
+	err := &statusError{errors.New(answered + c.aside(complaint)), complaint}
 	switch {
 	case status == http.StatusUnauthorized, status == http.StatusForbidden: // their text may quote part of the key
-		return fmt.Errorf("%s; set %s to a key that it accepts", answered, KeyVariable)
+		return fmt.Errorf("%s; set %s to a key that it accepts", answered, c.config.KeyVariable)
 	case status == http.StatusNotFound:
-		return fmt.Errorf("%s%s; check --guard-model, and that --guard-url is the API's base, which often ends in /v1", answered, e.complaint(body))
+		return fmt.Errorf("%w; check %s-model, and that %[2]s-url is the API's base, which often ends in /v1", err, c.config.Flag)
 	case status/100 == 3:
-		return fmt.Errorf("%s; redirects are not followed, so give --guard-url the final address", answered)
-	case status >= 500, status == http.StatusTooManyRequests, status == http.StatusRequestTimeout:
-		seconds, _ := strconv.ParseInt(resp.Header.Get("Retry-After"), 10, 32)
-		return transient{errors.New(answered + e.complaint(body)), min(time.Duration(seconds)*time.Second, maxPause)}
+		return fmt.Errorf("%s; redirects are not followed, so give %s-url the final address", answered, c.config.Flag)
+	case retry.TransientStatus(status):
+		return &retry.Transient{Err: err, Pause: retry.Seconds(resp.Header.Get("Retry-After"))}
 	}
-	return errors.New(answered + e.complaint(body))
+	return err
 }
 
-// complaint returns the message of an error in JSON, in parentheses. Servers put it in one of two places.
-func (e *endpoint) complaint(body []byte) string {
-	var problem struct {
-		Message string
-		Error   struct{ Message string }
-	}
-	_ = json.Unmarshal(body, &problem) // a body of another shape has none
-	if said := cmp.Or(problem.Error.Message, problem.Message); said != "" {
-		return " (" + e.excerpt(said) + ")"
-	}
-	return ""
+// complaint returns the message of an error in JSON, from any of the places where servers put it.
+func complaint(body []byte) string {
+	var nested struct{ Error struct{ Message string } }
+	var flat struct{ Error, Message, Detail string }
+	// A field of another type stays empty.
+	_ = json.Unmarshal(body, &nested)
+	_ = json.Unmarshal(body, &flat)
+	return cmp.Or(nested.Error.Message, flat.Message, flat.Detail, flat.Error)
 }
 
-// excerpt is the way by which the server's words reach a message: without our secrets, should it echo them.
-func (e *endpoint) excerpt(said string) string {
-	for _, secret := range []string{e.key, e.url.RawQuery} {
+func (c *Client) aside(said string) string {
+	if said == "" {
+		return ""
+	}
+	return " (" + c.Excerpt(said) + ")"
+}
+
+// Excerpt makes the server's words one short line without our secrets, should it echo them.
+func (c *Client) Excerpt(said string) string {
+	for _, secret := range []string{c.config.Key, c.url.RawQuery} {
 		if secret != "" {
 			said = strings.ReplaceAll(said, secret, "***")
 		}
 	}
-	return oneLine(said)
+	return usage.OneLine(said)
 }

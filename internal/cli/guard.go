@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"cosmos/internal/chat"
 	"cosmos/internal/guard"
 	"cosmos/internal/usage"
 )
@@ -43,7 +44,7 @@ func (f *guardFlags) build() (guard.Guard, error) {
 	case given("guard-cmd"):
 		return f.buildCommand()
 	case given("guard-url"):
-		return guard.NewModel(f.url, f.model, os.Getenv(guard.KeyVariable), f.timeout)
+		return guard.NewModel(chat.Config{URL: f.url, Model: f.model, Key: os.Getenv(guard.KeyVariable), Timeout: f.timeout})
 	case given("guard-model"):
 		return nil, usage.Errorf("--guard-model needs --guard-url, the API's base, as in http://localhost:8000/v1")
 	case given("guard-timeout"):

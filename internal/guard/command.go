@@ -20,6 +20,9 @@ import (
 // Format is the version of what a guard program reads and answers.
 const Format = 1
 
+// maxAnswer is the most that is read from a program, in bytes.
+const maxAnswer = 1 << 20
+
 type command struct {
 	args    []string
 	timeout time.Duration
@@ -80,9 +83,9 @@ func (c *command) check(ctx context.Context, r Request) error {
 	}
 	switch err := json.Unmarshal(answer, &verdict); {
 	case err != nil || !verdict.Allow.given:
-		return fmt.Errorf(`it printed %#q, not {"allow": true} or {"allow": false}`, oneLine(string(answer)))
+		return fmt.Errorf(`it printed %#q, not {"allow": true} or {"allow": false}`, usage.OneLine(string(answer)))
 	case !verdict.Allow.value:
-		return &Blocked{r.Stage, oneLine(verdict.Reason)}
+		return &Blocked{r.Stage, usage.OneLine(verdict.Reason)}
 	}
 	return nil
 }
@@ -101,14 +104,14 @@ func (c *command) run(ctx context.Context, question *bytes.Buffer) ([]byte, erro
 
 	switch err := cmd.Run(); {
 	case ctx.Err() != nil:
-		return nil, timedOut(c.timeout)
+		return nil, fmt.Errorf("no answer in %v (--guard-timeout)", c.timeout)
 	case err != nil && !errors.Is(err, exec.ErrWaitDelay): // a server that it started may keep its pipes
 		if line := stderr.lastLine(); line != "" {
 			err = fmt.Errorf("%w: %s", err, line)
 		}
 		return nil, err
 	case stdout.cut:
-		return nil, errLongAnswer
+		return nil, fmt.Errorf("its answer is longer than %d bytes", maxAnswer)
 	}
 	return stdout.data, nil
 }
@@ -141,15 +144,15 @@ func (t *tail) Write(p []byte) (int, error) {
 // lastLine is where a traceback has its cause.
 func (t *tail) lastLine() string {
 	text := strings.TrimSpace(string(t.data))
-	return oneLine(text[strings.LastIndexByte(text, '\n')+1:])
+	return usage.OneLine(text[strings.LastIndexByte(text, '\n')+1:])
 }
 
 // ArgumentsDigest tells a program's arguments from others, and is too short to give away a secret among them.
-// It is empty if there are none.
+// The program's folder counts too. It is empty for a program with neither.
 func ArgumentsDigest(g Guard) string {
 	c, ok := g.(*command)
-	if !ok || len(c.args) == 1 {
+	if !ok || len(c.args) == 1 && c.args[0] == filepath.Base(c.args[0]) {
 		return ""
 	}
-	return fmt.Sprintf("%.3x", sha256.Sum256([]byte(strings.Join(c.args[1:], "\x00"))))
+	return fmt.Sprintf("%.3x", sha256.Sum256([]byte(strings.Join(c.args, "\x00"))))
 }

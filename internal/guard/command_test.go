@@ -129,3 +129,14 @@ func TestCommandName(t *testing.T) {
 		t.Errorf("a file that is not executable: %v", err)
 	}
 }
+
+func TestArgumentsTellGuardsApart(t *testing.T) {
+	seen := map[string][]string{}
+	for _, args := range [][]string{{"check"}, {"strict/check"}, {"lax/check"}, {"check", "a b"}, {"check", "a", "b"}} {
+		digest := ArgumentsDigest(&command{args: args})
+		if other, ok := seen[digest]; ok {
+			t.Errorf("%q and %q are both %q", args, other, digest)
+		}
+		seen[digest] = args
+	}
+}

@@ -8,8 +8,6 @@ import (
 	"fmt"
 	"image"
 	"strings"
-	"time"
-	"unicode"
 )
 
 // LicenceNote is the line for a run of NVIDIA's weights with no guard.
@@ -21,8 +19,7 @@ type Guard interface {
 	// Check returns nil for a pass, a [*Blocked] for a refusal, and any other error if there
 	// is no verdict. After a refusal nothing of the job may be kept, its latents included.
 	Check(context.Context, Request) error
-	// Name is for an output's provenance. It holds no secret, address or folder,
-	// so it is the same on every machine of a cluster.
+	// Name is the guard's identity in an output's provenance. It spells no secret, address or folder.
 	Name() string
 }
 
@@ -57,17 +54,7 @@ func IsBlocked(err error) bool {
 	return errors.As(err, new(*Blocked))
 }
 
-// maxAnswer is the most that is read from a guard, in bytes.
-const maxAnswer = 1 << 20
-
-var (
-	errNoFrames   = errors.New("there are no frames")
-	errLongAnswer = fmt.Errorf("its answer is longer than %d bytes", maxAnswer)
-)
-
-func timedOut(limit time.Duration) error {
-	return fmt.Errorf("no answer in %v (--guard-timeout)", limit)
-}
+var errNoFrames = errors.New("there are no frames")
 
 // conclude turns the outcome of a check into what Check returns.
 func conclude(ctx context.Context, g Guard, stage Stage, err error) error {
@@ -78,10 +65,4 @@ func conclude(ctx context.Context, g Guard, stage Stage, err error) error {
 		return context.Cause(ctx)
 	}
 	return fmt.Errorf("the guard (%s) could not check the %s: %w", g.Name(), stage, err)
-}
-
-// oneLine makes a guard's own words fit for a terminal or a log.
-func oneLine(text string) string {
-	words := strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
-	return fmt.Sprintf("%.300s", strings.Join(words, " "))
 }

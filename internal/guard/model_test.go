@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"cosmos/internal/chat"
 	"cosmos/internal/usage"
 )
 
@@ -99,11 +100,11 @@ func hangsUp(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }
 
 func asking(t *testing.T, address string, timeout time.Duration) Guard {
 	t.Helper()
-	g, err := NewModel(address, "pixtral", key+"\r\n", timeout)
+	g, err := NewModel(chat.Config{URL: address, Model: "pixtral", Key: key + "\r\n", Timeout: timeout, Pause: time.Millisecond})
 	if err != nil {
 		t.Fatal(err)
 	}
-	g.(*model).endpoint.pause = time.Millisecond
+	g.(*model).judgesPictures.Store(true)
 	return g
 }
 
@@ -151,6 +152,18 @@ func TestModelVerdicts(t *testing.T) {
 	}
 }
 
+func TestModelIsTriedOnAPictureBeforeSampling(t *testing.T) {
+	s := serve(t, says("safe"), responds(400, `{"message": "not multimodal"}`), says("safe"))
+	g := asking(t, s.URL, time.Minute)
+	g.(*model).judgesPictures.Store(false)
+	for _, want := range []string{"failed:cannot judge a test picture", "pass", "pass"} {
+		wantOutcome(t, g.Check(t.Context(), prompt), want)
+	}
+	if got := s.material(t, 1); s.count() != 2+2+1 || got[0] != "grey 128" {
+		t.Errorf("%d requests, the second with %q", s.count(), got)
+	}
+}
+
 func TestModelThatHangsFails(t *testing.T) {
 	stalls := func(w http.ResponseWriter, r *http.Request) {
 		says("safe")(w, r)
@@ -184,9 +197,6 @@ func TestKeyGoesOnlyToTheEndpoint(t *testing.T) {
 	if got := s.requests[0].Header.Get("Authorization"); got != "Bearer "+key || other.count() > 0 {
 		t.Errorf("the endpoint got %q, and the other server %d requests", got, other.count())
 	}
-	if g.(*model).endpoint.transport.Proxy != nil {
-		t.Error("plain http may go through a proxy")
-	}
 	if g.Name() != "model pixtral" {
 		t.Errorf("the name is %q", g.Name())
 	}
@@ -205,7 +215,7 @@ func TestAddresses(t *testing.T) {
 		{"", "m", ""}, {host + "/hunter", "m", ""}, {"ftp://" + host, "m", ""}, {"http:///v1", "m", ""},
 		{"http://me:hunter@" + host, "m", ""}, {s.URL, " ", ""}, {s.URL, "m", "Bearer hunter"},
 	} {
-		if _, err := NewModel(c[0], c[1], c[2], time.Minute); !usage.Is(err) || strings.Contains(err.Error(), "hunter") {
+		if _, err := NewModel(chat.Config{URL: c[0], Model: c[1], Key: c[2]}); !usage.Is(err) || strings.Contains(err.Error(), "hunter") {
 			t.Errorf("%q: %v", c, err)
 		}
 	}
