@@ -115,7 +115,7 @@ func YAMLValues(name string, key, value *yaml.Node) ([]string, error) {
 }
 
 var (
-	standardTag = regexp.MustCompile(`^!!(str|int|float|bool|null|binary|timestamp)$`).MatchString
+	standardTag = regexp.MustCompile(`^!!(str|int|float|bool|null|binary|timestamp|merge)$`).MatchString
 	numberSign  = regexp.MustCompile(`^#\d`).MatchString
 	hashInProse = regexp.MustCompile(`^#([^\s#]| \d+\b)`).MatchString
 )
