@@ -137,7 +137,10 @@ func plain(key, value string) string {
 	value = strings.TrimSpace(value)
 	switch setting, _ := settings.Find(key); setting.Value.Kind {
 	case "N":
-		return strings.TrimSuffix(value, ".0")
+		value = strings.TrimSuffix(value, ".0")
+		if n, err := settings.ParseWhole(value); err == nil && strings.ContainsAny(value, ".eE") {
+			return strconv.Itoa(n)
+		}
 	case "X":
 		if x, err := strconv.ParseFloat(value, 64); err == nil {
 			return strconv.FormatFloat(x, 'f', -1, 64)

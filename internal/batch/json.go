@@ -12,7 +12,7 @@ import (
 // readJSON reads objects that follow each other, as in JSON Lines, or that stand in an array.
 func readJSON(text *bufio.Reader, each func(row) error) error {
 	r := &jsonReader{line: 1}
-	r.decoder = json.NewDecoder(io.TeeReader(text, &r.unread))
+	r.decoder = json.NewDecoder(io.TeeReader(&uncommented{lineReader{text: text}}, &r.unread))
 	r.decoder.UseNumber() // a seed may have more digits than a float64
 	for inArray := false; ; {
 		token, err := r.next()
@@ -28,7 +28,7 @@ func readJSON(text *bufio.Reader, each func(row) error) error {
 			return errorAt(r.line, `a job is an object, as in {"prompt": "A car"}, not %.40q`, fmt.Sprint(token))
 		}
 		job := row{line: r.line}
-		if err := r.object(&job); err != nil {
+		if err := r.object(&job, 0); err != nil {
 			return r.explain(err, job.line)
 		}
 		if err := each(job); err != nil {
@@ -53,7 +53,7 @@ func (r *jsonReader) next() (json.Token, error) {
 	return token, err
 }
 
-func (r *jsonReader) object(job *row) error {
+func (r *jsonReader) object(job *row, depth int) error {
 	for {
 		key, err := r.next()
 		if err != nil || key == json.Delim('}') {
@@ -61,41 +61,77 @@ func (r *jsonReader) object(job *row) error {
 		}
 		name, _ := key.(string) // the decoder allows nothing else here
 		line := r.line
-		values, err := r.values(name)
-		if err != nil {
+		switch token, err := r.next(); {
+		case err != nil:
 			return err
-		}
-		if values != nil {
+		case token == nil:
+		case token == json.Delim('{') && isAside(name):
+			if err := r.skipObject(); err != nil {
+				return err
+			}
+		case token == json.Delim('{') && depth < maxDepth:
+			s := section{name, row{line: line}}
+			if err := r.object(&s.row, depth+1); err != nil {
+				return err
+			}
+			job.sections = append(job.sections, s)
+		default:
+			values, err := r.values(name, token)
+			if err != nil {
+				return err
+			}
 			job.add(name, line, values...)
 		}
 	}
 }
 
-// values returns a plain value, or those of a list, as text. It returns nil for null.
-func (r *jsonReader) values(key string) (values []string, err error) {
-	for inList := false; ; {
-		token, err := r.next()
-		switch text, isText := token.(string); {
-		case err != nil || token == json.Delim(']') || token == nil && !inList:
-			return values, err
-		case token == json.Delim('[') && !inList:
-			inList, values = true, []string{}
-			continue
-		case token == json.Delim('[') || token == json.Delim('{') || token == nil:
-			return nil, nested(key, r.line)
-		case isText:
-			values = append(values, text)
-		default:
-			values = append(values, fmt.Sprint(token))
+// values returns as text the plain value, or those of the list, that begins with token.
+func (r *jsonReader) values(key string, token json.Token) (values []string, err error) {
+	inList := token == json.Delim('[')
+	for {
+		if inList {
+			if token, err = r.next(); err != nil || token == json.Delim(']') {
+				return values, err
+			}
 		}
+		if _, opens := token.(json.Delim); opens || token == nil {
+			return nil, nested(key, r.line)
+		}
+		values = append(values, fmt.Sprint(token))
 		if !inList {
 			return values, nil
 		}
 	}
 }
 
-func nested(key string, line int) error {
-	return errorAt(line, "%.40q must have a plain value or a list of those; the file is the list of jobs itself, and nothing in a job is nested", key)
+func (r *jsonReader) skipObject() error {
+	for depth := 1; depth > 0; {
+		switch token, err := r.next(); {
+		case err != nil:
+			return err
+		case token == json.Delim('{'):
+			depth++
+		case token == json.Delim('}'):
+			depth--
+		}
+	}
+	return nil
+}
+
+// uncommented empties the lines that begin with #. No string of JSON holds a line break, so none is harmed.
+type uncommented struct{ lineReader }
+
+func (u *uncommented) Read(p []byte) (int, error) {
+	if u.unread == "" {
+		line, err := u.next()
+		if err != nil {
+			return 0, err
+		}
+		if isNote(line) {
+			u.unread = "\n"
+		}
+	}
+	return u.lineReader.Read(p)
 }
 
 // explain rewords the decoder's error about the job that begins on some line.

@@ -43,19 +43,25 @@ func ForWholeBatch(key settings.Key) bool {
 	return key.Group == settings.MachineGroup || slices.Contains([]string{"output-dir", "json", "quiet", "verbose"}, key.Name)
 }
 
-func unknown(e settings.Entry) error {
+// unknownKey explains a key that is none of ours, as it was written.
+func unknownKey(written string) string {
+	e := settings.Entry{Key: canonical(written)}
 	if e.SetsGuard() {
-		e.Key = fmt.Sprintf("%.40q:", e.Key)
-		return e.Errorf("a job cannot set the guard; only flags can")
+		return fmt.Sprintf("%.40q: a job cannot set the guard; only flags can", e.Key)
 	}
-	return fmt.Errorf("%w A key of your own must begin with #", e.Unknown(ownKeys...))
+	return fmt.Sprintf("%s To keep it as a note of your own, call it %.41q", strings.TrimPrefix(e.Unknown(ownKeys...).Error(), "--"), "#"+written)
 }
 
-// pictures are the endings for which NVIDIA's input_video is an image.
-var pictures = []string{".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff"}
+// isPicture reports whether an input of NVIDIA's lists is an image, and not a video.
+func isPicture(path string) bool {
+	return slices.Contains([]string{".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff"}, strings.ToLower(filepath.Ext(path)))
+}
 
 // clean gives a row's keys their own names, checks them, and drops those that set nothing.
 func (r *row) clean(file string) error {
+	if r.fault != nil {
+		return r.fault
+	}
 	kept := r.entries[:0]
 	for _, e := range r.entries {
 		written := e.Key
@@ -65,7 +71,7 @@ func (r *row) clean(file string) error {
 		case isNote(written):
 			continue
 		case key.Name == "" && !isKey(e.Key):
-			return unknown(e)
+			return fmt.Errorf("%s:%d: %s", file, e.Origin.Line, unknownKey(written))
 		case ForWholeBatch(key):
 			return e.Errorf("holds for the whole batch; give it as --%s", e.Key)
 		case len(e.Values) == 0 && e.Key != "lora" && e.Key != "lora-scale":
@@ -76,7 +82,7 @@ func (r *row) clean(file string) error {
 			return e.Errorf("takes one value, not a list")
 		case len(e.Values) == 1 && strings.TrimSpace(e.Values[0]) == "" && !strings.HasSuffix(e.Key, "negative-prompt"):
 			continue
-		case e.Key == "video" && !strings.EqualFold(written, e.Key) && slices.Contains(pictures, strings.ToLower(filepath.Ext(e.Values[0]))):
+		case e.Key == "video" && !strings.EqualFold(written, e.Key) && isPicture(e.Values[0]):
 			e.Key = "image"
 		case twice:
 			return e.Errorf("is given twice; keep one")

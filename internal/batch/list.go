@@ -16,9 +16,9 @@ import (
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/runes"
 	"golang.org/x/text/transform"
 
-	"cosmos/internal/settings"
 	"cosmos/internal/usage"
 )
 
@@ -27,16 +27,6 @@ const (
 	maxJobs      = 1_000_000 // after expansion
 	maxListBytes = 1 << 30
 )
-
-// A row is one item of a list, with its keys as they were written. It may expand into several jobs.
-type row struct {
-	line    int
-	entries settings.Layer
-}
-
-func (r *row) add(key string, line int, values ...string) {
-	r.entries = append(r.entries, settings.Entry{Key: key, Values: values, Origin: settings.Origin{Line: line}})
-}
 
 // A syntaxError is a fault after which a list cannot be read on.
 type syntaxError struct {
@@ -55,10 +45,18 @@ const headBytes = 64 << 10
 
 // readRows calls each with every row of a list, until it returns an error.
 func readRows(name string, r io.Reader, each func(row) error) error {
-	source := &meter{r: transform.NewReader(r, transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator))}
+	raw := bufio.NewReader(r)
+	if magic, _ := raw.Peek(4); string(magic) == "PK\x03\x04" || string(magic) == "\xd0\xcf\x11\xe0" {
+		return usage.Errorf(`%s is a spreadsheet's workbook or another archive, not text; save its sheet as "CSV UTF-8"`, name)
+	}
+	// Files that were joined have a byte-order mark each.
+	marks := runes.Remove(runes.Predicate(func(r rune) bool { return r == '\uFEFF' }))
+	source := &meter{r: transform.NewReader(raw, transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator, marks))}
 	text := bufio.NewReaderSize(source, headBytes)
 	head, err := text.Peek(headBytes)
-	if err == nil || errors.Is(err, io.EOF) {
+	if above := fenced.Find(head); above != nil {
+		err = fenceAt(bytes.Count(above, []byte("\n")) + 1)
+	} else if err == nil || errors.Is(err, io.EOF) {
 		err = readerFor(name, head)(text, each)
 	}
 	if source.err != nil {
@@ -72,26 +70,44 @@ func readRows(name string, r io.Reader, each func(row) error) error {
 	return err
 }
 
+const fence = "```"
+
+func fenceAt(line int) error {
+	return errorAt(line, "this is a Markdown fence; keep only the lines between the two %s", fence)
+}
+
 var (
-	jsonStart = regexp.MustCompile(`\A\s*(\{|\[\s*[{\]])`)
+	fenced    = regexp.MustCompile(`\A([^"]*?\n)??` + fence) // outside any quotes
+	jsonStart = regexp.MustCompile(`\A(\s*#.*\n)*\s*(\{|\[\s*[{\]])`)
 	yamlStart = regexp.MustCompile(`\A(\s*#.*\n)*\s*(---|-\s|%YAML|[\w-]+:\s)`)
 )
 
+// A reader calls each with the rows of one format.
+type reader func(text *bufio.Reader, each func(row) error) error
+
+// translated lets a reader take NVIDIA's lists too.
+func translated(name string, read reader) reader {
+	dir := filepath.Dir(name)
+	return func(text *bufio.Reader, each func(row) error) error {
+		return read(text, func(r row) error { return translate(r, dir, each) })
+	}
+}
+
 // readerFor knows a list's format by its extension or, failing that, by how it begins.
-func readerFor(name string, head []byte) func(*bufio.Reader, func(row) error) error {
+func readerFor(name string, head []byte) reader {
 	switch strings.ToLower(filepath.Ext(name)) {
 	case ".json", ".jsonl", ".ndjson":
-		return readJSON
+		return translated(name, readJSON)
 	case ".yaml", ".yml":
-		return readYAML
+		return translated(name, readYAML)
 	case ".csv", ".tsv":
 		return readCSV
 	}
 	switch {
 	case jsonStart.Match(head):
-		return readJSON
+		return translated(name, readJSON)
 	case yamlStart.Match(head):
-		return readYAML
+		return translated(name, readYAML)
 	}
 	return readCSV
 }

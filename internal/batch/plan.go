@@ -137,7 +137,7 @@ func (r packedRow) unpack(file string) row {
 		texts := strings.Split(field, "\x00")
 		entries[i] = settings.Entry{Key: texts[0], Values: texts[1:], Origin: settings.Origin{File: file, Line: r.line}}
 	}
-	return row{r.line, entries}
+	return row{line: r.line, entries: entries}
 }
 
 // Each calls do with the shard's jobs, in the order in which they would run.

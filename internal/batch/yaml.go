@@ -25,6 +25,7 @@ func readYAML(r *bufio.Reader, each func(row) error) error {
 		return err
 	}
 	pieces, added := inPieces(text)
+	y := yamlReader{added, map[*yaml.Node]*row{}}
 	for decoder := yaml.NewDecoder(pieces); ; {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
@@ -36,10 +37,11 @@ func readYAML(r *bufio.Reader, each func(row) error) error {
 			if item.Tag == "!!null" {
 				continue
 			}
-			job := row{line: added.original(item.Line)}
-			if err := job.addMapping(item, added, 0); err != nil {
+			job, err := y.row(item)
+			if err != nil {
 				return err
 			}
+			job.entries = slices.Clone(job.entries) // an anchor keeps its own
 			if err := each(job); err != nil {
 				return err
 			}
@@ -83,59 +85,85 @@ func explainYAML(err error, added addedLines) error {
 	return errorAt(max(added.original(line), 1), `%s; a job is lines of "key: value" after a "- ", with quotes around text that has a colon`, match[2])
 }
 
-// maxMerges bounds the anchors that one job takes keys from, which may refer to each other.
-const maxMerges = 8
-
-// addMapping adds a job's keys, or at a depth above 0 those that it merges (<<) and does not have itself.
-func (r *row) addMapping(node *yaml.Node, added addedLines, depth int) error {
-	if dealias(node).Kind != yaml.MappingNode || depth > maxMerges {
-		return errorAt(added.original(node.Line), `a job is lines of "key: value", as in "- prompt: A car"`)
-	}
-	var merged []*yaml.Node
-	for pair := range slices.Chunk(dealias(node).Content, 2) {
-		key, line := pair[0].Value, added.original(pair[0].Line)
-		if pair[0].Tag == "!!merge" {
-			merged = append(merged, items(pair[1])...)
-			continue
-		}
-		values := []string{}
-		for _, item := range items(pair[1]) {
-			switch item = dealias(item); {
-			case item.Kind != yaml.ScalarNode:
-				return nested(key, line)
-			case item.Tag == "!!null":
-				values = append(values, "")
-			default:
-				values = append(values, item.Value)
-			}
-		}
-		if depth == 0 || !r.has(key) {
-			r.add(key, line, values...)
-		}
-	}
-	for _, other := range merged {
-		if err := r.addMapping(other, added, depth+len(merged)); err != nil {
-			return err
-		}
-	}
-	return nil
+// A yamlReader makes rows of mappings. It makes that of each anchor once, so a chain of merges takes linear time.
+type yamlReader struct {
+	added    addedLines
+	anchored map[*yaml.Node]*row // nil while it is being made
 }
 
-func (r *row) has(key string) bool {
-	return slices.ContainsFunc(r.entries, func(e settings.Entry) bool { return canonical(e.Key) == canonical(key) })
+// maxKeys bounds a job's keys with those that it merges, so that a chain cannot grow without end.
+const maxKeys = 1000
+
+// row returns a mapping's keys, and those that it merges (<<) and does not have itself.
+func (y yamlReader) row(node *yaml.Node) (r row, err error) {
+	r.line = y.added.original(node.Line)
+	node = settings.Dealias(node)
+	switch made, seen := y.anchored[node]; {
+	case node.Kind != yaml.MappingNode:
+		return r, errorAt(r.line, `a job is lines of "key: value", as in "- prompt: A car"`)
+	case seen && made == nil:
+		return r, errorAt(r.line, "this job merges (<<) or holds itself; name the anchor of an earlier one")
+	case seen:
+		r.entries, r.sections = made.entries, made.sections
+		return r, nil
+	case node.Anchor != "":
+		y.anchored[node] = nil
+		defer func() { y.anchored[node] = &row{entries: r.entries, sections: r.sections} }()
+	}
+
+	var merged []*yaml.Node
+	for pair := range slices.Chunk(node.Content, 2) {
+		if pair[0].Tag == "!!merge" {
+			merged = append(merged, items(pair[1])...)
+		} else if err := y.addPair(&r, pair[0], pair[1]); err != nil {
+			return r, err
+		}
+	}
+	for _, node := range merged {
+		if settings.Dealias(node).Kind != yaml.MappingNode {
+			return r, errorAt(y.added.original(node.Line), "<< merges an anchor's keys, as in <<: *defaults")
+		}
+		other, err := y.row(node)
+		if err != nil {
+			return r, err
+		}
+		r.inherit(other)
+		if r.sections == nil {
+			r.sections = other.sections
+		}
+		if len(r.entries) > maxKeys {
+			return r, errorAt(r.line, "this job merges (<<) more than %d keys; merge fewer notes", maxKeys)
+		}
+	}
+	return r, nil
+}
+
+func (y yamlReader) addPair(r *row, key, value *yaml.Node) error {
+	line := y.added.original(key.Line)
+	if settings.Dealias(value).Kind == yaml.MappingNode {
+		if isAside(key.Value) {
+			return nil
+		}
+		inner, err := y.row(value)
+		inner.line = line
+		r.sections = append(r.sections, section{key.Value, inner})
+		return err
+	}
+	name := canonical(key.Value)
+	values, err := settings.YAMLValues(name, key, value)
+	if errors.Is(err, settings.ErrNested) {
+		return nested(key.Value, line)
+	} else if err != nil && !isNote(name) {
+		return errorAt(line, "%.40s %v", name, err)
+	}
+	r.add(key.Value, line, values...)
+	return nil
 }
 
 // items returns those of a list, or else the node itself.
 func items(node *yaml.Node) []*yaml.Node {
-	if dealias(node).Kind == yaml.SequenceNode {
-		return dealias(node).Content
+	if settings.Dealias(node).Kind == yaml.SequenceNode {
+		return settings.Dealias(node).Content
 	}
 	return []*yaml.Node{node}
-}
-
-func dealias(node *yaml.Node) *yaml.Node {
-	if node.Kind == yaml.AliasNode {
-		return node.Alias
-	}
-	return node
 }
