@@ -18,6 +18,8 @@ type Options struct {
 	Config, Flags settings.Layer
 	// Identify finds the family of each job's model.
 	Identify settings.Identifier
+	// Record is the file of Config, if that is an output's record.
+	Record settings.File
 	// Extension ends the name of an output that a job leaves to us. If it is empty, the task chooses.
 	Extension string
 	// Shard picks the jobs whose position, from 0, leaves Index when divided by Count.

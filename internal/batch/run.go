@@ -152,6 +152,9 @@ func (r *run) round(ctx context.Context, runner *job.Runner, jobs []Job) {
 		_ = runner.Prepare(ctx, settingsOf(jobs)) // a job whose prompt is missing tries again, and has the error to itself
 	})
 	for next := range feed(ctx, r.env, jobs) {
+		if next.err == nil {
+			next.err = job.CheckReplay(ctx, r.opt.Record, next.Settings, next.input)
+		}
 		if next.err != nil {
 			r.refuse(next.Job, next.err)
 			continue

@@ -107,11 +107,13 @@ func (b *batchCommand) options() (opt batch.Options, err error) {
 	if b.Flags().Changed("windows") {
 		opt.Flags = append(opt.Flags, settings.Entry{Key: "windows", Values: []string{b.windows}})
 	}
-	if opt.Extension = b.extension; b.extension != "" && b.extension != "/" {
+	opt.Extension = b.extension
+	if b.extension != "" && b.extension != "/" {
 		opt.Extension = "." + strings.TrimPrefix(b.extension, ".")
 	}
 	file, err := readConfig(b.Command, b.config, "")
-	if opt.Config = file.Layer; file.Task == settings.Text2World { // a job's ending chooses its task
+	opt.Config, opt.Record = file.Layer, file
+	if file.Task == settings.Text2World { // a job's ending chooses its task
 		opt.Extension = cmp.Or(opt.Extension, job.DefaultExtension(file.Task))
 	}
 	return opt, err
