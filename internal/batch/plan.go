@@ -72,10 +72,12 @@ func Load(name string, list io.Reader, opt Options) (*Plan, error) {
 		if fault == nil || seen[fault.Error()] { // a bad flag is every row's fault
 			return nil
 		}
-		if seen[fault.Error()] = true; !strings.HasPrefix(fault.Error(), name+":") {
+		seen[fault.Error()] = true
+		if !strings.HasPrefix(fault.Error(), name+":") {
 			fault = fmt.Errorf("%s:%d: %w", name, r.line, fault)
 		}
-		if faults = append(faults, fault); len(faults) == maxFaults || errors.Is(fault, errTooMany) {
+		faults = append(faults, fault)
+		if len(faults) == maxFaults || errors.Is(fault, errTooMany) {
 			return errEnough
 		}
 		return nil

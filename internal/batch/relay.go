@@ -30,7 +30,8 @@ func relay[T any](produce func(func(T) error) error, consume func(T) error) erro
 		}
 	}
 	err := produce(func(item T) error {
-		if chunk = append(chunk, item); len(chunk) < chunkSize {
+		chunk = append(chunk, item)
+		if len(chunk) < chunkSize {
 			return nil
 		}
 		return send()

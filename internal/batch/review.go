@@ -36,7 +36,8 @@ func (p *Plan) Preview(ctx context.Context, preview *job.Preview, do func(Job, j
 		return nil
 	}
 	err := p.Each(func(j Job) error {
-		if waiting = append(waiting, j); len(waiting) < reviewsAtOnce {
+		waiting = append(waiting, j)
+		if len(waiting) < reviewsAtOnce {
 			return nil
 		}
 		return flush()

@@ -131,7 +131,10 @@ func (r *run) group(ctx context.Context, rows []packedRow) error {
 		}
 		if err != nil {
 			r.refuse(j, err)
-		} else if round = append(round, j); len(round) == roundJobs {
+			return ctx.Err()
+		}
+		round = append(round, j)
+		if len(round) == roundJobs {
 			r.round(ctx, runner, round)
 			round = nil
 		}

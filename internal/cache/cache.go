@@ -99,7 +99,8 @@ func (f Folder) Trim() {
 	slices.SortFunc(files, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
 	var size int64
 	for i, file := range files {
-		if size += file.Size(); size > f.Limit || i >= maxEntries {
+		size += file.Size()
+		if size > f.Limit || i >= maxEntries {
 			os.Remove(filepath.Join(f.Path, file.Name()))
 		}
 	}

@@ -20,7 +20,7 @@ import (
 const archiveName = ".cosmos-replaced"
 
 // An Archive keeps the files that one run's jobs replace, under their old names, in a folder named after the time.
-// The zero Archive is ready to use, and a nil one keeps nothing. It is safe for concurrent use.
+// The zero Archive is ready to use, and a nil one does nothing. It is safe for concurrent use.
 type Archive struct {
 	mu      sync.Mutex
 	folders map[string]string // this run's, by the folder that holds archiveName
@@ -109,6 +109,9 @@ func (a *Archive) folder(home string) (string, error) {
 
 // Withdraw moves a job's earlier files into the archive, and leaves nothing under its names but others' files.
 func (a *Archive) Withdraw(j Job) error {
+	if a == nil {
+		return nil
+	}
 	for _, f := range j.Outputs() {
 		files := slices.DeleteFunc(output.Files(f.Path), func(path string) bool { return File{f.Key, path}.foreign() })
 		for _, path := range files {

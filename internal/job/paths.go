@@ -55,7 +55,8 @@ func nth(s settings.Settings, prompt, i int) Job {
 			*path = inside(s.OutputDir, *path)
 		}
 	}
-	if j = j.WithSuffix(suffix); j.Unnamed {
+	j = j.WithSuffix(suffix)
+	if j.Unnamed {
 		j.Output = inside(s.OutputDir, defaultName(j.Settings))
 	}
 	return j
@@ -121,7 +122,8 @@ func Slug(prompt string) string {
 		if strings.TrimFunc(word, unicode.IsMark) == "" { // what is left of an emoji
 			continue
 		}
-		if slug = append(slug, []rune(strings.ToLower(word)+"-")...); len(slug) >= longest {
+		slug = append(slug, []rune(strings.ToLower(word)+"-")...)
+		if len(slug) >= longest {
 			slug = slug[:longest]
 			break
 		}

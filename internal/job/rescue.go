@@ -15,7 +15,8 @@ import (
 // rescue keeps the latents, which are nearly all of a job's cost, after a
 // failure that came later. It returns cause, with the command that decodes them.
 func (f *files) rescue(cause error, chunks []tensor.Tensor) error {
-	if f.chunks = chunks; len(f.chunks) == 0 || f.result.Output != "" {
+	f.chunks = chunks
+	if len(f.chunks) == 0 || f.result.Output != "" {
 		return cause
 	}
 	// Not %w: whatever the cause, the job was well formed and it failed.

@@ -43,6 +43,7 @@ func TestReview(t *testing.T) {
 		"a cut sheet":         {"", func(*bench) string { shorten("out/s.png", 99); return "" }, "redo [files]"},
 		"cut short":           {"", func(*bench) string { shorten("out/a.gif", 99); return "" }, "redo [files]"},
 		"another's file":      {"", func(*bench) string { greys("out/a.gif", 1, 2, 3, 4, 5, 6, 7, 8, 9); return "" }, "fail []"},
+		"cut in its settings": {"", func(*bench) string { must(0, os.Truncate("out/a.gif", 900)); return "" }, "redo [files]"},
 		"a fast GIF":          {"fps: 120", func(*bench) string { return "" }, "skip []"},
 		"frames":              {"output: out/a/", func(*bench) string { greys("out/a/mine.gif", 1); return "" }, "skip []"},
 		"an empty frame":      {"output: out/a/", func(*bench) string { write("out/a/000004.png", nil); return "" }, "redo [files]"},

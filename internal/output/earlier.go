@@ -30,8 +30,19 @@ func Files(path string) (files []string) {
 
 // IsOurs reports whether cosmos wrote a file, or whether it is a stump that has no picture to lose.
 func IsOurs(path string) bool {
-	text, _ := readComment(path)
-	return bytes.HasPrefix(text, []byte(headerPrefix)) || isFrame(path)
+	text, err := readComment(path)
+	return bytes.HasPrefix(text, []byte(headerPrefix)) || isFrame(path) || err != nil && beginsWithSettings(path)
+}
+
+// beginsWithSettings recognises an output that is too damaged to parse. Every format has its settings before its pictures.
+func beginsWithSettings(path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	start, _ := io.ReadAll(io.LimitReader(file, 1<<20))
+	return bytes.Contains(start, []byte(headerPrefix))
 }
 
 // isFrame reports whether cosmos wrote a frame under this name. A PNG that ends before its pixels begin counts too.

@@ -57,7 +57,8 @@ func openGIF(ctx context.Context, draft *atomicfile.Draft, opt Options) (encoder
 }
 
 func (g *gif) add(frame *image.NRGBA) error {
-	if g.size = frame.Rect.Size(); max(g.size.X, g.size.Y) > math.MaxUint16 {
+	g.size = frame.Rect.Size()
+	if max(g.size.X, g.size.Y) > math.MaxUint16 {
 		return usage.Errorf("a GIF's sides are at most %d, not %dx%d; write a folder of frames", math.MaxUint16, g.size.X, g.size.Y)
 	}
 	g.rgb = appendRGB(g.rgb[:0], frame)

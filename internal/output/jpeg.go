@@ -58,7 +58,8 @@ func readJPEGComment(r *bufio.Reader) ([]byte, error) {
 			return nil, err
 		}
 		if marker == commentMarker && (text != nil || bytes.HasPrefix(data, []byte(headerPrefix))) {
-			if text = append(text, data...); length < maxSegment {
+			text = append(text, data...)
+			if length < maxSegment {
 				return text, nil
 			}
 		}
