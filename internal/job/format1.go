@@ -5,6 +5,7 @@ import (
 	"encoding/gob"
 	"encoding/json"
 	"fmt"
+	"strings"
 
 	"cosmos/internal/cache"
 	"cosmos/internal/checkpoint"
@@ -59,15 +60,17 @@ type (
 // format1Stamp returns the text that stood for a model.
 func format1Stamp(m *model.Model, s settings.Settings) string {
 	text, transformer := m.Checkpoint(checkpoint.TextEncoder), m.Checkpoint(checkpoint.Transformer)
-	stamp := format1Config[format1T5](text.Parsed) + stampWeights(text.Path, text.Weights) +
-		format1Config[format1Transformer](transformer.Parsed) + stampWeights(transformer.Path, transformer.Weights) +
-		format1Config[format1VAE](m.VAE.Config) + stampWeights(m.VAE.Path, m.VAE.Weights)
+	stamps := []string{
+		format1Config[format1T5](text.Parsed), stampWeights(text.Path, text.Weights),
+		format1Config[format1Transformer](transformer.Parsed), stampWeights(transformer.Path, transformer.Weights),
+		format1Config[format1VAE](m.VAE.Config), stampWeights(m.VAE.Path, m.VAE.Weights),
+	}
 	for _, path := range append([]string{s.Tokenizer}, s.LoRAs...) {
 		if path != "" {
-			stamp += stampFiles(path)
+			stamps = append(stamps, stampFiles(path))
 		}
 	}
-	return stamp
+	return strings.Join(stamps, "")
 }
 
 // format1Config passes a config through JSON, whose names are the checkpoint's and so do not change.

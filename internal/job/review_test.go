@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"strings"
 	"testing"
 
+	"cosmos/internal/hub"
 	"cosmos/internal/settings"
 	"cosmos/internal/tensor"
 )
@@ -85,5 +87,21 @@ func TestTheDigestOfWeightsIsFixed(t *testing.T) {
 	write("part/a.safetensors", large)
 	if digestFiles(checkpointFiles("part")) == want {
 		t.Error("a change to a thousandth of the file went unseen")
+	}
+}
+
+func TestProvenanceNamesTheFramesAndTheCommit(t *testing.T) {
+	b, commit := newBench(t), strings.Repeat("0a", 20)
+	must(0, os.CopyFS("hub/models--a--b/snapshots/"+commit, os.DirFS("models/video2world")))
+	write("hub/models--a--b/refs/main", []byte(commit))
+	b.env.Hub = hub.Options{CacheDir: "hub", Offline: true}
+	b.mustRun(resolve(settings.Video2World, "{video: in.gif, num-frames: 9, resample: false, time-window: 0/2, model: a/b}"))
+	made, _, err := readStored("out/a.gif")
+	if p := made.Provenance; fmt.Sprint(p.Frames, p.Times) != "[0 1 2 3 4] [0 0.1 0.2 0.3 0.4]" || p.Commit != commit {
+		t.Errorf("%+v (%v)", p, err)
+	}
+	// The order of a model's files is part of the digest.
+	if got := made.Provenance.Weights; got != "sampled-sha256:75e56b7ad7c54d23ff36faf4a7731fcb" {
+		t.Errorf("the digest of the weights is now %s, so every finished job would be redone", got)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"image"
 	"os"
+	"strings"
 
 	"cosmos/internal/guard"
 	"cosmos/internal/mapped"
@@ -31,7 +32,7 @@ const backlogBytes = 384 << 20
 func (r *Runner) start(ctx context.Context, j Job, input Input, observer Observer, alone bool) func() (Result, error) {
 	j.Reads = append(r.weightFiles(j.Settings), j.Reads...)
 	if err := j.checkReplacing(); err != nil {
-		return func() (Result, error) { return Result{}, err }
+		return func() (Result, error) { return Result{}, err } //nolint:unparam // it has the type of every finish
 	}
 	a := r.resume(ctx, j, input)
 	resumed := a.progress.position()
@@ -92,14 +93,14 @@ func (r *Runner) resume(ctx context.Context, j Job, input Input) *attempt {
 }
 
 func (r *Runner) newAttempt(j Job, input Input, defaults int) *attempt {
-	stamp1 := ""
+	var stamp1 strings.Builder
 	for _, m := range r.modelsOf(j.Settings) {
-		stamp1 += m.stamp1
+		stamp1.WriteString(m.stamp1)
 	}
 	state := &stateFile{
 		path: statePath(j.Output), cache: r.env.Unfinished,
 		key:  r.env.key("", stateFormat, r.weightsDigest(j.Settings), j.Key(), digest(input), defaults),
-		key1: r.env.format1Key(j.Settings, stamp1, digest(input)),
+		key1: r.env.format1Key(j.Settings, stamp1.String(), digest(input)),
 	}
 	return &attempt{j, input, defaults, state.load(), state}
 }

@@ -51,11 +51,11 @@ func stampLoRAs(src weights.Source, s settings.Settings) string {
 	if src == nil || len(s.LoRAs) == 0 || !slices.ContainsFunc(src.Names(), computed) {
 		return ""
 	}
-	stamp := fmt.Sprintln(s.LoRAScales, s.LoRAAlpha, s.StrictLoRA)
+	stamps := []string{fmt.Sprintln(s.LoRAScales, s.LoRAAlpha, s.StrictLoRA)}
 	for _, path := range s.LoRAs {
-		stamp += stampFiles(path)
+		stamps = append(stamps, stampFiles(path))
 	}
-	return stamp
+	return strings.Join(stamps, "")
 }
 
 // stampFiles covers a file, all in a folder, or all beside an index of shards.
