@@ -9,7 +9,7 @@ PROGRAM := bin/cosmos
 GO_BUILD = -trimpath -ldflags '$(STRIP) -X cosmos/internal/cli.version=$(VERSION)'
 PYTHON := $(TOOLS)/venv/bin/python
 
-.PHONY: build test test-race test-cross lint python bench bench-batch bench-costs bench-kernels bench-media bench-shortcuts full-size test-full-size test-slurm dist clean
+.PHONY: build test test-race test-cross lint python bench bench-batch bench-costs bench-kernels bench-media bench-shortcuts bench-sparse test-smollm full-size test-full-size test-slurm dist clean
 
 # On Linux, cosmos has the CUDA device.
 ifneq ($(filter linux/amd64/1 linux/arm64/1,$(shell go env GOOS)/$(shell go env GOARCH)/$(shell go env CGO_ENABLED)),)
@@ -28,6 +28,11 @@ test-race:
 	go test -race -short -run 'Threads|IntoOneFolder|Merge|GuardPasses|FailedJob|TestScripts/^(batch|gen_signal)$$' \
 		$(addprefix ./internal/,backend/cpu cli job output weights)
 
+# The language model, the tokenizer and the chat template on the trained SmolLM2-135M-Instruct: a download of 270 MB.
+test-smollm: python
+	$(PYTHON) tools/smollm.py $(CACHE)/smollm
+	COSMOS_SMOLLM=$(CACHE)/smollm go test -run SmolLM ./internal/llm ./internal/tokenizer
+
 test-cross:
 	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/cosmos
 
@@ -45,7 +50,7 @@ lint: python
 # All the figures of docs/performance.md.
 bench: build full-size
 	$(PYTHON) tools/bench.py bin/cosmos $(FULL_SIZE)
-	$(MAKE) bench-costs bench-media bench-batch bench-kernels bench-shortcuts
+	$(MAKE) bench-costs bench-media bench-batch bench-kernels bench-sparse bench-shortcuts
 
 bench-costs: build full-size
 	$(PYTHON) tools/bench_costs.py bin/cosmos $(FULL_SIZE)
@@ -60,6 +65,10 @@ bench-batch:
 
 bench-kernels:
 	go test ./internal/backend/cpu -run '^$$' -bench .
+
+# One 2B block of each kind, sparse against dense. The default clip takes about 6 GB; FRAMES counts its latent frames.
+bench-sparse:
+	go test ./internal/dit -run '^$$' -bench SparseBlocks -benchtime 1x -timeout 6h -frames $(or $(FRAMES),24)
 
 bench-shortcuts:
 	go test ./internal/demo -run '^$$' -bench . -benchtime 1x -images 48 -clips 8

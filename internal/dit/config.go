@@ -25,6 +25,8 @@ type Config struct {
 	MaxSize     [3]int     `json:"max_size"`
 	RoPEScale   [3]float64 `json:"rope_scale"`
 	PaddingMask bool       `json:"concat_padding_mask"`
+
+	sparse bool // see [Config.Sparse]
 }
 
 // ParseConfig reads a config.json. Absent keys take diffusers' defaults.
@@ -100,7 +102,7 @@ func (c Config) Layout() nn.Layout {
 	layout, b := nn.Layout{}, builder{Config: c, precision: tensor.F32, frames: 1, patches: 1}
 	layout.Add("", b.embed())
 	layout.Add("", b.head())
-	text, block := b.text(1), b.block(1, false)
+	text, block := b.text(1), b.block(dense, 1, false)
 	for i := range c.Layers {
 		layout.Add(blockPrefix(i), text)
 		layout.Add(blockPrefix(i), block)

@@ -1,6 +1,8 @@
 package dit
 
 import (
+	"slices"
+
 	"cosmos/internal/graph"
 	"cosmos/internal/nn"
 	"cosmos/internal/tensor"
@@ -12,13 +14,26 @@ type builder struct {
 	Config
 	precision       tensor.DType
 	frames, patches int
+	rows, columns   int // of a frame's patches
 	quantize        bool
 }
 
 // Graphs returns those that a device with fixed shapes runs, for a clip and texts of a length.
 func (c Config) Graphs(precision tensor.DType, clip Clip, length int) []*graph.Graph {
-	b := builder{Config: c, precision: precision, frames: clip.Frames, patches: clip.patches()}
-	return []*graph.Graph{b.embed(), b.text(length), b.block(length, false), b.head()}
+	b := c.newBuilder(precision, clip)
+	return slices.Concat([]*graph.Graph{b.embed(), b.text(length)}, b.blocks(length), []*graph.Graph{b.head()})
+}
+
+func (c Config) newBuilder(precision tensor.DType, clip Clip) builder {
+	return builder{Config: c, precision: precision, frames: clip.Frames, patches: clip.patches(), rows: clip.Height / Patch, columns: clip.Width / Patch}
+}
+
+// blocks returns one of each kind, for a text that is not folded.
+func (b builder) blocks(textRows int) (graphs []*graph.Graph) {
+	for _, k := range b.distinctKinds() {
+		graphs = append(graphs, b.block(k, textRows, false))
+	}
+	return graphs
 }
 
 func (b builder) embed() *graph.Graph {
@@ -45,19 +60,19 @@ func (b builder) text(rows int) *graph.Graph {
 }
 
 // block updates the tokens.
-func (b builder) block(textRows int, folded bool) *graph.Graph {
-	g := graph.New("dit.block", b.precision)
+func (b builder) block(k kind, textRows int, folded bool) *graph.Graph {
+	g := graph.New("dit.block"+k.suffix(), b.precision)
 	x, time := b.embedded(g)
 	rope, text, layers := b.ropeInputs(g), b.textInputs(g, textRows, folded), newBlock(g.Scope(), b.Config, b.quantize)
-	g.Update(x, layers.rest(layers.attendSelf(x, time, rope), time, text))
+	g.Update(x, layers.rest(layers.attendSelf(x, time, rope, b.selfAttention(k)), time, text))
 	return g
 }
 
-// attendSelf and rest are block in two parts.
+// attendSelf and rest are the first block in two parts.
 func (b builder) attendSelf() *graph.Graph {
 	g := graph.New("dit.self", b.precision)
 	x, time := b.embedded(g)
-	g.Output(newBlock(g.Scope(), b.Config, b.quantize).attendSelf(x, time, b.ropeInputs(g)))
+	g.Output(newBlock(g.Scope(), b.Config, b.quantize).attendSelf(x, time, b.ropeInputs(g), b.selfAttention(b.kinds()[0])))
 	return g
 }
 

@@ -44,16 +44,16 @@ type memory struct {
 }
 
 // attendSelf, and then rest, map x [frames, patches, dim] to the same shape.
-func (b block) attendSelf(x *graph.Value, time timeEmbedding, rope angles) *graph.Value {
+func (b block) attendSelf(x *graph.Value, time timeEmbedding, rope angles, attend attendFunc) *graph.Value {
 	h, gate := b.norm1.forward(x, time)
 	k, v := b.selfKeys.forward(h)
 	q := b.self.queries(h).RoPE(rope.cos, rope.sin)
-	return x.AddGated(gate, b.self.attend(q, k.RoPE(rope.cos, rope.sin), v, nil).Reshape(x.Shape...))
+	return x.AddGated(gate, b.self.attend(q, k.RoPE(rope.cos, rope.sin), v, attend).Reshape(x.Shape...))
 }
 
 func (b block) rest(x *graph.Value, time timeEmbedding, text memory) *graph.Value {
 	h, gate := b.norm2.forward(x, time)
-	x = x.AddGated(gate, b.cross.attend(b.cross.queries(h), text.keys, text.values, text.bias).Reshape(x.Shape...))
+	x = x.AddGated(gate, b.cross.attend(b.cross.queries(h), text.keys, text.values, biased(text.bias)).Reshape(x.Shape...))
 
 	h, gate = b.norm3.forward(x, time)
 	return x.AddGated(gate, b.down.Forward(b.up.Forward(h).Activate(graph.GELU)))
@@ -80,10 +80,18 @@ func (a attention) queries(x *graph.Value) *graph.Value {
 	return a.norm.Forward(a.q.Forward(x).Reshape(-1, a.heads, a.headDim))
 }
 
+// An attendFunc is one of the graph's operators of attention.
+type attendFunc func(q, k, v *graph.Value, scale float32) *graph.Value
+
+// biased returns dense attention. bias may be nil.
+func biased(bias *graph.Value) attendFunc {
+	return func(q, k, v *graph.Value, scale float32) *graph.Value { return q.Attention(k, v, bias, scale) }
+}
+
 // attend returns [tokens, dim].
-func (a attention) attend(q, k, v, bias *graph.Value) *graph.Value {
+func (a attention) attend(q, k, v *graph.Value, operator attendFunc) *graph.Value {
 	scale := float32(1 / math.Sqrt(float64(a.headDim)))
-	return a.out.Forward(q.Attention(k, v, bias, scale).Reshape(-1, a.heads*a.headDim))
+	return a.out.Forward(operator(q, k, v, scale).Reshape(-1, a.heads*a.headDim))
 }
 
 // keyValues is the other half. It stands apart because, for the text, it runs once a prompt.

@@ -19,7 +19,9 @@ type Transformer struct {
 }
 
 func (t Transformer) builder(clip Clip) builder {
-	return builder{t.Config, t.Weights.Precision, clip.Frames, clip.patches(), t.Int8}
+	b := t.newBuilder(t.Weights.Precision, clip)
+	b.quantize = t.Int8
+	return b
 }
 
 // A Session runs the transformer on latents of one size.
@@ -59,10 +61,10 @@ func (t Transformer) Open(ctx context.Context, clip Clip) *Session {
 // Need returns the memory that a session takes on a card, with so many texts of a length.
 func (t Transformer) Need(ctx context.Context, clip Clip, texts, length int) (nn.Need, error) {
 	b := t.builder(clip)
-	embed, head, text, block := b.embed(), b.head(), b.text(length), b.block(length, false)
-	layers, layer, rope := int64(t.Layers), nn.Bytes(text.Params, block.Params), int64(4*b.frames*b.patches*t.HeadDim)
+	embed, head, text, blocks := b.embed(), b.head(), b.text(length), b.blocks(length)
+	layers, layer, rope := int64(t.Layers), nn.Bytes(text.Params, blocks[0].Params), int64(4*b.frames*b.patches*t.HeadDim)
 	perText := nn.Bytes(text.Inputs) + layers*nn.Bytes(text.Outputs)
-	scratch, err := t.Weights.Scratch(ctx, embed, head, text, block)
+	scratch, err := t.Weights.Scratch(ctx, append(blocks, embed, head, text)...)
 	return nn.Need{
 		Fixed:  nn.Bytes(embed.Params, head.Params) + layers*layer + int64(texts)*perText,
 		Sized:  nn.Bytes(embed.Inputs, embed.Outputs, head.Outputs) + rope + scratch,
@@ -84,9 +86,10 @@ func (p *Session) Close() error { return p.s.Close() }
 
 // A Text is a prompt, ready for cross-attention.
 type Text struct {
-	block, rest nn.Module
-	bias        []nn.Array
-	keysValues  [][]nn.Array // of each block
+	blocks     []nn.Module // of each layer; those of a kind are one program
+	rest       nn.Module
+	bias       []nn.Array
+	keysValues [][]nn.Array // of each block
 }
 
 // Text prepares T5's states [tokens, dim], padded with rows of zeros to the given length.
@@ -106,7 +109,13 @@ func (p *Session) Text(ctx context.Context, states []float32, length int) Text {
 		length, text.bias = len(bias), []nn.Array{p.s.Upload(tensor.Of(bias, 1, 1, len(bias)))}
 	}
 	states, rows = slices.Concat(states, make([]float32, (length-rows)*p.TextDim)), length
-	text.block = p.s.Compile(ctx, p.block(rows, p.folds))
+	programs := map[kind]nn.Module{}
+	for _, k := range p.distinctKinds() {
+		programs[k] = p.s.Compile(ctx, p.block(k, rows, p.folds))
+	}
+	for _, k := range p.kinds() {
+		text.blocks = append(text.blocks, programs[k])
+	}
 	if p.opening != nil {
 		text.rest = p.s.Compile(ctx, p.rest(rows))
 	}
@@ -144,5 +153,5 @@ func (p *Session) embedInput(ctx context.Context, x []float32, times []float64) 
 }
 
 func (p *Session) runBlock(ctx context.Context, i int, text Text) {
-	p.s.Run(ctx, text.block, blockPrefix(i), nil, slices.Concat(p.embedded, p.rope, text.keysValues[i], text.bias)...)
+	p.s.Run(ctx, text.blocks[i], blockPrefix(i), nil, slices.Concat(p.embedded, p.rope, text.keysValues[i], text.bias)...)
 }
