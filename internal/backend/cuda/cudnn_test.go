@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"cosmos/internal/backend/cuda/nvidia"
+	"cosmos/internal/backend/optest"
 	"cosmos/internal/backend/probe"
 	"cosmos/internal/dit"
 	"cosmos/internal/graph"
@@ -71,10 +72,17 @@ func TestRealCuDNNPlansTheReleasedModels(t *testing.T) {
 			within(small, "decoding the clip")(autoencoder.DecodeNeed(ctx, 93, 704, 1280))
 			within(small, "denoising the image")(transformer.Need(ctx, image, 2, 512))
 			within(small, "decoding the image")(autoencoder.DecodeNeed(ctx, 1, 768, 1360))
+			transformer.Config = must(transformer.Sparse())
+			within(small, "denoising the clip with sparse attention")(transformer.Need(ctx, clip, 2, 512))
 			transformer.Config, autoencoder.Weights = released(heads14B, 36).Transformer.Config, on(tensor.F32)
 			within(large, "denoising the clip with 14B")(transformer.Need(ctx, clip, 2, 512))
 			within(large, "decoding the clip in fp32")(autoencoder.DecodeNeed(ctx, 93, 704, 1280))
 
+			for _, g := range optest.FullSize() {
+				if _, err := d.Compile(ctx, g); err != nil {
+					t.Error(err)
+				}
+			}
 			for _, precision := range []tensor.DType{tensor.BF16, tensor.F32} {
 				for _, p := range probe.All {
 					g := graph.New(p.Name, precision)
