@@ -68,12 +68,10 @@ var defaultClip = Clip{Frames: 24, Height: 88, Width: 160}
 
 func TestSparseShareOfTheArithmetic(t *testing.T) {
 	for keys, want := range map[string]string{`"num_attention_heads": 16`: "29.0", `"num_attention_heads": 40, "num_layers": 36`: "42.1"} {
-		b := sparseConfig(t, keys).newBuilder(tensor.BF16, defaultClip)
-		var sparse float64
-		for _, k := range b.kinds() {
-			sparse += b.block(k, 512, false).FLOPs().Total()
-		}
-		if got := fmt.Sprintf("%.1f", 100*sparse/b.block(dense, 512, false).FLOPs().Times(float64(b.Layers)).Total()); got != want {
+		transformer := Transformer{Config: sparseConfig(t, keys), Weights: &nn.Weights{}}
+		sparse := transformer.Work(defaultClip, 512).FLOPs.Total()
+		transformer.sparse = false
+		if got := fmt.Sprintf("%.1f", 100*sparse/transformer.Work(defaultClip, 512).FLOPs.Total()); got != want {
 			t.Errorf("%s: got %s%%, want %s%%", keys, got, want)
 		}
 	}

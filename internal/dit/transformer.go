@@ -75,7 +75,11 @@ func (t Transformer) Need(ctx context.Context, clip Clip, texts, length int) (nn
 // Work returns that of one pass, with a text of a length.
 func (t Transformer) Work(clip Clip, length int) nn.Work {
 	b := t.builder(clip)
-	return nn.Work{}.Add(1, b.embed(), b.head()).Add(t.Layers, b.block(length, false))
+	work := nn.Work{}.Add(1, b.embed(), b.head())
+	for _, k := range b.kinds() {
+		work = work.Add(1, b.block(k, length, false))
+	}
+	return work
 }
 
 // Stream makes so many blocks pass through the device at each use, for the sessions that are opened later.
