@@ -54,7 +54,7 @@ func (t *translation) takePath(key string) string { return t.path(key, t.take(ke
 
 func (t *translation) path(key, path string) string {
 	if strings.Contains(path, "://") {
-		t.refuse("%s is a URL, and cosmos downloads no inputs; fetch %.200s and give its path", key, path)
+		t.refuse("%s is a URL, and cosmos downloads no inputs; fetch %.300s and give its path", strings.ReplaceAll(key, "-", "_"), path)
 	}
 	if path == "" || filepath.IsAbs(path) || strings.HasPrefix(path, "~/") {
 		return path

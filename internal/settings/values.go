@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -100,6 +101,9 @@ func whole(field *int, least, most int) Value {
 
 var errRounded = errors.New("which a spreadsheet may have rounded; write all its digits, in a column formatted as text")
 
+// decimalOrExponent leaves out 1.000, which may be a thousand.
+var decimalOrExponent = regexp.MustCompile(`^-?\d+(\.\d{1,2}|\.\d{4,}|(\.\d+)?[eE][+-]?\d+)$`).MatchString
+
 // ParseWhole reads a whole number, also as pandas (7.0) and spreadsheets (1E+3) write one.
 func ParseWhole(s string) (int, error) {
 	s = strings.TrimSpace(s)
@@ -108,7 +112,7 @@ func ParseWhole(s string) (int, error) {
 		return n, nil
 	}
 	switch x, floatErr := strconv.ParseFloat(s, 64); {
-	case floatErr != nil || x != math.Trunc(x) || math.IsInf(x, 0) || !strings.ContainsAny(s, ".eE"):
+	case floatErr != nil || x != math.Trunc(x) || !decimalOrExponent(s):
 		return 0, err
 	case math.Abs(x) >= 1e11: // Excel saves 123456789012 as 1.23457E+11
 		return 0, errRounded
