@@ -10,6 +10,7 @@ import (
 	"cosmos/internal/backend/cuda/nvidia"
 	"cosmos/internal/backend/optest"
 	"cosmos/internal/backend/probe"
+	"cosmos/internal/checkpoint"
 	"cosmos/internal/dit"
 	"cosmos/internal/graph"
 	"cosmos/internal/nn"
@@ -66,7 +67,7 @@ func TestRealCuDNNPlansTheReleasedModels(t *testing.T) {
 			const small, large = smallCard<<20 - reserve, 48e9
 			on := func(precision tensor.DType) *nn.Weights { return &nn.Weights{Device: d, Precision: precision} }
 			m := released(heads2B, 28)
-			autoencoder, transformer := vae.Autoencoder{Config: m.VAE.Config, Weights: on(tensor.BF16)}, dit.Transformer{Config: m.Transformer.Config, Weights: on(tensor.BF16)}
+			autoencoder, transformer := vae.Autoencoder{Config: m.VAE.Config, Weights: on(tensor.BF16)}, dit.Transformer{Config: m.Checkpoint(checkpoint.Transformer).Parsed.(dit.Config), Weights: on(tensor.BF16)}
 			within(small, "encoding 5 frames")(autoencoder.EncodeNeed(ctx, 5, 704, 1280))
 			within(small, "denoising the clip")(transformer.Need(ctx, clip, 2, 512))
 			within(small, "decoding the clip")(autoencoder.DecodeNeed(ctx, 93, 704, 1280))
@@ -74,7 +75,7 @@ func TestRealCuDNNPlansTheReleasedModels(t *testing.T) {
 			within(small, "decoding the image")(autoencoder.DecodeNeed(ctx, 1, 768, 1360))
 			transformer.Config = must(transformer.Sparse())
 			within(small, "denoising the clip with sparse attention")(transformer.Need(ctx, clip, 2, 512))
-			transformer.Config, autoencoder.Weights = released(heads14B, 36).Transformer.Config, on(tensor.F32)
+			transformer.Config, autoencoder.Weights = released(heads14B, 36).Checkpoint(checkpoint.Transformer).Parsed.(dit.Config), on(tensor.F32)
 			within(large, "denoising the clip with 14B")(transformer.Need(ctx, clip, 2, 512))
 			within(large, "decoding the clip in fp32")(autoencoder.DecodeNeed(ctx, 93, 704, 1280))
 

@@ -139,7 +139,7 @@ func TestWideBlocksAreStreamed(t *testing.T) {
 func TestARefusalNamesASizeThatFits(t *testing.T) {
 	for _, m := range []*model.Model{released(heads2B, 28), released(heads14B, 36)} {
 		for _, mib := range []int{4000, 6000, 7500} {
-			t.Run(fmt.Sprint(m.Transformer.Config.Heads, " heads in ", mib), func(t *testing.T) {
+			t.Run(fmt.Sprint(m.Checkpoint(checkpoint.Transformer).Parsed.(dit.Config).Heads, " heads in ", mib), func(t *testing.T) {
 				r := rehearse(t, m, mib)
 				err := r.Pipeline.Fit(t.Context(), r.Settings)
 				_, advice, _ := strings.Cut(fmt.Sprint(err), "try a size of ")
