@@ -25,6 +25,8 @@ type Config struct {
 	MaxSize     [3]int     `json:"max_size"`
 	RoPEScale   [3]float64 `json:"rope_scale"`
 	PaddingMask bool       `json:"concat_padding_mask"`
+	// ProjectedDim is the width of the states that Predict2.5 projects to TextDim, or 0. Its text encoder does that, once a prompt.
+	ProjectedDim int `json:"crossattn_proj_in_channels"`
 
 	sparse bool // see [Config.Sparse]
 }
@@ -37,20 +39,25 @@ func ParseConfig(data []byte) (Config, error) {
 		PatchSize      [3]int  `json:"patch_size"`
 		ExtraPositions *string `json:"extra_pos_embed_type"`
 		TextProjection bool    `json:"use_crossattn_projection"`
+		ImageContext   int     `json:"img_context_dim_in"`
 	}{
 		Config: Config{
 			InChannels: 16, OutChannels: 16, Heads: 32, HeadDim: 128, Layers: 28, MLPRatio: 4, TextDim: 1024,
 			AdaLNRank: 256, MaxSize: [3]int{128, 240, 240}, RoPEScale: [3]float64{2, 1, 1}, PaddingMask: true,
+			ProjectedDim: 1024,
 		},
 		PatchSize:      [3]int{1, Patch, Patch},
 		ExtraPositions: &learnable,
 	}
 	err := json.Unmarshal(data, &file)
+	if !file.TextProjection {
+		file.ProjectedDim = 0
+	}
 	switch c := file.Config; {
 	case err != nil:
 		return c, err
-	case file.TextProjection:
-		return c, errors.New("use_crossattn_projection is set, as in Cosmos-Predict2.5; cosmos runs Predict2")
+	case file.ImageContext != 0:
+		return c, errors.New("img_context_dim_in is set, as in Cosmos-Transfer2.5, which cosmos does not run")
 	case file.ExtraPositions != nil:
 		return c, fmt.Errorf("extra_pos_embed_type is %q, as in Cosmos 1; cosmos runs Predict2, where it is null", *file.ExtraPositions)
 	case file.PatchSize != [3]int{1, Patch, Patch}:
@@ -97,6 +104,12 @@ func (c Config) patchDim() int {
 
 func blockPrefix(i int) string { return fmt.Sprintf("transformer_blocks.%d.", i) }
 
+// The tensors of the text's projection.
+const (
+	ProjectionWeight = "crossattn_proj.0.weight"
+	ProjectionBias   = "crossattn_proj.0.bias"
+)
+
 // Layout lists the transformer's tensors.
 func (c Config) Layout() nn.Layout {
 	layout, b := nn.Layout{}, builder{Config: c, precision: tensor.F32, frames: 1, patches: 1}
@@ -106,6 +119,9 @@ func (c Config) Layout() nn.Layout {
 	for i := range c.Layers {
 		layout.Add(blockPrefix(i), text)
 		layout.Add(blockPrefix(i), block)
+	}
+	if c.ProjectedDim != 0 {
+		layout[ProjectionWeight], layout[ProjectionBias] = tensor.Shape{c.TextDim, c.ProjectedDim}, tensor.Shape{c.TextDim}
 	}
 	return layout
 }

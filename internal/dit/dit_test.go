@@ -94,7 +94,7 @@ func TestReleasedSizes(t *testing.T) {
 func TestRefusedConfigs(t *testing.T) {
 	for config, want := range map[string]string{
 		`"extra_pos_embed_type": "learnable"`: "Cosmos 1",
-		`"use_crossattn_projection": true`:    "Predict2.5",
+		`"img_context_dim_in": 1152`:          "Transfer2.5",
 		`"patch_size": [2, 2, 2]`:             "patch_size",
 		`"in_channels": 33`:                   "in_channels is 33",
 		`"attention_head_dim": 7`:             "attention_head_dim is 7",

@@ -127,7 +127,7 @@ func (s ditSession) Network(ctx context.Context, states tensor.Tensor, _ bool) s
 		}
 		for frame := range times {
 			times[frame] = t
-			if frame < c.CleanFrames() {
+			if frame < c.CleanFrames() && !c.SharedTimestep {
 				times[frame] = scheduler.Timestep(c.SigmaContext)
 			}
 		}

@@ -25,6 +25,11 @@ func (m Model) Need() nn.Need {
 	return nn.Need{Fixed: int64(m.Layers) * layer, Layers: m.Layers, Layer: layer}
 }
 
+// Work returns that of encoding one prompt.
+func (m Model) Work(tokens int) nn.Work {
+	return nn.Work{}.Add(m.Layers, m.layerGraph(m.Weights.Precision, m.Rows(tokens)))
+}
+
 // Encode returns each prompt's last hidden states [tokens, dim], which are normalised. It calls tick after each layer.
 func (m Model) Encode(ctx context.Context, prompts [][]int, tick func()) ([]tensor.Tensor, error) {
 	last := make([]tensor.Tensor, len(prompts))

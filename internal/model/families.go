@@ -5,12 +5,14 @@ import (
 
 	"cosmos/internal/family"
 	"cosmos/internal/family/predict2"
+	"cosmos/internal/family/predict25"
 	"cosmos/internal/settings"
 )
 
 // families is the one table of them.
 var families = []*family.Family{
 	predict2.Family,
+	predict25.Family,
 }
 
 // familyOf returns the row for a family's settings.

@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"path"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"sync"
 
@@ -120,6 +123,9 @@ func findVariant(s settings.Settings) (settings.Layer, error) {
 		return nil, nil
 	}
 
+	if preset, found := presetWithFile(s); found {
+		return settings.Layer{{Key: "preset", Values: []string{preset.Name}}}, nil
+	}
 	if s.Transformer != "" {
 		want := checkpoint.VariantOf(s.Transformer)
 		preset, found := closest(s, named, want, func(settings.Preset) bool { return true })
@@ -153,6 +159,19 @@ func findVariant(s settings.Settings) (settings.Layer, error) {
 	}
 	return settings.Layer{{Key: "model", Values: []string{preset.Name}}}, nil
 }
+
+// presetWithFile returns the preset whose own file --transformer is, for a file that is named by a UUID and so says nothing else.
+func presetWithFile(s settings.Settings) (settings.Preset, bool) {
+	name := filepath.Base(s.Transformer)
+	for _, tasks := range s.Family.Models {
+		if p := tasks[s.Task.ModelTask()]; p.Transformer != nil && path.Base(p.Transformer.File) == name && uuid.MatchString(name) {
+			return p, true
+		}
+	}
+	return settings.Preset{}, false
+}
+
+var uuid = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
 
 // closest returns the preset that is the wanted variant. What that leaves open is as in the named model, or the family's first.
 func closest(s settings.Settings, named settings.Preset, want checkpoint.Variant, allowed func(settings.Preset) bool) (best settings.Preset, found bool) {

@@ -48,6 +48,7 @@ type Preset struct {
 	BuiltIn     bool    `yaml:"built-in"` // in the binary, and in no repository
 	World       string  // all that it can draw, if that fits in a line
 	Settings    builtInLayer
+	Recipes     map[string]builtInLayer // settings that hold under one recipe only
 }
 
 // Value returns what the preset sets a key to, or "".

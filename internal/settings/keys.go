@@ -132,6 +132,7 @@ func (s *Settings) Keys() []Key {
 	add("final-sigmas-type", choice(&s.FinalSigmas, "sigma_min", FinalZero), nil, "where Euler's last step ends")
 	add("whole-timesteps", onOff(&s.WholeTimesteps), nil, "cut the network's timestep to whole thousandths")
 	add("sigma-conditioning", number(&s.SigmaContext, 0, 1e6), clips, "the noise level claimed for context frames")
+	add("shared-timestep", onOff(&s.SharedTimestep), clips, "claim the other frames' noise level for them instead")
 	add("context-latents", choice(&s.ContextLatents, "mean", SampleNoise), clips, "what is taken of the VAE's posterior")
 	add("rope-fps", onOff(&s.RoPEFPS), clips, "scale time in RoPE by 24/fps")
 

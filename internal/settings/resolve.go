@@ -198,8 +198,9 @@ func (b base) layers() []Layer {
 	if b.family == nil {
 		return layers
 	}
-	preset := Layer(FindPreset(b.preset)[b.task.ModelTask()].Settings)
-	return slices.Concat(layers, b.family.Defaults.layers(b.task), b.family.Recipes[b.recipe].layers(b.task), []Layer{preset})
+	preset := FindPreset(b.preset)[b.task.ModelTask()]
+	own := []Layer{Layer(preset.Settings), Layer(preset.Recipes[b.recipe])}
+	return slices.Concat(layers, b.family.Defaults.layers(b.task), b.family.Recipes[b.recipe].layers(b.task), own)
 }
 
 // bases has the *Settings of each base that was used, since a batch lays a million requests over a few.
