@@ -2,7 +2,7 @@
 all:
   model: 2b
   max-sequence-length: 512
-  aspect: "16:9"
+  aspect: auto
   steps: 35
   seed: 0
   count: 1
@@ -15,3 +15,5 @@ all:
   ws: true
 video2world:
   cond-frames: 5
+  resample: true
+  as-displayed: true

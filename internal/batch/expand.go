@@ -22,14 +22,17 @@ type Job struct {
 	job.Job
 	ID   string
 	Line int
+
+	oneOfWindows bool // as opposed to a window that the list names
 }
 
 // A family is the jobs of one row: each combination of its axes, and of its prompts and count.
 type family struct {
-	request settings.Request
-	line    int
-	id      string // empty if each job is known by its output
-	axes    []axis // the outermost first
+	request  settings.Request
+	line     int
+	id       string // empty if each job is known by its output
+	windowed bool
+	axes     []axis // the outermost first
 }
 
 // An axis is a key with a value for each of several jobs.
@@ -170,7 +173,8 @@ func (f *family) addWindows(e settings.Entry, single bool) error {
 	for i := range e.Values {
 		e.Values[i] = settings.Part{Index: i, Count: all.Count}.String()
 	}
-	f.addAxis(e, func(s settings.Settings) string { return "-w" + strconv.Itoa(s.TimeWindow.Index) })
+	f.windowed = true
+	f.addAxis(e, func(s settings.Settings) string { return windowSuffix(s.TimeWindow.Index) })
 	return nil
 }
 
@@ -213,7 +217,7 @@ func (f family) jobs(room int, each func(Job) error) error {
 			if f.id == "" {
 				id = j.Name()
 			}
-			if err := each(Job{j, id, f.line}); err != nil {
+			if err := each(Job{Job: j, ID: id, Line: f.line, oneOfWindows: f.windowed}); err != nil {
 				return err
 			}
 		}

@@ -23,6 +23,7 @@ func reviewAll(ctx context.Context, jobs []Job, review func(context.Context, job
 // Preview is [Plan.Each], with what a run would do with each job.
 func (p *Plan) Preview(ctx context.Context, preview *job.Preview, do func(Job, job.Review) error) error {
 	var waiting []Job
+	var survey job.Survey
 	flush := func() error {
 		for i, review := range reviewAll(ctx, waiting, preview.Review) {
 			if err := ctx.Err(); err != nil {
@@ -36,7 +37,7 @@ func (p *Plan) Preview(ctx context.Context, preview *job.Preview, do func(Job, j
 		return nil
 	}
 	err := p.Each(func(j Job) error {
-		waiting = append(waiting, j)
+		waiting = append(waiting, j.surveyed(ctx, &survey))
 		if len(waiting) < reviewsAtOnce {
 			return nil
 		}

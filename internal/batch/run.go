@@ -119,7 +119,9 @@ func (r *run) group(ctx context.Context, rows []packedRow) error {
 	var runner *job.Runner
 	var unopened error
 	var round []Job
+	var survey job.Survey
 	err := r.expand(rows, func(j Job) error {
+		j = j.surveyed(ctx, &survey)
 		if runner == nil && unopened == nil {
 			runner, unopened = job.Open(ctx, j.Settings, r.env)
 		}
@@ -187,6 +189,9 @@ func (r *run) skipFinished(ctx context.Context, runner *job.Runner, jobs []Job) 
 			case job.Skip:
 				r.begun++
 				result := job.Result{Output: j.Output, Latents: j.SaveLatents, ContactSheet: j.ContactSheet, Warnings: runner.Warnings(j.Settings)}
+				if review.Twinned {
+					result = j.twinResult()
+				}
 				r.ending <- func() Outcome { return Outcome{Job: j, Status: Skipped, Result: result} }
 			default:
 				rest, r.differs[j.ID] = append(rest, j), review.Differs

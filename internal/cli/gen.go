@@ -139,6 +139,7 @@ func generate(cmd *cobra.Command, s settings.Settings, configPath string, config
 	if err != nil {
 		return err
 	}
+	s = s.ForShape(input.Shape)
 	if err := job.CheckReplay(ctx, config, s, input); err != nil {
 		return err
 	}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"image"
 	"math"
-	"math/big"
 	"slices"
 
 	"github.com/disintegration/imaging"
@@ -21,15 +20,17 @@ import (
 // An Input is the frames that a video2world job continues, at the job's size. Other tasks have none.
 type Input struct {
 	Frames  []*image.NRGBA
-	Indices []int     // of the frames in the video or the folder; none for a picture
-	Times   []float64 // seconds from the video's first frame; none if the frames have no times
+	Indices []int       // of the frames in the video or the folder, as in [video.Sequence.Place]; none for a picture
+	Times   []float64   // seconds from the video's first frame; none if the frames have no times
+	Shape   image.Point // before the frames were resized, for [settings.Settings.ForShape]
 }
 
 // A Source is an input before its time window and brightness are chosen. Jobs with equal ones can share its decoding.
 type Source struct {
-	path, fit                      string
+	video.Selection
+	fit                            string
 	frames, width, height, windows int
-	fps                            float64 // 0 for the video's own
+	needsShape                     bool
 }
 
 // SourceOf returns the job's source.
@@ -37,11 +38,15 @@ func SourceOf(s settings.Settings) Source {
 	if s.Task != settings.Video2World {
 		return Source{}
 	}
-	source := Source{cmp.Or(s.Image, s.Video), s.Fit, s.InputFrames(), s.Width, s.Height, s.TimeWindow.Count, 0}
-	if s.Resample {
-		source.fps = s.FPS
+	return Source{SelectionOf(s, cmp.Or(s.Image, s.Video)), s.Fit, s.InputFrames(), s.Width, s.Height, s.TimeWindow.Count, s.NeedsShape()}
+}
+
+// SelectionOf returns the frames of a picture or a video that a job's settings ask for.
+func SelectionOf(s settings.Settings, path string) video.Selection {
+	return video.Selection{
+		Path: path, Start: s.VideoStart, End: s.VideoEnd, FPS: s.FPS, Resample: s.Resample,
+		FromStart: s.ContextFirst, Plain: !s.AsDisplayed,
 	}
-	return source
 }
 
 // ReadInput returns a job's input.
@@ -56,13 +61,7 @@ func ReadInputs(ctx context.Context, jobs []settings.Settings) ([]Input, error) 
 	if s.Task != settings.Video2World {
 		return inputs, nil
 	}
-	windows := map[int]Input{}
-	var err error
-	if s.TimeWindow.Count == 0 {
-		windows[0], err = readEnd(ctx, s)
-	} else {
-		err = readWindows(ctx, jobs, windows)
-	}
+	windows, err := readWindows(ctx, jobs)
 	for i := 0; err == nil && i < len(jobs); i++ {
 		if i > 0 && SameVariant(jobs[i-1], jobs[i]) {
 			inputs[i] = inputs[i-1]
@@ -78,27 +77,16 @@ func SameVariant(a, b settings.Settings) bool {
 	return a.TimeWindow == b.TimeWindow && a.Brightness == b.Brightness
 }
 
-func readEnd(ctx context.Context, s settings.Settings) (input Input, err error) {
-	source := SourceOf(s)
-	err = video.Tail(ctx, source.path, source.frames, source.fps, func(frame *image.NRGBA) error {
-		input.Frames = append(input.Frames, fit(frame, s))
-		return nil
-	})
-	if err == nil && len(input.Frames) < source.frames {
-		err = tooShort(s, len(input.Frames))
-	}
-	return input, err
-}
-
-func readWindows(ctx context.Context, jobs []settings.Settings, into map[int]Input) error {
-	s := jobs[0]
-	clip, err := video.Open(ctx, s.Video)
+// readWindows returns the jobs' inputs by the index of their time window, which is 0 if they have none.
+func readWindows(ctx context.Context, jobs []settings.Settings) (map[int]Input, error) {
+	s, source := jobs[0], SourceOf(jobs[0])
+	sequence, err := source.open(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer clip.Close()
-	if _, err := clip.Uniform(1); err != nil { // the windows of a file that was cut short would all move
-		return err
+	defer sequence.Close()
+	if sequence.Len() < source.frames {
+		return nil, tooShort(s, sequence)
 	}
 	var windows, indices []int
 	for _, j := range jobs {
@@ -107,53 +95,62 @@ func readWindows(ctx context.Context, jobs []settings.Settings, into map[int]Inp
 	slices.Sort(windows)
 	windows = slices.Compact(windows)
 	for _, window := range windows {
-		frames, err := windowFrames(clip, s, window)
-		if err != nil {
-			return err
-		}
-		indices = append(indices, frames...)
+		indices = append(indices, source.indices(sequence, window)...)
 	}
-	return clip.Read(ctx, indices, func(position int, frame *image.NRGBA) error {
-		window := windows[position/s.CondFrames]
-		input := into[window]
-		input.Frames, input.Indices = append(input.Frames, fit(frame, s)), append(input.Indices, indices[position])
-		if clip.Timed() {
-			input.Times = append(input.Times, clip.Time(indices[position]))
+
+	inputs := map[int]Input{}
+	err = sequence.Read(ctx, indices, func(position int, frame *image.NRGBA) error {
+		window := windows[position/source.frames]
+		input := inputs[window]
+		s = s.ForShape(frame.Rect.Size()) // The first frame settles it.
+		input.Frames = append(input.Frames, Fit(frame, s))
+		input.Shape = cmp.Or(inputs[windows[0]].Shape, frame.Rect.Size())
+		if index, seconds := sequence.Place(indices[position]); sequence.Timed() {
+			input.Indices, input.Times = append(input.Indices, index), append(input.Times, math.Round(seconds*1e6)/1e6)
+		} else if s.Video != "" {
+			input.Indices = append(input.Indices, index)
 		}
-		into[window] = input
+		inputs[window] = input
 		return nil
 	})
+	return inputs, err
 }
 
-// windowFrames returns the indices of one time window's frames.
-func windowFrames(clip *video.Clip, s settings.Settings, window int) ([]int, error) {
-	n, length, timed := s.CondFrames, clip.Len(), s.Resample && clip.Timed()
-	end := clip.Time(length - 1)
-	if timed { // count in steps of 1/fps back from the last frame, with video.Tail's allowance for rounded times
-		length = 1 + int((end+0.25/max(clip.Rate(), s.FPS))*s.FPS)
+func (src Source) open(ctx context.Context) (*video.Sequence, error) {
+	if src.windows > 0 {
+		return src.Open(ctx)
 	}
-	if length < n {
-		return nil, tooShort(s, length)
-	}
-	start := replay.WindowStart(length-n, window, s.TimeWindow.Count)
-	indices, times := make([]int, n), make([]*big.Rat, n)
-	for i := range indices {
-		indices[i], times[i] = start+i, new(big.Rat).SetFloat64(max(end-float64(length-1-start-i)/s.FPS, 0))
-	}
-	if timed {
-		return clip.AtTimes(times)
-	}
-	return indices, nil
+	return src.OpenEnd(ctx, src.frames)
 }
 
-func tooShort(s settings.Settings, n int) error {
-	return s.Errorf("video", "%s has %d of the %d frames that the context needs; give a longer one, or --cond-frames %d",
-		s.Video, n, s.CondFrames, n-(n-1)%4)
+// indices returns the frames of one time window or, if there are no windows, those at one end of the sequence.
+func (src Source) indices(sequence *video.Sequence, window int) []int {
+	spare := sequence.Len() - src.frames
+	switch {
+	case src.windows > 0:
+		return sequence.WindowIndices(replay.WindowStart(spare, window, src.windows), src.frames)
+	case src.FromStart:
+		return sequence.Indices(0, src.frames)
+	}
+	return sequence.Indices(spare, src.frames)
 }
 
-func fit(frame *image.NRGBA, s settings.Settings) *image.NRGBA {
-	if s.Fit == settings.Crop {
+func tooShort(s settings.Settings, sequence *video.Sequence) error {
+	n, rate := sequence.Len(), ""
+	remedy := fmt.Sprintf("--cond-frames %d", n-(n-1)%4)
+	if s.Resample && sequence.Rate() > s.FPS {
+		rate, remedy = fmt.Sprintf(" at %g a second", s.FPS), remedy+", or --resample=false to slow it down"
+	}
+	return s.Errorf("video", "%s has %d of the %d frames that the context needs%s; give a longer one, or %s", s.Video, n, s.CondFrames, rate, remedy)
+}
+
+// Fit brings a frame to the job's size.
+func Fit(frame *image.NRGBA, s settings.Settings) *image.NRGBA {
+	switch s.Fit {
+	case settings.Crop:
 		return resize.Crop(frame, s.Width, s.Height)
+	case settings.Pad:
+		return resize.Pad(frame, s.Width, s.Height)
 	}
 	return resize.Stretch(frame, s.Width, s.Height)
 }

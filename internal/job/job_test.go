@@ -324,7 +324,7 @@ func TestTimeWindowsAndBrightness(t *testing.T) {
 	} {
 		var jobs []settings.Settings
 		for _, config := range c.configs {
-			jobs = append(jobs, resolve(settings.Video2World, "video: in.gif", config))
+			jobs = append(jobs, resolve(settings.Video2World, "{video: in.gif, fps: 10}", config))
 		}
 		got := make([][]uint8, len(jobs))
 		for i, input := range must(ReadInputs(t.Context(), jobs)) {
@@ -336,7 +336,7 @@ func TestTimeWindowsAndBrightness(t *testing.T) {
 			t.Errorf("%q gives %v, want %s", c.configs, got, c.want)
 		}
 	}
-	if _, err := ReadInput(t.Context(), resolve(settings.Video2World, "{video: in.gif, cond-frames: 17, time-window: 0/2}")); err == nil {
+	if _, err := ReadInput(t.Context(), resolve(settings.Video2World, "{video: in.gif, fps: 10, cond-frames: 17, time-window: 0/2}")); err == nil {
 		t.Error("a window is longer than its video")
 	}
 }

@@ -21,6 +21,8 @@ type Job struct {
 	Suffix string
 	// Reads has the files that the job must not replace, besides those that its settings name.
 	Reads []File
+	// Twin is the output of another job that makes the same clip, if there is one. A batch then skips this job.
+	Twin string
 }
 
 // Expand yields the jobs that s asks for: for each prompt, Count seeds that count up.

@@ -28,7 +28,7 @@ type modelFacts struct {
 // Review returns what [Runner.Review] would.
 func (p *Preview) Review(ctx context.Context, j Job) Review {
 	if !j.hasFiles() {
-		return Review{Action: New}
+		return j.unmade()
 	}
 	c := criteria{guard: p.Guard}
 	if j.Precision == settings.Auto {

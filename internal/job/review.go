@@ -35,6 +35,7 @@ type Review struct {
 	// "weights", "guard", "input" and "files", which means that one is missing or damaged.
 	Differs []string
 	Err     error // why it fails
+	Twinned bool  // it is skipped for its [Job.Twin], and has no files
 }
 
 // Review compares a job with the files that an earlier run left. It is safe for concurrent use.
@@ -55,7 +56,7 @@ type criteria struct {
 
 func (c criteria) review(ctx context.Context, j Job) Review {
 	if !j.hasFiles() {
-		return Review{Action: New}
+		return j.unmade()
 	}
 	differs := c.differences(ctx, j)
 	if len(differs) == 0 {
@@ -65,6 +66,14 @@ func (c criteria) review(ctx context.Context, j Job) Review {
 		return Review{Action: Fail, Err: err}
 	}
 	return Review{Action: Redo, Differs: differs}
+}
+
+// unmade is the review of a job that has no files.
+func (j Job) unmade() Review {
+	if j.Twin != "" {
+		return Review{Action: Skip, Twinned: true}
+	}
+	return Review{Action: New}
 }
 
 // hasFiles reports whether anything stands under the job's names.
@@ -80,6 +89,9 @@ func (c criteria) differences(ctx context.Context, j Job) []string {
 		made, stored, err := readStored(f.Path)
 		if err != nil {
 			return incomplete
+		}
+		if cleared(wanted) { // and took its shape with it
+			wanted = wanted.ForShape(image.Pt(stored.Width, stored.Height))
 		}
 		differs := c.compare(wanted, stored, made)
 		if len(differs) > 0 && i == 0 && (made.Format == 1 || made.Provenance.Defaults == 1) {
@@ -159,11 +171,17 @@ func hasFrames(ctx context.Context, path string, frames int) bool {
 	return err == nil && len(indices) == frames
 }
 
+// cleared reports whether the job has an input that is no longer there.
+func cleared(s settings.Settings) bool {
+	_, err := os.Stat(cmp.Or(s.Image, s.Video, "."))
+	return errors.Is(err, fs.ErrNotExist)
+}
+
 // sameInput reports whether the job would continue the frames that it did, wherever they
 // are now. An input that has been cleared away undoes nothing, and is known by its path.
 func sameInput(ctx context.Context, s settings.Settings, made settings.File) bool {
 	path, _ := filepath.Abs(cmp.Or(s.Image, s.Video))
-	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+	if cleared(s) {
 		stored, _ := made.Settings()
 		was, _ := filepath.Abs(cmp.Or(stored.Image, stored.Video))
 		return path == was

@@ -146,7 +146,7 @@ func (r *Runner) generate(ctx context.Context, a *attempt, sink pipeline.Sink) (
 		if err = errors.Join(err, imageModel.Close()); err != nil { // the video model needs the room
 			return err
 		}
-		frames = []*image.NRGBA{fit(picture.NRGBA, a.Settings)}
+		frames = []*image.NRGBA{Fit(picture.NRGBA, a.Settings)}
 	}
 	return r.main.Resume(ctx, a.Settings, frames, &a.progress.Clip, savingSink{sink, a})
 }

@@ -6,6 +6,7 @@ package resize
 
 import (
 	"image"
+	"image/color"
 	"math"
 
 	"github.com/disintegration/imaging"
@@ -53,6 +54,28 @@ func Crop(img *image.NRGBA, w, h int) *image.NRGBA {
 	scale := max(float64(w)/width, float64(h)/height)
 	cover := image.Pt(int(math.Ceil(scale*width)), int(math.Ceil(scale*height)))
 	return Round(interpolate(img, cover, Centre(cover, w, h), Bilinear), w, h)
+}
+
+// Pad scales img until it fits in w x h, with the bilinear filter, and centres it on black.
+func Pad(img *image.NRGBA, w, h int) *image.NRGBA {
+	size := fitted(img.Rect.Size(), w, h, math.Inf(1))
+	if img = Scale(img, size.X, size.Y, Bilinear); size == image.Pt(w, h) {
+		return img
+	}
+	return imaging.Paste(imaging.New(w, h, color.Black), img, Centre(image.Pt(w, h), size.X, size.Y).Min)
+}
+
+// Within shrinks img, if it must, to fit in w x h with its aspect ratio.
+func Within(img *image.NRGBA, w, h int) *image.NRGBA {
+	size := fitted(img.Rect.Size(), w, h, 1)
+	return Scale(img, size.X, size.Y, Bilinear)
+}
+
+// fitted returns the largest size of the same shape that fits in w x h, scaled by no more than limit.
+func fitted(size image.Point, w, h int, limit float64) image.Point {
+	width, height := float64(size.X), float64(size.Y)
+	scale := min(limit, float64(w)/width, float64(h)/height)
+	return image.Pt(max(1, int(math.Round(scale*width))), max(1, int(math.Round(scale*height))))
 }
 
 // Centre returns the middle w x h of a frame of the given size. An odd margin is

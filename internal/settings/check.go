@@ -65,6 +65,12 @@ func (s Settings) checkClip() error {
 		return usage.Errorf("nothing to continue; give --image FILE or --video FILE, or use gen text2world")
 	case s.TimeWindow.Count > 0 && s.Video == "":
 		return s.Errorf("time-window", "is a part of a video, but the input is an image; remove it")
+	case s.VideoStart > 0 && s.Image != "":
+		return s.Errorf("video-start", "is a time in a video, but the input is an image; remove it")
+	case s.VideoEnd > 0 && s.Image != "":
+		return s.Errorf("video-end", "is a time in a video, but the input is an image; remove it")
+	case s.VideoEnd > 0 && s.VideoEnd <= s.VideoStart:
+		return s.Errorf("video-end", "%g must be later than video-start, which is %g", s.VideoEnd, s.VideoStart)
 	case s.CondFrames >= s.Window() && (s.Video != "" || s.Frames > s.ChunkFrames):
 		longer := "num-frames"
 		if s.Frames >= s.ChunkFrames {

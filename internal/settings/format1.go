@@ -15,8 +15,8 @@ var changedDefaults = []changedDefault{
 	{[]string{"image-negative-prompt", "negative-prompt"}, func(s *Settings) { s.First.NegativePrompt = "" }},
 	{[]string{"resample"}, func(s *Settings) { s.Resample = false }},
 	{[]string{"strict-lora"}, func(s *Settings) { s.StrictLoRA = false }},
-	{[]string{"width", "aspect"}, func(s *Settings) { s.Width = format1Size(s.Resolution)[0] }},
-	{[]string{"height", "aspect"}, func(s *Settings) { s.Height = format1Size(s.Resolution)[1] }},
+	{[]string{"as-displayed"}, func(s *Settings) { s.AsDisplayed = false }},
+	{[]string{"aspect"}, (*Settings).forgetShape},
 }
 
 // forgetIdentity undoes the choice of weights by --resolution and --fps, and of a preset by a file's name.
@@ -30,8 +30,12 @@ func (s *Settings) forgetIdentity() {
 	}
 }
 
-func format1Size(resolution string) [2]int {
-	return map[string][2]int{"64": {64, 64}, "480": {768, 432}, "720": {1280, 704}, "1024": {1360, 768}}[resolution]
+// forgetShape undoes the choice of a size by the input's shape.
+func (s *Settings) forgetShape() {
+	if s.shaped {
+		s.Aspect = Auto
+	}
+	s.setAspect(s.fixedAspect())
 }
 
 // WithFormat1Defaults returns the job that the same request gave in format 1.

@@ -2,6 +2,7 @@ package settings
 
 import (
 	"cmp"
+	"image"
 	"maps"
 	"math"
 	"slices"
@@ -223,7 +224,8 @@ func (r Request) over(b base) (Settings, error) {
 // fillSize takes the sides that were not given from the table of trained sizes.
 // One side with an aspect of the user's gives the other.
 func (s *Settings) fillSize() {
-	size := s.Family.Sizes[s.Resolution][s.Aspect]
+	s.givenSize = image.Pt(s.Width, s.Height)
+	size := s.trainedSizes()[s.fixedAspect()]
 	if (s.Width > 0) != (s.Height > 0) && !s.Origin("aspect").BuiltIn {
 		factor := float64(s.Width)/float64(size[0]) + float64(s.Height)/float64(size[1])
 		for i, side := range size {

@@ -7,6 +7,7 @@ package settings
 
 import (
 	"fmt"
+	"image"
 	"slices"
 )
 
@@ -41,6 +42,7 @@ const (
 	FinalZero   = "zero"
 	SampleNoise = "sample"
 	Crop        = "crop"
+	Pad         = "pad"
 )
 
 // Settings is a job. [Settings.Keys] documents the fields.
@@ -63,12 +65,15 @@ type Settings struct {
 	StrictLoRA                               bool
 	LoRAAlpha                                float64
 
-	Image, Video string
-	CondFrames   int
-	Resample     bool
-	Fit          string
-	TimeWindow   Part    // none for the video's end
-	Brightness   float64 // 0 leaves it alone
+	Image, Video         string
+	CondFrames           int
+	Resample             bool
+	AsDisplayed          bool
+	ContextFirst         bool
+	VideoStart, VideoEnd float64 // seconds; an end of 0 is the video's
+	Fit                  string
+	TimeWindow           Part    // none for the video's end
+	Brightness           float64 // 0 leaves it alone
 
 	Width, Height       int
 	Aspect, Resolution  string
@@ -110,8 +115,10 @@ type Settings struct {
 		LowVRAM, Stream, Graphs, Profile       bool
 	}
 
-	layers []Layer // those that made it, lowest first
-	asked  []Layer // the user's, if the model's files had anything to add to them
+	givenSize image.Point // the sides that were not taken from the table
+	shaped    bool        // the input chose the aspect
+	layers    []Layer     // those that made it, lowest first
+	asked     []Layer     // the user's, if the model's files had anything to add to them
 }
 
 // A Part is one of Count, from 0.
