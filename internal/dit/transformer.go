@@ -105,6 +105,7 @@ type Text struct {
 func (p *Session) Text(ctx context.Context, states []float32, length int) Text {
 	var text Text
 	rows := len(states) / p.TextDim
+	length = max(length, rows)
 	if p.folds {
 		bias := make([]float32, rows)
 		if padding := length - rows; padding > 0 {

@@ -1,6 +1,7 @@
 package family
 
 import (
+	"cmp"
 	"context"
 
 	"cosmos/internal/checkpoint"
@@ -19,6 +20,8 @@ type DiT struct {
 	Part[dit.Config]
 	// Hold, if set, returns the values for [Session.Context], which are otherwise the context itself.
 	Hold func(Chunk) []float32
+	// PadTo, if set, takes the place of the job's sequence length. A longer text is not padded.
+	PadTo int
 }
 
 // ParseDiT is [Parse] for that transformer, and checks it against the VAE.
@@ -84,22 +87,22 @@ func (d placedDiT) Stream(layers int) error {
 
 func (d placedDiT) Need(ctx context.Context, c Chunk) (nn.Need, error) {
 	t, clip := d.forChunk(c)
-	return t.Need(ctx, clip, c.Passes, c.MaxTokens)
+	return t.Need(ctx, clip, c.Passes, max(d.PadTo, c.MaxTokens))
 }
 
 func (d placedDiT) Graphs(c Chunk) []*graph.Graph {
 	t, clip := d.forChunk(c)
-	return t.Graphs(d.weights.Precision, clip, c.MaxTokens)
+	return t.Graphs(d.weights.Precision, clip, cmp.Or(d.PadTo, c.MaxTokens))
 }
 
 func (d placedDiT) Work(c Chunk) nn.Work {
 	t, clip := d.forChunk(c)
-	return t.Work(clip, c.MaxTokens)
+	return t.Work(clip, cmp.Or(d.PadTo, c.MaxTokens))
 }
 
 func (d placedDiT) Open(ctx context.Context, c Chunk) Session {
 	t, clip := d.forChunk(c)
-	s := ditSession{Session: t.Open(ctx, clip), chunk: c, held: c.Clean}
+	s := ditSession{Session: t.Open(ctx, clip), chunk: c, held: c.Clean, length: cmp.Or(d.PadTo, c.MaxTokens)}
 	if c.Passes > 1 {
 		s.Share(ctx)
 	}
@@ -111,8 +114,9 @@ func (d placedDiT) Open(ctx context.Context, c Chunk) Session {
 
 type ditSession struct {
 	*dit.Session
-	chunk Chunk
-	held  []float32
+	chunk  Chunk
+	held   []float32
+	length int // of a text with its padding
 }
 
 func (s ditSession) Context() []float32 { return s.held }
@@ -120,7 +124,7 @@ func (s ditSession) Context() []float32 { return s.held }
 // Network shows the transformer the context frames as they are, at a timestep of their own.
 func (s ditSession) Network(ctx context.Context, states tensor.Tensor, _ bool) scheduler.Network {
 	c := s.chunk
-	text, times := s.Text(ctx, tensor.Floats(states.Data), c.MaxTokens), make([]float64, c.Latents[0])
+	text, times := s.Text(ctx, tensor.Floats(states.Data), s.length), make([]float64, c.Latents[0])
 	return func(ctx context.Context, out, in []float32, t float64) error {
 		if c.WholeTimesteps {
 			t = float64(c.Plan.WholeTimestep(t)) / 1000

@@ -75,6 +75,9 @@ func (r *Runner) load(ctx context.Context, s settings.Settings, openModel opener
 	for _, warning := range m.Warnings {
 		r.env.Observer.Warn(warning)
 	}
+	if s.Family.Derivative != "" {
+		r.env.Observer.Note(s.Family.Derivative)
+	}
 	if r.env.Guard == nil && r.env.Unguarded != nil && fromNVIDIA(s, m) {
 		r.env.Unguarded()
 	}
@@ -87,10 +90,10 @@ func (r *Runner) load(ctx context.Context, s settings.Settings, openModel opener
 	return e, nil
 }
 
-// fromNVIDIA knows NVIDIA's weights by their repository, and copies or fine-tunings by their shapes.
+// fromNVIDIA knows NVIDIA's weights by their repository, and copies or fine-tunings by their shapes or their family.
 func fromNVIDIA(s settings.Settings, m *model.Model) bool {
 	repo := cmp.Or(settings.FindPreset(s.Model)[s.Task.ModelTask()].Repo, s.Model)
-	return m.Checkpoint(checkpoint.Transformer).Release != "" || strings.HasPrefix(strings.ToLower(repo), "nvidia/")
+	return s.Family.Derivative != "" || m.Checkpoint(checkpoint.Transformer).Release != "" || strings.HasPrefix(strings.ToLower(repo), "nvidia/")
 }
 
 // Complete checks a job against the model, and returns it as the model completes it.

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"cosmos/internal/family"
+	"cosmos/internal/family/anima"
 	"cosmos/internal/family/predict2"
 	"cosmos/internal/family/predict25"
 	"cosmos/internal/settings"
@@ -13,6 +14,7 @@ import (
 var families = []*family.Family{
 	predict2.Family,
 	predict25.Family,
+	anima.Family,
 }
 
 // familyOf returns the row for a family's settings.

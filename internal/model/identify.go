@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 
 	"cosmos/internal/checkpoint"
@@ -160,11 +161,14 @@ func findVariant(s settings.Settings) (settings.Layer, error) {
 	return settings.Layer{{Key: "model", Values: []string{preset.Name}}}, nil
 }
 
-// presetWithFile returns the preset whose own file --transformer is, for a file that is named by a UUID and so says nothing else.
+// presetWithFile returns the preset whose own file --transformer is, for a file that is named by a UUID and so says nothing else,
+// or the one whose word is in the file's name.
 func presetWithFile(s settings.Settings) (settings.Preset, bool) {
 	name := filepath.Base(s.Transformer)
 	for _, tasks := range s.Family.Models {
-		if p := tasks[s.Task.ModelTask()]; p.Transformer != nil && path.Base(p.Transformer.File) == name && uuid.MatchString(name) {
+		p := tasks[s.Task.ModelTask()]
+		isFile := p.Transformer != nil && path.Base(p.Transformer.File) == name && uuid.MatchString(name)
+		if isFile || p.Word != "" && strings.Contains(strings.ToLower(name), p.Word) {
 			return p, true
 		}
 	}

@@ -19,7 +19,9 @@ import (
 type Family struct {
 	Name           string `yaml:"-"` // the file's
 	Title, Licence string
-	Tasks          []Task
+	// Derivative, if set, tells each run that the models are another maker's, built on NVIDIA's weights.
+	Derivative string
+	Tasks      []Task
 	// Keys lists the settings that it takes, among those that not every family does.
 	// A family refuses a key that is on another's list and not on its own.
 	Keys []string
@@ -46,6 +48,7 @@ type Preset struct {
 	Gigabytes   float64 // the download, where the networks' shapes do not tell it
 	Alias       string  // its name in NVIDIA's TensorRT demo
 	BuiltIn     bool    `yaml:"built-in"` // in the binary, and in no repository
+	Word        string  // in the name of a --transformer file, it chooses this preset
 	World       string  // all that it can draw, if that fits in a line
 	Settings    builtInLayer
 	Recipes     map[string]builtInLayer // settings that hold under one recipe only

@@ -64,6 +64,7 @@ func (s *Settings) Keys() []Key {
 	addFolded("negative-prompt-file", path(&s.NegativePromptFile), "a file whose whole text is the negative prompt")
 	addFolded("negative-prompts", list(&s.NegativePrompts, text), "a negative prompt for each prompt, in their order")
 	add("prompt-prefix", text(&s.PromptPrefix), nil, "text that goes before each prompt (default: the model's)")
+	add("prompt-weights", onOff(&s.PromptWeights), nil, "read (words:1.5) as a weight, as ComfyUI does (default: the recipe's)")
 	add("max-sequence-length", whole(&s.MaxTokens, 2, maxTokens), nil, "cut or pad prompts to this many tokens")
 
 	group = "Input"

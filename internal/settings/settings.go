@@ -52,6 +52,7 @@ type Settings struct {
 
 	Prompts                            []string
 	PromptFile                         string
+	PromptWeights                      bool
 	PromptPrefix                       string
 	NegativePrompt, NegativePromptFile string
 	NegativePrompts                    []string // one for each prompt, or none
