@@ -74,6 +74,9 @@ func explainFlagError(cmd *cobra.Command, err error) error {
 		return usage.Errorf("%w; %s", err, seeHelp(cmd))
 	}
 	name := settings.Canonical(unknown.GetSpecifiedName())
+	if answer := explainDemoFlag(name); answer != nil {
+		return answer
+	}
 	if key, _ := settings.Find(name); slices.Contains(settings.Tasks, settings.Task(cmd.Name())) && key.Tasks != nil {
 		return usage.Errorf("--%s is for gen %s, not %s; use that command, or remove it", name, key.Tasks[0], cmd.Name())
 	}

@@ -51,7 +51,7 @@ func newBatchCommand() *cobra.Command {
 	b.flags = addFlagsOf(b.Command, settings.Video2World, func(key settings.Key) bool {
 		return !slices.Contains([]string{"output", "save-latents", "contact-sheet", "warmup"}, key.Name)
 	})
-	b.flags.addAliases(b.Command)
+	b.flags.demo = addDemoFlags(b.Command)
 	set.Lookup("json").Hidden = true // it is always on
 	set.Lookup("seed").Usage = "the seed of jobs that have none, or several with commas (default: from each job's id)"
 	set.Lookup("brightness").Usage += ", or by several with commas"
@@ -80,7 +80,7 @@ func (b *batchCommand) run(list string) error {
 		if err != nil {
 			return err
 		}
-		return printPlan(b.Command, plan, &job.Preview{Guard: g, Hub: hubOptions(b.Command, s)}, opt.Shard, s.Quiet)
+		return printPlan(b.Command, plan, &job.Preview{Guard: g, Hub: hubOptions(b.Command, s)}, opt.Shard, s)
 	}
 	if err := b.checkPaths(s.OutputDir); err != nil {
 		return err

@@ -31,14 +31,21 @@ func describe(plan *batch.Plan, shard settings.Part) string {
 	return fmt.Sprintf("shard %v has %d of the list's %d jobs", shard, plan.Jobs, plan.Total)
 }
 
-func printPlan(cmd *cobra.Command, plan *batch.Plan, preview *job.Preview, shard settings.Part, quiet bool) error {
-	console := newConsole(cmd.ErrOrStderr(), quiet)
+func printPlan(cmd *cobra.Command, plan *batch.Plan, preview *job.Preview, shard settings.Part, s settings.Settings) error {
+	console := newConsole(cmd.ErrOrStderr(), s.Quiet)
+	forecast, done := planForecaster(cmd, s)
+	defer done()
+	var seconds float64
 	console.Note(describe(plan, shard))
 	out := bufio.NewWriterSize(cmd.OutOrStdout(), 1<<16)
 	encoder, counts := json.NewEncoder(out), map[job.Action]int{}
 	err := plan.Preview(cmd.Context(), preview, func(j batch.Job, review job.Review) error {
 		counts[review.Action]++
 		line := jobLine{ID: j.ID, Status: "planned", resultLine: plannedLine(j.Job), Action: review.Action, Differs: review.Differs, Line: j.Line}
+		line.Forecast = forecast(j.Settings)
+		if line.Forecast != nil && (review.Action == job.New || review.Action == job.Redo) {
+			seconds += line.Forecast.Seconds
+		}
 		if review.Err != nil {
 			line.Error = review.Err.Error()
 		}
@@ -46,6 +53,9 @@ func printPlan(cmd *cobra.Command, plan *batch.Plan, preview *job.Preview, shard
 	})
 	if err = cmp.Or(err, out.Flush()); err == nil {
 		console.Note(fmt.Sprintf("%d new, %d to skip, %d to redo, %d that would fail", counts[job.New], counts[job.Skip], counts[job.Redo], counts[job.Fail]))
+		if seconds > 0 {
+			console.Note("on this machine that will take about " + roughly(seconds))
+		}
 	}
 	return err
 }

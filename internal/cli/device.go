@@ -35,12 +35,12 @@ func machineOptions(cmd *cobra.Command, s settings.Settings) machine.Options {
 	}
 }
 
-// hubOptions says how to reach the hub, and reports downloads to cmd's standard error.
 // identifier finds the family of each model that a command is given.
 func identifier(cmd *cobra.Command) settings.Identifier {
 	return model.NewIdentifier(cmd.Context(), func(s settings.Settings) hub.Options { return hubOptions(cmd, s) })
 }
 
+// hubOptions says how to reach the hub, and reports downloads to cmd's standard error.
 func hubOptions(cmd *cobra.Command, s settings.Settings) hub.Options {
 	options := hub.Options{Token: s.Token, CacheDir: s.CacheDir}
 	if !s.Quiet {

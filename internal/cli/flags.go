@@ -1,24 +1,20 @@
 package cli
 
 import (
-	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"cosmos/internal/settings"
-	"cosmos/internal/usage"
 )
 
 // settingFlags are the flags of a command that are settings. They only collect
 // text: the settings package parses it, as it does that of a config file.
 type settingFlags struct {
 	values []*settingFlag
-	counts [len(countAliases)]int
-	bf16   bool
+	demo   *demoFlags // nil if the command has none
 }
 
 type settingFlag struct {
@@ -90,61 +86,20 @@ func completions(key settings.Key) cobra.CompletionFunc {
 	}
 }
 
-// countAliases are the four ways in which NVIDIA's TensorRT demo asks for more outputs. They multiply.
-var countAliases = [...]string{"num-images-per-prompt", "num-videos-per-prompt", "batch-size", "batch-count"}
-
-// addAliases adds those of the demo's flags that are not just another name for one of ours.
-func (f *settingFlags) addAliases(cmd *cobra.Command) {
-	for i, name := range countAliases {
-		cmd.Flags().IntVar(&f.counts[i], name, 1, "")
-		cmd.Flags().Lookup(name).Hidden = true
-	}
-	cmd.Flags().BoolVar(&f.bf16, "bf16", false, "")
-	cmd.Flags().Lookup("bf16").Hidden = true
-}
-
 // layer returns what the command line said, with any prompts that were given as arguments.
 func (f *settingFlags) layer(cmd *cobra.Command, prompts ...string) (settings.Layer, error) {
 	var layer settings.Layer
 	for _, value := range f.values {
-		texts, err := value.texts, error(nil)
-		switch value.key.Name {
-		case "prompt":
+		texts := value.texts
+		if value.key.Name == "prompt" {
 			texts = append(texts, prompts...)
-		case "count":
-			texts, err = f.multiply(cmd, texts)
-		case "precision":
-			if f.bf16 && texts == nil {
-				texts = []string{"bf16"}
-			}
-		}
-		if err != nil {
-			return nil, err
 		}
 		if len(texts) > 0 {
 			layer = append(layer, settings.Entry{Key: value.key.Name, Values: texts})
 		}
 	}
-	return layer, nil
-}
-
-// multiply returns --count times its aliases.
-func (f *settingFlags) multiply(cmd *cobra.Command, count []string) ([]string, error) {
-	for i, name := range countAliases {
-		if !cmd.Flags().Changed(name) {
-			continue
-		}
-		sofar := 1
-		if len(count) > 0 {
-			var err error
-			if sofar, err = strconv.Atoi(count[0]); err != nil {
-				break // resolving will explain
-			}
-		}
-		if f.counts[i] < 1 {
-			return nil, usage.Errorf("--%s must be 1 or more, not %d", name, f.counts[i])
-		}
-		count = []string{fmt.Sprintf("%.0f", float64(sofar)*float64(f.counts[i]))}
+	if f.demo == nil {
+		return layer, nil
 	}
-	return count, nil
+	return f.demo.apply(cmd, layer)
 }

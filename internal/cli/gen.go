@@ -40,12 +40,15 @@ func newTaskCommand(task settings.Task, short, example string) *cobra.Command {
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	flags := addSettingFlags(cmd, task)
-	flags.addAliases(cmd)
+	flags.demo = addDemoFlags(cmd)
 	config := cmd.Flags().String("config", "", "the `PATH` of a YAML file whose keys are these flags' names, or of an output to replay; flags override it")
+	dryRun := cmd.Flags().Bool("dry-run", false, "say the device, the download, the memory and the time, and stop")
 	guards := addGuardFlags(cmd)
+	flags.demo.watch(cmd.Flags())
 	groupFlagsInHelp(cmd)
 
-	cmd.RunE = func(cmd *cobra.Command, prompts []string) error {
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		prompts := flags.demo.prompts(args, cmd.Flags().Changed("prompt"))
 		if len(prompts) > 0 && cmd.Flags().Changed("prompt") {
 			return usage.Errorf("%q follows --prompt as an argument of its own; put quotes around the whole prompt", prompts[0])
 		}
@@ -62,16 +65,36 @@ func newTaskCommand(task settings.Task, short, example string) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		s, err := wait.For(cmd.Context(), settings.Request{Task: task, Layers: []settings.Layer{file.Layer, layer}, Identify: identifier(cmd)}.Resolve)
+		caption, note := findCaption(layer, file.Layer)
+		s, err := wait.For(cmd.Context(), settings.Request{Task: task, Layers: []settings.Layer{caption, file.Layer, layer}, Identify: identifier(cmd)}.Resolve)
 		if err != nil {
 			return err
 		}
-		for _, doubt := range doubts(s, prompts, layer) {
-			newConsole(cmd.ErrOrStderr(), false).Warn(doubt)
+		console := newConsole(cmd.ErrOrStderr(), s.Quiet)
+		if note != "" {
+			console.Note(note)
 		}
-		return generate(cmd, s, *config, file, guards)
+		for _, doubt := range doubts(s, prompts, layer) {
+			console.Warn(doubt)
+		}
+		return generate(cmd, s, *config, file, guards, *dryRun)
 	}
 	return cmd
+}
+
+// findCaption gives an input that comes with no prompt the caption beside it, or else an empty prompt. The note says which.
+func findCaption(flags, file settings.Layer) (caption settings.Layer, note string) {
+	given := slices.Concat(flags, file)
+	i := slices.IndexFunc(given, func(e settings.Entry) bool { return (e.Key == "image" || e.Key == "video") && len(e.Values) == 1 })
+	if i < 0 || slices.ContainsFunc(given, func(e settings.Entry) bool { return e.Key == "prompt" || e.Key == "prompt-file" }) {
+		return nil, ""
+	}
+	input := given[i].Values[0]
+	if path := settings.Caption(input); path != "" {
+		return settings.Layer{{Key: "prompt-file", Values: []string{path}}}, "the prompt is the caption in " + path
+	}
+	return settings.Layer{{Key: "prompt", Values: []string{""}, Origin: settings.Origin{BuiltIn: true}}},
+		fmt.Sprintf("running unprompted, since %s has no .txt of the same name beside it; --prompt says what should happen", input)
 }
 
 // doubts names what is allowed, but more likely a slip that would waste the whole run.
@@ -81,7 +104,7 @@ func doubts(s settings.Settings, arguments []string, flags settings.Layer) (foun
 		found = append(found, fmt.Sprintf("each of the %d arguments is a prompt of its own, such as %.40q; for one prompt, put quotes around it",
 			len(arguments), arguments[i]))
 	}
-	if slices.ContainsFunc(s.Prompts, func(prompt string) bool { return strings.TrimSpace(prompt) == "" }) {
+	if s.Given("prompt") && slices.ContainsFunc(s.Prompts, func(prompt string) bool { return strings.TrimSpace(prompt) == "" }) {
 		found = append(found, "a prompt is empty")
 	}
 	for _, bundle := range []struct{ key, member string }{{"recipe", "sampler"}, {"preset", "width"}} {
@@ -126,7 +149,7 @@ func readSettings(path string) (settings.File, error) {
 }
 
 // generate runs the jobs of s. All that can be found wrong is found before any weight is read.
-func generate(cmd *cobra.Command, s settings.Settings, configPath string, config settings.File, guards *guardFlags) error {
+func generate(cmd *cobra.Command, s settings.Settings, configPath string, config settings.File, guards *guardFlags, dryRun bool) error {
 	ctx := cmd.Context()
 	env, err := newJobEnvironment(cmd, s, guards)
 	if err != nil {
@@ -143,7 +166,16 @@ func generate(cmd *cobra.Command, s settings.Settings, configPath string, config
 	if err := job.CheckReplay(ctx, config, s, input); err != nil {
 		return err
 	}
+	forecast, err := announce(cmd, s, env)
+	if err != nil {
+		return err
+	} else if dryRun {
+		return printDryRun(cmd, s, env, forecast)
+	}
 	if err := env.Screen(ctx, s, input); err != nil {
+		return err
+	}
+	if err := job.Download(ctx, s, env); err != nil {
 		return err
 	}
 	runner, err := job.Open(ctx, s, env)
@@ -152,6 +184,9 @@ func generate(cmd *cobra.Command, s settings.Settings, configPath string, config
 	}
 	defer runner.Close()
 	if s, err = runner.Complete(ctx, s); err != nil {
+		return err
+	}
+	if err := runner.CheckPrompts(s); err != nil {
 		return err
 	}
 	if s.Verbose {

@@ -32,6 +32,7 @@ type resultLine struct {
 	Precision    string             `json:"precision,omitempty"`
 	Seconds      map[string]float64 `json:"seconds,omitempty"` // by stage, and "total"
 	Resumed      *job.Position      `json:"resumed,omitempty"`
+	Forecast     *job.Forecast      `json:"forecast,omitempty"` // in a dry run
 	Warnings     []string           `json:"warnings,omitempty"`
 }
 

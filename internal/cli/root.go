@@ -66,6 +66,6 @@ func newRootCommand() *cobra.Command {
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(explainFlagError)
 	root.AddCommand(newGenCommand(), newBatchCommand(), newDecodeCommand(), newInspectCommand())
-	root.AddCommand(newFramesCommand(), newPrepCommand(), newPullCommand(), newBuildCommand(), newDoctorCommand())
+	root.AddCommand(newFramesCommand(), newPrepCommand(), newModelsCommand(), newPullCommand(), newBuildCommand(), newDoctorCommand())
 	return root
 }

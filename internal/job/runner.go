@@ -179,3 +179,6 @@ func (r *Runner) Warnings(s settings.Settings) (warnings []string) {
 	}
 	return warnings
 }
+
+// CheckPrompts refuses a job if the model cannot read one of its prompts. Otherwise that is found when its turn comes.
+func (r *Runner) CheckPrompts(s settings.Settings) error { return r.main.CheckPrompts(s) }

@@ -101,18 +101,9 @@ func (m *Machine) Close() (err error) {
 	return err
 }
 
-// FLOPS returns the nominal rate of matrix products on the transformer's device, in operations a second.
-// It is 0 for the processor, whose rate has to be measured.
-func (m *Machine) FLOPS(precision tensor.DType) float64 {
-	if room, ok := m.Placement.Device.(*nn.Room); ok {
-		return backend.FLOPS(room.Card, precision)
-	}
-	return 0
-}
-
 func (m *Machine) place(ctx context.Context) (err error) {
 	opt, p := m.options, &m.Placement
-	p.T5Kept, p.TransformerKept = opt.T5Kept, opt.TransformerKept
+	p.T5Kept, p.TransformerKept, p.HostMemory = opt.T5Kept, opt.TransformerKept, hostMemory()
 	if p.Device, err = m.device(ctx, "transformer-device", opt.TransformerDevice); err != nil {
 		return err
 	}

@@ -2,6 +2,8 @@ package model
 
 import (
 	"context"
+	"os"
+	"path"
 	"path/filepath"
 	"slices"
 
@@ -12,15 +14,16 @@ import (
 )
 
 // Outline is Open for a caller that needs only the networks' configs. Those of the released
-// models are known, so for them it downloads nothing, and gives no weights and no tokenizer.
+// models are known, so for them it downloads nothing. For another model on the hub it downloads the configs alone.
 func Outline(ctx context.Context, s settings.Settings, remote hub.Options) (*Model, error) {
 	at, err := locateAll(s)
 	if err != nil {
 		return nil, err
 	}
+	s.LoRAs = nil
 	files := &family.Files{Networks: map[*checkpoint.Format]*checkpoint.Part{}}
 	for _, format := range familyOf(s.Family).Networks {
-		part, err := at.outline(format)
+		part, err := at.outline(ctx, remote, format)
 		if err != nil {
 			return nil, err
 		} else if part.Config == nil {
@@ -35,14 +38,14 @@ func Outline(ctx context.Context, s settings.Settings, remote hub.Options) (*Mod
 	return m, m.CheckTask(s.Task)
 }
 
-// outline returns a network with no weights. Its config is nil unless that is known with no download.
-func (at *location) outline(format *checkpoint.Format) (*checkpoint.Part, error) {
+// outline returns a network with no weights. Its config is nil if only opening the whole model tells it.
+func (at *location) outline(ctx context.Context, remote hub.Options, format *checkpoint.Format) (*checkpoint.Part, error) {
 	part := &checkpoint.Part{Format: format, Path: at.preset.Repo}
-	if at.preset.Name == "" || at.preset.BuiltIn || at.settings.Revision != "" {
+	if at.preset.Repo == "" {
 		return part, nil
 	}
-	if path := at.paths[format.Folder]; path != "" {
-		own, err := checkpoint.Known.Open(path, format, options(at.settings, 0))
+	if local := at.paths[format.Folder]; local != "" {
+		own, err := checkpoint.Known.Open(local, format, options(at.settings, 0))
 		if err != nil {
 			return nil, err
 		}
@@ -52,8 +55,20 @@ func (at *location) outline(format *checkpoint.Format) (*checkpoint.Part, error)
 	if file := at.preset.Transformer; slices.Contains(at.inFile, format.Folder) && format.ReleasedConfig(file.Repo) != nil {
 		part.Path = file.Repo
 	}
-	part.Config = format.ReleasedConfig(part.Path)
-	return part, nil
+	if at.preset.Name != "" {
+		part.Config = format.ReleasedConfig(part.Path)
+	}
+	if part.Config != nil && at.settings.Revision == "" || !slices.Contains(at.inFolder, format.Folder) {
+		return part, nil
+	}
+	request, name := at.folderRequest(), path.Join(format.Folder, "config.json")
+	request.Files = hub.Files(name)
+	snapshots, err := hub.New(remote).Get(ctx, request)
+	if err != nil {
+		return nil, offerDemo(downloadError{err})
+	}
+	part.Config, err = os.ReadFile(filepath.Join(snapshots[0].Dir, name))
+	return part, err
 }
 
 // Tasks returns the kinds of task that the model of s is for: images, clips, or both.

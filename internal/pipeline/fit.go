@@ -1,15 +1,19 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
+	"strings"
 
 	"cosmos/internal/backend"
+	"cosmos/internal/family"
 	"cosmos/internal/nn"
 	"cosmos/internal/settings"
 	"cosmos/internal/tensor"
 	"cosmos/internal/usage"
+	"cosmos/internal/vae"
 )
 
 // A footprint is all of a job that decides its memory.
@@ -26,17 +30,19 @@ func footprintOf(s settings.Settings) footprint {
 	return f
 }
 
-// A stageNeed is the memory that a stage takes on a card.
+// A stageNeed is the memory that a stage takes on its device.
 type stageNeed struct {
 	nn.Need
 	stage    Stage
-	room     *nn.Room
-	streamed int // layers
+	card     *nn.Room // nil for the processor
+	capacity int64
+	streamed int   // layers
+	mapped   int64 // the weights that the processor reads where they lie, which count towards no limit
 }
 
-func (t stageNeed) excess() int64 { return t.Bytes(t.streamed) - t.room.Capacity }
+func (t stageNeed) excess() int64 { return t.Bytes(t.streamed) - t.capacity }
 
-// Fit refuses a job that its devices cannot run, such as one too large for a card, and decides
+// Fit refuses a job that its devices cannot run, such as one too large for their memory, and decides
 // how many of the transformer's blocks must be streamed. It reads no weight.
 func (p *Pipeline) Fit(ctx context.Context, s settings.Settings) error {
 	if err := p.checkInt8(s); err != nil {
@@ -61,7 +67,7 @@ func (p *Pipeline) Fit(ctx context.Context, s settings.Settings) error {
 	p.streamed[f] = denoiser.streamed
 	if denoiser.streamed > 0 && p.placement.TransformerKept == nil {
 		p.monitor.Warn(fmt.Sprintf("denoising %dx%d needs %s, but %s has %s to spare, so %d of the %d blocks are uploaded at every pass",
-			f.width, f.height, gb(denoiser.Bytes(0)), denoiser.room.Name(), gb(denoiser.room.Capacity), denoiser.streamed, denoiser.Layers))
+			f.width, f.height, gb(denoiser.Bytes(0)), denoiser.card.Name(), gb(denoiser.capacity), denoiser.streamed, denoiser.Layers))
 	}
 	return nil
 }
@@ -88,68 +94,78 @@ func (p *Pipeline) applyFit(ctx context.Context, s settings.Settings) error {
 	return p.transformer.Stream(p.streamed[footprintOf(s)])
 }
 
-// needs returns those of a job's stages that run on a card.
-func (p *Pipeline) needs(ctx context.Context, s settings.Settings) (list []stageNeed, err error) {
+// needs returns those of a job's stages.
+func (p *Pipeline) needs(ctx context.Context, s settings.Settings) ([]stageNeed, error) {
 	f, chunk := footprintOf(s), p.chunk(s)
-	add := func(stage Stage, room *nn.Room, need nn.Need, streamed int) {
-		list = append(list, stageNeed{need, stage, room, streamed})
+	text, textErr := p.encoder.Need(ctx, chunk)
+	denoise, denoiseErr := p.transformer.Need(ctx, chunk)
+	decode, decodeErr := p.vae.DecodeNeed(ctx, f.frames, f.height, f.width)
+	if err := cmp.Or(textErr, denoiseErr, decodeErr); err != nil {
+		return nil, err
 	}
-	if room, ok := p.textDevice.Device.(*nn.Room); ok {
-		need, err := p.encoder.Need(ctx, chunk)
-		if err != nil {
-			return nil, err
-		}
-		add(TextStage, room, need, need.Layers-share(p.placement.T5Kept, need.Layers))
+	// Beside the networks' arrays, the sampler holds a dozen copies of the latents, and the VAE's frames are converted several times.
+	latents, frame := int64(4*chunk.Latents.Len()), int64(4*3*f.width*f.height)
+	needs := []stageNeed{
+		p.onDevice(TextStage, p.textDevice, text, 0, text.Layers-share(p.placement.T5Kept, text.Layers)),
+		p.onDevice(DenoiseStage, p.denoiseDevice, denoise, 12*latents, denoise.Layers-share(p.placement.TransformerKept, denoise.Layers)),
+		p.onDevice(DecodeStage, p.vaeDevice, decode, 2*latents+3*int64(min(f.frames, vae.Stride))*frame, 0),
 	}
-	if room, ok := p.denoiseDevice.Device.(*nn.Room); ok {
-		need, err := p.transformer.Need(ctx, chunk)
-		if err != nil {
-			return nil, err
+	if t := &needs[1]; p.placement.TransformerKept == nil {
+		t.streamed = 0
+		for t.streamed < t.Layers && t.excess() > 0 {
+			t.streamed++
 		}
-		streamed := need.Layers - share(p.placement.TransformerKept, need.Layers)
-		if p.placement.TransformerKept == nil {
-			for streamed = 0; streamed < need.Layers && need.Bytes(streamed) > room.Capacity; {
-				streamed++
-			}
-		}
-		add(DenoiseStage, room, need, streamed)
 	}
-	if room, ok := p.vae.Weights.Device.(*nn.Room); ok {
-		need, err := p.vae.DecodeNeed(ctx, f.frames, f.height, f.width)
-		add(DecodeStage, room, need, 0)
-		if err == nil && f.context > 0 {
-			need, err = p.vae.EncodeNeed(ctx, f.context, f.height, f.width)
-			add(EncodeStage, room, need, 0)
-		}
-		return list, err
+	if f.context == 0 {
+		return needs, nil
 	}
-	return list, nil
+	encode, err := p.vae.EncodeNeed(ctx, f.context, f.height, f.width)
+	return append(needs, p.onDevice(EncodeStage, p.vaeDevice, encode, 2*int64(f.context)*frame, 0)), err
+}
+
+// onDevice returns a network's need on a card, or on the processor, where the host's own arrays add to it.
+func (p *Pipeline) onDevice(stage Stage, device *family.Device, need nn.Need, host int64, streamed int) stageNeed {
+	if card, ok := device.Device.(*nn.Room); ok {
+		return stageNeed{Need: need, stage: stage, card: card, capacity: card.Capacity, streamed: streamed}
+	}
+	t := stageNeed{Need: nn.Need{Sized: need.Sized + host}, stage: stage, capacity: cmp.Or(p.placement.HostMemory, math.MaxInt64)}
+	if stage != TextStage { // whose weights are read once
+		t.mapped = need.Fixed * 2 / int64(device.Precision.Size()) // released checkpoints have 16 bits
+	}
+	return t
 }
 
 // refusal says what the stage t needs, and what would fit.
 func (p *Pipeline) refusal(f footprint, t stageNeed, all []stageNeed) error {
-	what, remedy := fmt.Sprintf("decoding %dx%d", f.width, f.height), "--vae-device cpu"
+	what, flag := fmt.Sprintf("decoding %dx%d", f.width, f.height), "--vae-device"
 	switch t.stage {
 	case TextStage:
-		what, remedy = "reading the prompt", "--t5-device cpu"
+		what, flag = "reading the prompt", "--t5-device"
 	case EncodeStage:
 		what = fmt.Sprintf("encoding %dx%d", f.width, f.height)
 	case DenoiseStage:
-		what, remedy = fmt.Sprintf("denoising %dx%d", f.width, f.height), "--transformer-device cpu"
-		if f.frames > 1 {
-			remedy = "shorter chunks (--chunk-frames), or " + remedy
-		}
+		what, flag = fmt.Sprintf("denoising %dx%d", f.width, f.height), "--transformer-device"
 	}
-	if t.streamed < t.Layers && t.Bytes(t.Layers) <= t.room.Capacity {
-		remedy = fmt.Sprintf("--%s-ws-percentage %d, or %s", t.stage, 100*((t.room.Capacity-t.Bytes(t.Layers))/t.Layer)/int64(t.Layers), remedy)
+
+	var remedies []string
+	if p.vaeDevice.Precision == tensor.F32 && t.card != nil {
+		remedies = append(remedies, "--precision bf16")
 	}
 	if width, height := largest(f, all); min(width, height) > 0 {
-		remedy = fmt.Sprintf("a size of %dx%d, or %s", width, height, remedy)
+		remedies = append(remedies, fmt.Sprintf("a size of %dx%d", width, height))
 	}
-	if p.vae.Weights.Precision == tensor.F32 {
-		remedy = "--precision bf16, or " + remedy
+	if t.streamed < t.Layers && t.Bytes(t.Layers) <= t.capacity {
+		remedies = append(remedies, fmt.Sprintf("--%s-ws-percentage %d", t.stage, 100*((t.capacity-t.Bytes(t.Layers))/t.Layer)/int64(t.Layers)))
 	}
-	return usage.Errorf("%s needs %s, but %s has %s to spare; try %s", what, gb(t.Bytes(t.streamed)), t.room.Name(), gb(t.room.Capacity), remedy)
+	if t.stage == DenoiseStage && f.frames > 1 {
+		remedies = append(remedies, "shorter chunks (--chunk-frames)")
+	}
+	owner, last := "this process", "a higher memory limit"
+	if t.card != nil {
+		owner, last = t.card.Name(), flag+" cpu"
+	}
+	return usage.Errorf("%s needs %s, but %s has %s to spare; try %s",
+		what, gb(t.Bytes(t.streamed)), owner, gb(t.capacity), strings.Join(append(remedies, last), ", or "))
 }
 
 // largest estimates the size, in the job's proportions, at which all its stages would fit. It is 0 if there is none.

@@ -10,6 +10,8 @@ type Placement struct {
 	// These are the percentages of their layers that stay on a card. The rest are streamed.
 	// Given nil, none of T5's stay, and as many of the transformer's as there is room for.
 	T5Kept, TransformerKept *int
+	// HostMemory is the bytes that the stages on the processor may allocate. 0 means no limit.
+	HostMemory int64
 }
 
 func placementOf(device backend.Device) Placement {

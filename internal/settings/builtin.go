@@ -44,15 +44,18 @@ type Preset struct {
 	Repo, Revision string // on the hub, in the diffusers layout
 	// Transformer, if set, is a file that replaces the layout's. It is on the main branch of its Repo.
 	Transformer *struct{ Repo, File string }
-	Gated       bool    // a download needs a token, and a licence that was accepted
-	Gigabytes   float64 // the download, where the networks' shapes do not tell it
-	Alias       string  // its name in NVIDIA's TensorRT demo
-	BuiltIn     bool    `yaml:"built-in"` // in the binary, and in no repository
-	Word        string  // in the name of a --transformer file, it chooses this preset
-	World       string  // all that it can draw, if that fits in a line
+	Gated       bool   // a download needs a token, and a licence that was accepted
+	Tasks       []Task // if it does fewer than its family
+	Alias       string // its name in NVIDIA's TensorRT demo
+	BuiltIn     bool   `yaml:"built-in"` // in the binary, and in no repository
+	Word        string // in the name of a --transformer file, it chooses this preset
+	World       string // all that it can draw, if that fits in a line
 	Settings    builtInLayer
 	Recipes     map[string]builtInLayer // settings that hold under one recipe only
 }
+
+// Does reports whether a task of the family's is within the model's remit.
+func (p Preset) Does(task Task) bool { return p.Tasks == nil || slices.Contains(p.Tasks, task) }
 
 // Value returns what the preset sets a key to, or "".
 func (p Preset) Value(key string) string {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"cosmos/internal/graph"
+	"cosmos/internal/nn"
 	"cosmos/internal/tensor"
 )
 
@@ -17,6 +18,11 @@ func (c Config) EncoderGraphs(precision tensor.DType, frames, height, width int)
 // DecoderGraphs returns those that Decode runs to make so many frames of a size.
 func (c Config) DecoderGraphs(precision tensor.DType, frames, height, width int) []*graph.Graph {
 	return graphs(c.decoder, precision, frames, height/c.Scale(), width/c.Scale())
+}
+
+// Work returns that of running the graphs of one direction on so many frames.
+func Work(graphs []*graph.Graph, frames int) nn.Work {
+	return nn.Work{}.Add(1, graphs[0]).Add(LatentFrames(frames)-1, graphs[1:]...)
 }
 
 // A builder makes the encoder's graphs, or the decoder's, for an input of some height and width.

@@ -1,0 +1,144 @@
+package job
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"cosmos/internal/backend"
+	"cosmos/internal/model"
+	"cosmos/internal/nn"
+	"cosmos/internal/pipeline"
+	"cosmos/internal/settings"
+)
+
+// A Forecast is what a job is expected to take.
+type Forecast struct {
+	DownloadBytes int64   `json:"download_bytes"`
+	MemoryBytes   int64   `json:"memory_bytes"`
+	Seconds       float64 `json:"seconds"` // without the download
+
+	Repos []string `json:"-"` // that the download comes from
+}
+
+// A Forecaster works from the networks' configs, and so needs no weights of a named model. The caller must close it.
+type Forecaster struct {
+	env    Environment
+	models map[string]outline // by [ModelOf]
+	rates  map[backend.Device]nn.Rate
+	known  map[workload]func() (Forecast, error)
+}
+
+type outline struct {
+	*pipeline.Pipeline
+	model   *model.Model
+	remotes []model.Remote
+	err     error
+}
+
+// A workload is all of a job that its forecast depends on, but for the length of its prompts.
+type workload struct {
+	model, imageModel, schedule                         string
+	width, height, frames, window, context, steps, area int
+	guided                                              bool
+}
+
+// NewForecaster returns one for the jobs of an environment.
+func NewForecaster(env Environment) *Forecaster {
+	return &Forecaster{env: env, models: map[string]outline{}, rates: map[backend.Device]nn.Rate{}, known: map[workload]func() (Forecast, error){}}
+}
+
+// Close frees the models.
+func (f *Forecaster) Close() (err error) {
+	for _, o := range f.models {
+		if o.model != nil {
+			err = errors.Join(err, o.model.Close())
+		}
+	}
+	return err
+}
+
+// Forecast also refuses a job that its model cannot do, or that its devices have no memory for.
+func (f *Forecaster) Forecast(ctx context.Context, s settings.Settings) (Forecast, error) {
+	key := workload{
+		ModelOf(s), s.First.Model, s.Sampler + s.Schedule,
+		s.Width, s.Height, s.Frames, s.Window(), s.InputFrames(), s.Steps, s.First.Width * s.First.Height, s.Guided(),
+	}
+	if f.known[key] == nil {
+		f.known[key] = sync.OnceValues(func() (Forecast, error) { return f.forecast(ctx, s) })
+	}
+	return f.known[key]()
+}
+
+func (f *Forecaster) forecast(ctx context.Context, s settings.Settings) (total Forecast, err error) {
+	var counted []string
+	for i, stage := range stagesOf(s) {
+		o := f.outline(ctx, stage)
+		if err := f.add(ctx, &total, o, stage); err != nil && i > 0 {
+			return total, fmt.Errorf("for the first frame, whose model --image-model chooses: %w", err)
+		} else if err != nil {
+			return total, err
+		}
+		for _, r := range o.remotes {
+			if r.Here || slices.Contains(counted, r.ID) {
+				continue
+			}
+			total.DownloadBytes, counted = total.DownloadBytes+r.Bytes, append(counted, r.ID)
+			if !slices.Contains(total.Repos, r.Repo) {
+				total.Repos = append(total.Repos, r.Repo)
+			}
+		}
+	}
+	return total, nil
+}
+
+func (f *Forecaster) outline(ctx context.Context, s settings.Settings) outline {
+	o, ok := f.models[ModelOf(s)]
+	if ok {
+		return o
+	}
+	if o.model, o.err = model.Outline(ctx, s, f.env.Hub); o.err == nil {
+		o.Pipeline = pipeline.New(o.model, f.env.Device, f.env.Precision, &pipeline.Monitor{Observer: f.env.Observer})
+		o.remotes, o.err = o.model.Remotes(s, f.env.Hub)
+	}
+	f.models[ModelOf(s)] = o
+	return o
+}
+
+// loadRate is the bytes of weights that reach a device in a second, from the page cache or a fast disk.
+const loadRate = 3e9
+
+func (f *Forecaster) add(ctx context.Context, total *Forecast, o outline, s settings.Settings) error {
+	if o.err != nil {
+		return o.err
+	}
+	s, err := o.model.Complete(s)
+	if err == nil {
+		err = o.Fit(ctx, s)
+	}
+	if err != nil {
+		return err
+	}
+	memory, err := o.Memory(ctx, s)
+	if err != nil {
+		return err
+	}
+	seconds, err := o.Seconds(s, func(device backend.Device) (rate nn.Rate, err error) {
+		rate, known := f.rates[device]
+		if !known {
+			rate, err = nn.RateOf(ctx, device, f.env.Precision)
+			f.rates[device] = rate
+		}
+		return rate, err
+	})
+	total.MemoryBytes = max(total.MemoryBytes, memory)
+	total.Seconds += seconds + float64(o.model.Bytes())/loadRate
+	return err
+}
+
+// Download gets all that a job's models lack, once it has tried every gate.
+func Download(ctx context.Context, s settings.Settings, env Environment) error {
+	return model.Download(ctx, env.Hub, stagesOf(s)...)
+}

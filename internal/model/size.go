@@ -1,0 +1,74 @@
+package model
+
+import (
+	"path"
+	"slices"
+
+	"cosmos/internal/checkpoint"
+	"cosmos/internal/hub"
+	"cosmos/internal/settings"
+)
+
+// A Remote is one of a model's networks on the hub.
+type Remote struct {
+	// ID is the same for the copies that several repositories hold of one network, which is fetched once.
+	ID, Repo string
+	Bytes    int64 // from its shapes, so less than files that hold more
+	Here     bool
+}
+
+// Remotes returns those of a job's model, of which m is the outline. It makes no connection.
+func (m *Model) Remotes(s settings.Settings, options hub.Options) (remotes []Remote, err error) {
+	at, err := locateAll(s)
+	if err != nil || at.preset.Repo == "" {
+		return nil, err
+	}
+	client := hub.New(options)
+	for _, c := range m.Checkpoints {
+		component := c.Format.Folder
+		r := Remote{ID: path.Join(at.preset.Repo, component), Repo: at.preset.Repo, Bytes: c.bytes()}
+		copies := []hub.Request{at.folderRequest(component)}
+		switch file := at.preset.Transformer; {
+		case slices.Contains(at.inFile, component):
+			r.ID, r.Repo, copies = path.Join(file.Repo, file.File, component), file.Repo, at.requests()[:1]
+		case !slices.Contains(at.inFolder, component):
+			continue
+		case c.Format.Kind != checkpoint.Transformer && at.preset.Name != "":
+			r.ID, copies = path.Join(s.Family.Name, component), append(copies, at.releasedCopies(component)...)
+		}
+		r.Here = slices.ContainsFunc(copies, func(request hub.Request) bool {
+			_, cached := client.Cached(request)
+			return cached
+		})
+		remotes = append(remotes, r)
+	}
+	return remotes, nil
+}
+
+// releasedCopies returns a request for a component from each of the family's named models.
+func (at *location) releasedCopies(component string) (copies []hub.Request) {
+	for _, tasks := range at.settings.Family.Models {
+		for _, preset := range tasks {
+			if preset.Repo != "" && preset.Transformer == nil {
+				copies = append(copies, hub.Request{Repo: preset.Repo, Revision: preset.Revision, Files: hub.Network(component)})
+			}
+		}
+	}
+	return copies
+}
+
+// Bytes returns the size of the networks that the model reads, from their shapes.
+func (m *Model) Bytes() (total int64) {
+	for _, c := range m.Checkpoints {
+		total += c.bytes()
+	}
+	return total
+}
+
+// bytes takes the weights to have 16 bits, as the released ones do.
+func (c Checkpoint) bytes() (total int64) {
+	for _, shape := range c.Parsed.Layout() {
+		total += 2 * int64(shape.Len())
+	}
+	return total
+}

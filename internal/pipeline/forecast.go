@@ -1,0 +1,50 @@
+package pipeline
+
+import (
+	"context"
+
+	"cosmos/internal/backend"
+	"cosmos/internal/nn"
+	"cosmos/internal/settings"
+	"cosmos/internal/vae"
+)
+
+// Seconds estimates a job's time from the arithmetic of its graphs and the rates of its devices. It reads no weight.
+// Steps that the step cache will skip and prompts that are cached still count.
+func (p *Pipeline) Seconds(s settings.Settings, rate func(backend.Device) (nn.Rate, error)) (seconds float64, err error) {
+	plan, err := s.Plan()
+	if err != nil {
+		return 0, err
+	}
+	c, precision := p.chunk(s), p.vaeDevice.Precision
+	coding := vae.Work(p.vae.DecoderGraphs(precision, s.Window(), s.Height, s.Width), s.Window()).Times(s.Chunks())
+	for chunk, frames := range []int{s.InputFrames(), s.CondFrames} { // the first chunk's context, and that of the others
+		if times := []int{1, s.Chunks() - 1}[chunk]; frames > 0 && times > 0 {
+			coding = coding.Plus(vae.Work(p.vae.EncoderGraphs(precision, frames, s.Height, s.Width), frames).Times(times))
+		}
+	}
+	for _, stage := range []struct {
+		device backend.Device
+		work   nn.Work
+	}{
+		{p.textDevice.Device, p.encoder.Work(c).Times(c.Passes)},
+		{p.denoiseDevice.Device, p.transformer.Work(c).Times(c.Passes * plan.Steps() * s.Chunks())},
+		{p.vaeDevice.Device, coding},
+	} {
+		r, err := rate(stage.device)
+		if err != nil {
+			return 0, err
+		}
+		seconds += r.Seconds(stage.work)
+	}
+	return seconds, nil
+}
+
+// Memory returns the most that any stage of a job takes on its device, with the weights that stay there. It reads no weight.
+func (p *Pipeline) Memory(ctx context.Context, s settings.Settings) (bytes int64, err error) {
+	needs, err := p.needs(ctx, s)
+	for _, need := range needs {
+		bytes = max(bytes, need.Bytes(need.streamed)+need.mapped)
+	}
+	return bytes, err
+}
