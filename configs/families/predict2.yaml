@@ -2,7 +2,7 @@ title: Cosmos-Predict2
 licence: NVIDIA Open Model License
 tasks: [txt2img, video2world, text2world]
 keys: [image-model, image-width, image-height, image-guidance-scale, image-negative-prompt,
-  empty-negative, final-sigmas-type, sigma-conditioning, rope-fps, text-encoder]
+  empty-negative, final-sigmas-type, sigma-conditioning, rope-fps, text-encoder, attention]
 unguided: 0
 
 # The sizes that NVIDIA trained on, as [width, height], by resolution and aspect.
@@ -106,6 +106,32 @@ models:
       gated: true
       transformer: {file: model-480p-10fps.pt}
       settings: {resolution: 480, fps: 10, chunk-frames: 61, image-model: 14b}
+
+  # Trained further with sparse attention.
+  2b-natten:
+    video2world:
+      repo: nvidia/Cosmos-Predict2-2B-Video2World
+      gated: true
+      transformer: {file: model-720p-16fps-natten.pt}
+      settings: {resolution: 720, fps: 16, chunk-frames: 93, image-model: 2b, attention: natten}
+  2b-natten-10fps:
+    video2world:
+      repo: nvidia/Cosmos-Predict2-2B-Video2World
+      gated: true
+      transformer: {file: model-720p-10fps-natten.pt}
+      settings: {resolution: 720, fps: 10, chunk-frames: 61, image-model: 2b, attention: natten}
+  14b-natten:
+    video2world:
+      repo: nvidia/Cosmos-Predict2-14B-Video2World
+      gated: true
+      transformer: {file: model-720p-16fps-natten.pt}
+      settings: {resolution: 720, fps: 16, chunk-frames: 93, image-model: 14b, attention: natten}
+  14b-natten-10fps:
+    video2world:
+      repo: nvidia/Cosmos-Predict2-14B-Video2World
+      gated: true
+      transformer: {file: model-720p-10fps-natten.pt}
+      settings: {resolution: 720, fps: 10, chunk-frames: 61, image-model: 14b, attention: natten}
 
   # 14B, trained further on the episodes of one robot each.
   gr00t-dreams-gr1:

@@ -45,9 +45,12 @@ func (d DiT) CheckText(path string, dim int) error {
 	return nil
 }
 
-// CheckSize checks that the transformer has positions for a job.
+// CheckSize checks that the transformer has positions for a job, and any table of sparse attention.
 func (d DiT) CheckSize(s settings.Settings) error {
 	side, frames := d.Config.Positions()*settings.SideUnit, (d.Config.Positions()-1)*vae.Stride+1
+	if _, err := d.Config.Sparse(); err != nil && s.Attention == settings.Natten {
+		return s.Errorf("attention", "natten cannot be used: %v", err)
+	}
 	const past = "%d is past the model's position table; use %d or less"
 	switch {
 	case s.Width > side:
@@ -76,7 +79,11 @@ func (d placedDiT) forChunk(c Chunk) (dit.Transformer, dit.Clip) {
 	if c.RoPEFPS {
 		clip.TimeStep = baseFPS / c.FPS
 	}
-	return dit.Transformer{Config: d.Config, Weights: d.weights, Int8: c.Quantize == settings.Int8}, clip
+	config := d.Config
+	if c.Attention == settings.Natten {
+		config, _ = config.Sparse() // CheckSize has had the error
+	}
+	return dit.Transformer{Config: config, Weights: d.weights, Int8: c.Quantize == settings.Int8}, clip
 }
 
 func (d placedDiT) Layers() int { return d.Config.Layers }

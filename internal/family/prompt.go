@@ -29,11 +29,11 @@ func (p *Prompt) Truncate(t interface{ Decode([]int) string }, ids []int, length
 }
 
 // CheckUnknown warns of the characters that T5's tokenizer has no token for, and refuses a text that is mostly such
-// characters, since any two of those give the same pixels. A stored record is never refused.
+// characters, since any two of those give the same pixels. A default or a stored record is never refused.
 func (p *Prompt) CheckUnknown(t *tokenizer.Tokenizer, s settings.Settings, key, text string) error {
 	lost, share := t.Lost(text)
 	switch unknown := strings.Join(lost, ""); {
-	case share > 0.5 && !s.Origin(key).Recorded:
+	case share > 0.5 && s.Given(key) && !s.Origin(key).Recorded:
 		return s.Errorf(key, "is mostly characters that this model's T5 does not know, such as %.8q, so it would be ignored; write it in English", unknown)
 	case share > 0:
 		p.Warnings = append(p.Warnings, fmt.Sprintf("T5 does not know the characters %.40q, and reads them all as the unknown token", unknown))

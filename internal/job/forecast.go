@@ -40,7 +40,7 @@ type outline struct {
 
 // A workload is all of a job that its forecast depends on, but for the length of its prompts.
 type workload struct {
-	model, imageModel, schedule                         string
+	model, imageModel, method                           string
 	width, height, frames, window, context, steps, area int
 	guided                                              bool
 }
@@ -63,7 +63,7 @@ func (f *Forecaster) Close() (err error) {
 // Forecast also refuses a job that its model cannot do, or that its devices have no memory for.
 func (f *Forecaster) Forecast(ctx context.Context, s settings.Settings) (Forecast, error) {
 	key := workload{
-		ModelOf(s), s.First.Model, s.Sampler + s.Schedule,
+		ModelOf(s), s.First.Model, s.Sampler + s.Schedule + s.Attention + s.Quantize,
 		s.Width, s.Height, s.Frames, s.Window(), s.InputFrames(), s.Steps, s.First.Width * s.First.Height, s.Guided(),
 	}
 	if f.known[key] == nil {

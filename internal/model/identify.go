@@ -141,10 +141,10 @@ func findVariant(s settings.Settings) (settings.Layer, error) {
 		return nil, nil
 	}
 
-	if named.Repo == "" || named.Transformer != nil {
+	want := checkpoint.Variant{Sparse: named.Value("attention") != ""}
+	if named.Repo == "" || named.Transformer != nil && !want.Sparse {
 		return nil, nil
 	}
-	var want checkpoint.Variant
 	_, _ = fmt.Sscan(s.Resolution, &want.Resolution) // stays 0 if none was given
 	sameRepo := func(p settings.Preset) bool {
 		return p.Repo == named.Repo && (p.Transformer == nil || p.Transformer.Repo == named.Repo)

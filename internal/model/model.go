@@ -162,6 +162,7 @@ func (m *Model) Close() (err error) {
 // options says how to read checkpoints, and the i-th LoRA.
 func options(s settings.Settings, i int) checkpoint.Options {
 	opt := checkpoint.Options{EMA: s.EMA, Threads: s.Threads, LoRAScale: new(s.LoRAScale(i)), LoRAAlpha: s.LoRAAlpha, StrictLoRA: s.StrictLoRA}
+	opt.Sparse = s.Attention != "" // a preset or the user has said how to run it
 	if s.Precision == tensor.BF16.String() {
 		opt.Precision = tensor.BF16
 	}

@@ -17,10 +17,13 @@ import (
 )
 
 // A footprint is all of a job that decides its memory.
-type footprint struct{ width, height, frames, context, texts, tokens int }
+type footprint struct {
+	width, height, frames, context, texts, tokens int
+	attention                                     string
+}
 
 func footprintOf(s settings.Settings) footprint {
-	f := footprint{s.Width, s.Height, s.Window(), s.InputFrames(), 1, s.MaxTokens}
+	f := footprint{s.Width, s.Height, s.Window(), s.InputFrames(), 1, s.MaxTokens, s.Attention}
 	if s.Guided() {
 		f.texts = 2
 	}

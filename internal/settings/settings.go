@@ -41,6 +41,7 @@ const (
 	ZeroText    = "zeros"
 	FinalZero   = "zero"
 	SampleNoise = "sample"
+	Natten      = "natten"
 	Crop        = "crop"
 	Pad         = "pad"
 )
@@ -60,6 +61,7 @@ type Settings struct {
 
 	Model, Preset, Revision                  string
 	Transformer, TextEncoder, VAE, Tokenizer string
+	Attention                                string // empty for dense
 	EMA                                      bool
 	LoRAs                                    []string
 	LoRAScales                               []float64
