@@ -166,14 +166,16 @@ func generate(cmd *cobra.Command, s settings.Settings, configPath string, config
 	if err := job.CheckReplay(ctx, config, s, input); err != nil {
 		return err
 	}
+	if !dryRun {
+		if err := env.Screen(ctx, s, input); err != nil {
+			return err
+		}
+	}
 	forecast, err := announce(cmd, s, env)
 	if err != nil {
 		return err
 	} else if dryRun {
 		return printDryRun(cmd, s, env, forecast)
-	}
-	if err := env.Screen(ctx, s, input); err != nil {
-		return err
 	}
 	if err := job.Download(ctx, s, env); err != nil {
 		return err

@@ -67,7 +67,7 @@ func (o pullOptions) pull(ctx context.Context, remote hub.Options, files []strin
 		o.Family = settings.FamilyOf(o.Model)
 		return o.pullTasks(ctx, remote, slices.Sorted(maps.Keys(presets)))
 	case !hub.IsID(o.Model):
-		return nil, usage.Errorf("%q is not a hub id; write owner/name, or one of %s", o.Model, strings.Join(settings.Presets(), ", "))
+		return nil, usage.Errorf("%q is not a hub id; write owner/name, or a name such as 2b, which cosmos models lists", o.Model)
 	case o.Task != "":
 		return nil, usage.Errorf("--task chooses among the models of a name, but %s is one repository; leave it out", o.Model)
 	}

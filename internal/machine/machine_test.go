@@ -9,7 +9,6 @@ import (
 	"testing/fstest"
 
 	"cosmos/internal/job"
-	"cosmos/internal/tensor"
 	"cosmos/internal/usage"
 )
 

@@ -103,7 +103,8 @@ func source(s settings.Settings) (settings.Preset, error) {
 	case exists(s.Model):
 		return settings.Preset{}, s.Errorf("model", "%s is a file, not a model's folder; give a single checkpoint with --transformer", s.Model)
 	case !looksLikeID(s.Model):
-		return settings.Preset{}, s.Errorf("model", "%s is not a folder, a hub id (owner/name) or a name (%s)", s.Model, strings.Join(settings.Presets(), ", "))
+		return settings.Preset{}, s.Errorf("model", "%s is not a folder, a hub id (owner/name) or a name; %s", s.Model,
+			usage.Suggest(s.Model, settings.Presets(), "%s", "cosmos models lists the names"))
 	case isReleased:
 		return released, nil
 	case s.Origin("model").Recorded:
