@@ -49,7 +49,7 @@ func (c *compiler) lower(out *graph.Value, in []*graph.Value) {
 	case graph.Attention:
 		c.attention(op, out, x, in[1], in[2], optional(in, 3))
 	case graph.NeighborhoodAttention:
-		c.neighborhoodAttention(op, out, x, in[1], in[2])
+		c.neighborhoodAttention(newNeighborhood(op, out))
 	case graph.LayerNormModulate:
 		c.overRows("layer_norm_modulate", rowsOf(out), dim, out, x, in[1], in[2], out.Shape[1], dim, op.Eps)
 	case graph.RMSNorm:

@@ -20,14 +20,19 @@ type neighborhood struct {
 	out, q, k, v     *graph.Value
 }
 
-// neighborhoodAttention sorts the keys into pages where the windows are whole pages, and otherwise gathers each window's.
-func (c *compiler) neighborhoodAttention(op graph.NeighborhoodAttention, out, q, k, v *graph.Value) {
-	n := neighborhood{Tiling: op.Tiling(), frames: q.Shape[0] / op.Cells(), cells: op.Cells(), out: out, q: q, k: k, v: v}
-	n.Attention = nvidia.Attention{
-		Keys: n.frames * op.Rows.Size * op.Columns.Size, Heads: q.Shape[1], Groups: q.Shape[1], Dim: q.Shape[2], Scale: op.Scale,
+func newNeighborhood(op graph.NeighborhoodAttention, node *graph.Value) neighborhood {
+	frames, heads := node.Shape[0]/op.Cells(), node.Shape[1]
+	return neighborhood{
+		Tiling:    op.Tiling(),
+		Attention: nvidia.Attention{Keys: frames * op.Rows.Size * op.Columns.Size, Heads: heads, Groups: heads, Dim: node.Shape[2], Scale: op.Scale},
+		frames:    frames, cells: op.Cells(), out: node, q: node.Args[0], k: node.Args[1], v: node.Args[2],
 	}
+}
+
+// neighborhoodAttention sorts the keys into pages where the windows are whole pages, and otherwise gathers each window's.
+func (c *compiler) neighborhoodAttention(n neighborhood) {
 	if paged, ok := n.inPages(); ok {
-		if plan := c.fusedPlan(attention{Attention: paged, q: whole(q)}); plan != nil {
+		if plan := c.fusedPlan(attention{Attention: paged, q: whole(n.q)}); plan != nil {
 			c.pagedAttention(n, paged, plan)
 			return
 		}

@@ -1,0 +1,35 @@
+//go:build cuda
+
+package cuda
+
+import (
+	"fmt"
+	"testing"
+
+	"cosmos/internal/dit"
+	"cosmos/internal/graph"
+	"cosmos/internal/tensor"
+)
+
+func TestTheReleasedGridIsPaged(t *testing.T) {
+	config := must(must(dit.ParseConfig([]byte(`{"extra_pos_embed_type": null, "num_attention_heads": 16}`))).Sparse())
+	for clip, want := range map[dit.Clip]string{ // for each kind of block, the pages in a window and their size
+		{Frames: 24, Height: 88, Width: 160}: " 6x256 18x256 27x256 75x256 147x256",
+		{Frames: 3, Height: 88, Width: 160}:  " 3x64 9x64 27x32 75x32 147x32",
+		{Frames: 24, Height: 54, Width: 96}:  "",
+	} {
+		var got string
+		for _, g := range config.Graphs(tensor.BF16, clip, 512) {
+			for _, node := range g.Nodes {
+				if op, ok := node.Op.(graph.NeighborhoodAttention); ok {
+					if a, ok := newNeighborhood(op, node).inPages(); ok {
+						got += fmt.Sprintf(" %dx%d", a.Keys/a.Page, a.Page)
+					}
+				}
+			}
+		}
+		if got != want {
+			t.Errorf("%+v: got %q, want %q", clip, got, want)
+		}
+	}
+}
