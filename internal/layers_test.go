@@ -1,10 +1,12 @@
 package internal_test
 
 import (
+	"go/ast"
 	"go/parser"
 	"go/token"
 	"io/fs"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -40,6 +42,48 @@ var onlyIn = map[string][]string{
 	"cosmos/internal/backend/tensorrt": {"machine"},
 	"github.com/spf13/cobra":           {"cli"},
 	"gorgonia.org/cu":                  {"backend/cuda/nvidia"},
+}
+
+// Only the table in package model may name a family, so that adding one changes nothing above it.
+func TestOnlyTheTableNamesAFamily(t *testing.T) {
+	folders, _ := filepath.Glob("family/*/*.go")
+	if len(folders) == 0 {
+		t.Fatal("no families")
+	}
+	names := []string{`t5\.`, `dit\.`, `llm\.`, `mot\.`}
+	for _, file := range folders {
+		names = append(names, filepath.Base(filepath.Dir(file)))
+	}
+	named := regexp.MustCompile(`(?i)\b(` + strings.Join(names, "|") + `)\b`)
+	for _, pkg := range []string{"pipeline", "job", "batch", "cli", "server", "model", "settings"} {
+		files, _ := filepath.Glob(pkg + "/*.go")
+		for _, path := range files {
+			if strings.HasSuffix(path, "_test.go") || path == "model/families.go" {
+				continue
+			}
+			file, err := parser.ParseFile(token.NewFileSet(), path, nil, 0) // without its comments
+			if err != nil {
+				t.Fatal(err)
+			}
+			ast.Inspect(file, func(node ast.Node) bool {
+				var text string
+				switch node := node.(type) {
+				case *ast.ImportSpec:
+					text = strings.TrimSuffix(node.Path.Value, `"`) + ".x"
+				case *ast.Ident:
+					text = node.Name
+				case *ast.BasicLit:
+					if !strings.Contains(node.Value, " ") { // a sentence may give one as an example
+						text = node.Value
+					}
+				}
+				if named.MatchString(text) {
+					t.Errorf("%s names a family or its network: %s", path, text)
+				}
+				return true
+			})
+		}
+	}
 }
 
 func layerOf(pkg string) (top string, row int) {

@@ -34,7 +34,7 @@ var buildSettings = []string{
 func newBuildCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "build [txt2img|video2world|text2world]",
-		Short: "Build a model's TensorRT engines ahead of time, or write its graphs as ONNX",
+		Short: "Build a model's TensorRT engines, or write its graphs as ONNX",
 		Long: `Build the TensorRT engines that gen needs for one model and size, and print their files.
 With no task, that is all that the model can do. A released model is not downloaded.`,
 		Example:   "  cosmos build\n  cosmos build video2world --model 14b --aspect 1:1\n  cosmos build --compute-capability 8.9\n  cosmos build --onnx-only -o onnx",

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -52,7 +53,8 @@ func addFlagsOf(cmd *cobra.Command, task settings.Task, wanted func(settings.Key
 	cmd.Flags().SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		return pflag.NormalizedName(settings.Canonical(name))
 	})
-	for _, key := range new(settings.Settings).Keys() {
+	defaults := settings.Defaults(task)
+	for _, key := range defaults.Keys() {
 		if !wanted(key) {
 			continue
 		}
@@ -60,8 +62,10 @@ func addFlagsOf(cmd *cobra.Command, task settings.Task, wanted func(settings.Key
 		flags.values = append(flags.values, value)
 		flag := cmd.Flags().VarPF(value, key.Name, map[string]string{"output": "o"}[key.Name], key.Help)
 		flag.Annotations = map[string][]string{groupAnnotation: {key.Group}}
-		if !strings.Contains(key.Help, "(default") {
-			flag.DefValue = settings.Default(key.Name, task)
+		if help, _, inWords := strings.Cut(key.Help, " (default: the "); inWords && key.Text() != "" {
+			flag.Usage = fmt.Sprintf("%s (default %s for %s)", help, key.Text(), defaults.Model)
+		} else if !strings.Contains(key.Help, "(default") {
+			flag.DefValue = key.Text()
 		}
 		if key.Value.Switch {
 			flag.NoOptDefVal = "true"

@@ -3,6 +3,9 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -10,7 +13,75 @@ import (
 	"cosmos/internal/settings"
 )
 
-const groupAnnotation = "group"
+const (
+	groupAnnotation = "group"
+	helpColumns     = 80
+)
+
+// flagHelp lists flags with their help wrapped beside them, or below one that is too long for that.
+func flagHelp(flags *pflag.FlagSet) string {
+	const indent = 28
+	var text strings.Builder
+	flags.VisitAll(func(flag *pflag.Flag) {
+		if flag.Hidden {
+			return
+		}
+		argument, help := pflag.UnquoteUsage(flag)
+		line := "  --" + flag.Name
+		if flag.Shorthand != "" {
+			line = fmt.Sprintf("  -%s, --%s", flag.Shorthand, flag.Name)
+		}
+		if flag.NoOptDefVal == "" {
+			line += " " + argument
+		}
+		if !slices.Contains([]string{"", "0", "0s", "false", "[]"}, flag.DefValue) {
+			help += " (default " + flag.DefValue + ")"
+		}
+		if len(line) >= indent-1 {
+			text.WriteString(line + "\n")
+			line = ""
+		}
+		text.WriteString(wrap(fmt.Sprintf("%-*s", indent, line), strings.Fields(help), strings.Repeat(" ", indent), "") + "\n")
+	})
+	return text.String()
+}
+
+// wrap puts words after the start of a line. Where one does not fit, it ends the line with ending, and indents the next.
+func wrap(line string, words []string, indent, ending string) (text string) {
+	for i, word := range words {
+		switch {
+		case i == 0:
+			line += word
+		case utf8.RuneCountInString(line+" "+word+ending) > helpColumns:
+			text, line = text+line+ending+"\n", indent+word
+		default:
+			line += " " + word
+		}
+	}
+	return text + line
+}
+
+// wrapHelp makes the help of cmd, and of the commands below it, fit the terminal.
+func wrapHelp(cmd *cobra.Command) {
+	paragraphs := strings.Split(cmd.Long, "\n\n")
+	for i, paragraph := range paragraphs {
+		if !strings.Contains("\n"+paragraph, "\n ") { // what is indented keeps its lines
+			paragraphs[i] = wrap("", strings.Fields(paragraph), "", "")
+		}
+	}
+	examples := strings.Split(cmd.Example, "\n")
+	for i, example := range examples {
+		examples[i] = wrap("", strings.Split(strings.ReplaceAll(example, " -", "\x00-"), "\x00"), "      ", " \\")
+	}
+	cmd.Long, cmd.Example = strings.Join(paragraphs, "\n\n"), strings.Join(examples, "\n")
+	if !cmd.HasParent() {
+		cobra.AddTemplateFunc("flagHelp", flagHelp)
+		cmd.SetUsageTemplate(strings.ReplaceAll(cmd.UsageTemplate(), ".FlagUsages", " | flagHelp"))
+	}
+	for _, sub := range cmd.Commands() {
+		wrapHelp(sub)
+	}
+}
 
 // groupFlagsInHelp makes cmd's help list its flags under headings.
 // Those that few users need are named in one line, unless --verbose is given.
@@ -31,9 +102,9 @@ func groupFlagsInHelp(cmd *cobra.Command) {
 		fmt.Fprintf(out, "Usage:\n  %s\n\nExamples:\n%s\n", cmd.UseLine(), cmd.Example)
 		for _, heading := range headings {
 			if heading == settings.RecipeGroup && !cmd.Flags().Changed("verbose") {
-				fmt.Fprint(out, "\nEach setting of a recipe is a flag too, such as --sampler: see --help --verbose.\n")
+				fmt.Fprint(out, "\nEach setting of a recipe is a flag too, such as --sampler.\n--help --verbose lists them.\n")
 			} else {
-				fmt.Fprintf(out, "\n%s:\n%s", heading, groups[heading].FlagUsages())
+				fmt.Fprintf(out, "\n%s:\n%s", heading, flagHelp(groups[heading]))
 			}
 		}
 		return nil

@@ -24,7 +24,7 @@ func newInspectCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "inspect FILE",
 		Short: "Print an output's settings, or say what a checkpoint is",
-		Example: "  cosmos inspect boxes.png > boxes.yaml && cosmos gen txt2img --config boxes.yaml\n" +
+		Example: "  cosmos inspect boxes.png > boxes.yaml\n  cosmos gen txt2img --config boxes.yaml\n" +
 			"  cosmos inspect model-480p-10fps.pt",
 		Args: arguments(cobra.ExactArgs(1)),
 		RunE: func(cmd *cobra.Command, args []string) error {

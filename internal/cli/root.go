@@ -67,5 +67,6 @@ func newRootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(explainFlagError)
 	root.AddCommand(newGenCommand(), newBatchCommand(), newDecodeCommand(), newInspectCommand())
 	root.AddCommand(newFramesCommand(), newPrepCommand(), newModelsCommand(), newPullCommand(), newBuildCommand(), newDoctorCommand())
+	wrapHelp(root)
 	return root
 }

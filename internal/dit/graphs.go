@@ -63,36 +63,36 @@ func (b builder) text(rows int) *graph.Graph {
 func (b builder) block(k kind, textRows int, folded bool) *graph.Graph {
 	g := graph.New("dit.block"+k.suffix(), b.precision)
 	x, time := b.embedded(g)
-	rope, text, layers := b.ropeInputs(g), b.textInputs(g, textRows, folded), newBlock(g.Scope(), b.Config, b.quantize)
-	g.Update(x, layers.rest(layers.attendSelf(x, time, rope, b.selfAttention(k)), time, text))
+	c := conditioning{time: time, rope: b.ropeInputs(g), attend: b.selfAttention(k), text: b.textInputs(g, textRows, folded)}
+	g.Update(x, newBlock(g.Scope(), b.Config, b.quantize).forward(x, c))
 	return g
 }
 
-// attendSelf and rest are the first block in two parts.
-func (b builder) attendSelf() *graph.Graph {
+// beforeText and fromText are the first block in two parts.
+func (b builder) beforeText() *graph.Graph {
 	g := graph.New("dit.self", b.precision)
 	x, time := b.embedded(g)
-	g.Output(newBlock(g.Scope(), b.Config, b.quantize).attendSelf(x, time, b.ropeInputs(g), b.selfAttention(b.kinds()[0])))
+	g.Output(newBlock(g.Scope(), b.Config, b.quantize).forward(x, conditioning{time: time, rope: b.ropeInputs(g), attend: b.selfAttention(b.kinds()[0])}))
 	return g
 }
 
-func (b builder) rest(textRows int) *graph.Graph {
-	g := graph.New("dit.rest", b.precision)
+func (b builder) fromText(textRows int) *graph.Graph {
+	g := graph.New("dit.cross", b.precision)
 	x, time := b.embedded(g)
-	g.Output(newBlock(g.Scope(), b.Config, b.quantize).rest(x, time, b.textInputs(g, textRows, true)))
+	g.Output(newBlock(g.Scope(), b.Config, b.quantize).forward(x, conditioning{time: time, text: b.textInputs(g, textRows, true)}))
 	return g
 }
 
-func (b builder) ropeInputs(g *graph.Graph) angles {
-	return angles{
+func (b builder) ropeInputs(g *graph.Graph) *angles {
+	return &angles{
 		cos: g.Input("cos", tensor.F32, b.frames*b.patches, b.HeadDim/2),
 		sin: g.Input("sin", tensor.F32, b.frames*b.patches, b.HeadDim/2),
 	}
 }
 
 // textInputs declares a text of so many rows. A folded one has a bias for them.
-func (b builder) textInputs(g *graph.Graph, rows int, folded bool) memory {
-	m := memory{
+func (b builder) textInputs(g *graph.Graph, rows int, folded bool) *textContext {
+	m := &textContext{
 		keys:   g.Input("text_keys", b.precision, rows, b.Heads, b.HeadDim),
 		values: g.Input("text_values", b.precision, rows, b.Heads, b.HeadDim),
 	}

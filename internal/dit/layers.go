@@ -37,25 +37,38 @@ func newBlock(p graph.Scope, c Config, quantize bool) block {
 // angles are RoPE's, as [tokens, head dim / 2].
 type angles struct{ cos, sin *graph.Value }
 
-// A memory is a text as a block sees it.
-type memory struct {
+// A textContext is a text as cross-attention sees it.
+type textContext struct {
 	keys, values *graph.Value // [rows, heads, head dim]
 	bias         *graph.Value // [1, 1, rows], or nil
 }
 
-// attendSelf, and then rest, map x [frames, patches, dim] to the same shape.
-func (b block) attendSelf(x *graph.Value, time timeEmbedding, rope angles, attend attendFunc) *graph.Value {
-	h, gate := b.norm1.forward(x, time)
-	k, v := b.selfKeys.forward(h)
-	q := b.self.queries(h).RoPE(rope.cos, rope.sin)
-	return x.AddGated(gate, b.self.attend(q, k.RoPE(rope.cos, rope.sin), v, attend).Reshape(x.Shape...))
+// conditioning is all that a block reads besides the tokens. Without rope a block leaves out its
+// self-attention, and without text all that follows it, so that two passes can share the first part.
+type conditioning struct {
+	time   timeEmbedding
+	rope   *angles
+	attend attendFunc // dense or sparse self-attention
+	text   *textContext
 }
 
-func (b block) rest(x *graph.Value, time timeEmbedding, text memory) *graph.Value {
-	h, gate := b.norm2.forward(x, time)
-	x = x.AddGated(gate, b.cross.attend(b.cross.queries(h), text.keys, text.values, biased(text.bias)).Reshape(x.Shape...))
+// forward maps x [frames, patches, dim] to the same shape.
+func (b block) forward(x *graph.Value, c conditioning) *graph.Value {
+	if c.rope != nil {
+		h, gate := b.norm1.forward(x, c.time)
+		k, v := b.selfKeys.forward(h)
+		q := b.self.queries(h).RoPE(c.rope.cos, c.rope.sin)
+		x = x.AddGated(gate, b.self.attend(q, k.RoPE(c.rope.cos, c.rope.sin), v, c.attend).Reshape(x.Shape...))
+	}
+	if c.text == nil {
+		return x
+	}
 
-	h, gate = b.norm3.forward(x, time)
+	// Unmasked on purpose: the text's padding takes softmax weight.
+	h, gate := b.norm2.forward(x, c.time)
+	x = x.AddGated(gate, b.cross.attend(b.cross.queries(h), c.text.keys, c.text.values, biased(c.text.bias)).Reshape(x.Shape...))
+
+	h, gate = b.norm3.forward(x, c.time)
 	return x.AddGated(gate, b.down.Forward(b.up.Forward(h).Activate(graph.GELU)))
 }
 

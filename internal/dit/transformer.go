@@ -1,4 +1,4 @@
-// Package dit is the Cosmos-Predict2 diffusion transformer, for images and for video.
+// Package dit is the diffusion transformer of Cosmos-Predict2, Predict2.5 and Anima.
 // Reference: CosmosTransformer3DModel in diffusers.
 package dit
 
@@ -37,8 +37,8 @@ type Session struct {
 	in          []nn.Array // of embed
 	embedded    []nn.Array
 	rope        []nn.Array
-	out         []nn.Array // of head
-	opening     *opening   // nil unless passes share it
+	out         []nn.Array    // of head
+	shared      *sharedPrefix // nil unless passes share it
 }
 
 // Open returns a session, which the caller must close.
@@ -91,12 +91,12 @@ func (p *Session) Close() error { return p.s.Close() }
 // A Text is a prompt, ready for cross-attention.
 type Text struct {
 	blocks     []nn.Module // of each layer; those of a kind are one program
-	rest       nn.Module
+	fromText   nn.Module   // the first block after its shared prefix
 	bias       []nn.Array
 	keysValues [][]nn.Array // of each block
 }
 
-// Text prepares T5's states [tokens, dim], padded with rows of zeros to the given length.
+// Text prepares a text encoder's states [tokens, dim], padded with rows of zeros to the given length.
 // With no tokens it is all zeros. Errors are reported by Forward.
 //
 // The padding is not masked. Its keys and values are zero, but it takes softmax weight, so
@@ -121,8 +121,8 @@ func (p *Session) Text(ctx context.Context, states []float32, length int) Text {
 	for _, k := range p.kinds() {
 		text.blocks = append(text.blocks, programs[k])
 	}
-	if p.opening != nil {
-		text.rest = p.s.Compile(ctx, p.rest(rows))
+	if p.shared != nil {
+		text.fromText = p.s.Compile(ctx, p.fromText(rows))
 	}
 	project, x := p.s.Compile(ctx, p.text(rows)), p.s.Upload(tensor.Of(states, rows, p.TextDim))
 	for i := range p.Layers {

@@ -194,13 +194,9 @@ func FindRepo(id string) (Preset, bool) {
 	return Preset{}, false
 }
 
-// Default returns the value that a key has for a task with the default model, if it has one.
-func Default(key string, task Task) string {
-	s, _ := Request{Task: cmp.Or(task, Video2World)}.Fold()
-	for _, layer := range slices.Backward(s.layers) {
-		if e, ok := layer.Find(key); ok && len(e.Values) > 0 {
-			return e.Values[0]
-		}
-	}
-	return ""
+// Defaults returns the settings of a task with the default model, or with the first that can do it.
+func Defaults(task Task) Settings {
+	task = cmp.Or(task, Video2World)
+	s, _ := Request{Task: task, Layers: []Layer{{{Key: "model", Values: []string{modelFor(task)}}}}}.Fold() // the tests resolve every preset
+	return s
 }

@@ -3,6 +3,7 @@ package settings
 import (
 	"fmt"
 	"math"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -190,6 +191,15 @@ func Find(name string) (Key, bool) {
 		}
 	}
 	return Key{}, false
+}
+
+// Text returns the key's value in a few characters, or "" if it is zero, a list or longer.
+func (k Key) Text() string {
+	value := k.Value.get()
+	if text := fmt.Sprint(value); !k.Value.Repeats && len(text) <= 20 && !reflect.ValueOf(value).IsZero() {
+		return text
+	}
+	return ""
 }
 
 // Applies reports whether the key has a meaning for a task.

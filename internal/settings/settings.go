@@ -46,7 +46,7 @@ const (
 	Pad         = "pad"
 )
 
-// Settings is a job. [Settings.Keys] documents the fields.
+// Settings is a job, with the [Machine] and the [Terminal] that it was asked for on. [Settings.Keys] documents the fields.
 type Settings struct {
 	Task   Task
 	Family *Family // that of the model; it is found, not set
@@ -106,9 +106,21 @@ type Settings struct {
 
 	Output, OutputDir, SaveLatents, ContactSheet string
 
-	Device, Precision, CacheDir, Token string
-	Threads, Warmup                    int
-	JSON, Quiet, Verbose               bool
+	Precision string
+
+	Machine
+	Terminal
+
+	givenSize image.Point // the sides that were not taken from the table
+	shaped    bool        // the input chose the aspect
+	layers    []Layer     // those that made it, lowest first
+	asked     []Layer     // the user's, if the model's files had anything to add to them
+}
+
+// Machine says where jobs run and where their models are kept. It changes no result beyond rounding, and no output records it.
+type Machine struct {
+	Device, CacheDir, Token string
+	Threads                 int
 
 	// GPU holds the controls that mean nothing on the CPU alone.
 	GPU struct {
@@ -117,11 +129,12 @@ type Settings struct {
 		T5Kept, TransformerKept                *int // percentages, if given
 		LowVRAM, Stream, Graphs, Profile       bool
 	}
+}
 
-	givenSize image.Point // the sides that were not taken from the table
-	shaped    bool        // the input chose the aspect
-	layers    []Layer     // those that made it, lowest first
-	asked     []Layer     // the user's, if the model's files had anything to add to them
+// Terminal says what a command prints, and how it is timed.
+type Terminal struct {
+	JSON, Quiet, Verbose bool
+	Warmup               int
 }
 
 // A Part is one of Count, from 0.

@@ -7,27 +7,27 @@ import (
 	"cosmos/internal/nn"
 )
 
-// An opening is the tokens after the first block's self-attention, and the input that gave them.
+// A sharedPrefix is the tokens after the first block's self-attention, and the input that gave them.
 // The text enters only after that, so the two passes of guidance can share it.
-type opening struct {
+type sharedPrefix struct {
 	module nn.Module
 	tokens []nn.Array
 	x      []float32
 	times  []float64
 }
 
-// Share makes consecutive passes on one input share their opening. It comes before Text. That takes a
+// Share makes consecutive passes on one input share that prefix. It comes before Text. That takes a
 // second array of tokens and two more programs, so a device with fixed shapes, which is short of both, declines.
 func (p *Session) Share(ctx context.Context) {
 	if p.folds {
-		module := p.s.Compile(ctx, p.attendSelf())
-		p.opening = &opening{module: module, tokens: p.s.Zeros(module.Graph.Outputs...)}
+		module := p.s.Compile(ctx, p.beforeText())
+		p.shared = &sharedPrefix{module: module, tokens: p.s.Zeros(module.Graph.Outputs...)}
 	}
 }
 
 // firstBlock leaves the tokens as they are after that block.
 func (p *Session) firstBlock(ctx context.Context, x []float32, times []float64, text Text) {
-	o := p.opening
+	o := p.shared
 	if o == nil {
 		p.embedInput(ctx, x, times)
 		p.runBlock(ctx, 0, text)
@@ -38,5 +38,5 @@ func (p *Session) firstBlock(ctx context.Context, x []float32, times []float64, 
 		p.embedInput(ctx, x, times)
 		p.s.Run(ctx, o.module, blockPrefix(0), o.tokens, slices.Concat(p.embedded, p.rope)...)
 	}
-	p.s.Run(ctx, text.rest, blockPrefix(0), p.embedded[:1], slices.Concat(o.tokens, p.embedded[1:], text.keysValues[0], text.bias)...)
+	p.s.Run(ctx, text.fromText, blockPrefix(0), p.embedded[:1], slices.Concat(o.tokens, p.embedded[1:], text.keysValues[0], text.bias)...)
 }
