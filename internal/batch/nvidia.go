@@ -211,7 +211,8 @@ func fromFramework(r row, dir string) row {
 	}
 	t.set("prompt-file", t.takePath("prompt-path"))
 	t.set("aspect", strings.ReplaceAll(t.take("aspect-ratio"), ",", ":"))
-	t.rename("name", idKey, "num-steps", "steps", "guidance", "guidance-scale", "shift", "flow-shift", "num-outputs", "count")
+	t.rename("name", idKey, "num-steps", "steps", "guidance", "guidance-scale", "shift", "flow-shift", "num-outputs", "count",
+		"num-video-frames-per-chunk", "chunk-frames")
 	return t.finish()
 }
 

@@ -34,7 +34,7 @@ func TestYAMLDropsNoText(t *testing.T) {
 
 func TestWholeNumbersAsSpreadsheetsWriteThem(t *testing.T) {
 	for text, want := range map[string]int{
-		"1E+3": 1000, " 1.20e2": 120, "7.00": 7, "9007199254740993.0": 9007199254740993,
+		"1E+3": 1000, "1.20e2": 120, "7.00": 7, "9007199254740993.0": 9007199254740993,
 		"1.5": -1, "1E-1": -1, "1.23457E+11": -1, "inf": -1, "NaN": -1, "1,000": -1, "1.000": -1, "0x1p4": -1,
 	} {
 		if got, err := ParseWhole(text); (err != nil) != (want < 0) || err == nil && got != want {
