@@ -62,7 +62,7 @@ test-cuda-device: gpu standin
 	cd $(CUDA) && $(ON_STANDIN) COSMOS_CUDA_LIBS=$(STANDIN):$(CUDA_LIBS) $(STANDIN)/cuda.test -test.v -test.run RealCuDNN
 
 test-cuda-commands: gpu standin
-	$(WITH_CUDA) $(ON_STANDIN) go test $(GO_CUDA) -vet=off -count=1 -run CUDA ./internal/cli
+	$(WITH_CUDA) $(ON_STANDIN) go test $(GO_CUDA) -vet=off -count=1 -run CUDA ./internal/cli ./internal/machine
 ifdef CONFORMANCE
 	for precision in $(CUDA_PRECISIONS); do $(ON_STANDIN) COSMOS_CUDA_DEBUG=unchecked \
 		$(PYTHON) $(CONFORMANCE)/check.py $(CONFORMANCE) $(PROGRAM) --device cuda --precision $$precision || exit; done

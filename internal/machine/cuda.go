@@ -22,6 +22,7 @@ func (m *Machine) openGPU(ordinal int, check func(backend.Device) error) (backen
 	options := cuda.Options{Ordinal: ordinal, Warn: m.Observer.Warn, Replay: m.options.Graphs, Mark: m.options.Profile}
 	if root := hub.OwnCache(); root != "" {
 		options.Cache = cache.Folder{Path: filepath.Join(root, "kernels"), Limit: 64 << 20}
+		options.Plans = options.Cache
 	}
 	for word := range strings.FieldsFuncSeq(strings.ToLower(os.Getenv("COSMOS_CUDA_DEBUG")), func(r rune) bool { return r == ',' || r == ' ' }) {
 		switch word {

@@ -26,6 +26,7 @@ import (
 // Options say which devices to open, and how.
 type Options struct {
 	// Device is auto, cpu, cuda or tensorrt. The last two may end in a GPU's number, as in cuda:1.
+	// The transformer may have two GPUs, as in cuda:0,cuda:1. The other networks then run on the first.
 	Device string
 	// These give a network another device than Device, unless they are empty.
 	TransformerDevice, T5Device, VAEDevice string
@@ -50,6 +51,8 @@ type Options struct {
 type Machine struct {
 	// Placement gives each network its device.
 	Placement pipeline.Placement
+	// Second is the transformer's second GPU, or nil. It has its own memory, and may run beside the first.
+	Second    backend.Device
 	Precision tensor.DType
 	// Observer is that of the options, which also marks the stages for a profiler if they ask for that.
 	Observer job.Observer
@@ -109,6 +112,9 @@ func (m *Machine) place(ctx context.Context) (err error) {
 	}
 	m.Precision = m.precisionOn(p.Device)
 	m.options.Precision = m.Precision.String()
+	if m.Second, err = m.second(ctx); err != nil {
+		return err
+	}
 	if p.T5, err = m.device(ctx, "t5-device", opt.T5Device); err != nil {
 		return err
 	}
@@ -116,11 +122,29 @@ func (m *Machine) place(ctx context.Context) (err error) {
 	return err
 }
 
+// second returns the transformer's second GPU, if it has one.
+func (m *Machine) second(ctx context.Context) (backend.Device, error) {
+	flag, names := "device", m.options.Device
+	if m.options.TransformerDevice != "" {
+		flag, names = "transformer-device", m.options.TransformerDevice
+	}
+	first, second, two := strings.Cut(names, ",")
+	if !two {
+		return nil, nil
+	}
+	kind, _, numbered := strings.Cut(first, ":")
+	if !numbered || !strings.HasPrefix(second, kind+":") || strings.Contains(second, ",") || ordinalOf(first) == ordinalOf(second) {
+		return nil, usage.Errorf("--%s %s: give two different GPUs of one kind, as in cuda:0,cuda:1", flag, names)
+	}
+	return m.device(ctx, flag, second)
+}
+
 // device returns the one that a flag names, or else that of --device.
 func (m *Machine) device(ctx context.Context, flag, name string) (backend.Device, error) {
 	if name == "" {
 		flag, name = "device", cmp.Or(m.options.Device, settings.Auto)
 	}
+	name, _, _ = strings.Cut(name, ",")
 	kind, _, _ := strings.Cut(name, ":")
 	if kind == "cpu" {
 		return m.processor, nil

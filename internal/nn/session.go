@@ -85,6 +85,17 @@ func (s *Session) Upload(t tensor.Tensor) Array {
 	return a
 }
 
+// UploadParts returns a new array of float32, which the host never holds whole. fill sets all of each part along the first axis.
+func (s *Session) UploadParts(shape tensor.Shape, fill func(i int, part []float32)) Array {
+	a, part := s.alloc(tensor.F32, shape), tensor.New(tensor.F32, shape[1:]...)
+	size := int64(len(part.Data))
+	for i := 0; s.err == nil && i < shape[0]; i++ {
+		fill(i, part.Floats())
+		s.err = a.buffer.Slice(int64(i)*size, size).Write(part.Data)
+	}
+	return a
+}
+
 // Write replaces a's contents with t's.
 func (s *Session) Write(a Array, t tensor.Tensor) {
 	if s.err == nil && a.Shape.Len() != t.Shape.Len() {

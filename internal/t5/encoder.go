@@ -89,7 +89,9 @@ func (e Encoder) prepare(ctx context.Context, s *nn.Session, prompts [][]int) (p
 	for _, prompt := range prompts {
 		length := e.Rows(len(prompt))
 		p.rows = append(p.rows, [2]int{len(ids), len(ids) + len(prompt)})
-		p.biases = append(p.biases, s.Upload(e.positionBias(positions.Floats(), len(prompt), length)))
+		p.biases = append(p.biases, s.UploadParts(tensor.Shape{e.Heads, length, length}, func(head int, bias []float32) {
+			e.positionBias(bias, positions.Floats(), head, len(prompt), length)
+		}))
 		ids, lengths = slices.Concat(ids, prompt, make([]int, length-len(prompt))), append(lengths, length)
 	}
 	embedded, err := e.embed(ids)
@@ -134,22 +136,17 @@ func (e Encoder) embed(ids []int) (tensor.Tensor, error) {
 	return x, nil
 }
 
-// positionBias spreads a table [buckets, heads] over [heads, queries, keys], and masks the keys after the prompt's tokens.
-func (c Config) positionBias(table []float32, tokens, length int) tensor.Tensor {
+// positionBias spreads one head of a table [buckets, heads] over bias [queries, keys], and masks the keys after the prompt's tokens.
+func (c Config) positionBias(bias, table []float32, head, tokens, length int) {
 	mask := slices.Repeat([]float32{-1e30}, length-tokens)
-	bias := tensor.New(tensor.F32, c.Heads, length, length)
 	byOffset := make([]float32, 2*length-1)
-	for head := range c.Heads {
-		for i := range byOffset {
-			byOffset[i] = table[c.bucket(i-(length-1))*c.Heads+head]
-		}
-		rows := bias.Slice(head, head+1).Floats()
-		for query := range length {
-			copy(rows[query*length:][:tokens], byOffset[length-1-query:])
-			copy(rows[query*length+tokens:], mask)
-		}
+	for i := range byOffset {
+		byOffset[i] = table[c.bucket(i-(length-1))*c.Heads+head]
 	}
-	return bias
+	for query := range length {
+		copy(bias[query*length:][:tokens], byOffset[length-1-query:])
+		copy(bias[query*length+tokens:], mask)
+	}
 }
 
 // bucket classes a key's offset from its query. Each direction has half the buckets:

@@ -82,14 +82,24 @@ func (a Autoencoder) run(ctx context.Context, build builder, x tensor.Tensor, em
 				s.Write(in[i], value)
 			}
 		}
-		for frames := in[0].Shape[0]; done < until; done += frames {
+		frames := in[0].Shape[0]
+		queue := func() {
 			s.Write(in[0], x.Slice(done, done+frames))
 			s.Run(ctx, m, "", out, in...)
-			result, err := s.Download(out[0])
-			if err != nil {
+			done += frames
+		}
+		queue()
+		for more := true; more; {
+			result := tensor.New(out[0].DType, out[0].Shape...)
+			if err := s.Read(result, out[0]); err != nil {
 				return err
 			}
-			if err := emit(result); err != nil {
+			// A card works on the next frames while the host deals with these.
+			more = done < until
+			if more {
+				queue()
+			}
+			if err := emit(result.To(tensor.F32)); err != nil {
 				return err
 			}
 		}

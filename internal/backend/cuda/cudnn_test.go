@@ -4,12 +4,16 @@ package cuda
 
 import (
 	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"cosmos/internal/backend/cuda/nvidia"
 	"cosmos/internal/backend/optest"
 	"cosmos/internal/backend/probe"
+	"cosmos/internal/cache"
 	"cosmos/internal/checkpoint"
 	"cosmos/internal/dit"
 	"cosmos/internal/graph"
@@ -46,13 +50,37 @@ func (s sheet) description() []byte {
 	}))
 }
 
-// cuDNN plans for a GPU from its description alone, so NVIDIA's own library can judge our descriptors.
-// An attention that it would not fuse is a warning, and so a failure.
-func TestRealCuDNNPlansTheReleasedModels(t *testing.T) {
+func TestRealCuDNNRestoresAStoredPlan(t *testing.T) {
+	needRealCuDNN(t)
+	folder := cache.Folder{Path: t.TempDir(), Limit: 1 << 30}
+	plan := func() (files []os.FileInfo) {
+		d := open(t, Options{Plans: folder, described: sheets[0].description()})
+		must(0, d.gpu.Do(func() error {
+			_, err := d.dnn.Attention(nvidia.Attention{Batch: 1, Queries: 4080, Keys: 4080, Heads: 16, Groups: 16, Dim: 128, Scale: 0.1})
+			return err
+		}))
+		for _, path := range must(filepath.Glob(folder.Path + "/*")) {
+			files = append(files, must(os.Stat(path)))
+		}
+		return files
+	}
+	// A plan that cuDNN refused would be made and written again.
+	if first, second := plan(), plan(); len(first) != 1 || !slices.EqualFunc(first, second, os.SameFile) {
+		t.Errorf("the cache has %d files, and then %d that are not the same", len(first), len(second))
+	}
+}
+
+func needRealCuDNN(t *testing.T) {
 	needStandIn(t)
 	if strings.Contains(nvidia.Libraries()[2].Path, "standin") {
 		t.Skip("this needs NVIDIA's cuDNN beside the stand-in's driver; run make test-cuda")
 	}
+}
+
+// cuDNN plans for a GPU from its description alone, so NVIDIA's own library can judge our descriptors.
+// An attention that it would not fuse is a warning, and so a failure.
+func TestRealCuDNNPlansTheReleasedModels(t *testing.T) {
+	needRealCuDNN(t)
 	image, clip := dit.Clip{Frames: 1, Height: 96, Width: 170}, dit.Clip{Frames: 24, Height: 88, Width: 160}
 	for _, card := range sheets {
 		t.Run(card.name, func(t *testing.T) {

@@ -26,6 +26,7 @@ import (
 type Options struct {
 	Ordinal int          // among the GPUs that CUDA_VISIBLE_DEVICES leaves
 	Cache   cache.Folder // for compiled kernels, unless its Path is empty
+	Plans   cache.Folder // the same for cuDNN's plans
 	Warn    func(string) // is told of a slow path, if set
 	// Trace, if set, gets a line for each step, with its time. The host then waits for
 	// every step, so that a fault is reported by the one that caused it.
@@ -64,7 +65,7 @@ func Open(opt Options) (*Device, error) {
 		if d.blas, err = gpu.NewBLAS(); err != nil {
 			return err
 		}
-		d.dnn, err = gpu.NewDNN(opt.described)
+		d.dnn, err = gpu.NewDNN(opt.Plans, opt.described)
 		return err
 	})
 	if err != nil {

@@ -90,6 +90,24 @@ func TestKernelsAreCached(t *testing.T) {
 	}
 }
 
+func TestAttentionIsPlannedOnceForAllProcesses(t *testing.T) {
+	needStandIn(t)
+	folder := cache.Folder{Path: t.TempDir(), Limit: 1 << 30}
+	start := func() (planned int) {
+		calls, _ := record(t, func() {
+			if err := probe.Compare(t.Context(), open(t, Options{Plans: folder}), ref.Device{}, tensor.BF16); err != nil {
+				t.Error(err)
+			}
+		})
+		return calls["attention"]
+	}
+	first, second := start(), start()
+	t.Setenv("STANDIN_FAIL", "restore")
+	if refused := start(); first == 0 || second != 0 || refused != first {
+		t.Errorf("cuDNN's heuristics were asked %d times, then %d, and %d when it refused the stored plans", first, second, refused)
+	}
+}
+
 func TestFailuresNameTheOperatorAndTheCall(t *testing.T) {
 	needStandIn(t)
 	for call, want := range map[string]string{

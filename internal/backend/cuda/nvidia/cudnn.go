@@ -12,14 +12,18 @@ import (
 	"runtime"
 	"slices"
 	"unsafe"
+
+	"cosmos/internal/cache"
 )
 
 // DNN plans and runs single operations with cuDNN.
 type DNN struct {
-	context   *Context
-	handle    C.cudnnHandle_t
-	described descriptor    // the GPU, if there is no handle
-	plans     map[any]*Plan // by Convolution or Attention
+	context     *Context
+	handle      C.cudnnHandle_t
+	described   descriptor    // the GPU, if there is no handle
+	description string        // the JSON that described was made from
+	folder      cache.Folder  // keeps plans for other processes
+	plans       map[any]*Plan // by Convolution or Attention
 }
 
 // A Plan is an operation with its engine.
@@ -31,10 +35,11 @@ type Plan struct {
 	scale  *float32 // the last tensor, if there is one that stays on the host
 }
 
-// NewDNN starts cuDNN. Given a GPU's description in cuDNN's JSON, it makes plans for that
+// NewDNN starts cuDNN, which keeps plans in a folder unless its Path is empty.
+// Given a GPU's description in cuDNN's JSON, it makes plans for that
 // one instead, which cannot be run. That needs no GPU.
-func (c *Context) NewDNN(description []byte) (*DNN, error) {
-	d := &DNN{context: c, plans: map[any]*Plan{}}
+func (c *Context) NewDNN(folder cache.Folder, description []byte) (*DNN, error) {
+	d := &DNN{context: c, description: string(description), folder: folder, plans: map[any]*Plan{}}
 	if description != nil {
 		b := &builder{}
 		c.onClose(b.destroy)
@@ -60,6 +65,10 @@ func (d *DNN) plan(key any, shunned []note, describe func(*builder) descriptor) 
 	if p := d.plans[key]; p != nil {
 		return p, nil
 	}
+	if p := d.restore(key); p != nil {
+		d.plans[key] = p
+		return p, nil
+	}
 	b := &builder{}
 	d.context.onClose(b.destroy)
 	graph := b.build("operation graph", C.CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR,
@@ -74,8 +83,9 @@ func (d *DNN) plan(key any, shunned []note, describe func(*builder) descriptor) 
 			if slices.ContainsFunc(notes(b, config), func(n note) bool { return slices.Contains(shunned, n) }) {
 				continue
 			}
-			if p := d.try(b, config); b.err == nil {
+			if p := d.newPlan(b, refers(C.CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config)); b.err == nil {
 				d.plans[key] = p
+				d.store(key, p)
 				return p, nil
 			}
 			refusal, b.err = cmp.Or(refusal, b.err), nil
@@ -108,11 +118,11 @@ func notes(b *builder, config descriptor) []note {
 	return list[:min(b.get(engine, attr(C.CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, C.CUDNN_TYPE_NUMERICAL_NOTE, list...)), len(list))]
 }
 
-// try makes a plan. An engine may yet refuse, or fail to compile its kernel.
-func (d *DNN) try(b *builder, config descriptor) *Plan {
+// newPlan makes a plan from an engine or from JSON. An engine may yet refuse, or fail to compile its kernel.
+func (d *DNN) newPlan(b *builder, from attribute) *Plan {
 	plan := b.build("execution plan", C.CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR, slices.Concat(
 		d.withHandle(C.CUDNN_ATTR_EXECUTION_PLAN_HANDLE), d.withDescription(C.CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP),
-		[]attribute{refers(C.CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config)})...)
+		[]attribute{from})...)
 	workspace := []int{0}
 	b.get(plan, numbers(C.CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, workspace...))
 	return &Plan{Workspace: int64(workspace[0]), handle: d.handle, plan: plan}

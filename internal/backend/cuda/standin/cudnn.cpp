@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 #include <map>
+#include <sstream>
 #include <optional>
 
 #include "standin.h"
@@ -64,13 +65,40 @@ const std::map<Name, Rule> rules = {
 	RULE(OPERATION_SDPA_FWD, PAGE_TABLE_KDESC, BACKEND_DESCRIPTOR, true), RULE(OPERATION_SDPA_FWD, PAGE_TABLE_VDESC, BACKEND_DESCRIPTOR, true),
 	RULE(OPERATIONGRAPH, HANDLE, HANDLE), RULE(OPERATIONGRAPH, OPS, BACKEND_DESCRIPTOR),
 	RULE(ENGINEHEUR, OPERATION_GRAPH, BACKEND_DESCRIPTOR), RULE(ENGINEHEUR, MODE, HEUR_MODE),
-	RULE(EXECUTION_PLAN, HANDLE, HANDLE), RULE(EXECUTION_PLAN, ENGINE_CONFIG, BACKEND_DESCRIPTOR),
+	RULE(EXECUTION_PLAN, HANDLE, HANDLE), RULE(EXECUTION_PLAN, ENGINE_CONFIG, BACKEND_DESCRIPTOR, true),
+	RULE(EXECUTION_PLAN, JSON_REPRESENTATION, CHAR, true),
 	RULE(VARIANT_PACK, UNIQUE_IDS, INT64), RULE(VARIANT_PACK, DATA_POINTERS, VOID_PTR), RULE(VARIANT_PACK, WORKSPACE, VOID_PTR),
 };
 
 size_t size_of(cudnnBackendAttributeType_t type) {
 	bool wide = type == CUDNN_TYPE_INT64 || type == CUDNN_TYPE_HANDLE || type == CUDNN_TYPE_VOID_PTR || type == CUDNN_TYPE_BACKEND_DESCRIPTOR;
-	return wide ? 8 : type == CUDNN_TYPE_BOOLEAN ? 1 : 4;
+	return wide ? 8 : type == CUDNN_TYPE_BOOLEAN || type == CUDNN_TYPE_CHAR ? 1 : 4;
+}
+
+// A plan's text is that of its operation, whose attributes are bytes or descriptors in their turn.
+void write(std::ostream &text, const Descriptor &d) {
+	text << d.kind << ' ' << d.attributes.size() << ' ';
+	for (auto &[name, bytes] : d.attributes) {
+		text << name << ' ';
+		if (rules.at(name).type == CUDNN_TYPE_BACKEND_DESCRIPTOR) write(text, d.to(name));
+		else text << bytes.size() << ' ' << bytes;
+	}
+}
+
+Descriptor *read(std::istream &text) {
+	int kind, count, name, size;
+	text >> kind >> count;
+	auto *d = new Descriptor{cudnnBackendDescriptorType_t(kind), true};
+	while (count-- && text >> name) {
+		std::string &bytes = d->attributes[Name(name)];
+		if (rules.at(Name(name)).type == CUDNN_TYPE_BACKEND_DESCRIPTOR) {
+			Descriptor *part = read(text);
+			bytes.assign((char *)&part, sizeof part);
+		} else {
+			text >> size, bytes.resize(size), text.ignore().read(bytes.data(), size);
+		}
+	}
+	return d;
 }
 
 using Five = std::array<int64_t, 5>;
@@ -242,8 +270,15 @@ cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor) {
 	if (d.kind == CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR) {
 		d.operation = &d.to(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH).to(CUDNN_ATTR_OPERATIONGRAPH_OPS);
 	}
-	if (d.kind == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR && d.to(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG).engine == REFUSING) {
-		return CUDNN_STATUS_NOT_SUPPORTED;
+	if (d.attributes.count(CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION)) {
+		if (fails("restore")) return CUDNN_STATUS_NOT_SUPPORTED;
+		std::istringstream text(d.attributes[CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION]);
+		d.operation = read(text);
+	} else if (d.kind == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR) {
+		REQUIRE(d.attributes.count(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG), invalid);
+		const Descriptor &config = d.to(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG);
+		if (config.engine == REFUSING) return CUDNN_STATUS_NOT_SUPPORTED;
+		d.operation = config.operation, d.engine = config.engine;
 	}
 	return d.finalized = true, ok;
 }
@@ -270,6 +305,13 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t const descriptor
 		REQUIRE(room > 0 && type == CUDNN_TYPE_NUMERICAL_NOTE, invalid);
 		*(cudnnBackendNumericalNote_t *)values = d.engine == TENSOR_CORES ? CUDNN_NUMERICAL_NOTE_TENSOR_CORE : CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP;
 		return ok;
+	case CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION: {
+		std::ostringstream text;
+		write(text, *d.operation);
+		*count = text.str().size();
+		REQUIRE(type == CUDNN_TYPE_CHAR && (room == 0 || room >= *count), invalid);
+		return text.str().copy((char *)values, room), ok;
+	}
 	default:
 		REQUIRE(name == CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE && room == 1 && type == CUDNN_TYPE_INT64, invalid);
 		return *(int64_t *)values = workspace_bytes, ok;
@@ -282,7 +324,6 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
 	void *workspace = pack.one<void *>(CUDNN_ATTR_VARIANT_PACK_WORKSPACE);
 	REQUIRE(plan.finalized && pack.finalized && is_stream(handle->stream) && on_device(workspace, workspace_bytes), invalid);
 	enqueue(handle->stream, [=] { memset(workspace, 0xff, workspace_bytes); });
-	const Descriptor &config = plan.to(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG);
-	if (config.operation->kind == CUDNN_BACKEND_OPERATION_SDPA_FWD_DESCRIPTOR) return attend(*config.operation, pack, handle->stream);
-	return convolve(*config.operation, config.engine, pack, handle->stream);
+	if (plan.operation->kind == CUDNN_BACKEND_OPERATION_SDPA_FWD_DESCRIPTOR) return attend(*plan.operation, pack, handle->stream);
+	return convolve(*plan.operation, plan.engine, pack, handle->stream);
 }

@@ -220,6 +220,7 @@ CUresult cuStreamDestroy(CUstream stream) {
 
 // Its failure is that of the work, which is therefore over.
 CUresult cuStreamSynchronize(CUstream stream) {
+	std::lock_guard turn(one_at_a_time);
 	REQUIRE(has_context() && is_stream(stream) && !stream->capture, CUDA_ERROR_INVALID_HANDLE);
 	stream->run_until(stream->end());
 	return fails(__func__) ? CUDA_ERROR_ILLEGAL_ADDRESS : CUDA_SUCCESS;

@@ -11,7 +11,7 @@
 //   STANDIN_GPUS        how many there are (2)
 //   STANDIN_CAPABILITY  their compute capability (90)
 //   STANDIN_MIB         their memory (16384)
-//   STANDIN_FAIL        the name of a call that fails, or "attention" for cuDNN to offer no engine
+//   STANDIN_FAIL        the name of a call that fails, "attention" for cuDNN to offer no engine, or "restore" for it to refuse a stored plan
 //   STANDIN_WRONG       if set, convolutions flip their kernels, and report nothing
 //   STANDIN_IDLE        if set, work is checked but not done, so that real sizes take no time or memory
 //   STANDIN_LOG         a file that gets the name of each call, or "kernel" as one runs, and the bytes then in use
@@ -24,6 +24,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <functional>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -35,10 +36,12 @@
 
 // ENTER begins a call that needs a context.
 #define ENTER(failure) \
-	do { \
-		if (fails(__func__)) return failure; \
-		REQUIRE(has_context(), failure); \
-	} while (0)
+	std::lock_guard turn(one_at_a_time); \
+	if (fails(__func__)) return failure; \
+	REQUIRE(has_context(), failure)
+
+// The GPUs share their tables and the simulated grid, so threads that use different ones take turns.
+inline std::recursive_mutex one_at_a_time;
 
 constexpr unsigned BLOCK = 256;
 

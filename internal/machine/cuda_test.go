@@ -1,0 +1,43 @@
+//go:build cuda
+
+package machine
+
+import (
+	"errors"
+	"os"
+	"strings"
+	"testing"
+
+	"cosmos/internal/backend"
+	"cosmos/internal/backend/probe"
+	"cosmos/internal/backend/ref"
+	"cosmos/internal/tensor"
+	"cosmos/internal/usage"
+)
+
+func TestTwoCUDADevicesRunSideBySide(t *testing.T) {
+	if !strings.Contains(os.Getenv("COSMOS_CUDA_LIBS"), "standin") {
+		t.Skip("this needs the stand-in; run make test-cuda")
+	}
+	t.Setenv("COSMOS_CUDA_DEBUG", "unchecked")
+	m, err := Open(t.Context(), Options{Device: "cuda:1,cuda:0"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if first, second := m.Placement.Name(), m.Second.Name(); first != "cuda (Stand-in 1)" || second != "cuda (Stand-in 0)" || m.FLOPS(tensor.BF16) < 9e14 {
+		t.Errorf("got %s and %s, at %g FLOP/s", first, second, m.FLOPS(tensor.BF16))
+	}
+	results := make(chan error)
+	for _, device := range []backend.Device{m.Placement.Device, m.Second} {
+		go func() { results <- probe.Compare(t.Context(), device, ref.Device{}, tensor.BF16) }()
+	}
+	if err := errors.Join(<-results, <-results, m.Close()); err != nil {
+		t.Error(err)
+	}
+
+	for _, names := range []string{"cuda:0,cuda:0", "cuda:0,cpu", "cuda,cuda:1", "cuda:0,cuda:1,cuda:2", "cuda:0,cuda:2"} {
+		if _, err := Open(t.Context(), Options{Device: names}); !usage.Is(err) {
+			t.Errorf("%s: got %v", names, err)
+		}
+	}
+}
