@@ -85,6 +85,7 @@ func (b *batchCommand) run(list string) error {
 	if err := b.checkPaths(s.OutputDir); err != nil {
 		return err
 	}
+	s.Model = realModel(plan) // which decides whether the CPU may take the place of a GPU
 	env, err := newJobEnvironment(b.Command, s, b.guards)
 	if err != nil {
 		return err

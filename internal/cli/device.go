@@ -2,9 +2,11 @@ package cli
 
 import (
 	"cmp"
+	"io"
 
 	"github.com/spf13/cobra"
 
+	"cosmos/internal/batch"
 	"cosmos/internal/hub"
 	"cosmos/internal/job"
 	"cosmos/internal/machine"
@@ -21,6 +23,20 @@ func newEnvironment(cmd *cobra.Command, s settings.Settings) (job.Environment, e
 	return job.Environment{Device: m.Placement, Precision: m.Precision, Hub: hubOptions(cmd, s), Observer: m.Observer, Version: Version()}, nil
 }
 
+func isDemo(name string) bool { return settings.FindPreset(name)[settings.Txt2Img].BuiltIn }
+
+// realModel returns the first model of a batch that is not the demo, or else the demo.
+func realModel(plan *batch.Plan) (name string) {
+	_ = plan.Each(func(j batch.Job) error {
+		name = j.Model
+		if !isDemo(name) {
+			return io.EOF
+		}
+		return nil
+	})
+	return name
+}
+
 // machineOptions says which devices s asks for, and reports to cmd's standard error.
 func machineOptions(cmd *cobra.Command, s settings.Settings) machine.Options {
 	g := s.GPU
@@ -29,7 +45,7 @@ func machineOptions(cmd *cobra.Command, s settings.Settings) machine.Options {
 	}
 	return machine.Options{
 		Device: s.Device, TransformerDevice: g.TransformerDevice, T5Device: g.T5Device, VAEDevice: g.VAEDevice,
-		Precision: s.Precision, Threads: s.Threads, ShortJob: settings.FindPreset(s.Model)[settings.Txt2Img].BuiltIn,
+		Precision: s.Precision, Threads: s.Threads, ShortJob: isDemo(s.Model),
 		T5Kept: g.T5Kept, TransformerKept: g.TransformerKept, LowVRAM: g.LowVRAM, Graphs: g.Graphs, Profile: g.Profile, EngineDir: g.EngineDir,
 		Observer: newConsole(cmd.ErrOrStderr(), s.Quiet), Trace: cmd.ErrOrStderr(),
 	}
