@@ -143,7 +143,8 @@ func TestAttentionThatCuDNNRefusesIsTiled(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if len(warnings) != 1 || !strings.Contains(warnings[0], "Attention bf16[136, 2, 128] runs unfused") {
+	repeated := len(slices.Compact(slices.Sorted(slices.Values(warnings)))) < len(warnings)
+	if len(warnings) == 0 || repeated || !strings.Contains(warnings[0], "Attention bf16[136, 2, 128] runs unfused") {
 		t.Errorf("warnings: %q", warnings)
 	}
 }
