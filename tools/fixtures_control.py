@@ -9,7 +9,13 @@ from PIL import Image
 
 OUT = Path(__file__).resolve().parent.parent / "internal/control/testdata"
 WIDTH, HEIGHT = 110, 42  # which the presets' factors do not divide
-PRESETS = {"very_low": (20, 50, 1, 4), "low": (50, 100, 4, 4), "medium": (100, 200, 2, 10), "high": (200, 300, 1, 16), "very_high": (300, 400, 4, 16)}
+PRESETS = {
+    "very_low": (20, 50, 1, 4),
+    "low": (50, 100, 4, 4),
+    "medium": (100, 200, 2, 10),
+    "high": (200, 300, 1, 16),
+    "very_high": (300, 400, 4, 16),
+}
 
 
 def scene() -> Any:

@@ -32,7 +32,9 @@ def save(name: str, **options: Any) -> None:
     card().save(OUT / name, **options)
     shown = ImageOps.exif_transpose(Image.open(OUT / name))
     if profile := options.get("icc_profile"):
-        converted = ImageCms.profileToProfile(shown, ImageCms.ImageCmsProfile(io.BytesIO(profile)), ImageCms.createProfile("sRGB"))
+        converted = ImageCms.profileToProfile(
+            shown, ImageCms.ImageCmsProfile(io.BytesIO(profile)), ImageCms.createProfile("sRGB")
+        )
         assert converted is not None
         shown = converted
     want(name, shown)
@@ -42,7 +44,11 @@ def display_p3() -> bytes:
     """sRGB's profile with Display P3's primaries, adapted to D50."""
     profile = bytearray(ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes())
     profile[24:36] = struct.pack(">6H", 2020, 1, 1, 0, 0, 0)  # its date
-    for tag, xyz in {b"rXYZ": (0.5151, 0.2412, -0.0011), b"gXYZ": (0.2920, 0.6922, 0.0419), b"bXYZ": (0.1571, 0.0666, 0.7841)}.items():
+    for tag, xyz in {
+        b"rXYZ": (0.5151, 0.2412, -0.0011),
+        b"gXYZ": (0.2920, 0.6922, 0.0419),
+        b"bXYZ": (0.1571, 0.0666, 0.7841),
+    }.items():
         (at,) = struct.unpack_from(">I", profile, profile.index(tag) + 4)
         struct.pack_into(">3i", profile, at + 8, *(round(v * 65536) for v in xyz))
     return bytes(profile).replace("sRGB".encode("utf-16-be"), "wide".encode("utf-16-be"))
@@ -53,12 +59,18 @@ def tiff(name: str, strips: list[bytes], tags: dict[int, int]) -> None:
     offsets = [38 + sum(map(len, strips[:i])) for i in range(len(strips))]
     sizes = [len(strip) for strip in strips]
     arrays = struct.pack("<3H3I3I", 8, 8, 8, *(offsets * 3)[:3], *(sizes * 3)[:3])
-    entries = {tag: (3, 1, value) for tag, value in ({256: 32, 257: 16, 259: 1, 262: 2, 277: 3, 278: 16} | tags).items()}
+    entries = {
+        tag: (3, 1, value) for tag, value in ({256: 32, 257: 16, 259: 1, 262: 2, 277: 3, 278: 16} | tags).items()
+    }
     entries[258] = (3, 3, 8)
-    entries |= {273: (4, 3, 14), 279: (4, 3, 26)} if len(strips) == 3 else {273: (4, 1, offsets[0]), 279: (4, 1, sizes[0])}
+    entries |= (
+        {273: (4, 3, 14), 279: (4, 3, 26)} if len(strips) == 3 else {273: (4, 1, offsets[0]), 279: (4, 1, sizes[0])}
+    )
     body = arrays + b"".join(strips)
     table = b"".join(struct.pack("<HHII", tag, *entries[tag]) for tag in sorted(entries))
-    (OUT / name).write_bytes(b"II*\0" + struct.pack("<I", 8 + len(body)) + body + struct.pack("<H", len(entries)) + table + bytes(4))
+    (OUT / name).write_bytes(
+        b"II*\0" + struct.pack("<I", 8 + len(body)) + body + struct.pack("<H", len(entries)) + table + bytes(4)
+    )
     want(name, Image.open(OUT / name))
 
 
