@@ -115,11 +115,7 @@ func (m *movie) trace(ctx context.Context, first, last int) (*trace, error) {
 		}
 		end = fmt.Sprintf("%f", m.clock(last)+1)
 	}
-	input := m.input()
-	if m.wrapped {
-		input = append(input, "-ignore_editlist", "1")
-	}
-	p := m.command(ctx, "ffprobe", append(input, "-select_streams", firstVideo, "-read_intervals", start+"%"+end, "-show_log", "48",
+	p := m.command(ctx, "ffprobe", append(m.input(), "-select_streams", firstVideo, "-read_intervals", start+"%"+end, "-show_log", "48",
 		"-show_entries", "packet=pts,dts,pos,flags:frame=key_frame,best_effort_timestamp_time,pkt_pos:log=message", "-of", "default")...)
 	w, t := p.watched(), new(trace)
 	fields, places := map[string]string{}, map[string]int{}

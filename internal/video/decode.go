@@ -153,9 +153,6 @@ func (m *movie) ffmpeg(ctx context.Context, from float64, filters []string, outp
 	if m.keyframes != nil {
 		args = append(args, "-copyts", "-seek_timestamp", "1")
 	}
-	if m.wrapped {
-		args = append(args, "-ignore_editlist", "1")
-	}
 	first := []string{"settb=" + m.TimeBase}
 	if from > 0 {
 		args = append(args, "-noaccurate_seek", "-ss", strconv.FormatFloat(from, 'f', 6, 64))
@@ -165,6 +162,18 @@ func (m *movie) ffmpeg(ctx context.Context, from float64, filters []string, outp
 	return m.command(ctx, "ffmpeg", slices.Concat(args, m.decoder(), m.input(),
 		[]string{"-map", "0:" + firstVideo, m.syncOption(), "passthrough", "-vf", strings.Join(append(first, filters...), ",")},
 		output)...)
+}
+
+// input returns the arguments that open the file, so that every run sees the same frames.
+func (m *movie) input() (args []string) {
+	if m.wrapped {
+		args = append(args, "-ignore_editlist", "1")
+	}
+	if m.Codec == "hevc" && m.keyframes == nil && !m.plain {
+		// Newer decoders leave out what follows a lost frame, and later frames would take those indices.
+		args = append(args, "-flags", "+output_corrupt")
+	}
+	return append(args, m.file.input()...)
 }
 
 // announce returns filters that write a line to a file descriptor as each frame passes.
