@@ -78,7 +78,7 @@ full-size: python
 	$(PYTHON) tools/fullsize.py $(FULL_SIZE)
 
 test-full-size: full-size
-	COSMOS_FULL_SIZE=$(FULL_SIZE) go test -p 1 -timeout 1h -v -run Against ./internal/t5 ./internal/dit ./internal/vae
+	COSMOS_FULL_SIZE=$(FULL_SIZE) go test -p 1 -timeout 1h -v -run Against ./internal/t5 ./internal/family/predict25 ./internal/dit ./internal/vae
 
 include scripts/libraries.mk scripts/cuda.mk scripts/tensorrt.mk
 

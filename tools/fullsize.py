@@ -3,6 +3,9 @@
 DIR/txt2img and DIR/video2world are in the published layout. DIR/passes.safetensors holds one
 float32 pass of each network by diffusers and transformers, which the Go tests compare with
 when COSMOS_FULL_SIZE names DIR. Parts that are there already are kept.
+
+DIR/predict25 has Predict2.5's real widths, but 2 of its 28 text layers, 3 of its 32 vision blocks,
+one block of its transformer and a small vocabulary (1.3 GB). Its passes are inside it.
 """
 
 import shutil
@@ -11,6 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import fixtures_predict25
 import reference
 import torch
 from diffusers import AutoencoderKLWan, CosmosTransformer3DModel
@@ -75,6 +79,22 @@ def passes(root: Path) -> dict[str, torch.Tensor]:
     return values | reference.vae_pass(AutoencoderKLWan.from_pretrained(root / "txt2img/vae"), (9, 64, 96))
 
 
+@torch.no_grad()
+def write_predict25(root: Path) -> None:
+    if (root / "passes.safetensors").exists():
+        return
+    rope = {"rope_type": "default", "rope_theta": 1e6, "mrope_section": [16, 24, 24]}
+    text = {"hidden_size": 3584, "intermediate_size": 18944, "num_hidden_layers": 2, "rope_parameters": rope}
+    fixtures_predict25.write_model(
+        root,
+        text | {"num_attention_heads": 28, "num_key_value_heads": 4, "rms_norm_eps": 1e-6},
+        {"depth": 3, "hidden_size": 1280, "fullatt_block_indexes": [1]},
+        {"num_attention_heads": 16, "num_layers": 1, "text_embed_dim": 1024},
+    )
+    reference.link(root / "vae", fixtures_predict25.ROOT / "vae")
+    save_file(fixtures_predict25.passes(fixtures_predict25.pipeline(root), (5, 10)), root / "passes.safetensors")
+
+
 def main() -> None:
     if len(sys.argv) != 2:
         sys.exit(__doc__)
@@ -83,6 +103,7 @@ def main() -> None:
     write_checkpoints(root, Path(snapshot_download("google-t5/t5-small", allow_patterns=TOKENIZER_FILES)))
     if not (root / "passes.safetensors").exists():
         save_file(passes(root), root / "passes.safetensors")
+    write_predict25(root / "predict25")
 
 
 if __name__ == "__main__":

@@ -37,6 +37,15 @@ var Qwen25VL = &Format{
 	LoRA: LoRANames{Prefix: textEncoderPrefix},
 }
 
+// QwenVision is the vision tower that is saved with [Qwen25VL]. It is not among [Known], where it would compete for the same files.
+var QwenVision = &Format{
+	Kind: TextEncoder, Folder: "text_encoder",
+	Name: "a Qwen2.5-VL vision tower", Family: "Cosmos-Predict2.5", Model: "2.5-2b",
+	Wanted: "a whole Qwen2.5-VL model with its vision tower, such as nvidia/Cosmos-Reason1-7B",
+	Mark:   regexp.MustCompile(`^((?:.*\.)?visual\.)blocks\.\d+\.mlp\.gate_proj\.weight$`),
+	Skip:   regexp.MustCompile(`^(lm_head|model\.(language_model|embed_tokens|layers|norm))\.`),
+}
+
 // Qwen3 is the language model Qwen3, without its head.
 var Qwen3 = &Format{
 	Kind: TextEncoder, Folder: "text_encoder",

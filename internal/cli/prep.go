@@ -11,6 +11,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"cosmos/internal/job"
+	"cosmos/internal/llm/vision"
 	"cosmos/internal/model"
 	"cosmos/internal/pipeline"
 	"cosmos/internal/prep"
@@ -20,11 +22,11 @@ import (
 )
 
 type prepOptions struct {
-	job           prep.Job
-	preset        string
-	join, latents bool
-	blank         prep.Extent
-	prompts       []string
+	job                     prep.Job
+	preset                  string
+	join, latents, features bool
+	blank                   prep.Extent
+	prompts                 []string
 
 	presettable *pflag.FlagSet
 	machine     *settingFlags
@@ -49,12 +51,13 @@ Flags override the preset, and the preset overrides the defaults shown here.`,
 	f.BoolVar(&o.join, "join", false, "take the inputs, which are pictures, as the frames of one clip")
 	f.Func("blank", "add a black clip of `WxHxFRAMES`", parseInto(&o.blank, parseExtent))
 	f.BoolVar(&o.latents, "latents", false, "add the posterior of the VAE of --model")
+	f.BoolVar(&o.features, "vision-features", false, "add the features of a Qwen2.5-VL vision tower")
 	f.StringArrayVar(&o.prompts, "prompt", nil, "the `TEXT` in the manifest: one for all clips, or one for each")
 	f.StringArrayVar(&o.job.References, "reference", nil, "list this `PICTURE` among each sample's inputs; may repeat")
 	f.Func("target", "describe a target of `WxHxFRAMES`, in place of the sample's own", parseInto(&o.job.Target, parseExtent))
 	o.presettable = prepSettingFlags(&o.job.Settings)
 	f.AddFlagSet(o.presettable)
-	o.machine = addSettingFlags(cmd, settings.Video2World, "model", "vae", "quiet", "precision", "device", "threads", "cache-dir", "hf-token")
+	o.machine = addSettingFlags(cmd, settings.Video2World, "model", "vae", "text-encoder", "quiet", "precision", "device", "threads", "cache-dir", "hf-token")
 	_ = cmd.RegisterFlagCompletionFunc("preset", cobra.FixedCompletions(prep.Presets(), cobra.ShellCompDirectiveDefault)) // the flag exists
 	groupFlagsInHelp(cmd)
 	return cmd
@@ -156,8 +159,12 @@ func (o *prepOptions) check(cmd *cobra.Command, paths []string) (s settings.Sett
 	if o.job.Folder == "" {
 		return s, usage.Errorf("prep needs a folder to write to; add -o DIR")
 	}
-	if !o.latents && (cmd.Flags().Changed("model") || cmd.Flags().Changed("vae")) {
-		return s, usage.Errorf("--model and --vae are used only for --latents; add that, or leave them out")
+	given := cmd.Flags().Changed
+	switch {
+	case !o.latents && (given("vae") || given("model") && !o.features):
+		return s, usage.Errorf("--model and --vae are used only for --latents, and --model for --vision-features; add that, or leave them out")
+	case !o.features && given("text-encoder"):
+		return s, usage.Errorf("--text-encoder is used only for --vision-features; add that, or leave it out")
 	}
 	if err := o.applyPreset(); err != nil {
 		return s, err
@@ -169,6 +176,9 @@ func (o *prepOptions) check(cmd *cobra.Command, paths []string) (s settings.Sett
 	if err != nil {
 		return s, err
 	}
+	if o.features && !given("model") {
+		layer = append(layer, settings.Entry{Key: "model", Values: []string{model.DefaultVisionModel}})
+	}
 	return settings.Request{Task: settings.Video2World, Layers: []settings.Layer{layer}, Identify: identifier(cmd)}.Fold()
 }
 
@@ -177,8 +187,23 @@ func (o *prepOptions) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
+	var env job.Environment
+	if o.latents || o.features {
+		if env, err = newEnvironment(cmd, s); err != nil {
+			return err
+		}
+	}
+	if o.features {
+		tower, err := model.OpenVision(cmd.Context(), s, env.Hub)
+		if err != nil {
+			return err
+		}
+		defer tower.Weights.Close()
+		o.job.Vision = vision.NewTower(tower.Config, tower.Weights, env.Device, env.Precision)
+		defer o.job.Vision.Close()
+	}
 	if o.latents {
-		closeVAE, err := o.openVAE(cmd, s)
+		closeVAE, err := o.openVAE(cmd, s, env)
 		if err != nil {
 			return err
 		}
@@ -195,11 +220,7 @@ func (o *prepOptions) run(cmd *cobra.Command, args []string) error {
 }
 
 // openVAE gives the job its encoder, which shows the progress of each sample.
-func (o *prepOptions) openVAE(cmd *cobra.Command, s settings.Settings) (closeVAE func(), err error) {
-	env, err := newEnvironment(cmd, s)
-	if err != nil {
-		return nil, err
-	}
+func (o *prepOptions) openVAE(cmd *cobra.Command, s settings.Settings, env job.Environment) (closeVAE func(), err error) {
 	m, err := model.OpenVAE(cmd.Context(), s, env.Hub)
 	if err != nil {
 		return nil, err

@@ -12,7 +12,7 @@ import (
 
 func init() { scriptCommands["sametensors"] = sameTensors }
 
-// sametensors GOT WANT TOLERANCE compares two safetensors files, element by element.
+// sametensors GOT WANT TOLERANCE [KEY] compares two safetensors files, element by element.
 func sameTensors(ts *testscript.TestScript, negated bool, args []string) {
 	tolerance, err := strconv.ParseFloat(args[2], 64)
 	ts.Check(err)
@@ -21,6 +21,9 @@ func sameTensors(ts *testscript.TestScript, negated bool, args []string) {
 		files[i], err = weights.Open(ts.MkAbs(args[i]))
 		ts.Check(err)
 		defer files[i].Close()
+	}
+	if only := args[3:]; len(only) > 0 {
+		files[0] = weights.Rename(files[0], map[string]string{only[0]: only[0]})
 	}
 	if !slices.Equal(files[0].Names(), files[1].Names()) {
 		ts.Fatalf("the keys are %v, want %v", files[0].Names(), files[1].Names())

@@ -11,9 +11,10 @@ import (
 
 // The keys of a batch's file.
 const (
-	pixelsKey    = "pixels"    // [batch, channels, frames, height, width]
-	maskKey      = "mask"      // [batch, frames]: 1 for a frame, 0 for padding
-	posteriorKey = "posterior" // [batch, 2 x latent channels, latent frames, height/8, width/8]
+	pixelsKey    = "pixels"          // [batch, channels, frames, height, width]
+	maskKey      = "mask"            // [batch, frames]: 1 for a frame, 0 for padding
+	posteriorKey = "posterior"       // [batch, 2 x latent channels, latent frames, height/8, width/8]
+	featuresKey  = "vision_features" // [batch, frames/2, height/28, width/28, channels]
 )
 
 // levels has, for red, green and blue, the value of each 8-bit level.
@@ -78,28 +79,38 @@ func (j *Job) tensors(ctx context.Context, batch []sample) (map[string]tensor.Te
 		}
 	}
 	all := map[string]tensor.Tensor{pixelsKey: pixels, maskKey: mask}
-	if j.Encode == nil {
-		return all, nil
-	}
 	var err error
-	all[posteriorKey], err = j.posterior(ctx, batch, longest)
+	if j.Encode != nil {
+		all[posteriorKey], err = j.posterior(ctx, batch, longest)
+	}
+	if j.Vision != nil && err == nil {
+		all[featuresKey], err = j.features(ctx, batch, longest)
+	}
 	return all, err
+}
+
+// normalised returns the sample as a network takes it: [frames, height, width, 3].
+func (s sample) normalised(ctx context.Context, mean, std []float64) (tensor.Tensor, error) {
+	size, levels := s.size(), newLevels(s.brightness, mean, std)
+	planes, pixels := tensor.New(tensor.F32, 3, size.Y, size.X), tensor.New(tensor.F32, len(s.frames), size.Y, size.X, 3)
+	for t, frame := range s.frames {
+		if err := ctx.Err(); err != nil {
+			return pixels, err
+		}
+		levels.planes(planes.Floats(), frame)
+		copy(pixels.Slice(t, t+1).Data, planes.Transposed(1).Data)
+	}
+	return pixels, nil
 }
 
 // posterior encodes each sample at its own length. The VAE sees colour in [-1, 1],
 // whatever the settings make of the pixels.
 func (j *Job) posterior(ctx context.Context, batch []sample, longest int) (all tensor.Tensor, err error) {
-	size, half := batch[0].size(), []float64{0.5}
-	planes := tensor.New(tensor.F32, 3, size.Y, size.X)
+	half := []float64{0.5}
 	for row, s := range batch {
-		levels := newLevels(s.brightness, half, half)
-		pixels := tensor.New(tensor.F32, len(s.frames), size.Y, size.X, 3)
-		for t, frame := range s.frames {
-			if err := ctx.Err(); err != nil {
-				return all, err
-			}
-			levels.planes(planes.Floats(), frame)
-			copy(pixels.Slice(t, t+1).Data, planes.Transposed(1).Data)
+		pixels, err := s.normalised(ctx, half, half)
+		if err != nil {
+			return all, err
 		}
 		moments, err := j.Encode(ctx, pixels)
 		if err != nil {

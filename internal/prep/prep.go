@@ -18,6 +18,7 @@ import (
 	"strings"
 
 	"cosmos/internal/atomicfile"
+	"cosmos/internal/llm/vision"
 	"cosmos/internal/replay"
 	"cosmos/internal/tensor"
 	"cosmos/internal/usage"
@@ -45,6 +46,8 @@ type Job struct {
 	Encode func(ctx context.Context, pixels tensor.Tensor) (tensor.Tensor, error)
 	// Scale is that of the VAE behind Encode, and must divide the sides of a sample.
 	Scale int
+	// Vision, if set, gives each sample's features.
+	Vision *vision.Tower
 	// Progress, if set, is told of each batch.
 	Progress interface {
 		Begin(label string, units int)
