@@ -3,6 +3,7 @@ package cli_test
 import (
 	"io/fs"
 	"os"
+	"strings"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
@@ -11,7 +12,7 @@ import (
 
 func init() { scriptCommands["hub"] = serveHub }
 
-// hub ID DIR [TOKEN] serves the files in DIR as the repository ID, gated if there is a
+// hub IDS DIR [TOKEN] serves the files in DIR as each of the repositories IDS, which commas part, gated if there is a
 // token, and points cosmos at it with a cache in $WORK/hf.
 func serveHub(ts *testscript.TestScript, _ bool, args []string) {
 	dir, files := os.DirFS(ts.MkAbs(args[1])), map[string]string{}
@@ -25,9 +26,11 @@ func serveHub(ts *testscript.TestScript, _ bool, args []string) {
 	}))
 	h := hubtest.New()
 	ts.Defer(h.Close)
-	ts.Setenv("COMMIT", h.Publish(args[0], "main", files))
-	if len(args) > 2 {
-		h.Gate(args[0], args[2])
+	for id := range strings.SplitSeq(args[0], ",") {
+		ts.Setenv("COMMIT", h.Publish(id, "main", files))
+		if len(args) > 2 {
+			h.Gate(id, args[2])
+		}
 	}
 	ts.Setenv("HF_ENDPOINT", h.URL)
 	ts.Setenv("HF_HOME", ts.MkAbs("hf"))

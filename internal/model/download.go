@@ -161,6 +161,6 @@ func offerDemo(err error) error {
 	if _, ok := errors.AsType[downloadError](err); !ok {
 		return err
 	}
-	return fmt.Errorf("%w\nTo get the model, accept its licence on huggingface.co and run cosmos pull with HF_TOKEN set, or give --model its folder.\n"+
+	return fmt.Errorf("%w\nIf you have the model already, give --model its folder.\n"+
 		"To try cosmos without it, add --model demo: a tiny built-in model that draws coloured shapes", err)
 }

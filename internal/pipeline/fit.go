@@ -7,6 +7,8 @@ import (
 	"math"
 	"strings"
 
+	"github.com/dustin/go-humanize"
+
 	"cosmos/internal/backend"
 	"cosmos/internal/family"
 	"cosmos/internal/nn"
@@ -70,7 +72,7 @@ func (p *Pipeline) Fit(ctx context.Context, s settings.Settings) error {
 	p.streamed[f] = denoiser.streamed
 	if denoiser.streamed > 0 && p.placement.TransformerKept == nil {
 		p.monitor.Warn(fmt.Sprintf("denoising %dx%d needs %s, but %s has %s to spare, so %d of the %d blocks are uploaded at every pass",
-			f.width, f.height, gb(denoiser.Bytes(0)), denoiser.card.Name(), gb(denoiser.capacity), denoiser.streamed, denoiser.Layers))
+			f.width, f.height, size(denoiser.Bytes(0)), denoiser.card.Name(), size(denoiser.capacity), denoiser.streamed, denoiser.Layers))
 	}
 	return nil
 }
@@ -168,7 +170,7 @@ func (p *Pipeline) refusal(f footprint, t stageNeed, all []stageNeed) error {
 		owner, last = t.card.Name(), flag+" cpu"
 	}
 	return usage.Errorf("%s needs %s, but %s has %s to spare; try %s",
-		what, gb(t.Bytes(t.streamed)), owner, gb(t.capacity), strings.Join(append(remedies, last), ", or "))
+		what, size(t.Bytes(t.streamed)), owner, size(t.capacity), strings.Join(append(remedies, last), ", or "))
 }
 
 // largest estimates the size, in the job's proportions, at which all its stages would fit. It is 0 if there is none.
@@ -185,4 +187,4 @@ func largest(f footprint, needs []stageNeed) (width, height int) {
 	return side(f.width), side(f.height)
 }
 
-func gb(bytes int64) string { return fmt.Sprintf("%.3g GB", float64(bytes)/1e9) }
+func size(bytes int64) string { return humanize.SIWithDigits(float64(bytes), 2, "B") }

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"cosmos/internal/backend"
+	"cosmos/internal/backend/cpu"
 	"cosmos/internal/backend/optest"
 	"cosmos/internal/backend/ref"
 	"cosmos/internal/checkpoint"
@@ -170,5 +171,25 @@ func TestSlowInt8IsSaidOnce(t *testing.T) {
 				t.Errorf("warned %q", r.warnings)
 			}
 		})
+	}
+}
+
+func TestARefusalOnTheProcessorNamesASizeThatFits(t *testing.T) {
+	r, device := newRun(t, "{width: 1024, height: 512}"), must(cpu.New(cpu.Options{}))
+	fit := func(limit int64) error {
+		place := pipeline.Placement{Device: device, T5: device, VAE: device, HostMemory: limit}
+		return pipeline.New(r.model, place, tensor.F32, &pipeline.Monitor{Observer: r}).Fit(t.Context(), r.settings)
+	}
+	need := must(pipeline.New(r.model, device, tensor.F32, nil).Memory(t.Context(), r.settings))
+	if err := fit(need); err != nil {
+		t.Fatal(err)
+	}
+	err := fit(need / 3)
+	_, advice, _ := strings.Cut(fmt.Sprint(err), "a size of ")
+	if _, unread := fmt.Sscanf(advice, "%dx%d,", &r.settings.Width, &r.settings.Height); unread != nil || !usage.Is(err) || r.settings.Width < 400 {
+		t.Fatal("got", err)
+	}
+	if err := fit(need / 3); err != nil {
+		t.Error(err)
 	}
 }

@@ -102,7 +102,7 @@ func YAMLValues(name string, key, value *yaml.Node) ([]string, error) {
 			return nil, ErrNested
 		case item.Style&yaml.TaggedStyle != 0 && !standardTag(item.Tag):
 			return nil, fmt.Errorf("would lose %.40q, which YAML takes for a tag; put quotes around the whole text", item.Tag)
-		case item.Style == 0 && mayBeText(name, item.Tag, comment):
+		case item.Style == 0 && mayBeText(name, item, comment):
 			return nil, fmt.Errorf("would lose %.40q, which YAML takes for a comment; put quotes around the text, with or without that part", comment)
 		case item.Tag == "!!binary":
 			if err := item.Decode(&text); err != nil {
@@ -115,18 +115,19 @@ func YAMLValues(name string, key, value *yaml.Node) ([]string, error) {
 }
 
 var (
-	standardTag = regexp.MustCompile(`^!!(str|int|float|bool|null|binary|timestamp|merge)$`).MatchString
-	numberSign  = regexp.MustCompile(`^#\d`).MatchString
-	hashInProse = regexp.MustCompile(`^#([^\s#]| \d+\b)`).MatchString
+	standardTag   = regexp.MustCompile(`^!!(str|int|float|bool|null|binary|timestamp|merge)$`).MatchString
+	numberSign    = regexp.MustCompile(`^#\d`).MatchString
+	endsInArticle = regexp.MustCompile(`(?i)(^|\s)(a|an|the)$`).MatchString
+	hashInProse   = regexp.MustCompile(`^#([^\s#]| \d+\b)`).MatchString
 )
 
 // mayBeText reports whether the comment after a key's unquoted value reads like more of that
-// value, as in "Bus #42 turns left", "a #ff0000 car" or "take #2.mp4".
-func mayBeText(name, tag, comment string) bool {
+// value, as in "Bus #42 turns left", "a #ff0000 car", "press the # key" or "take #2.mp4".
+func mayBeText(name string, value *yaml.Node, comment string) bool {
 	if strings.HasSuffix(name, "prompt") {
-		return hashInProse(comment)
+		return hashInProse(comment) || comment != "" && endsInArticle(value.Value)
 	}
-	return tag == "!!str" && numberSign(comment)
+	return value.Tag == "!!str" && numberSign(comment)
 }
 
 // Dealias returns the node that an alias stands for, or else the node itself.

@@ -9,6 +9,7 @@ import (
 
 func TestYAMLDropsNoText(t *testing.T) {
 	for text, want := range map[string]string{
+		"prompt: Press the # key":            "would lose",
 		"prompt: Bus #42 turns left":         `a:1: prompt would lose "#42 turns left"`,
 		"prompt: Bus # 42 turns left":        "would lose",
 		"prompt: #1 bus\nseed: 1":            "would lose",
