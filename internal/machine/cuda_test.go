@@ -11,6 +11,7 @@ import (
 	"cosmos/internal/backend"
 	"cosmos/internal/backend/probe"
 	"cosmos/internal/backend/ref"
+	"cosmos/internal/nn"
 	"cosmos/internal/tensor"
 	"cosmos/internal/usage"
 )
@@ -24,11 +25,12 @@ func TestTwoCUDADevicesRunSideBySide(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if first, second := m.Placement.Name(), m.Second.Name(); first != "cuda (Stand-in 1)" || second != "cuda (Stand-in 0)" || m.FLOPS(tensor.BF16) < 9e14 {
-		t.Errorf("got %s and %s, at %g FLOP/s", first, second, m.FLOPS(tensor.BF16))
+	rate, _ := nn.RateOf(t.Context(), m.Placement.Device, tensor.BF16)
+	if first, second := m.Placement.Device.Name(), m.Placement.Second.Name(); first != "cuda (Stand-in 1)" || second != "cuda (Stand-in 0)" || rate.FLOPs.Linear < 5e14 {
+		t.Errorf("got %s and %s, at %g FLOP/s", first, second, rate.FLOPs.Linear)
 	}
 	results := make(chan error)
-	for _, device := range []backend.Device{m.Placement.Device, m.Second} {
+	for _, device := range []backend.Device{m.Placement.Device, m.Placement.Second} {
 		go func() { results <- probe.Compare(t.Context(), device, ref.Device{}, tensor.BF16) }()
 	}
 	if err := errors.Join(<-results, <-results, m.Close()); err != nil {

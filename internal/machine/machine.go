@@ -51,8 +51,6 @@ type Options struct {
 type Machine struct {
 	// Placement gives each network its device.
 	Placement pipeline.Placement
-	// Second is the transformer's second GPU, or nil. It has its own memory, and may run beside the first.
-	Second    backend.Device
 	Precision tensor.DType
 	// Observer is that of the options, which also marks the stages for a profiler if they ask for that.
 	Observer job.Observer
@@ -112,7 +110,7 @@ func (m *Machine) place(ctx context.Context) (err error) {
 	}
 	m.Precision = m.precisionOn(p.Device)
 	m.options.Precision = m.Precision.String()
-	if m.Second, err = m.second(ctx); err != nil {
+	if p.Second, err = m.second(ctx); err != nil {
 		return err
 	}
 	if p.T5, err = m.device(ctx, "t5-device", opt.T5Device); err != nil {

@@ -3,6 +3,7 @@ package pipeline
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"strings"
@@ -96,7 +97,11 @@ func (p *Pipeline) applyFit(ctx context.Context, s settings.Settings) error {
 	if err := p.Fit(ctx, s); err != nil {
 		return err
 	}
-	return p.transformer.Stream(p.streamed[footprintOf(s)])
+	streamed := p.streamed[footprintOf(s)]
+	if p.second == nil {
+		return p.transformer.Stream(streamed)
+	}
+	return errors.Join(p.transformer.Stream(streamed), p.second.Stream(streamed))
 }
 
 // needs returns those of a job's stages.
@@ -114,6 +119,9 @@ func (p *Pipeline) needs(ctx context.Context, s settings.Settings) ([]stageNeed,
 		p.onDevice(TextStage, p.textDevice, text, 0, text.Layers-share(p.placement.T5Kept, text.Layers)),
 		p.onDevice(DenoiseStage, p.denoiseDevice, denoise, 12*latents, denoise.Layers-share(p.placement.TransformerKept, denoise.Layers)),
 		p.onDevice(DecodeStage, p.vaeDevice, decode, 2*latents+3*int64(min(f.frames, vae.Stride))*frame, 0),
+	}
+	if second, ok := p.placement.Second.(*nn.Room); ok && second.Capacity < needs[1].capacity {
+		needs[1].card, needs[1].capacity = second, second.Capacity
 	}
 	if t := &needs[1]; p.placement.TransformerKept == nil {
 		t.streamed = 0

@@ -1,6 +1,7 @@
 package pipeline_test
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -191,5 +192,22 @@ func TestARefusalOnTheProcessorNamesASizeThatFits(t *testing.T) {
 	}
 	if err := fit(need / 3); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestTwoCardsGiveTheBitsOfOne(t *testing.T) {
+	const config = "{image: frames/f4.png, num-frames: 9, chunk-frames: 5, cond-frames: 1, steps: 3, max-sequence-length: 16}"
+	var runs [2]*run
+	cards := [3]*optest.Card{{Capacity: 1 << 30}, {Capacity: 1 << 30}, {Capacity: 1 << 30}}
+	for i, place := range []pipeline.Placement{{Device: cards[0]}, {Device: cards[1], Second: cards[2]}} {
+		runs[i], place.T5, place.VAE = newRun(t, config), place.Device, place.Device
+		p := pipeline.New(runs[i].model, place, tensor.F32, &pipeline.Monitor{Observer: runs[i]})
+		if err := errors.Join(p.Generate(t.Context(), runs[i].settings, runs[i].input, runs[i]), p.Close()); err != nil {
+			t.Fatal(err)
+		}
+	}
+	tensortest.Close(t, "latents", runs[1].latents[1], runs[0].latents[1], 0)
+	if cards[2].Loads == 0 || cards[2].Used != 0 || runs[1].left != 0 {
+		t.Errorf("the second card loaded %d weights and kept %d bytes; progress ended %d short", cards[2].Loads, cards[2].Used, runs[1].left)
 	}
 }

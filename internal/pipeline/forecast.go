@@ -23,12 +23,16 @@ func (p *Pipeline) Seconds(s settings.Settings, rate func(backend.Device) (nn.Ra
 			coding = coding.Plus(vae.Work(p.vae.EncoderGraphs(precision, frames, s.Height, s.Width), frames).Times(times))
 		}
 	}
+	inTurn := c.Passes
+	if p.second != nil {
+		inTurn = 1
+	}
 	for _, stage := range []struct {
 		device backend.Device
 		work   nn.Work
 	}{
 		{p.textDevice.Device, p.encoder.Work(c).Times(c.Passes)},
-		{p.denoiseDevice.Device, p.transformer.Work(c).Times(c.Passes * plan.Steps() * s.Chunks())},
+		{p.denoiseDevice.Device, p.transformer.Work(c).Times(inTurn * plan.Steps() * s.Chunks())},
 		{p.vaeDevice.Device, coding},
 	} {
 		r, err := rate(stage.device)

@@ -25,10 +25,11 @@ type Pipeline struct {
 	model       family.Model
 	encoder     family.TextEncoder
 	transformer family.Transformer
+	second      family.Transformer // on another card, or nil
 	vae         vae.Autoencoder
 
-	placement                            Placement
-	textDevice, denoiseDevice, vaeDevice *family.Device
+	placement                                          Placement
+	textDevice, denoiseDevice, secondDevice, vaeDevice *family.Device
 
 	streamed map[footprint]int // the transformer's layers, for the jobs that Fit has passed
 	slowInt8 sync.Once         // its warning
@@ -48,18 +49,22 @@ func New(m *model.Model, device backend.Device, precision tensor.DType, monitor 
 		model: m.Model, placement: place, streamed: map[footprint]int{}, monitor: monitor,
 		textDevice:    &family.Device{Device: place.T5, Precision: precision},
 		denoiseDevice: &family.Device{Device: place.Device, Precision: precision},
+		secondDevice:  &family.Device{Device: place.Second, Precision: precision},
 		vaeDevice:     &family.Device{Device: place.VAE, Precision: precision},
 	}
 	p.vae = vae.Autoencoder{Config: m.VAE.Config, Weights: p.vaeDevice.Place(m.VAE.Weights)}
 	if m.Model != nil {
 		p.encoder, p.transformer = m.TextEncoder(p.textDevice), m.Transformer(p.denoiseDevice)
 	}
+	if m.Model != nil && place.Second != nil {
+		p.second = m.Transformer(p.secondDevice)
+	}
 	return p
 }
 
 // Close frees the weights on the device. A later job loads them again.
 func (p *Pipeline) Close() (err error) {
-	for _, w := range slices.Concat(p.textDevice.Placed(), p.denoiseDevice.Placed(), p.vaeDevice.Placed()) {
+	for _, w := range slices.Concat(p.textDevice.Placed(), p.denoiseDevice.Placed(), p.secondDevice.Placed(), p.vaeDevice.Placed()) {
 		err = errors.Join(err, w.Release())
 	}
 	return err

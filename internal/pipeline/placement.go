@@ -6,6 +6,8 @@ import "cosmos/internal/backend"
 type Placement struct {
 	backend.Device // the transformer's
 	T5, VAE        backend.Device
+	// Second, if set, is another card of the same kind, which takes the negative prompt's pass at the same time.
+	Second backend.Device
 
 	// These are the percentages of their layers that stay on a card. The rest are streamed.
 	// Given nil, none of T5's stay, and as many of the transformer's as there is room for.
@@ -24,6 +26,9 @@ func placementOf(device backend.Device) Placement {
 // Name implements [backend.Device].
 func (p Placement) Name() string {
 	name := p.Device.Name()
+	if p.Second != nil {
+		name += " and " + p.Second.Name()
+	}
 	if p.T5 != p.Device {
 		name += ", T5 on " + p.T5.Name()
 	}

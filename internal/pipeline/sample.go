@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"image"
 
-	"cosmos/internal/family"
 	"cosmos/internal/scheduler"
 	"cosmos/internal/settings"
 	"cosmos/internal/tensor"
@@ -34,12 +33,9 @@ func (p *Pipeline) sample(
 		label = fmt.Sprintf("denoising chunk %d of %d", index+1, s.Chunks())
 	}
 	err = p.monitor.run(DenoiseStage, label, (c.Plan.Steps()-state.Step)*layers, func() error {
-		session := p.transformer.Open(ctx, c)
+		session := p.openSessions(ctx, c)
 		defer session.Close()
-		denoise := denoiser(ctx, session, t.prompt, false)
-		if s.Guided() {
-			denoise = scheduler.Guide(denoise, denoiser(ctx, session, t.negative, true), float32(s.Guidance-s.Family.Unguided))
-		}
+		denoise := session.denoiser(ctx, t)
 		if s.StepCache > 0 {
 			denoise = scheduler.Forecast(denoise, s.StepCache, len(c.Clean), &state.Trend, func() { p.monitor.skipStep(layers) })
 		}
@@ -81,17 +77,6 @@ func noise(s settings.Settings, chunk int, shape tensor.Shape) func() []float32 
 		fill(t.Floats())
 		return t.Transposed(1).Floats()
 	}
-}
-
-// denoiser returns the transformer's estimate of the clean sample, given one text.
-func denoiser(ctx context.Context, session family.Session, text tensor.Tensor, negative bool) scheduler.Denoiser {
-	network := session.Network(ctx, text, negative)
-	return hold(scheduler.Precondition(func(ctx context.Context, out, in []float32, t float64) error {
-		if err := network(ctx, out, in, t); err != nil {
-			return err
-		}
-		return finite(DenoiseStage, out)
-	}), session.Context())
 }
 
 // hold fixes the estimate of the context frames, which come first.

@@ -1,6 +1,10 @@
 package scheduler
 
-import "context"
+import (
+	"cmp"
+	"context"
+	"slices"
+)
 
 // A Denoiser writes to x0 its estimate of the clean sample behind x.
 type Denoiser func(ctx context.Context, x0, x []float32, sigma float64) error
@@ -56,4 +60,19 @@ func Guide(cond, uncond Denoiser, scale float32) Denoiser {
 		}
 		return nil
 	}
+}
+
+// GuideAtOnce is [Guide] for denoisers that share nothing, and runs the two at the same time.
+func GuideAtOnce(cond, uncond Denoiser, scale float32) Denoiser {
+	var other []float32
+	done := make(chan error, 1)
+	both := func(ctx context.Context, x0, x []float32, sigma float64) error {
+		other = slices.Grow(other[:0], len(x))[:len(x)]
+		go func() { done <- uncond(ctx, other, x, sigma) }()
+		return cmp.Or(cond(ctx, x0, x, sigma), <-done)
+	}
+	return Guide(both, func(_ context.Context, x0, _ []float32, _ float64) error {
+		copy(x0, other)
+		return nil
+	}, scale)
 }

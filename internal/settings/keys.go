@@ -155,14 +155,14 @@ func (s *Settings) Keys() []Key {
 	group, r = MachineGroup, recorded
 	add("precision", choice(&s.Precision, Auto, "bf16", "fp32"), nil, "auto is bf16 where the device has it")
 	r = local
-	add("device", device(&s.Device), nil, "where to run; cuda:1 is the second GPU")
+	add("device", devices(&s.Device), nil, "where to run; cuda:1 is the second GPU, and cuda:0,cuda:1 runs one job on two")
 	add("threads", whole(&s.Threads, 0, 1024), nil, "CPU threads (default: all that are allowed)")
 	add("warmup", whole(&s.Warmup, 0, 1000), nil, "untimed runs first")
 	add("cache-dir", path(&s.CacheDir), nil, "the folder of downloaded models (default: Hugging Face's cache)")
 	add("engine-dir", path(&s.GPU.EngineDir), nil, "the folder of TensorRT's engines (default: engines, in cosmos's cache)")
 	add("hf-token", text(&s.Token), nil, "the token for gated models (default: $HF_TOKEN, or the stored one)")
 	add("t5-device", device(&s.GPU.T5Device), nil, "where T5 runs (default: --device)")
-	add("transformer-device", device(&s.GPU.TransformerDevice), nil, "where the transformer runs (default: --device)")
+	add("transformer-device", devices(&s.GPU.TransformerDevice), nil, "where the transformer runs (default: --device)")
 	add("vae-device", device(&s.GPU.VAEDevice), nil, "where the VAE runs (default: --device)")
 	add("low-vram", onOff(&s.GPU.LowVRAM), nil, "keep only the running stage's weights on the GPU")
 	add("ws", onOff(&s.GPU.Stream), nil, "stream those of the transformer's weights that the GPU has no room for")

@@ -172,6 +172,24 @@ func device(field *string) Value {
 	return v
 }
 
+// devices takes one [device], or two with a comma.
+func devices(field *string) Value {
+	v := device(field)
+	one := v.set
+	v.set = func(texts []string) error {
+		var names []string
+		for name := range strings.SplitSeq(strings.Join(texts, ","), ",") {
+			if err := one([]string{name}); err != nil {
+				return err
+			}
+			names = append(names, *field)
+		}
+		*field = strings.Join(names, ",")
+		return nil
+	}
+	return v
+}
+
 func onOff(field *bool) Value {
 	v := single("bool", field, func(s string) (bool, error) {
 		switch strings.ToLower(strings.TrimSpace(s)) {
