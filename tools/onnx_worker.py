@@ -65,7 +65,9 @@ def expand_masks(model: onnx.ModelProto) -> None:
     for i, node in reversed(list(enumerate(model.graph.node))):
         if node.op_type == "Attention" and len(node.input) > 3:
             mask, rows = node.input[3], node.name + " rows"
-            model.graph.initializer.append(helper.make_tensor(rows, TensorProto.INT64, [2], [shapes[node.input[0]][2], 1]))
+            model.graph.initializer.append(
+                helper.make_tensor(rows, TensorProto.INT64, [2], [shapes[node.input[0]][2], 1])
+            )
             node.input[3] = node.name + " mask"
             model.graph.node.insert(i, helper.make_node("Expand", [mask, rows], [node.input[3]]))
 
