@@ -6,8 +6,16 @@ from typing import Any
 import reference
 import torch
 from safetensors.torch import save_file
-from transformers import LlamaConfig, LlamaModel, Qwen2_5_VLConfig, Qwen2_5_VLTextModel, Qwen2Config, Qwen2Model
-from transformers import Qwen3Config, Qwen3Model
+from transformers import (
+    LlamaConfig,
+    LlamaModel,
+    Qwen2_5_VLConfig,
+    Qwen2_5_VLTextModel,
+    Qwen2Config,
+    Qwen2Model,
+    Qwen3Config,
+    Qwen3Model,
+)
 
 ROOT = Path(__file__).resolve().parent.parent / "testdata/llm"
 SIZES = {"vocab_size": 40, "hidden_size": 24, "intermediate_size": 10, "num_hidden_layers": 2}
