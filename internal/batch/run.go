@@ -188,7 +188,7 @@ func (r *run) skipFinished(ctx context.Context, runner *job.Runner, jobs []Job) 
 				r.refuse(j, review.Err)
 			case job.Skip:
 				r.begun++
-				result := job.Result{Output: j.Output, Latents: j.SaveLatents, ContactSheet: j.ContactSheet, Warnings: runner.Warnings(j.Settings)}
+				result := job.Result{Output: j.Output, Latents: j.SaveLatents, Actions: j.SaveActions, ContactSheet: j.ContactSheet, Warnings: runner.Warnings(j.Settings)}
 				if review.Twinned {
 					result = j.twinResult()
 				}

@@ -23,7 +23,7 @@ func (c Config) text() []byte {
 type Release struct {
 	Name   string
 	Repo   string                  // on the hub; empty for a part that many repositories have
-	Shapes map[string]tensor.Shape // enough to tell it by; nil for a tensor that it lacks
+	Shapes map[string]tensor.Shape // enough to tell it by; nil for a tensor that it lacks. With none, only Repo tells it
 	Config Config
 }
 
@@ -44,7 +44,7 @@ func (r Release) matches(src weights.Source) bool {
 			return false
 		}
 	}
-	return true
+	return r.Shapes != nil
 }
 
 // Shapes answers a [Format.Infer]'s questions, and remembers whether it could.

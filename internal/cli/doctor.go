@@ -143,6 +143,8 @@ type frameList []*image.NRGBA
 
 func (*frameList) Latents(tensor.Tensor) error { return nil }
 
+func (*frameList) Actions(tensor.Tensor) error { return nil }
+
 func (l *frameList) Frame(frame *image.NRGBA) error {
 	*l = append(*l, frame)
 	return nil

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -18,6 +19,7 @@ import (
 type resultLine struct {
 	Output       string             `json:"output"`
 	Latents      string             `json:"latents,omitempty"`
+	Actions      string             `json:"actions,omitempty"`
 	ContactSheet string             `json:"contact_sheet,omitempty"`
 	Task         settings.Task      `json:"task"`
 	Input        string             `json:"input,omitempty"`
@@ -42,7 +44,7 @@ func printResult(cmd *cobra.Command, j job.Job, env job.Environment, result job.
 		printTimes(cmd.ErrOrStderr(), j, result)
 	}
 	if !j.JSON {
-		_, err := fmt.Fprintln(cmd.OutOrStdout(), result.Output)
+		_, err := fmt.Fprintln(cmd.OutOrStdout(), strings.TrimSuffix(result.Output+"\n"+result.Actions, "\n"))
 		return err
 	}
 	return json.NewEncoder(cmd.OutOrStdout()).Encode(newResultLine(j, env, result))
@@ -51,7 +53,7 @@ func printResult(cmd *cobra.Command, j job.Job, env job.Environment, result job.
 // plannedLine has what is known of a job before it runs.
 func plannedLine(j job.Job) resultLine {
 	return resultLine{
-		Output: j.Output, Latents: j.SaveLatents, ContactSheet: j.ContactSheet, Task: j.Task, Input: cmp.Or(j.Image, j.Video),
+		Output: j.Output, Latents: j.SaveLatents, Actions: j.SaveActions, ContactSheet: j.ContactSheet, Task: j.Task, Input: cmp.Or(j.Image, j.Video),
 		Prompt: j.Prompts[0], Seed: j.Seed, Width: j.Width, Height: j.Height, Frames: j.Frames, Steps: j.Steps,
 	}
 }
@@ -59,6 +61,7 @@ func plannedLine(j job.Job) resultLine {
 func newResultLine(j job.Job, env job.Environment, result job.Result) resultLine {
 	line := plannedLine(j)
 	line.Output, line.Latents, line.ContactSheet = cmp.Or(result.Output, j.Output), result.Latents, result.ContactSheet
+	line.Actions = result.Actions
 	line.Device, line.Precision = env.Device.Name(), env.Precision.String()
 	line.SkippedSteps, line.Resumed, line.Warnings = result.Skipped, result.Resumed, result.Warnings
 	line.Seconds = map[string]float64{"total": result.Total.Seconds()}

@@ -111,6 +111,9 @@ type Transformer interface {
 	Open(context.Context, Chunk) Session
 }
 
+// An Actor is a [Transformer] that can predict actions. They follow the latents in its samples, as [horizon, ActionDim].
+type Actor interface{ ActionDim() int }
+
 // A Session is a transformer that is ready for one chunk.
 type Session interface {
 	// Network returns the transformer with a prompt's conditioning, or with a negative prompt's.
@@ -129,10 +132,12 @@ type Chunk struct {
 	Passes int
 
 	// The rest is set only for [Transformer.Open].
-	Clean []float32 // the latents of the context, which are the first frames of the sample
-	Noise []float32 // that the sample starts from
-	Plan  scheduler.Plan
-	Tick  func() // to call after each layer
+	Clean          []float32   // the latents of the context, which are the first frames of the sample
+	ControlLatents [][]float32 // in the order of [settings.Settings.Controls]
+	Actions        []float32   // [horizon, action width], if they are given
+	Noise          []float32   // that the sample starts from
+	Plan           scheduler.Plan
+	Tick           func() // to call after each layer
 }
 
 // CleanFrames returns the number of latent frames in the context.
@@ -143,7 +148,7 @@ func (c Chunk) GuessTokens() int {
 	const bytesPerToken = 4
 	longest := len(c.NegativePrompt)
 	for _, prompt := range c.Prompts {
-		longest = max(longest, len(c.PromptPrefix)+len(prompt))
+		longest = max(longest, len(c.PromptPrefix)+len(prompt), len(c.Refined))
 	}
 	return min(1+longest/bytesPerToken, c.MaxTokens)
 }

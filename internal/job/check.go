@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"cosmos/internal/action"
 	"cosmos/internal/atomicfile"
 	"cosmos/internal/output"
 	"cosmos/internal/settings"
@@ -17,13 +18,16 @@ type File struct{ Key, Path string }
 
 // Outputs returns the files that the job writes, the output first.
 func (j Job) Outputs() []File {
-	return given([]File{{"output", j.Output}, {"save-latents", j.SaveLatents}, {"contact-sheet", j.ContactSheet}})
+	return given([]File{{"output", j.Output}, {"save-latents", j.SaveLatents}, {"contact-sheet", j.ContactSheet}, {"save-actions", j.SaveActions}})
 }
 
 // Inputs returns the files and folders that the job reads.
 func (j Job) Inputs() []File {
-	files := append([]File{{"prompt-file", j.PromptFile}, {"image", j.Image}, {"video", j.Video},
+	files := append([]File{{"prompt-file", j.PromptFile}, {"image", j.Image}, {"video", j.Video}, {"actions", j.ActionsFile}, {"action-stats", j.ActionStats},
 		{"transformer", j.Transformer}, {"text-encoder", j.TextEncoder}, {"vae", j.VAE}, {"tokenizer", j.Tokenizer}}, j.Reads...)
+	for _, c := range j.Controls() {
+		files = append(files, File{"control", c.Path})
+	}
 	for _, path := range j.LoRAs {
 		files = append(files, File{"lora", path})
 	}
@@ -58,6 +62,12 @@ func (j Job) checkWritable() error {
 	if err == nil && j.SaveLatents != "" {
 		err = atomicfile.Check(j.SaveLatents)
 	}
+	if err == nil && j.SaveActions != "" {
+		if !action.CanWrite(j.SaveActions) {
+			return j.Errorf("save-actions", "%s must end in one of %s", j.SaveActions, strings.Join(action.Extensions, ", "))
+		}
+		err = atomicfile.Check(j.SaveActions)
+	}
 	if err == nil && j.ContactSheet != "" {
 		err = output.CheckSheet(j.ContactSheet)
 	}
@@ -72,7 +82,7 @@ func (j Job) checkReplacing() error {
 			continue
 		}
 		for _, other := range taken {
-			if overwrites(f.Path, other.Path) || other.Key == "video" && overwritesAFrame(f.Path, other.Path) {
+			if overwrites(f.Path, other.Path) || (other.Key == "video" || other.Key == "control") && overwritesAFrame(f.Path, other.Path) {
 				return j.Errorf(f.Key, "%s would overwrite --%s; choose another path", f.Path, other.Key)
 			}
 		}
@@ -89,6 +99,9 @@ func (j Job) checkOurs(f File) error {
 	if f.Key == "output" && j.Suffix == "" && j.Origin("output") == (settings.Origin{}) {
 		return nil
 	}
+	if f.Key == "save-actions" && j.ownsActions() {
+		return nil
+	}
 	kind := "a file that cosmos wrote"
 	if f.Key == "save-latents" {
 		kind = "a file of latents"
@@ -99,6 +112,16 @@ func (j Job) checkOurs(f File) error {
 		}
 	}
 	return nil
+}
+
+// ownsActions reports whether the job may replace its file of actions, which has no record:
+// the user typed that very name, or the job's output is there to show that it has run before.
+func (j Job) ownsActions() bool {
+	if j.Given("save-actions") && j.Suffix == "" && j.Origin("save-actions") == (settings.Origin{}) {
+		return true
+	}
+	_, stored, err := readStored(j.Output)
+	return err == nil && stored.PredictsActions()
 }
 
 // foreign reports whether the path holds a file that cosmos did not write for this purpose. An empty file has nothing to lose.

@@ -2,6 +2,7 @@ package job
 
 import (
 	"context"
+	"slices"
 
 	"cosmos/internal/backend"
 	"cosmos/internal/cache"
@@ -51,8 +52,8 @@ func (e Environment) Screen(ctx context.Context, s settings.Settings, input Inpu
 		return nil
 	}
 	var sample guard.Sample
-	for _, frame := range input.Frames {
+	for _, frame := range slices.Concat(input.Frames, input.Steering.sample) {
 		sample.Add(frame)
 	}
-	return e.Guard.Check(ctx, guard.Request{Stage: guard.Input, Prompts: s.Prompts, Frames: sample.Frames()})
+	return e.Guard.Check(ctx, guard.Request{Stage: guard.Input, Prompts: s.PromptsToGuard(), Frames: sample.Frames()})
 }

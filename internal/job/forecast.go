@@ -63,7 +63,7 @@ func (f *Forecaster) Close() (err error) {
 // Forecast also refuses a job that its model cannot do, or that its devices have no memory for.
 func (f *Forecaster) Forecast(ctx context.Context, s settings.Settings) (Forecast, error) {
 	key := workload{
-		ModelOf(s), s.First.Model, s.Sampler + s.Schedule + s.Attention + s.Quantize,
+		ModelOf(s), s.First.Model, fmt.Sprint(s.Sampler, s.Schedule, s.Attention, s.Quantize, s.Mode, len(s.ControlTexts), s.ControlGuided()),
 		s.Width, s.Height, s.Frames, s.Window(), s.InputFrames(), s.Steps, s.First.Width * s.First.Height, s.Guided(),
 	}
 	if f.known[key] == nil {

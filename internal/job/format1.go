@@ -107,7 +107,7 @@ func decodeFormat1(data []byte) progress {
 	if gob.NewDecoder(bytes.NewReader(data)).Decode(&old) != nil {
 		return progress{}
 	}
-	return progress{old.Picture.migrate(), old.Clip.migrate()}
+	return progress{Picture: old.Picture.migrate(), Clip: old.Clip.migrate()}
 }
 
 func (old format1Progress) migrate() (p pipeline.Progress) {

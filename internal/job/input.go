@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"hash"
 	"image"
 	"math"
 	"slices"
@@ -17,12 +18,14 @@ import (
 	"cosmos/internal/video"
 )
 
-// An Input is the frames that a video2world job continues, at the job's size. Other tasks have none.
+// An Input is the frames that a job continues, at the job's size, and what steers it.
 type Input struct {
 	Frames  []*image.NRGBA
 	Indices []int       // of the frames in the video or the folder, as in [video.Sequence.Place]; none for a picture
 	Times   []float64   // seconds from the video's first frame; none if the frames have no times
 	Shape   image.Point // before the frames were resized, for [settings.Settings.ForShape]
+
+	Steering Steering // of gen action and gen transfer
 }
 
 // A Source is an input before its time window and brightness are chosen. Jobs with equal ones can share its decoding.
@@ -31,14 +34,19 @@ type Source struct {
 	fit                            string
 	frames, width, height, windows int
 	needsShape                     bool
+	steering                       string // all that decides the input of a steered job
 }
 
 // SourceOf returns the job's source.
 func SourceOf(s settings.Settings) Source {
+	if s.Task.Steered() {
+		s.Prompts, s.Seed = nil, 0
+		return Source{steering: fmt.Sprint(s.Key(), s.ControlTexts, Job{Settings: s}.Inputs())}
+	}
 	if s.Task != settings.Video2World {
 		return Source{}
 	}
-	return Source{SelectionOf(s, cmp.Or(s.Image, s.Video)), s.Fit, s.InputFrames(), s.Width, s.Height, s.TimeWindow.Count, s.NeedsShape()}
+	return Source{SelectionOf(s, cmp.Or(s.Image, s.Video)), s.Fit, s.InputFrames(), s.Width, s.Height, s.TimeWindow.Count, s.NeedsShape(), ""}
 }
 
 // SelectionOf returns the frames of a picture or a video that a job's settings ask for.
@@ -58,6 +66,10 @@ func ReadInput(ctx context.Context, s settings.Settings) (Input, error) {
 // ReadInputs returns the inputs of jobs that have one [Source], and decodes it once. Equal inputs share their frames.
 func ReadInputs(ctx context.Context, jobs []settings.Settings) ([]Input, error) {
 	s, inputs := jobs[0], make([]Input, len(jobs))
+	if s.Task.Steered() {
+		input, err := readSteered(ctx, s)
+		return slices.Repeat([]Input{input}, len(jobs)), err
+	}
 	if s.Task != settings.Video2World {
 		return inputs, nil
 	}
@@ -173,16 +185,21 @@ func brighten(input Input, factor float64) Input {
 	return input
 }
 
-// digest identifies an input's pixels. It is empty if there are none.
+// digest identifies an input's pixels and its steering. It is empty if there is neither.
 func digest(input Input) string {
-	if len(input.Frames) == 0 {
+	if len(input.Frames)+len(input.Steering.digest) == 0 {
 		return ""
 	}
 	h := sha256.New()
 	for _, frame := range input.Frames {
-		for y := range frame.Rect.Dy() {
-			h.Write(frame.Pix[y*frame.Stride:][:4*frame.Rect.Dx()])
-		}
+		hashFrame(h, frame)
 	}
+	h.Write(input.Steering.digest)
 	return fmt.Sprintf("sha256:%x", h.Sum(nil))
+}
+
+func hashFrame(h hash.Hash, frame *image.NRGBA) {
+	for y := range frame.Rect.Dy() {
+		h.Write(frame.Pix[y*frame.Stride:][:4*frame.Rect.Dx()])
+	}
 }

@@ -19,11 +19,12 @@ import (
 )
 
 // A file of latents is safetensors. Each chunk is float32 [1, channels, frames, height, width],
-// and the metadata holds the file's version and the job's settings.
+// any predicted actions are float32 [steps, width], and the metadata holds the file's version and the job's settings.
 const (
 	latentsVersion = "1"
 	versionKey     = "cosmos.latents"
 	settingsKey    = "cosmos.settings"
+	actionsName    = "actions"
 )
 
 func chunkName(i int) string {
@@ -43,6 +44,9 @@ func (f *files) writeLatents(w io.Writer) error {
 		t := latents.Transposed(3)
 		t.Shape = append(tensor.Shape{1}, t.Shape...)
 		tensors[chunkName(i)] = t
+	}
+	if f.actions != nil {
+		tensors[actionsName] = f.predicted()
 	}
 	return weights.WriteSafetensors(w, tensors, map[string]string{versionKey: latentsVersion, settingsKey: string(record)})
 }
@@ -89,9 +93,12 @@ func Decode(ctx context.Context, path string, j Job, made settings.Provenance, e
 
 	c := r.main.model.VAE.Config
 	shape := tensor.Shape{1, c.Channels, vae.LatentFrames(j.Window()), j.Height / c.Scale(), j.Width / c.Scale()}
-	chunks, err := readLatents(path, shape, j.Chunks())
+	chunks, actions, err := readLatents(path, shape, j.Chunks())
 	if err != nil {
 		return Result{}, err
+	}
+	if !j.PredictsActions() || len(actions)%j.ActionWidth != 0 {
+		actions = nil
 	}
 	if len(chunks) < j.Chunks() {
 		env.Observer.Warn(fmt.Sprintf("%s has %d of the clip's %d chunks", path, len(chunks), j.Chunks()))
@@ -99,24 +106,27 @@ func Decode(ctx context.Context, path string, j Job, made settings.Provenance, e
 	}
 	j.Precision = env.Precision.String()
 	decode := func(sink pipeline.Sink) error { return r.main.Decode(ctx, j.Settings, chunks, sink.Frame) }
-	return r.produce(&files{ctx: ctx, job: j, provenance: env.provenance(j.Settings, made)}, 0, decode)()
+	return r.produce(&files{ctx: ctx, job: j, actions: actions, provenance: env.provenance(j.Settings, made)}, 0, decode)()
 }
 
-// readLatents returns the first chunk, and as many of the others as there are.
-func readLatents(path string, shape tensor.Shape, most int) ([]tensor.Tensor, error) {
+// readLatents returns the first chunk, and as many of the others as there are, and any actions.
+func readLatents(path string, shape tensor.Shape, most int) (chunks []tensor.Tensor, actions []float32, err error) {
 	src, err := weights.Open(path)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer src.Close()
-	var chunks []tensor.Tensor
-	for i := range min(max(len(src.Names()), 1), most) {
+	count := len(src.Names())
+	if t, err := src.Tensor(actionsName); err == nil {
+		actions, count = slices.Clone(t.Floats()), count-1
+	}
+	for i := range min(max(count, 1), most) {
 		t, err := src.Tensor(chunkName(i))
 		if err != nil || !slices.Equal(t.Shape, shape) {
-			return nil, usage.Errorf("%s has no tensor %q of shape %v, which its settings call for; give a file from --save-latents", path, chunkName(i), shape)
+			return nil, nil, usage.Errorf("%s has no tensor %q of shape %v, which its settings call for; give a file from --save-latents", path, chunkName(i), shape)
 		}
 		t.Shape = shape[1:]
 		chunks = append(chunks, t.Transposed(1))
 	}
-	return chunks, src.Check()
+	return chunks, actions, src.Check()
 }

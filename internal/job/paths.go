@@ -9,6 +9,7 @@ import (
 	"strings"
 	"unicode"
 
+	"cosmos/internal/atomicfile"
 	"cosmos/internal/settings"
 )
 
@@ -52,7 +53,7 @@ func nth(s settings.Settings, prompt, i int) Job {
 	}
 	j := Job{Settings: s.ForPrompt(prompt), Unnamed: s.Output == ""}
 	j.Seed, j.Count = s.Seed+i, 1
-	for _, path := range []*string{&j.Output, &j.SaveLatents, &j.ContactSheet} {
+	for _, path := range []*string{&j.Output, &j.SaveLatents, &j.SaveActions, &j.ContactSheet} {
 		if *path != "" {
 			*path = inside(s.OutputDir, *path)
 		}
@@ -60,14 +61,25 @@ func nth(s settings.Settings, prompt, i int) Job {
 	j = j.WithSuffix(suffix)
 	if j.Unnamed {
 		j.Output = inside(s.OutputDir, defaultName(j.Settings))
+	} else if j.PredictsActions() && j.SaveActions == "" {
+		j.SaveActions = actionsBeside(j.Output)
 	}
 	return j
+}
+
+// actionsBeside names the file for an output's actions, when the user has not.
+func actionsBeside(output string) string {
+	if atomicfile.IsFolder(output) {
+		folder, _ := filepath.Abs(output)
+		return folder + "-actions.json"
+	}
+	return strings.TrimSuffix(output, filepath.Ext(output)) + "-actions.json"
 }
 
 // WithSuffix returns the job with a suffix on each of its files' names.
 func (j Job) WithSuffix(suffix string) Job {
 	j.Suffix += suffix
-	for _, path := range []*string{&j.Output, &j.SaveLatents, &j.ContactSheet} {
+	for _, path := range []*string{&j.Output, &j.SaveLatents, &j.SaveActions, &j.ContactSheet} {
 		if *path != "" && suffix != "" {
 			*path = numbered(*path, suffix)
 		}

@@ -10,6 +10,7 @@ import (
 type progress struct {
 	Picture pipeline.Progress // text2world's first frame
 	Clip    pipeline.Progress
+	Refined string // the rewritten prompt that the sampling follows
 }
 
 // A Position says how many whole chunks, and steps of the next, lie behind a job.
@@ -42,7 +43,7 @@ func (p progress) position() *Position {
 
 // finishedChunks leaves out the steps under way, which a failure may have spoilt.
 func (p progress) finishedChunks() progress {
-	return progress{pipeline.Progress{Chunks: p.Picture.Chunks}, pipeline.Progress{Chunks: p.Clip.Chunks}}
+	return progress{pipeline.Progress{Chunks: p.Picture.Chunks}, pipeline.Progress{Chunks: p.Clip.Chunks, Actions: p.Clip.Actions}, p.Refined}
 }
 
 func (p progress) underWay() bool { return p.Picture.Sampler.Step > 0 || p.Clip.Sampler.Step > 0 }
@@ -50,11 +51,13 @@ func (p progress) underWay() bool { return p.Picture.Sampler.Step > 0 || p.Clip.
 // after returns p without the chunks that an earlier progress has.
 func (p progress) after(earlier progress) progress {
 	p.Picture.Chunks, p.Clip.Chunks = p.Picture.Chunks[len(earlier.Picture.Chunks):], p.Clip.Chunks[len(earlier.Clip.Chunks):]
+	p.Clip.Actions = p.Clip.Actions[len(earlier.Clip.Actions):]
 	return p
 }
 
 // plus undoes after.
 func (p progress) plus(later progress) progress {
 	later.Picture.Chunks, later.Clip.Chunks = append(p.Picture.Chunks, later.Picture.Chunks...), append(p.Clip.Chunks, later.Clip.Chunks...)
+	later.Clip.Actions = append(p.Clip.Actions, later.Clip.Actions...)
 	return later
 }

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"image"
+	"io"
 	"slices"
 	"time"
 
+	"cosmos/internal/action"
 	"cosmos/internal/atomicfile"
 	"cosmos/internal/guard"
 	"cosmos/internal/output"
@@ -17,7 +19,7 @@ import (
 
 // A Result says what a job made, and how long it took.
 type Result struct {
-	Output, Latents, ContactSheet string
+	Output, Latents, Actions, ContactSheet string
 
 	Stages   map[pipeline.Stage]time.Duration
 	Total    time.Duration
@@ -67,6 +69,8 @@ type files struct {
 	passed bool
 
 	chunks  []tensor.Tensor
+	actions []float32 // in the model's units
+	stats   action.Stats
 	writers []output.Writer // the output's, then the contact sheet's
 	failure error           // of the writers
 	result  Result
@@ -146,7 +150,7 @@ func (f *files) begin() error {
 }
 
 func (f *files) check() error {
-	err := f.guard.Check(f.ctx, guard.Request{Stage: guard.Output, Prompts: f.job.Prompts, Frames: f.sample.Frames()})
+	err := f.guard.Check(f.ctx, guard.Request{Stage: guard.Output, Prompts: f.job.PromptsToGuard(), Frames: f.sample.Frames()})
 	f.passed = err == nil
 	return err
 }
@@ -154,13 +158,36 @@ func (f *files) check() error {
 func (f *files) commit() error {
 	err := cmp.Or(f.failure, f.saveLatents())
 	if err == nil {
-		err = f.makeWay("output", "contact-sheet")
+		err = f.makeWay("save-actions", "output", "contact-sheet")
 	}
 	paths := []*string{&f.result.Output, &f.result.ContactSheet}
 	for i := 0; err == nil && i < len(f.writers); i++ {
 		*paths[i], err = f.writers[i].Commit()
 	}
+	if err == nil && f.actions != nil {
+		f.result.Actions, err = f.saveActions()
+	}
 	return err
+}
+
+func (f *files) Actions(actions tensor.Tensor) error {
+	f.actions = append(f.actions, actions.Floats()...)
+	return nil
+}
+
+// predicted returns all the actions so far, in the units that the user asked for.
+func (f *files) predicted() tensor.Tensor {
+	return f.stats.Denormalize(tensor.Of(f.actions, len(f.actions)/f.job.ActionWidth, f.job.ActionWidth))
+}
+
+// saveActions comes after the output, since a file of actions has no record and is known by the output beside it.
+func (f *files) saveActions() (path string, err error) {
+	path = cmp.Or(f.job.SaveActions, actionsBeside(f.result.Output))
+	write := func(w io.Writer) error { return action.Write(w, path, f.predicted()) }
+	if f.job.SaveActions == "" {
+		return writeNew(path, write)
+	}
+	return path, atomicfile.Write(path, write)
 }
 
 // makeWay archives the earlier files under some of the job's names. It checks them again, since hours may have passed.

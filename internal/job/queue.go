@@ -33,6 +33,10 @@ func (q *queue) Latents(latents tensor.Tensor) error {
 	return q.add(func() error { return q.sink.Latents(latents) })
 }
 
+func (q *queue) Actions(actions tensor.Tensor) error {
+	return q.add(func() error { return q.sink.Actions(actions) })
+}
+
 func (q *queue) Frame(frame *image.NRGBA) error {
 	return q.add(func() error { return q.sink.Frame(frame) })
 }

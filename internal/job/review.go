@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"cosmos/internal/action"
 	"cosmos/internal/atomicfile"
 	"cosmos/internal/guard"
 	"cosmos/internal/output"
@@ -86,12 +87,21 @@ func (c criteria) differences(ctx context.Context, j Job) []string {
 	var first settings.File
 	wanted := j.Settings
 	for i, f := range j.Outputs() {
+		if f.Key == "save-actions" {
+			if actions, err := action.Read(f.Path); err != nil || actions.Shape[0] != wanted.Frames-1 {
+				return incomplete
+			}
+			continue
+		}
 		made, stored, err := readStored(f.Path)
 		if err != nil {
 			return incomplete
 		}
 		if cleared(wanted) { // and took its shape with it
 			wanted = wanted.ForShape(image.Pt(stored.Width, stored.Height))
+		}
+		if wanted.AwaitsRefinement() { // a server never gives the same text twice
+			wanted.Refined, wanted.MaxTokens = stored.Refined, max(wanted.MaxTokens, stored.MaxTokens)
 		}
 		differs := c.compare(wanted, stored, made)
 		if len(differs) > 0 && i == 0 && (made.Format == 1 || made.Provenance.Defaults == 1) {
@@ -127,17 +137,14 @@ func readStored(path string) (made settings.File, stored settings.Settings, err 
 	return made, stored, err
 }
 
-// The keys that only say where something is, when a digest says what it is.
-var (
-	inputKeys  = []string{"image", "video"}
-	weightKeys = []string{"model", "revision", "transformer", "text-encoder", "vae", "lora", "image-model"}
-)
+// weightKeys, like [settings.InputKeys], only say where something is, when a digest says what it is.
+var weightKeys = []string{"model", "revision", "transformer", "text-encoder", "vae", "lora", "image-model"}
 
 func (c criteria) compare(wanted, stored settings.Settings, made settings.File) []string {
 	p := made.Provenance
 	sameWeights := c.weights != "" && p.Weights == c.weights
 	keys := slices.DeleteFunc(wanted.Differences(stored), func(key string) bool {
-		return slices.Contains(c.ignored, key) || slices.Contains(inputKeys, key) || sameWeights && slices.Contains(weightKeys, key)
+		return slices.Contains(c.ignored, key) || slices.Contains(settings.InputKeys, key) || sameWeights && slices.Contains(weightKeys, key)
 	})
 	switch {
 	case len(keys) > 0:

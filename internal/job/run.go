@@ -35,18 +35,21 @@ func (r *Runner) start(ctx context.Context, j Job, input Input, observer Observe
 		return func() (Result, error) { return Result{}, err } //nolint:unparam // it has the type of every finish
 	}
 	a := r.resume(ctx, j, input)
+	if err := r.refine(ctx, a); err != nil {
+		return func() (Result, error) { return Result{}, err }
+	}
 	resumed := a.progress.position()
 	if resumed != nil {
 		observer.Note(fmt.Sprintf("resuming %s %v", j.Output, resumed))
 	}
 	log := &warningLog{Observer: observer}
-	for _, warning := range r.Warnings(j.Settings) {
+	for _, warning := range r.Warnings(a.Settings) {
 		log.Warn(warning)
 	}
 	r.monitor.Observer = log
 	defer func() { r.monitor.Observer = r.env.Observer }()
 
-	f := &files{ctx: ctx, job: a.Job, provenance: r.Provenance(a.Settings, a.input)}
+	f := &files{ctx: ctx, job: a.Job, stats: a.input.Steering.stats, provenance: r.Provenance(a.Settings, a.input)}
 	f.provenance.Defaults = a.defaults
 	backlog := min(backlogBytes/(4*a.Width*a.Height), a.Window()+1)
 	if alone {
@@ -138,17 +141,17 @@ func (r *Runner) Warm(ctx context.Context, j Job, input Input) error {
 
 func (r *Runner) generate(ctx context.Context, a *attempt, sink pipeline.Sink) (err error) {
 	defer mapped.Guard(&err)()
-	frames := a.input.Frames
+	input := pipeline.Input{Frames: a.input.Frames, Actions: a.input.Steering.actions, Videos: a.input.Steering.videos}
 	if a.TwoStage() {
 		var picture lastFrame
 		imageModel := r.imageModel(a.Settings)
-		err := imageModel.Resume(ctx, a.FirstFrame(), nil, &a.progress.Picture, savingSink{&picture, a})
+		err := imageModel.Resume(ctx, a.FirstFrame(), pipeline.Input{}, &a.progress.Picture, savingSink{&picture, a})
 		if err = errors.Join(err, imageModel.Close()); err != nil { // the video model needs the room
 			return err
 		}
-		frames = []*image.NRGBA{Fit(picture.NRGBA, a.Settings)}
+		input.Frames = []*image.NRGBA{Fit(picture.NRGBA, a.Settings)}
 	}
-	return r.main.Resume(ctx, a.Settings, frames, &a.progress.Clip, savingSink{sink, a})
+	return r.main.Resume(ctx, a.Settings, input, &a.progress.Clip, savingSink{sink, a})
 }
 
 // A savingSink saves each chunk as it is finished, so that it survives SIGKILL.
@@ -168,6 +171,8 @@ func (s savingSink) Latents(latents tensor.Tensor) error {
 type lastFrame struct{ *image.NRGBA }
 
 func (*lastFrame) Latents(tensor.Tensor) error { return nil }
+
+func (*lastFrame) Actions(tensor.Tensor) error { return nil }
 
 func (l *lastFrame) Frame(frame *image.NRGBA) error {
 	l.NRGBA = frame

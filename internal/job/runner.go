@@ -28,6 +28,7 @@ type Runner struct {
 	main         *loadedModel
 	imageModels  map[string]func() (*loadedModel, error) // for text2world's first frames, by name
 	owned        []io.Closer
+	rewritten    rewriting
 }
 
 // A loadedModel is an open model on the device.
@@ -154,6 +155,7 @@ func (r *Runner) Close() error {
 // Prepare encodes the prompts of the jobs that come next. The time counts towards the first that runs.
 func (r *Runner) Prepare(ctx context.Context, jobs []settings.Settings) (err error) {
 	defer mapped.Guard(&err)()
+	jobs = slices.DeleteFunc(slices.Clone(jobs), settings.Settings.AwaitsRefinement)
 	err = r.main.Prepare(ctx, jobs...)
 	pictures := map[*loadedModel][]settings.Settings{}
 	for _, s := range jobs {

@@ -19,6 +19,9 @@ type Survey struct {
 
 // Sized returns s with the size that its input gives it.
 func (v *Survey) Sized(ctx context.Context, s settings.Settings) settings.Settings {
+	if measured, err := Measure(ctx, s); s.Task.Steered() && err == nil {
+		return measured
+	}
 	source := SourceOf(s)
 	if !s.NeedsShape() || source != v.shapeOf && !source.rereadable() {
 		return s

@@ -5,6 +5,7 @@ import (
 
 	"cosmos/internal/family"
 	"cosmos/internal/family/anima"
+	"cosmos/internal/family/cosmos3"
 	"cosmos/internal/family/predict2"
 	"cosmos/internal/family/predict25"
 	"cosmos/internal/settings"
@@ -15,6 +16,7 @@ var families = []*family.Family{
 	predict2.Family,
 	predict25.Family,
 	anima.Family,
+	cosmos3.Family,
 }
 
 // familyOf returns the row for a family's settings.

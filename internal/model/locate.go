@@ -89,9 +89,9 @@ func source(s settings.Settings) (settings.Preset, error) {
 	if presets := settings.FindPreset(s.Model); presets != nil {
 		preset, ok := presets[s.Task.ModelTask()]
 		if !ok && s.Task == settings.Txt2Img {
-			return preset, s.Errorf("model", "%s is a video model; an image needs a Text2Image one, such as 2b", s.Model)
+			return preset, s.Errorf("model", "%s is a video model; an image needs a Text2Image one, such as %s", s.Model, s.Family.Model(s.Task))
 		} else if !ok {
-			return preset, s.Errorf("model", "%s is an image model; gen %s needs a Video2World one, such as 2b", s.Model, s.Task)
+			return preset, s.Errorf("model", "%s is an image model; gen %s needs a Video2World one, such as %s", s.Model, s.Task, s.Family.Model(s.Task))
 		}
 		return preset, nil
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"image"
 	"math"
 	"strings"
 
@@ -23,15 +24,24 @@ import (
 type footprint struct {
 	width, height, frames, context, texts, tokens int
 	attention                                     string
+	encoded                                       image.Point // the size of what the VAE encodes
+	actions, controls, passes                     int
 }
 
 func footprintOf(s settings.Settings) footprint {
-	f := footprint{s.Width, s.Height, s.Window(), s.InputFrames(), 1, s.MaxTokens, s.Attention}
+	f := footprint{
+		width: s.Width, height: s.Height, frames: s.Window(), context: s.InputFrames(), texts: 1, tokens: s.MaxTokens, attention: s.Attention,
+		encoded: image.Pt(cmp.Or(s.CanvasWidth, s.Width), cmp.Or(s.CanvasHeight, s.Height)),
+		actions: s.Horizon, controls: len(s.ControlTexts), passes: passesInAStep(s),
+	}
 	if s.Guided() {
 		f.texts = 2
 	}
 	if s.Chunks() > 1 {
-		f.context = s.CondFrames
+		f.context = max(f.context, s.CondFrames)
+	}
+	if f.controls > 0 {
+		f.context = f.frames
 	}
 	return f
 }
@@ -132,7 +142,7 @@ func (p *Pipeline) needs(ctx context.Context, s settings.Settings) ([]stageNeed,
 	if f.context == 0 {
 		return needs, nil
 	}
-	encode, err := p.vae.EncodeNeed(ctx, f.context, f.height, f.width)
+	encode, err := p.vae.EncodeNeed(ctx, f.context, f.encoded.Y, f.encoded.X)
 	return append(needs, p.onDevice(EncodeStage, p.vaeDevice, encode, 2*int64(f.context)*frame, 0)), err
 }
 

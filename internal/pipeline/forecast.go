@@ -23,9 +23,12 @@ func (p *Pipeline) Seconds(s settings.Settings, rate func(backend.Device) (nn.Ra
 			coding = coding.Plus(vae.Work(p.vae.EncoderGraphs(precision, frames, s.Height, s.Width), frames).Times(times))
 		}
 	}
-	inTurn := c.Passes
-	if p.second != nil {
-		inTurn = 1
+	inTurn := passesInAStep(s)
+	if p.second != nil && s.Guided() {
+		inTurn--
+	}
+	if controls := len(s.ControlTexts); controls > 0 {
+		coding = coding.Plus(vae.Work(p.vae.EncoderGraphs(precision, s.Window(), s.Height, s.Width), s.Window()).Times(controls * s.Chunks()))
 	}
 	for _, stage := range []struct {
 		device backend.Device

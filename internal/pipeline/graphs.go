@@ -13,7 +13,9 @@ import (
 func Graphs(m *model.Model, s settings.Settings, precision tensor.DType) []*graph.Graph {
 	p := New(m, nil, precision, nil)
 	var encoders []*graph.Graph
-	if s.InputFrames() > 0 {
+	if f := footprintOf(s); s.Task.Steered() {
+		encoders = p.vae.EncoderGraphs(precision, f.context, f.encoded.Y, f.encoded.X)
+	} else if s.InputFrames() > 0 {
 		encoders = p.vae.EncoderGraphs(precision, 1, s.Height, s.Width)
 	}
 	if s.Task != settings.Txt2Img && s.CondFrames > 1 && (s.Task == settings.Video2World || s.Chunks() > 1) {

@@ -88,23 +88,26 @@ func LatentShape(c vae.Config, s settings.Settings) tensor.Shape {
 type Sink interface {
 	// Latents is given each chunk's, before they are decoded.
 	Latents(tensor.Tensor) error
+	// Actions is given those that each chunk predicts, as [steps, width], before its latents.
+	Actions(tensor.Tensor) error
 	Frame(*image.NRGBA) error
 }
 
 // Generate runs a job with one prompt. input has its context frames, at its size.
 func (p *Pipeline) Generate(ctx context.Context, s settings.Settings, input []*image.NRGBA, sink Sink) error {
-	return p.Resume(ctx, s, input, new(Progress), sink)
+	return p.Resume(ctx, s, Input{Frames: input}, new(Progress), sink)
 }
 
 // Progress is the sampling that a job has behind it.
 type Progress struct {
 	Chunks  []tensor.Tensor // the latents of those that are finished
+	Actions []tensor.Tensor // that each of those predicted, if the job predicts any
 	Sampler scheduler.State // within the next
 }
 
 // Resume is Generate for a job that may have been stopped before. It keeps progress up to date, however it
 // ends. The sink gets all the job's results: finished chunks are decoded again, but not sampled again.
-func (p *Pipeline) Resume(ctx context.Context, s settings.Settings, input []*image.NRGBA, progress *Progress, sink Sink) error {
+func (p *Pipeline) Resume(ctx context.Context, s settings.Settings, input Input, progress *Progress, sink Sink) error {
 	if err := p.applyFit(ctx, s); err != nil {
 		return err
 	}
@@ -115,11 +118,20 @@ func (p *Pipeline) Resume(ctx context.Context, s settings.Settings, input []*ima
 	joiner := &chunkJoiner{Pipeline: p, settings: s, emit: sink.Frame}
 	for chunk := range s.Chunks() {
 		if chunk == len(progress.Chunks) {
-			latents, err := p.sample(ctx, s, chunk, text, input, &progress.Sampler)
+			sample, err := p.sample(ctx, s, chunk, text, input, &progress.Sampler)
 			if err != nil {
 				return err
 			}
-			*progress = Progress{Chunks: append(progress.Chunks, latents)}
+			shape := p.chunk(s).Latents
+			*progress = Progress{Chunks: append(progress.Chunks, tensor.Of(sample[:shape.Len()], shape...)), Actions: progress.Actions}
+			if s.PredictsActions() {
+				progress.Actions = append(progress.Actions, predictedActions(s, chunk, sample[shape.Len():]))
+			}
+		}
+		if s.PredictsActions() {
+			if err := sink.Actions(progress.Actions[chunk]); err != nil {
+				return err
+			}
 		}
 		latents := progress.Chunks[chunk]
 		if err := sink.Latents(latents); err != nil {
@@ -128,7 +140,7 @@ func (p *Pipeline) Resume(ctx context.Context, s settings.Settings, input []*ima
 		if err := joiner.decode(ctx, latents); err != nil {
 			return err
 		}
-		input = joiner.tail
+		input.Frames = joiner.tail
 	}
 	return nil
 }

@@ -41,11 +41,13 @@ type run struct {
 }
 
 func (r *run) Latents(t tensor.Tensor) error { r.latents = append(r.latents, t); return nil }
-func (r *run) Frame(f *image.NRGBA) error    { r.frames = append(r.frames, f); return nil }
-func (r *run) Begin(_ string, units int)     { r.left += units }
-func (r *run) Advance()                      { r.left--; r.ticked() }
-func (r *run) End()                          {}
-func (r *run) Warn(message string)           { r.warnings = append(r.warnings, message) }
+func (*run) Actions(tensor.Tensor) error     { return nil }
+
+func (r *run) Frame(f *image.NRGBA) error { r.frames = append(r.frames, f); return nil }
+func (r *run) Begin(_ string, units int)  { r.left += units }
+func (r *run) Advance()                   { r.left--; r.ticked() }
+func (r *run) End()                       {}
+func (r *run) Warn(message string)        { r.warnings = append(r.warnings, message) }
 
 func must[T any](value T, err error) T {
 	if err != nil {

@@ -7,28 +7,29 @@ import (
 
 	"cosmos/internal/scheduler"
 	"cosmos/internal/settings"
-	"cosmos/internal/tensor"
 )
 
-// sample returns the latents of one chunk, which continues the input frames if there are any.
-// It starts from noise unless the state has steps behind it.
-func (p *Pipeline) sample(
-	ctx context.Context, s settings.Settings, index int, t text, input []*image.NRGBA, state *scheduler.State,
-) (latents tensor.Tensor, err error) {
+// sample returns the latents of one chunk, which continues the input's frames if there are any, and then any actions
+// that it predicts. It starts from noise unless the state has steps behind it.
+func (p *Pipeline) sample(ctx context.Context, s settings.Settings, index int, t text, input Input, state *scheduler.State) (_ []float32, err error) {
 	c := p.chunk(s)
 	if c.Plan, err = s.Plan(); err != nil {
-		return latents, err
+		return nil, err
 	}
-	draw := noise(s, index, c.Latents)
-	if len(input) > 0 {
-		if c.Clean, err = p.encodeClean(ctx, s, input, draw); err != nil {
-			return latents, err
+	frames, err := p.steer(ctx, &c, index, input)
+	if err != nil {
+		return nil, err
+	}
+	noise := newNoise(s, index, c.Latents, p.actionShape(s))
+	if len(frames) > 0 {
+		if c.Clean, err = p.encodeClean(ctx, s, frames, noise.draw); err != nil {
+			return nil, err
 		}
 	}
-	c.Noise, c.Tick = draw(), p.monitor.Advance
-	start := scheduler.Start{Noise: c.Noise, More: func(x []float32) { copy(x, draw()) }}
+	c.Noise, c.Tick = noise.first(), p.monitor.Advance
+	start := scheduler.Start{Noise: c.Noise, More: noise.more}
 
-	label, layers := "denoising", c.Passes*p.transformer.Layers() // in a step
+	label, layers := "denoising", passesInAStep(s)*p.transformer.Layers() // in a step
 	if s.Chunks() > 1 {
 		label = fmt.Sprintf("denoising chunk %d of %d", index+1, s.Chunks())
 	}
@@ -44,39 +45,33 @@ func (p *Pipeline) sample(
 		}
 		return finite(DenoiseStage, state.X)
 	})
-	if err != nil {
-		return latents, err
-	}
-	return tensor.Of(state.X, c.Latents...), nil
+	return state.X, err
 }
 
-// encodeClean returns the latents of some frames.
+// passesInAStep counts the pass for the prompt, and any for the negative prompt and without the controls.
+func passesInAStep(s settings.Settings) int {
+	passes := 1
+	for _, more := range []bool{s.Guided(), s.ControlGuided()} {
+		if more {
+			passes++
+		}
+	}
+	return passes
+}
+
+// encodeClean returns the latents of some frames. With no noise to draw, they are the mean of the VAE's posterior.
 func (p *Pipeline) encodeClean(ctx context.Context, s settings.Settings, frames []*image.NRGBA, draw func() []float32) ([]float32, error) {
-	moments, err := p.Encode(ctx, Pixels(frames))
+	moments, err := p.encodeOnCanvas(ctx, s, frames)
 	if err != nil {
 		return nil, err
 	}
 	var spread []float32
-	if s.ContextLatents == settings.SampleNoise {
+	if s.ContextLatents == settings.SampleNoise && draw != nil {
 		spread = draw() // for the whole chunk, as the reference encodes it whole
 	}
 	clean := p.vae.Sample(moments, spread).Floats()
 	p.vae.Normalize(clean, float32(s.SigmaData))
 	return clean, nil
-}
-
-// noise returns a function that draws the chunk's next array of noise.
-func noise(s settings.Settings, chunk int, shape tensor.Shape) func() []float32 {
-	generator := scheduler.NumPy
-	if s.Noise == settings.TorchNoise {
-		generator = scheduler.Torch
-	}
-	fill := generator(uint32(s.Seed), uint32(chunk)) // torch too keeps the low 32 bits
-	return func() []float32 {
-		t := tensor.New(tensor.F32, shape[3], shape[0], shape[1], shape[2])
-		fill(t.Floats())
-		return t.Transposed(1).Floats()
-	}
 }
 
 // hold fixes the estimate of the context frames, which come first.

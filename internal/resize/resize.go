@@ -84,3 +84,22 @@ func Centre(size image.Point, w, h int) image.Rectangle {
 	half := func(margin int) int { return int(math.RoundToEven(float64(margin) / 2)) }
 	return image.Rect(0, 0, w, h).Add(image.Pt(half(size.X-w), half(size.Y-h)))
 }
+
+// Extend pads img to w x h on the right and below with its mirror image, or with its last pixels if it is too small for that.
+// Reference: reflection_pad_to_target in NVIDIA's cosmos-framework.
+func Extend(img *image.NRGBA, w, h int) *image.NRGBA {
+	size := img.Rect.Size()
+	source := func(i, side int) int {
+		if i >= side && w < 2*size.X && h < 2*size.Y {
+			return 2*(side-1) - i
+		}
+		return min(i, side-1)
+	}
+	out := image.NewNRGBA(image.Rect(0, 0, w, h))
+	for y := range h {
+		for x := range w {
+			out.SetNRGBA(x, y, img.NRGBAAt(source(x, size.X), source(y, size.Y)))
+		}
+	}
+	return out
+}

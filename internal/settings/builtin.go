@@ -33,6 +33,10 @@ type Family struct {
 	Recipes  map[string]sections
 	Models   map[string]map[Task]Preset // by name, and by [Task.ModelTask]
 
+	Domains    map[string]Domain // for gen action
+	ViewPoints map[string]string `yaml:"view-points"` // the sentence for each
+	PromptKeys map[Task]string   `yaml:"prompt-keys"` // those of a structured prompt, by [Task.ModelTask]
+
 	refused []string
 }
 
@@ -44,12 +48,13 @@ type Preset struct {
 	Repo, Revision string // on the hub, in the diffusers layout
 	// Transformer, if set, is a file that replaces the layout's. It is on the main branch of its Repo.
 	Transformer *struct{ Repo, File string }
-	Gated       bool   // a download needs a token, and a licence that was accepted
-	Tasks       []Task // if it does fewer than its family
-	Alias       string // its name in NVIDIA's TensorRT demo
-	BuiltIn     bool   `yaml:"built-in"` // in the binary, and in no repository
-	Word        string // in the name of a --transformer file, it chooses this preset
-	World       string // all that it can draw, if that fits in a line
+	Gated       bool     // a download needs a token, and a licence that was accepted
+	Tasks       []Task   // if it does fewer than its family
+	Alias       string   // its name in NVIDIA's TensorRT demo
+	BuiltIn     bool     `yaml:"built-in"` // in the binary, and in no repository
+	Word        string   // in the name of a --transformer file, it chooses this preset
+	World       string   // all that it can draw, if that fits in a line
+	Lacks       []string // tasks that it was not trained for, and "video" if it continues pictures only
 	Settings    builtInLayer
 	Recipes     map[string]builtInLayer // settings that hold under one recipe only
 }
@@ -139,6 +144,12 @@ func readAll[T any](pattern string) map[string]T {
 		all[strings.TrimSuffix(pathpkg.Base(name), ".yaml")] = value
 	}
 	return all
+}
+
+// Model names the family's default model for a task.
+func (f *Family) Model(task Task) string {
+	s, _ := Request{}.over(base{task: task, family: f})
+	return s.Model
 }
 
 // FindFamily returns the family that has a name, or nil.

@@ -24,6 +24,9 @@ func (s Settings) check() error {
 	if err := s.checkSampling(); err != nil {
 		return err
 	}
+	if err := cmp.Or(s.checkRefinement(), s.checkSteering()); err != nil {
+		return err
+	}
 	if s.Task != Txt2Img {
 		if err := s.checkClip(); err != nil {
 			return err
@@ -51,10 +54,11 @@ func (s Settings) check() error {
 }
 
 func (s Settings) checkClip() error {
-	err := cmp.Or(
-		s.checkFrames("chunk-frames", s.ChunkFrames, 1+frameUnit), s.checkFrames("num-frames", s.Frames, 1+frameUnit),
-		s.checkFrames("cond-frames", s.CondFrames, 1),
-	)
+	err := s.checkFrames("chunk-frames", s.ChunkFrames, 1+frameUnit)
+	if !s.Task.Steered() { // whose clip is as long as its inputs
+		err = cmp.Or(err, s.checkFrames("num-frames", s.Frames, 1+frameUnit))
+	}
+	err = cmp.Or(err, s.checkFrames("cond-frames", s.CondFrames, 1))
 	if s.TwoStage() {
 		err = cmp.Or(err, s.checkSide("image-width", s.First.Width), s.checkSide("image-height", s.First.Height))
 	}
@@ -65,18 +69,30 @@ func (s Settings) checkClip() error {
 		return usage.Errorf("nothing to continue; give --image FILE or --video FILE, or use gen text2world")
 	case s.TimeWindow.Count > 0 && s.Video == "":
 		return s.Errorf("time-window", "is a part of a video, but the input is an image; remove it")
-	case s.VideoStart > 0 && s.Image != "":
+	case s.VideoStart > 0 && s.Image != "" && s.Task != Transfer:
 		return s.Errorf("video-start", "is a time in a video, but the input is an image; remove it")
-	case s.VideoEnd > 0 && s.Image != "":
+	case s.VideoEnd > 0 && s.Image != "" && s.Task != Transfer:
 		return s.Errorf("video-end", "is a time in a video, but the input is an image; remove it")
 	case s.VideoEnd > 0 && s.VideoEnd <= s.VideoStart:
 		return s.Errorf("video-end", "%g must be later than video-start, which is %g", s.VideoEnd, s.VideoStart)
-	case s.CondFrames >= s.Window() && (s.Video != "" || s.Frames > s.ChunkFrames):
+	case s.CondFrames >= s.Window() && (s.Video != "" && !s.Task.Steered() || s.Frames > s.ChunkFrames):
 		longer := "num-frames"
 		if s.Frames >= s.ChunkFrames {
 			longer = "chunk-frames"
 		}
 		return s.Errorf("cond-frames", "%d leaves nothing to generate in %d frames; lower it, or raise --%s", s.CondFrames, s.Window(), longer)
+	}
+	return nil
+}
+
+func (s Settings) checkRefinement() error {
+	switch {
+	case s.RefineURL != "" && s.RefineModel == "":
+		return s.Errorf("refine-url", "needs --refine-model, the model's name on that server")
+	case s.AwaitsRefinement() && s.RefineURL == "":
+		return s.Errorf("refine-model", `needs --refine-url, the server's address; to use the prompt as it is, add --refine-model ""`)
+	case s.Refined != "" && len(s.Prompts) > 1:
+		return s.Errorf("refined-prompt", "stands for one prompt, and there are %d; remove it", len(s.Prompts))
 	}
 	return nil
 }

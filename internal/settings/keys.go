@@ -36,15 +36,20 @@ const (
 	MaxFrames = 100_001
 	maxSteps  = 10_000
 	maxCount  = 1_000_000
-	maxTokens = 2048
+	MaxTokens = 32_768
 )
 
 // fastStepCache halves the passes of 35 steps on the demo model.
 const fastStepCache = 0.1
 
 var (
-	clips      = []Task{Video2World, Text2World}
+	clips      = []Task{Video2World, Text2World, Action, Transfer}
+	chained    = []Task{Video2World, Text2World, Transfer}
+	reading    = []Task{Video2World, Action, Transfer}
 	continuing = []Task{Video2World}
+	described  = []Task{Txt2Img, Video2World, Text2World, Transfer}
+	acting     = []Task{Action}
+	controlled = []Task{Transfer}
 	twoStage   = []Task{Text2World}
 )
 
@@ -66,20 +71,39 @@ func (s *Settings) Keys() []Key {
 	addFolded("negative-prompts", list(&s.NegativePrompts, text), "a negative prompt for each prompt, in their order")
 	add("prompt-prefix", text(&s.PromptPrefix), nil, "text that goes before each prompt (default: the model's)")
 	add("prompt-weights", onOff(&s.PromptWeights), nil, "read (words:1.5) as a weight, as ComfyUI does (default: the recipe's)")
-	add("max-sequence-length", whole(&s.MaxTokens, 2, maxTokens), nil, "cut or pad prompts to this many tokens")
+	add("max-sequence-length", whole(&s.MaxTokens, 2, MaxTokens), nil, "cut or pad prompts to this many tokens")
+	keys = append(keys, Key{"refine-url", text(&s.RefineURL), described, "an OpenAI-compatible server that rewrites the prompt at length", group, local})
+	add("refine-model", text(&s.RefineModel), described, "the model's name on that server")
+	add("refined-prompt", text(&s.Refined), described, "the rewritten prompt, as an output records it")
 
 	group = "Input"
-	add("image", path(&s.Image), continuing, "a picture to continue")
-	add("video", path(&s.Video), continuing, "a video, or a folder of frames, to continue")
-	add("cond-frames", whole(&s.CondFrames, 1, MaxFrames), clips, "how many frames of --video are the context: 4k+1")
+	add("image", path(&s.Image), reading, "a picture to continue")
+	add("video", path(&s.Video), reading, "a video, or a folder of frames, to continue")
+	add("cond-frames", whole(&s.CondFrames, 1, MaxFrames), chained, "how many frames of --video are the context: 4k+1")
 	add("context-first", onOff(&s.ContextFirst), continuing, "take them from its start, not its end (default: the model's)")
-	add("resample", onOff(&s.Resample), continuing, "take them at --fps, so that motion keeps its speed")
-	add("video-start", number(&s.VideoStart, 0, 1e7), continuing, "leave out the video before this many seconds")
-	add("video-end", number(&s.VideoEnd, 0.001, 1e7), continuing, "leave out the video from this many seconds on")
+	add("resample", onOff(&s.Resample), reading, "take them at --fps, so that motion keeps its speed")
+	add("video-start", number(&s.VideoStart, 0, 1e7), reading, "leave out the video before this many seconds")
+	add("video-end", number(&s.VideoEnd, 0.001, 1e7), reading, "leave out the video from this many seconds on")
 	add("time-window", part(&s.TimeWindow), continuing, "take them from the I-th of N evenly spaced windows, counting from 0")
 	add("brightness", number(&s.Brightness, 0.01, 100), continuing, "multiply the input's levels by this")
-	add("as-displayed", onOff(&s.AsDisplayed), continuing, "deinterlace the input, apply its colour profile, and refuse it if it is damaged")
+	add("as-displayed", onOff(&s.AsDisplayed), reading, "deinterlace the input, apply its colour profile, and refuse it if it is damaged")
 	add("fit", choice(&s.Fit, Crop, Pad, "stretch"), clips, "how the input is brought to size")
+
+	group = "Actions"
+	add("mode", choice(&s.Mode, Forward, Inverse, Policy), acting, "actions to video, video to actions, or a picture to both")
+	add("domain", name(&s.Domain), acting, "the kind of agent, such as av or droid_lerobot")
+	add("actions", path(&s.ActionsFile), acting, "a JSON, CSV or .npy file with a row for each step")
+	add("action-stats", path(&s.ActionStats), acting, "a JSON file with the data set's q01 and q99, to take and give actions in its units")
+	add("horizon", whole(&s.Horizon, 1, 1000), acting, "the actions in each chunk, a multiple of 4 (default: the model's)")
+	add("view-point", name(&s.ViewPoint), acting, "where the camera is, such as ego_view or wrist_view")
+
+	group = "Controls"
+	strengths := []string{"very_low", "low", "medium", "high", "very_high"}
+	add("control", list(&s.ControlTexts, control), controlled, "edge, blur, depth, seg or wsm, and its video; edge and blur can come from --video")
+	add("control-weight", list(&s.ControlWeights, weight), controlled, "the weight of each control, in their order (default: equal)")
+	add("control-guidance", number(&s.ControlGuidance, 0, 100), controlled, "how hard to follow the controls; 1 is no guidance (default: the recipe's)")
+	add("edge-threshold", choice(&s.EdgeThreshold, strengths...), controlled, "higher finds fewer edges")
+	add("blur-strength", choice(&s.BlurStrength, strengths...), controlled, "higher keeps less detail")
 
 	group = "Size"
 	add("width", whole(&s.Width, 1, MaxSide), nil, "a multiple of 16 (default: the model's)")
@@ -87,7 +111,7 @@ func (s *Settings) Keys() []Key {
 	addFolded("aspect", choice(&s.Aspect, Auto, "16:9", "9:16", "4:3", "3:4", "1:1"), "one of the sizes that the model was trained on; auto is the nearest to the input, or 16:9")
 	addFolded("resolution", choice(&s.Resolution, resolutions()...), "the row of sizes that --aspect picks from")
 	add("num-frames", whole(&s.Frames, 1, MaxFrames), clips, "frames, context included: 4k+1 (default: one chunk)")
-	add("chunk-frames", whole(&s.ChunkFrames, 1, MaxFrames), clips, "longer clips are chained from chunks of this many frames (default: the model's)")
+	add("chunk-frames", whole(&s.ChunkFrames, 1, MaxFrames), chained, "longer clips are chained from chunks of this many frames (default: the model's)")
 	add("fps", number(&s.FPS, 0.1, 240), clips, "frames a second (default: the model's)")
 
 	group = "Sampling"
@@ -138,6 +162,10 @@ func (s *Settings) Keys() []Key {
 	add("rho", number(&s.Rho, 0.1, 100), nil, "the exponent of the noise schedule")
 	add("final-sigmas-type", choice(&s.FinalSigmas, "sigma_min", FinalZero), nil, "where Euler's last step ends")
 	add("whole-timesteps", onOff(&s.WholeTimesteps), nil, "cut the network's timestep to whole thousandths")
+	add("reseed", onOff(&s.Reseed), nil, "start each chunk's and each step's noise from a seed of its own")
+	add("whole-chunks", onOff(&s.WholeChunks), controlled, "sample a whole chunk even for a shorter clip")
+	add("canvas-width", whole(&s.CanvasWidth, 1, MaxSide), acting, "what the input is padded to (default: by --resolution)")
+	add("canvas-height", whole(&s.CanvasHeight, 1, MaxSide), acting, "what the input is padded to (default: by --resolution)")
 	add("sigma-conditioning", number(&s.SigmaContext, 0, 1e6), clips, "the noise level claimed for context frames")
 	add("shared-timestep", onOff(&s.SharedTimestep), clips, "claim the other frames' noise level for them instead")
 	add("context-latents", choice(&s.ContextLatents, "mean", SampleNoise), clips, "what is taken of the VAE's posterior")
@@ -147,6 +175,7 @@ func (s *Settings) Keys() []Key {
 	add("output", path(&s.Output), nil, ".png, .jpg, .gif, .mp4, .webm, or a folder/ (default: named after the prompt)")
 	add("output-dir", path(&s.OutputDir), nil, "the folder for outputs whose paths are relative")
 	add("save-latents", path(&s.SaveLatents), nil, "also write the sampler's result to a safetensors file")
+	add("save-actions", path(&s.SaveActions), acting, "where predicted actions go: .json, .csv or .npy (default: beside the output)")
 	add("contact-sheet", path(&s.ContactSheet), clips, "also write one picture of the whole clip")
 	add("json", onOff(&s.JSON), nil, "print a line of JSON, with stage times, for each output")
 	add("quiet", onOff(&s.Quiet), nil, "no progress and no stage times")

@@ -135,13 +135,16 @@ func (s *Settings) makeWay(layer Layer) error {
 		s.Image, s.Video = "", ""
 	}
 	if has("prompt") || has("prompt-file") {
-		s.Prompts, s.PromptFile = nil, ""
+		s.Prompts, s.PromptFile, s.Refined = nil, "", ""
 	}
 	if has("negative-prompt") || has("negative-prompt-file") {
 		s.NegativePromptFile, s.NegativePrompts = "", nil
 	}
 	if has("aspect") || has("resolution") {
-		s.Width, s.Height = 0, 0
+		s.Width, s.Height, s.CanvasWidth, s.CanvasHeight = 0, 0, 0, 0
+	}
+	if has("control") {
+		s.ControlWeights = nil
 	}
 	return nil
 }

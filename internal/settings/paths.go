@@ -7,6 +7,9 @@ import (
 	"strings"
 )
 
+// InputKeys name the files whose content a record has a digest of.
+var InputKeys = []string{"image", "video", "control", "actions", "action-stats"}
+
 // AbbreviateHome writes ~ for the home folder, so that a shared file does not name its author.
 func AbbreviateHome(path string) string {
 	home, _ := os.UserHomeDir()
@@ -55,10 +58,10 @@ func (f File) FindBeside(name string) File {
 
 	f.Layer = slices.Clone(f.Layer)
 	for i, e := range f.Layer {
-		if key, _ := Find(e.Key); key.Value.Kind == pathKind {
+		if key, _ := Find(e.Key); key.Value.hasPath() {
 			f.Layer[i].Values = slices.Clone(e.Values)
 			for k, value := range e.Values {
-				f.Layer[i].Values[k] = findIn(folders, value, e.Key == "image" || e.Key == "video")
+				f.Layer[i].Values[k] = key.Value.respell(value, func(path string) string { return findIn(folders, path, slices.Contains(InputKeys, e.Key)) })
 			}
 		}
 	}

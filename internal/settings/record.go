@@ -65,9 +65,9 @@ func (s Settings) fields(spell func(path string) string) (fields []field) {
 		if key.role != recorded || !key.Applies(s.Task) || f.zero && !slices.Contains(meaningfulWhenEmpty, key.Name) {
 			continue
 		}
-		if key.Value.Kind == pathKind {
+		if key.Value.hasPath() {
 			for i, path := range f.values {
-				f.values[i] = spell(fmt.Sprint(path))
+				f.values[i] = key.Value.respell(fmt.Sprint(path), spell)
 			}
 		}
 		fields = append(fields, f)

@@ -39,6 +39,9 @@ func (r Request) Resolve() (Settings, error) {
 	if !slices.Contains(s.Family.Tasks, s.Task) {
 		return s, s.Errorf("model", "%s is of the family %s, which cannot do gen %s; try --model %s", s.Model, s.Family.Title, s.Task, modelFor(s.Task))
 	}
+	if err := s.checkRemit(); err != nil {
+		return s, err
+	}
 	if s.PromptFile != "" {
 		prompt, err := readPrompt(s.PromptFile)
 		if err != nil {
@@ -59,6 +62,17 @@ func (r Request) Resolve() (Settings, error) {
 	return s, s.check()
 }
 
+// checkRemit refuses a job that a named model was not trained for.
+func (s Settings) checkRemit() error {
+	lacks, what := FindPreset(s.Model)[s.Task.ModelTask()].Lacks, "gen "+string(s.Task)
+	if s.Task == Video2World && s.Video != "" && slices.Contains(lacks, "video") {
+		what = "continuing a video"
+	} else if !slices.Contains(lacks, string(s.Task)) {
+		return nil
+	}
+	return s.Errorf("model", "%s was not trained for %s; try --model %s", s.Model, what, s.Family.Model(s.Task))
+}
+
 // modelFor names a model that can do a task.
 func modelFor(task Task) string {
 	family := DefaultFamily()
@@ -67,8 +81,7 @@ func modelFor(task Task) string {
 			family = FindFamily(name)
 		}
 	}
-	s, _ := Request{}.over(base{task: task, family: family})
-	return s.Model
+	return family.Model(task)
 }
 
 // Fold is Resolve without its checks, for a command that uses only the model and the machine.
@@ -95,7 +108,7 @@ func (r Request) Fold() (Settings, error) {
 	if below.preset, err = s.choosePreset(); err != nil {
 		return s, err
 	}
-	below.recipe = s.Recipe
+	below.recipe, below.section = s.Recipe, s.section()
 	if s, err = r.over(below); err != nil {
 		return s, err
 	}
@@ -114,6 +127,7 @@ func (r Request) Fold() (Settings, error) {
 	if s.Task == Txt2Img {
 		s.ChunkFrames = 1
 	}
+	s.settleSteering()
 	s.Frames = cmp.Or(s.Frames, s.ChunkFrames)
 	return s, nil
 }
@@ -189,7 +203,7 @@ func (s Settings) WithModel(config Layer) (Settings, error) {
 
 // A base names the built-in layers below a request: the defaults, and any family, recipe and preset.
 type base struct {
-	task           Task
+	task, section  Task
 	family         *Family
 	recipe, preset string
 }
@@ -200,7 +214,7 @@ func (b base) layers() []Layer {
 		return layers
 	}
 	preset := FindPreset(b.preset)[b.task.ModelTask()]
-	own := []Layer{Layer(preset.Settings), Layer(preset.Recipes[b.recipe])}
+	own := []Layer{Layer(b.family.Recipes[b.recipe][b.section]), Layer(preset.Settings), Layer(preset.Recipes[b.recipe])}
 	return slices.Concat(layers, b.family.Defaults.layers(b.task), b.family.Recipes[b.recipe].layers(b.task), own)
 }
 

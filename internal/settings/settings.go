@@ -6,6 +6,7 @@
 package settings
 
 import (
+	"cmp"
 	"fmt"
 	"image"
 	"slices"
@@ -19,10 +20,12 @@ const (
 	Txt2Img     Task = "txt2img"
 	Video2World Task = "video2world"
 	Text2World  Task = "text2world"
+	Action      Task = "action"
+	Transfer    Task = "transfer"
 )
 
 // Tasks lists them.
-var Tasks = []Task{Txt2Img, Video2World, Text2World}
+var Tasks = []Task{Txt2Img, Video2World, Text2World, Action, Transfer}
 
 // ModelTask returns the kind of model that makes the task's result.
 func (t Task) ModelTask() Task {
@@ -59,6 +62,9 @@ type Settings struct {
 	NegativePrompts                    []string // one for each prompt, or none
 	MaxTokens                          int
 
+	RefineURL, RefineModel string
+	Refined                string // the first prompt, as the server rewrote it
+
 	Model, Preset, Revision                  string
 	Transformer, TextEncoder, VAE, Tokenizer string
 	Attention                                string // empty for dense
@@ -78,6 +84,17 @@ type Settings struct {
 	TimeWindow           Part    // none for the video's end
 	Brightness           float64 // 0 leaves it alone
 
+	Mode, Domain, ViewPoint   string
+	ActionsFile, ActionStats  string
+	Horizon                   int
+	ActionWidth               int // the domain's, or else the file's; it is found, not set
+	CanvasWidth, CanvasHeight int // what the input is padded to before it is encoded; 0 for no padding
+
+	ControlTexts                []string // see [Settings.Controls]
+	ControlWeights              []float64
+	ControlGuidance             float64
+	EdgeThreshold, BlurStrength string
+
 	Width, Height       int
 	Aspect, Resolution  string
 	Frames, ChunkFrames int
@@ -92,6 +109,7 @@ type Settings struct {
 
 	Recipe, Sampler, Noise, EmptyNegative, ContextLatents, FinalSigmas  string
 	GuidanceThreshold, SigmaMax, SigmaMin, SigmaData, Rho, SigmaContext float64
+	WholeChunks, Reseed                                                 bool
 	RoPEFPS, WholeTimesteps, SharedTimestep                             bool
 	Schedule                                                            string // empty for Karras's levels, as the sampler's authors space them
 	FlowShift                                                           float64
@@ -104,7 +122,7 @@ type Settings struct {
 		Guidance              float64
 	}
 
-	Output, OutputDir, SaveLatents, ContactSheet string
+	Output, OutputDir, SaveLatents, SaveActions, ContactSheet string
 
 	Precision string
 
@@ -143,7 +161,18 @@ type Part struct{ Index, Count int }
 func (p Part) String() string { return fmt.Sprintf("%d/%d", p.Index, p.Count) }
 
 // Prompt returns the first prompt as the model reads it.
-func (s Settings) Prompt() string { return s.PromptPrefix + s.Prompts[0] }
+func (s Settings) Prompt() string { return cmp.Or(s.Refined, s.PromptPrefix+s.Prompts[0]) }
+
+// AwaitsRefinement reports whether a server has yet to rewrite the prompt.
+func (s Settings) AwaitsRefinement() bool { return s.RefineModel != "" && s.Refined == "" }
+
+// PromptsToGuard returns the prompts, and the rewritten one if there is one.
+func (s Settings) PromptsToGuard() []string {
+	if s.Refined == "" {
+		return s.Prompts
+	}
+	return append(slices.Clip(s.Prompts), s.Refined)
+}
 
 // ForPrompt returns the job for the i-th prompt alone.
 func (s Settings) ForPrompt(i int) Settings {
@@ -165,8 +194,13 @@ func (s Settings) Guided() bool {
 // TwoStage reports whether another model draws the clip's first frame.
 func (s Settings) TwoStage() bool { return s.Task == Text2World && s.First.Model != "" }
 
-// Window returns the number of frames in each chunk.
-func (s Settings) Window() int { return min(s.Frames, s.ChunkFrames) }
+// Window returns the number of frames in each chunk. That is 4k+1 even if a steered clip's length is not.
+func (s Settings) Window() int {
+	if s.WholeChunks && s.Frames > 1 {
+		return s.ChunkFrames
+	}
+	return min((s.Frames+frameUnit-2)/frameUnit*frameUnit+1, s.ChunkFrames)
+}
 
 // Chunks returns the number of chunks. Each after the first repeats CondFrames frames.
 func (s Settings) Chunks() int {
@@ -180,9 +214,11 @@ func (s Settings) Chunks() int {
 // InputFrames returns the number of context frames in the first chunk.
 func (s Settings) InputFrames() int {
 	switch {
-	case s.Task == Txt2Img, s.Task == Text2World && !s.TwoStage():
+	case s.Task == Txt2Img, s.Task == Text2World && !s.TwoStage(), s.Task == Transfer && s.Image == "":
 		return 0
-	case s.Video == "":
+	case s.Mode == Inverse:
+		return s.Window()
+	case s.Video == "", s.Task == Action:
 		return 1
 	}
 	return s.CondFrames

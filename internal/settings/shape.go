@@ -14,7 +14,7 @@ const wide = "16:9"
 // NeedsShape reports whether the size waits for [Settings.ForShape]. Until then it is that of a wide clip.
 func (s Settings) NeedsShape() bool {
 	width, height := s.givenSize.X > 0, s.givenSize.Y > 0
-	return s.Aspect == Auto && (!width && !height || width != height && s.Given("aspect"))
+	return s.Task != Action && s.Aspect == Auto && (!width && !height || width != height && s.Given("aspect"))
 }
 
 // ForShape returns s with the trained size that is nearest in shape to an input's, if it needs one.

@@ -142,6 +142,8 @@ func ParsePart(s string) (p Part, err error) {
 	return p, nil
 }
 
+func weight(field *float64) Value { return number(field, 0, 1e6) }
+
 func scale(field *float64) Value { return number(field, -100, 100) }
 
 func level(field *float64) Value { return number(field, 1e-6, 1e6) }
@@ -206,7 +208,8 @@ func onOff(field *bool) Value {
 
 // otherNames are what other tools call some choices.
 var otherNames = map[string]string{
-	"flowmatcheuler": Euler, "bfloat16": "bf16", "float32": "fp32", "480p": "480", "720p": "720",
+	"forward_dynamics": Forward, "inverse_dynamics": Inverse, "wam": Policy,
+	"flowmatcheuler": Euler, "bfloat16": "bf16", "float32": "fp32", "256p": "256", "480p": "480", "720p": "720",
 }
 
 func choice(field *string, choices ...string) Value {

@@ -70,6 +70,8 @@ type fiveFrames struct {
 	frames int
 }
 
+func (*fiveFrames) Actions(tensor.Tensor) error { return nil }
+
 func (f *fiveFrames) Frame(*image.NRGBA) error {
 	if f.frames++; f.frames == 5 {
 		return errDecoded

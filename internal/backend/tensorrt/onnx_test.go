@@ -68,6 +68,8 @@ func (r *results) Latents(t tensor.Tensor) error {
 	return nil
 }
 
+func (*results) Actions(tensor.Tensor) error { return nil }
+
 func (r *results) Frame(frame *image.NRGBA) error {
 	r.frames = append(r.frames, frame)
 	return nil

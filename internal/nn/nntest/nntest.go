@@ -43,18 +43,26 @@ func Testdata(path string) string {
 // Each runs test on the tiny models in testdata, on each device and in each precision.
 // If COSMOS_FULL_SIZE names the output of tools/fullsize.py, it also runs on that.
 func Each(t *testing.T, test func(*testing.T, Setup)) {
+	EachIn(t, Testdata("models"), test)
+	if root := os.Getenv("COSMOS_FULL_SIZE"); root != "" {
+		OnCPU(t, "full", root, test)
+	}
+}
+
+// EachIn runs test on the tiny models under root, on each device and in each precision.
+func EachIn(t *testing.T, root string, test func(*testing.T, Setup)) {
+	t.Run("ref", func(t *testing.T) { test(t, Setup{root, ref.Device{}, tensor.F32, toleranceF32}) })
+	OnCPU(t, "cpu", root, test)
+}
+
+// OnCPU runs test on the models under root in each precision, as subtests that begin with name.
+func OnCPU(t *testing.T, name, root string, test func(*testing.T, Setup)) {
 	device, err := cpu.New(cpu.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	run := func(name string, s Setup) { t.Run(name, func(t *testing.T) { test(t, s) }) }
-	run("ref", Setup{Testdata("models"), ref.Device{}, tensor.F32, toleranceF32})
-	run("cpu-fp32", Setup{Testdata("models"), device, tensor.F32, toleranceF32})
-	run("cpu-bf16", Setup{Testdata("models"), device, tensor.BF16, toleranceBF16})
-	if root := os.Getenv("COSMOS_FULL_SIZE"); root != "" {
-		run("full-fp32", Setup{root, device, tensor.F32, toleranceF32})
-		run("full-bf16", Setup{root, device, tensor.BF16, toleranceBF16})
-	}
+	t.Run(name+"-fp32", func(t *testing.T) { test(t, Setup{root, device, tensor.F32, toleranceF32}) })
+	t.Run(name+"-bf16", func(t *testing.T) { test(t, Setup{root, device, tensor.BF16, toleranceBF16}) })
 }
 
 // Open returns the config and the weights of a component, such as txt2img/vae, having checked its layout.

@@ -99,6 +99,7 @@ type sink struct{ latents tensor.Tensor }
 var errSampled = errors.New("sampled")
 
 func (s *sink) Latents(t tensor.Tensor) error { s.latents = t; return errSampled }
+func (*sink) Actions(tensor.Tensor) error     { return nil }
 func (*sink) Frame(*image.NRGBA) error        { return nil }
 func (*sink) Begin(string, int)               {}
 func (*sink) Advance()                        {}

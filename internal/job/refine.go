@@ -1,0 +1,98 @@
+package job
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"image/jpeg"
+	"os"
+	"strings"
+	"time"
+
+	"cosmos/internal/chat"
+	"cosmos/internal/resize"
+	"cosmos/internal/settings"
+)
+
+const (
+	refineKeyVariable = "COSMOS_REFINE_KEY"
+	refineTimeout     = 5 * time.Minute
+	refineTokens      = 8192
+	refinePictureSide = 768
+)
+
+// refine gives an attempt its rewritten prompt: the one that its saved progress was made with, or else the server's.
+func (r *Runner) refine(ctx context.Context, a *attempt) (err error) {
+	if !a.AwaitsRefinement() {
+		return nil
+	}
+	if a.progress.Refined == "" {
+		if a.progress.Refined, err = r.rewrite(ctx, a.Settings, a.input); err != nil {
+			return err
+		}
+	}
+	a.Refined = a.progress.Refined
+	if err := r.env.Screen(ctx, a.Settings, Input{}); err != nil {
+		return err
+	}
+	a.Settings, err = r.Complete(ctx, a.Settings) // the prompt has grown
+	return err
+}
+
+// A rewriting is the server's last answer, which the other seeds of a prompt share.
+type rewriting struct{ question, answer string }
+
+func (r *Runner) rewrite(ctx context.Context, s settings.Settings, input Input) (string, error) {
+	text := instruction(s, len(input.Frames) > 0)
+	question := fmt.Sprintln(s.RefineURL, s.RefineModel, digest(Input{Frames: input.Frames}), text)
+	if question == r.rewritten.question {
+		return r.rewritten.answer, nil
+	}
+	config := chat.Config{URL: s.RefineURL, Model: s.RefineModel, Timeout: refineTimeout, Flag: "--refine", KeyVariable: refineKeyVariable}
+	if s.Origin("refine-url").File == "" { // a file from someone else must not choose where the key goes
+		config.Key = os.Getenv(refineKeyVariable)
+	}
+	client, err := chat.New(config)
+	if err != nil {
+		return "", err
+	}
+	var parts []chat.Part
+	if n := len(input.Frames); n > 0 {
+		var picture bytes.Buffer
+		if err := jpeg.Encode(&picture, resize.Within(input.Frames[n-1], refinePictureSide, refinePictureSide), nil); err != nil {
+			return "", err
+		}
+		parts = append(parts, chat.JPEG(picture.Bytes()))
+	}
+
+	r.env.Observer.Note("rewriting the prompt with " + s.RefineModel)
+	answer, err := client.Ask(ctx, chat.Question{Parts: append(parts, chat.Text(text)), MaxTokens: refineTokens, Temperature: 0.7})
+	if err != nil {
+		return "", fmt.Errorf("rewriting the prompt: %w", err)
+	}
+	object := answer.Text[max(strings.Index(answer.Text, "{"), 0):]
+	var fields map[string]any
+	var raw json.RawMessage
+	if json.NewDecoder(strings.NewReader(object)).Decode(&raw) != nil || json.Unmarshal(raw, &fields) != nil || len(fields) == 0 {
+		return "", fmt.Errorf("rewriting the prompt: %s answered with no whole JSON object, but %s; try again, or use another --refine-model",
+			s.RefineModel, client.Excerpt(answer.Refusal+answer.Text))
+	}
+	r.rewritten = rewriting{question, string(raw)}
+	return string(raw), nil
+}
+
+func instruction(s settings.Settings, withPicture bool) string {
+	what := "a picture"
+	if s.Task != settings.Txt2Img {
+		what = fmt.Sprintf("a video of %.1f seconds, whose times are written as in 0:00-0:02", float64(s.Window())/s.FPS)
+	}
+	if withPicture {
+		what += ". It starts from the attached picture, so describe what that shows"
+	}
+	return fmt.Sprintf("Turn the request below into a detailed caption for %s. Keep all that it asks for, and add concrete, "+
+		"physically plausible detail that agrees with it. Write in English. Answer with one JSON object and nothing else. "+
+		"Its keys follow, with [] for a list and {} for an object. A value is a phrase or a few sentences, "+
+		"a count is a number, and a key that does not apply is empty.\n\nKeys: %s\n\nRequest: %s",
+		what, s.Family.PromptKeys[s.Task.ModelTask()], s.Prompt())
+}
