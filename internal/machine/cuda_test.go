@@ -11,17 +11,26 @@ import (
 	"cosmos/internal/backend"
 	"cosmos/internal/backend/probe"
 	"cosmos/internal/backend/ref"
+	"cosmos/internal/job"
 	"cosmos/internal/nn"
 	"cosmos/internal/tensor"
 	"cosmos/internal/usage"
 )
+
+// strict is an observer that takes a warning for a failure.
+type strict struct {
+	job.Observer
+	t *testing.T
+}
+
+func (s strict) Warn(message string) { s.t.Error(message) }
 
 func TestTwoCUDADevicesRunSideBySide(t *testing.T) {
 	if !strings.Contains(os.Getenv("COSMOS_CUDA_LIBS"), "standin") {
 		t.Skip("this needs the stand-in; run make test-cuda")
 	}
 	t.Setenv("COSMOS_CUDA_DEBUG", "unchecked")
-	m, err := Open(t.Context(), Options{Device: "cuda:1,cuda:0"})
+	m, err := Open(t.Context(), Options{Device: "cuda:1,cuda:0", Observer: strict{t: t}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -38,7 +47,7 @@ func TestTwoCUDADevicesRunSideBySide(t *testing.T) {
 	}
 
 	for _, names := range []string{"cuda:0,cuda:0", "cuda:0,cpu", "cuda,cuda:1", "cuda:0,cuda:1,cuda:2", "cuda:0,cuda:2"} {
-		if _, err := Open(t.Context(), Options{Device: names}); !usage.Is(err) {
+		if _, err := Open(t.Context(), Options{Device: names, Observer: strict{t: t}}); !usage.Is(err) {
 			t.Errorf("%s: got %v", names, err)
 		}
 	}
