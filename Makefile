@@ -50,7 +50,12 @@ lint: python
 # All the figures of docs/performance.md.
 bench: build full-size
 	$(PYTHON) tools/bench.py bin/cosmos $(FULL_SIZE)
-	$(MAKE) bench-costs bench-media bench-batch bench-kernels bench-sparse bench-shortcuts
+	$(MAKE) bench-costs bench-media bench-batch bench-kernels bench-sparse bench-shortcuts bench-anima
+
+# pip compiles stable-diffusion.cpp, which needs cmake. ANIMA is the picture's side and its steps.
+bench-anima: build full-size
+	test -d $(TOOLS)/sdcpp || $(PYTHON) -m pip install -q --no-deps --target $(TOOLS)/sdcpp stable-diffusion-cpp-python==0.4.7
+	PYTHONPATH=$(TOOLS)/sdcpp $(PYTHON) tools/bench_anima.py bin/cosmos $(FULL_SIZE)/anima $(or $(ANIMA),512 4)
 
 bench-costs: build full-size
 	$(PYTHON) tools/bench_costs.py bin/cosmos $(FULL_SIZE)
@@ -78,7 +83,7 @@ full-size: python
 	$(PYTHON) tools/fullsize.py $(FULL_SIZE)
 
 test-full-size: full-size
-	COSMOS_FULL_SIZE=$(FULL_SIZE) go test -p 1 -timeout 1h -v -run Against ./internal/t5 ./internal/family/predict25 ./internal/dit ./internal/vae
+	COSMOS_FULL_SIZE=$(FULL_SIZE) go test -p 1 -timeout 1h -v -run Against ./internal/t5 ./internal/family/predict25 ./internal/family/anima ./internal/dit ./internal/vae
 
 include scripts/libraries.mk scripts/cuda.mk scripts/tensorrt.mk
 

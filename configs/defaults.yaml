@@ -6,6 +6,7 @@ all:
   steps: 35
   seed: 0
   count: 1
+  strength: 0.6
   sigma-data: 1
   rho: 7
   quantize: none

@@ -6,6 +6,7 @@ when COSMOS_FULL_SIZE names DIR. Parts that are there already are kept.
 
 DIR/predict25 has Predict2.5's real widths, but 2 of its 28 text layers, 3 of its 32 vision blocks,
 one block of its transformer and a small vocabulary (1.3 GB). Its passes are inside it.
+DIR/anima is all of Anima at its real shapes, with a small tokenizer for Qwen3 (5.4 GB).
 """
 
 import shutil
@@ -14,6 +15,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import fixtures_anima
 import fixtures_predict25
 import reference
 import torch
@@ -95,6 +97,23 @@ def write_predict25(root: Path) -> None:
     save_file(fixtures_predict25.passes(fixtures_predict25.pipeline(root), (5, 10)), root / "passes.safetensors")
 
 
+@torch.no_grad()
+def write_anima(root: Path, vae: Path, t5_tokenizer: Path, layers: tuple[int, int, int] = (28, 6, 28)) -> None:
+    """layers are those of Qwen3, the adapter and the transformer."""
+    if (root / "passes.safetensors").exists():
+        return
+    text = {"vocab_size": 151936, "hidden_size": 1024, "intermediate_size": 3072, "num_hidden_layers": layers[0]}
+    fixtures_anima.write_model(
+        root,
+        text | {"num_attention_heads": 16, "num_key_value_heads": 8, "head_dim": 128},
+        {"num_layers": layers[1]},
+        {"num_attention_heads": 16, "num_layers": layers[2]},
+    )
+    for name, target in (("vae", vae), ("t5_tokenizer", t5_tokenizer), ("tokenizer", fixtures_anima.QWEN_TOKENIZER)):
+        reference.link(root / name, target.resolve())
+    save_file(fixtures_anima.passes(root, 37, 45), root / "passes.safetensors")
+
+
 def main() -> None:
     if len(sys.argv) != 2:
         sys.exit(__doc__)
@@ -104,6 +123,7 @@ def main() -> None:
     if not (root / "passes.safetensors").exists():
         save_file(passes(root), root / "passes.safetensors")
     write_predict25(root / "predict25")
+    write_anima(root / "anima", root / "txt2img/vae", root / "txt2img/tokenizer")
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ recipes:
   comfyui: # with the sampler that the model's card recommends
     all: {sampler: er_sde, schedule: simple, steps: 30, prompt-weights: true, empty-negative: encode, max-sequence-length: 2048}
   diffusers: # as its pipeline runs it, with a CPU generator
-    all: {sampler: euler, schedule: flow-linear, steps: 50, empty-negative: zeros, fit: stretch}
+    all: {sampler: euler, schedule: flow-linear, steps: 50, empty-negative: zeros, fit: stretch, strength: 0.9}
 
 models:
   anima:

@@ -72,7 +72,7 @@ func (c *claims) addRead(file string, line int32) (writer int32, written bool) {
 func (c *claims) addInput(j Job, input job.File) error {
 	file := c.resolve(input.Path)
 	line, written := c.addRead(file, int32(j.Line))
-	if input.Key == "video" && !written {
+	if input.IsVideo() && !written {
 		c.videos[c.token(file)] = int32(j.Line)
 		line, written = c.pictures[c.token(file)]
 	}

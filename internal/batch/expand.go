@@ -63,7 +63,14 @@ func (p *Plan) family(r row) (family, error) {
 		return f, errors.New("the job has no prompt; give it one, or give all the jobs one with --prompt")
 	}
 	name := value("output")
-	task, err := chooseTask(r.entries, value("image")+value("video") != "", cmp.Or(name, p.opt.Extension))
+	if e, ok := find("preview"); ok {
+		return f, e.Errorf("is for gen, which makes one output at a time; remove it")
+	}
+	ending := cmp.Or(name, p.opt.Extension)
+	if ending == "" && value("init-video") != "" {
+		ending = job.DefaultExtension(settings.Text2World)
+	}
+	task, err := chooseTask(r.entries, value("image")+value("video") != "", ending)
 	if err != nil {
 		return f, err
 	}
@@ -98,6 +105,9 @@ func (p *Plan) family(r row) (family, error) {
 		seeds = settings.Entry{Key: "seed", Values: []string{seedOf(cmp.Or(f.id, filepath.Clean(name)))}, Origin: origin}
 	}
 	f.addAxis(seeds, func(s settings.Settings) string { return "-s" + strconv.Itoa(s.Seed) })
+	if all := f.axes[len(f.axes)-1].Values; len(all) > 1 && slices.ContainsFunc(all, settings.IsRandom) {
+		return f, seeds.Errorf("cannot have random in a list; for several random seeds, add count")
+	}
 
 	own = slices.DeleteFunc(own, func(e settings.Entry) bool {
 		return slices.ContainsFunc(f.axes, func(a axis) bool { return a.Key == e.Key })
@@ -217,7 +227,7 @@ func (f family) jobs(room int, each func(Job) error) error {
 			if f.id == "" {
 				id = j.Name()
 			}
-			if err := each(Job{Job: j, ID: id, Line: f.line, oneOfWindows: f.windowed}); err != nil {
+			if err := each(Job{Job: j.WithEarlierSeed(), ID: id, Line: f.line, oneOfWindows: f.windowed}); err != nil {
 				return err
 			}
 		}

@@ -49,11 +49,11 @@ func newBatchCommand() *cobra.Command {
 	set.StringVar(&b.config, "config", "", "the `PATH` of a YAML file of defaults; flags override it")
 	// Each job has its own files, and none is being timed.
 	b.flags = addFlagsOf(b.Command, settings.Video2World, func(key settings.Key) bool {
-		return !slices.Contains([]string{"output", "save-latents", "save-actions", "contact-sheet", "warmup"}, key.Name)
+		return !slices.Contains([]string{"output", "save-latents", "save-actions", "contact-sheet", "preview", "warmup"}, key.Name)
 	})
 	b.flags.demo = addDemoFlags(b.Command)
 	set.Lookup("json").Hidden = true // it is always on
-	set.Lookup("seed").Usage = "the seed of jobs that have none, or several with commas (default: from each job's id)"
+	set.Lookup("seed").Usage = "the seed of jobs that have none, several with commas, or random (default: from each job's id)"
 	set.Lookup("brightness").Usage += ", or by several with commas"
 	b.guards = addGuardFlags(b.Command)
 	groupFlagsInHelp(b.Command)

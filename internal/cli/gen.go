@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -61,9 +62,11 @@ func newTaskCommand(task settings.Task, short, example string) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		for _, e := range layer {
-			if e.Key == "image" || e.Key == "video" || e.Key == "prompt-file" {
+		for i, e := range layer {
+			if slices.Contains(settings.InputKeys, e.Key) || e.Key == "prompt-file" {
 				e.Values[0] = orStdin(e.Values[0])
+			} else if e.Key == "seed" {
+				layer[i].Values = strings.Split(strings.Trim(e.Values[0], "[]"), ",")
 			}
 		}
 		file, err := readConfig(cmd, *config, task)
@@ -163,14 +166,16 @@ func generate(cmd *cobra.Command, s settings.Settings, configPath string, config
 	if s, err = job.Measure(ctx, s); err != nil {
 		return err
 	}
-	if err := job.Check(s, job.File{Key: "config", Path: configPath}); err != nil {
+	reads := job.File{Key: "config", Path: configPath}
+	s, sheet, err := job.SplitSheet(s, reads)
+	if err = cmp.Or(err, env.CheckPreview(s), job.Check(s, reads)); err != nil {
 		return err
 	}
 	input, err := job.ReadInput(ctx, s)
 	if err != nil {
 		return err
 	}
-	s = s.ForShape(input.Shape)
+	s = input.Settle(s)
 	if err := job.CheckReplay(ctx, config, s, input); err != nil {
 		return err
 	}
@@ -215,6 +220,9 @@ func generate(cmd *cobra.Command, s settings.Settings, configPath string, config
 	}
 	defer machine.Profile(env.Observer)()
 	for j := range job.Expand(s) {
+		if j = j.WithSavedSeed(); j.RandomSeed {
+			env.Observer.Note(fmt.Sprintf("the seed is %d", j.Seed))
+		}
 		result, err := runner.Run(ctx, j, input, env.Observer)
 		if err != nil {
 			return err
@@ -222,6 +230,7 @@ func generate(cmd *cobra.Command, s settings.Settings, configPath string, config
 		if err := printResult(cmd, j, env, result); err != nil {
 			return err
 		}
+		sheet.Add(result.Output)
 	}
-	return nil
+	return sheet.Write(ctx)
 }

@@ -53,7 +53,8 @@ func printResult(cmd *cobra.Command, j job.Job, env job.Environment, result job.
 // plannedLine has what is known of a job before it runs.
 func plannedLine(j job.Job) resultLine {
 	return resultLine{
-		Output: j.Output, Latents: j.SaveLatents, Actions: j.SaveActions, ContactSheet: j.ContactSheet, Task: j.Task, Input: cmp.Or(j.Image, j.Video),
+		Output: j.Output, Latents: j.SaveLatents, Actions: j.SaveActions, ContactSheet: j.ContactSheet, Task: j.Task,
+		Input:  cmp.Or(j.Image, j.Video, j.InitImage, j.InitVideo),
 		Prompt: j.Prompts[0], Seed: j.Seed, Width: j.Width, Height: j.Height, Frames: j.Frames, Steps: j.Steps,
 	}
 }

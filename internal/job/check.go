@@ -21,9 +21,16 @@ func (j Job) Outputs() []File {
 	return given([]File{{"output", j.Output}, {"save-latents", j.SaveLatents}, {"contact-sheet", j.ContactSheet}, {"save-actions", j.SaveActions}})
 }
 
+// written returns the outputs, and the preview, which is no part of the result.
+func (j Job) written() []File { return given(append(j.Outputs(), File{"preview", j.PreviewFile})) }
+
+// IsVideo reports whether the file is an input that may be a folder of frames.
+func (f File) IsVideo() bool { return f.Key == "video" || f.Key == "init-video" || f.Key == "control" }
+
 // Inputs returns the files and folders that the job reads.
 func (j Job) Inputs() []File {
 	files := append([]File{{"prompt-file", j.PromptFile}, {"image", j.Image}, {"video", j.Video}, {"actions", j.ActionsFile}, {"action-stats", j.ActionStats},
+		{"init-image", j.InitImage}, {"init-video", j.InitVideo},
 		{"transformer", j.Transformer}, {"text-encoder", j.TextEncoder}, {"vae", j.VAE}, {"tokenizer", j.Tokenizer}}, j.Reads...)
 	for _, c := range j.Controls() {
 		files = append(files, File{"control", c.Path})
@@ -42,7 +49,7 @@ func given(files []File) []File {
 // reads are the files that the command has read besides the jobs' own.
 func Check(s settings.Settings, reads ...File) error {
 	// The others differ from these two only by their numbers.
-	if err := cmp.Or(First(s).checkWritable(), nth(s, len(s.Prompts)-1, s.Count-1).checkWritable()); err != nil {
+	if err := cmp.Or(First(s).checkWritable(), nth(s, len(s.Prompts)-1, slices.Max(s.AllSeeds()), s.Count-1).checkWritable()); err != nil {
 		return err
 	}
 	for j := range Expand(s) {
@@ -77,12 +84,12 @@ func (j Job) checkWritable() error {
 // checkReplacing refuses to write over what the job reads, or over a file that cosmos did not write.
 func (j Job) checkReplacing() error {
 	taken := j.Inputs()
-	for _, f := range j.Outputs() {
+	for _, f := range j.written() {
 		if f.Key == "output" && j.Unnamed { // it takes a free name
 			continue
 		}
 		for _, other := range taken {
-			if overwrites(f.Path, other.Path) || (other.Key == "video" || other.Key == "control") && overwritesAFrame(f.Path, other.Path) {
+			if overwrites(f.Path, other.Path) || other.IsVideo() && overwritesAFrame(f.Path, other.Path) {
 				return j.Errorf(f.Key, "%s would overwrite --%s; choose another path", f.Path, other.Key)
 			}
 		}

@@ -55,5 +55,9 @@ func (e Environment) Screen(ctx context.Context, s settings.Settings, input Inpu
 	for _, frame := range slices.Concat(input.Frames, input.Steering.sample) {
 		sample.Add(frame)
 	}
-	return e.Guard.Check(ctx, guard.Request{Stage: guard.Input, Prompts: s.PromptsToGuard(), Frames: sample.Frames()})
+	frames := sample.Frames()
+	if input.Init != nil {
+		frames = append(frames, input.Init.sample...)
+	}
+	return e.Guard.Check(ctx, guard.Request{Stage: guard.Input, Prompts: s.PromptsToGuard(), Frames: frames})
 }

@@ -23,8 +23,9 @@ type Input struct {
 	Frames  []*image.NRGBA
 	Indices []int       // of the frames in the video or the folder, as in [video.Sequence.Place]; none for a picture
 	Times   []float64   // seconds from the video's first frame; none if the frames have no times
-	Shape   image.Point // before the frames were resized, for [settings.Settings.ForShape]
+	Shape   image.Point // before the frames were resized, for [Input.Settle]
 
+	Init     *Init    // may be nil
 	Steering Steering // of gen action and gen transfer
 }
 
@@ -35,6 +36,9 @@ type Source struct {
 	frames, width, height, windows int
 	needsShape                     bool
 	steering                       string // all that decides the input of a steered job
+
+	init       video.Selection
+	initFrames int // 0 for all
 }
 
 // SourceOf returns the job's source.
@@ -43,10 +47,20 @@ func SourceOf(s settings.Settings) Source {
 		s.Prompts, s.Seed = nil, 0
 		return Source{steering: fmt.Sprint(s.Key(), s.ControlTexts, Job{Settings: s}.Inputs())}
 	}
-	if s.Task != settings.Video2World {
+	if s.Task != settings.Video2World && !s.HasInit() {
 		return Source{}
 	}
-	return Source{SelectionOf(s, cmp.Or(s.Image, s.Video)), s.Fit, s.InputFrames(), s.Width, s.Height, s.TimeWindow.Count, s.NeedsShape(), ""}
+	source := Source{
+		Selection: SelectionOf(s, cmp.Or(s.Image, s.Video)), fit: s.Fit, frames: s.InputFrames(),
+		width: s.Width, height: s.Height, windows: s.TimeWindow.Count, needsShape: s.NeedsShape(), init: initSelection(s),
+	}
+	if s.Image != "" { // the times are the init's
+		source.Start, source.End = 0, 0
+	}
+	if s.HasInit() && !s.NeedsLength() {
+		source.initFrames = s.Frames
+	}
+	return source
 }
 
 // SelectionOf returns the frames of a picture or a video that a job's settings ask for.
@@ -65,12 +79,24 @@ func ReadInput(ctx context.Context, s settings.Settings) (Input, error) {
 
 // ReadInputs returns the inputs of jobs that have one [Source], and decodes it once. Equal inputs share their frames.
 func ReadInputs(ctx context.Context, jobs []settings.Settings) ([]Input, error) {
+	inputs, err := readContexts(ctx, jobs)
+	if err != nil || !jobs[0].HasInit() {
+		return inputs, err
+	}
+	init, err := readInit(ctx, jobs[0])
+	for i := 0; err == nil && i < len(jobs); i++ {
+		inputs[i] = inputs[i].withInit(init, jobs[i])
+	}
+	return inputs, err
+}
+
+func readContexts(ctx context.Context, jobs []settings.Settings) ([]Input, error) {
 	s, inputs := jobs[0], make([]Input, len(jobs))
 	if s.Task.Steered() {
 		input, err := readSteered(ctx, s)
 		return slices.Repeat([]Input{input}, len(jobs)), err
 	}
-	if s.Task != settings.Video2World {
+	if SourceOf(s).Path == "" {
 		return inputs, nil
 	}
 	windows, err := readWindows(ctx, jobs)
@@ -185,9 +211,9 @@ func brighten(input Input, factor float64) Input {
 	return input
 }
 
-// digest identifies an input's pixels and its steering. It is empty if there is neither.
+// digest identifies an input's pixels, its steering and its init. It is empty if there is none of them.
 func digest(input Input) string {
-	if len(input.Frames)+len(input.Steering.digest) == 0 {
+	if len(input.Frames)+len(input.Steering.digest) == 0 && input.Init == nil {
 		return ""
 	}
 	h := sha256.New()
@@ -195,6 +221,9 @@ func digest(input Input) string {
 		hashFrame(h, frame)
 	}
 	h.Write(input.Steering.digest)
+	if input.Init != nil {
+		h.Write(input.Init.digest)
+	}
 	return fmt.Sprintf("sha256:%x", h.Sum(nil))
 }
 

@@ -26,14 +26,16 @@ type Job struct {
 	Twin string
 }
 
-// Expand yields the jobs that s asks for: for each prompt, Count seeds that count up.
+// Expand yields the jobs that s asks for: for each prompt and each seed, Count seeds that count up from it.
 // If there are several, the paths that the user gave are numbered.
 func Expand(s settings.Settings) iter.Seq[Job] {
 	return func(yield func(Job) bool) {
 		for prompt := range s.Prompts {
-			for i := range s.Count {
-				if !yield(nth(s, prompt, i)) {
-					return
+			for _, seed := range s.AllSeeds() {
+				for i := range s.Count {
+					if !yield(nth(s, prompt, seed, i)) {
+						return
+					}
 				}
 			}
 		}
@@ -41,9 +43,9 @@ func Expand(s settings.Settings) iter.Seq[Job] {
 }
 
 // First returns the first job of [Expand].
-func First(s settings.Settings) Job { return nth(s, 0, 0) }
+func First(s settings.Settings) Job { return nth(s, 0, s.Seed, 0) }
 
-func nth(s settings.Settings, prompt, i int) Job {
+func nth(s settings.Settings, prompt, seed, i int) Job {
 	var suffix string
 	if len(s.Prompts) > 1 {
 		suffix += fmt.Sprintf("-%d", prompt)
@@ -51,9 +53,12 @@ func nth(s settings.Settings, prompt, i int) Job {
 	if s.Count > 1 {
 		suffix += fmt.Sprintf("-%d", i)
 	}
+	if s.Seeds != nil {
+		suffix += fmt.Sprintf("-s%d", seed)
+	}
 	j := Job{Settings: s.ForPrompt(prompt), Unnamed: s.Output == ""}
-	j.Seed, j.Count = s.Seed+i, 1
-	for _, path := range []*string{&j.Output, &j.SaveLatents, &j.SaveActions, &j.ContactSheet} {
+	j.Seed, j.Seeds, j.Count = seed+i, nil, 1
+	for _, path := range []*string{&j.Output, &j.SaveLatents, &j.SaveActions, &j.ContactSheet, &j.PreviewFile} {
 		if *path != "" {
 			*path = inside(s.OutputDir, *path)
 		}

@@ -26,10 +26,10 @@ func CheckReplay(ctx context.Context, record settings.File, s settings.Settings,
 		return nil
 	}
 	key := inputs[0].Key
-	if s.Task.Steered() {
+	if s.Task.Steered() || len(inputs) > 1 {
 		return cmp.Or(ctx.Err(), s.Errorf(key, "%s or another of this record's inputs is not what it was made from; "+
 			"to use them as they are now, give --%s again", inputs[0].Path, key))
 	}
 	return cmp.Or(ctx.Err(), s.Errorf(key, "%s does not give the frames that this record was made from, so the file or the record has changed; "+
-		"to use it as it is now, add --%s %[1]s", cmp.Or(s.Image, s.Video), key))
+		"to use it as it is now, add --%s %[1]s", inputs[0].Path, key))
 }

@@ -1,7 +1,6 @@
 package job
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"image"
@@ -97,8 +96,8 @@ func (c criteria) differences(ctx context.Context, j Job) []string {
 		if err != nil {
 			return incomplete
 		}
-		if cleared(wanted) { // and took its shape with it
-			wanted = wanted.ForShape(image.Pt(stored.Width, stored.Height))
+		if cleared(wanted) { // and took its shape and its length with it
+			wanted = wanted.ForShape(image.Pt(stored.Width, stored.Height)).ForLength(stored.Frames)
 		}
 		if wanted.AwaitsRefinement() { // a server never gives the same text twice
 			wanted.Refined, wanted.MaxTokens = stored.Refined, max(wanted.MaxTokens, stored.MaxTokens)
@@ -178,20 +177,30 @@ func hasFrames(ctx context.Context, path string, frames int) bool {
 	return err == nil && len(indices) == frames
 }
 
-// cleared reports whether the job has an input that is no longer there.
-func cleared(s settings.Settings) bool {
-	_, err := os.Stat(cmp.Or(s.Image, s.Video, "."))
-	return errors.Is(err, fs.ErrNotExist)
+// inputPaths returns the full paths of a job's context and its init, if it has them.
+func inputPaths(s settings.Settings) (paths []string) {
+	for _, path := range []string{s.Image, s.Video, s.InitImage, s.InitVideo} {
+		if full, err := filepath.Abs(path); path != "" && err == nil {
+			paths = append(paths, full)
+		}
+	}
+	return paths
 }
 
-// sameInput reports whether the job would continue the frames that it did, wherever they
+// cleared reports whether the job has an input that is no longer there.
+func cleared(s settings.Settings) bool {
+	return slices.ContainsFunc(inputPaths(s), func(path string) bool {
+		_, err := os.Stat(path)
+		return errors.Is(err, fs.ErrNotExist)
+	})
+}
+
+// sameInput reports whether the job would start from the frames that it did, wherever they
 // are now. An input that has been cleared away undoes nothing, and is known by its path.
 func sameInput(ctx context.Context, s settings.Settings, made settings.File) bool {
-	path, _ := filepath.Abs(cmp.Or(s.Image, s.Video))
 	if cleared(s) {
 		stored, _ := made.Settings()
-		was, _ := filepath.Abs(cmp.Or(stored.Image, stored.Video))
-		return path == was
+		return slices.Equal(inputPaths(s), inputPaths(stored))
 	}
 	input, err := ReadInput(ctx, s)
 	return err == nil && digest(input) == made.Provenance.Input

@@ -51,6 +51,7 @@ func (r *Runner) start(ctx context.Context, j Job, input Input, observer Observe
 
 	f := &files{ctx: ctx, job: a.Job, stats: a.input.Steering.stats, provenance: r.Provenance(a.Settings, a.input)}
 	f.provenance.Defaults = a.defaults
+	a.sketch = f.sketcher(r.env)
 	backlog := min(backlogBytes/(4*a.Width*a.Height), a.Window()+1)
 	if alone {
 		backlog, f.toRescue = 0, &a.progress.Clip
@@ -70,7 +71,8 @@ type attempt struct {
 	input    Input
 	defaults int // see [settings.Provenance]
 	progress progress
-	state    *stateFile // nil if nothing is kept
+	state    *stateFile                 // nil if nothing is kept
+	sketch   func([]*image.NRGBA) error // may be nil
 }
 
 // resume finds a job's saved progress. A job that was begun before its defaults changed goes on under the old ones.
@@ -105,7 +107,7 @@ func (r *Runner) newAttempt(j Job, input Input, defaults int) *attempt {
 		key:  r.env.key("", stateFormat, r.weightsDigest(j.Settings), j.Key(), digest(input), defaults),
 		key1: r.env.format1Key(j.Settings, stamp1.String(), digest(input)),
 	}
-	return &attempt{j, input, defaults, state.load(), state}
+	return &attempt{Job: j, input: input, defaults: defaults, progress: state.load(), state: state}
 }
 
 // conclude keeps the progress of a job that may yet succeed, and removes that of any other.
@@ -117,9 +119,13 @@ func (a *attempt) conclude(failure error, stopped bool, observer Observer) {
 	switch at := p.position(); {
 	case failure == nil, guard.IsBlocked(failure), at == nil && !stopped:
 		a.state.remove()
+		os.Remove(seedPath(a.Output))
 	case at != nil:
+		a.saveSeed()
 		if err := a.state.store(p, stopped); err != nil {
 			observer.Warn(fmt.Sprintf("the progress of %s could not be saved: %v", a.Output, err))
+		} else if a.RandomSeed && a.Unnamed {
+			observer.Note(fmt.Sprintf("saved %s %v; run the same command with --seed %d to go on", a.Output, at, a.Seed))
 		} else {
 			observer.Note(fmt.Sprintf("saved %s %v; run the same command to go on", a.Output, at))
 		}
@@ -141,11 +147,16 @@ func (r *Runner) Warm(ctx context.Context, j Job, input Input) error {
 
 func (r *Runner) generate(ctx context.Context, a *attempt, sink pipeline.Sink) (err error) {
 	defer mapped.Guard(&err)()
-	input := pipeline.Input{Frames: a.input.Frames, Actions: a.input.Steering.actions, Videos: a.input.Steering.videos}
+	for _, m := range r.modelsOf(a.Settings) {
+		m.Sketch = a.sketch
+	}
+	input := pipeline.Input{
+		Frames: a.input.Frames, Actions: a.input.Steering.actions, Videos: a.input.Steering.videos, Init: a.input.Init.frames(a.Settings),
+	}
 	if a.TwoStage() {
 		var picture lastFrame
 		imageModel := r.imageModel(a.Settings)
-		err := imageModel.Resume(ctx, a.FirstFrame(), pipeline.Input{}, &a.progress.Picture, savingSink{&picture, a})
+		err := imageModel.Resume(ctx, a.FirstFrame(), pipeline.Input{Init: input.Init}, &a.progress.Picture, savingSink{&picture, a})
 		if err = errors.Join(err, imageModel.Close()); err != nil { // the video model needs the room
 			return err
 		}
@@ -163,6 +174,7 @@ type savingSink struct {
 func (s savingSink) Latents(latents tensor.Tensor) error {
 	if a := s.attempt; a.state != nil && a.state.lacksChunks(a.progress) {
 		_ = a.state.append(a.progress, false) // the job may still succeed, and conclude tries again if it does not
+		a.saveSeed()
 	}
 	return s.Sink.Latents(latents)
 }

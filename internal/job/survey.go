@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"cosmos/internal/settings"
+	"cosmos/internal/video"
 )
 
 // A Survey learns from inputs what a plan needs before their frames are read. It remembers the last source, since
@@ -14,23 +15,42 @@ import (
 type Survey struct {
 	shapeOf, windowsOf Source
 	shape              image.Point
+	length             int   // of the init video
 	firsts             []int // for each time window, the first that has the same frames
 }
 
-// Sized returns s with the size that its input gives it.
+// Sized returns s with the size and the length that its input gives it.
 func (v *Survey) Sized(ctx context.Context, s settings.Settings) settings.Settings {
 	if measured, err := Measure(ctx, s); s.Task.Steered() && err == nil {
 		return measured
 	}
 	source := SourceOf(s)
-	if !s.NeedsShape() || source != v.shapeOf && !source.rereadable() {
+	if !s.NeedsShape() && !s.NeedsLength() {
 		return s
 	}
 	if source != v.shapeOf {
-		v.shapeOf = source
-		v.shape, _ = source.Size(ctx)
+		v.shapeOf, v.shape, v.length = source, image.Point{}, 0
+		lead := source.Selection
+		if lead.Path == "" {
+			lead = source.init
+		}
+		if s.NeedsShape() && rereadable(lead.Path) {
+			v.shape, _ = lead.Size(ctx)
+		}
+		if s.NeedsLength() && rereadable(source.init.Path) {
+			v.length = lengthOf(ctx, source.init)
+		}
 	}
-	return s.ForShape(v.shape)
+	return s.ForShape(v.shape).ForLength(v.length)
+}
+
+func lengthOf(ctx context.Context, selection video.Selection) int {
+	sequence, err := selection.Open(ctx)
+	if err != nil {
+		return 0
+	}
+	defer sequence.Close()
+	return sequence.Len()
 }
 
 // FirstWindow returns the first time window that has the same frames as the job's. That is
@@ -68,7 +88,9 @@ func (src Source) firstWindows(ctx context.Context) []int {
 }
 
 // rereadable reports whether the source is a file or a folder. A pipe gives its bytes only once.
-func (src Source) rereadable() bool {
-	info, err := os.Stat(src.Path)
+func (src Source) rereadable() bool { return rereadable(src.Path) }
+
+func rereadable(path string) bool {
+	info, err := os.Stat(path)
 	return err == nil && (info.Mode().IsRegular() || info.IsDir())
 }

@@ -21,6 +21,7 @@ import (
 type Options struct {
 	FPS         float64 // ignored by stills and folders
 	Frames      int     // how many will be added, or 0 if that is not known
+	Cells       int     // of a contact sheet, or 0 for 12
 	Settings    []byte  // UTF-8 text that [Settings] reads back; may be nil
 	NoOverwrite bool    // take the first free name of a.png, a-2.png, ...
 }

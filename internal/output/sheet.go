@@ -1,6 +1,7 @@
 package output
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"image"
@@ -37,7 +38,7 @@ func sheetFormat(path string) (format, error) {
 	return f, nil
 }
 
-// ContactSheet starts one PNG or JPEG that shows up to 12 evenly spaced frames, the
+// ContactSheet starts one PNG or JPEG that shows up to opt.Cells evenly spaced frames, the
 // first and the last among them, in reading order. Exactly opt.Frames must be added.
 func ContactSheet(ctx context.Context, path string, opt Options) (Writer, error) {
 	f, err := sheetFormat(path)
@@ -49,7 +50,7 @@ func ContactSheet(ctx context.Context, path string, opt Options) (Writer, error)
 	}
 	open := func(ctx context.Context, draft *atomicfile.Draft, opt Options) (encoder, error) {
 		picture, err := f.open(ctx, draft, opt)
-		return &sheet{encoder: picture, frames: opt.Frames, cells: min(opt.Frames, sheetCells)}, err
+		return &sheet{encoder: picture, frames: opt.Frames, cells: min(opt.Frames, cmp.Or(opt.Cells, sheetCells))}, err
 	}
 	return createFile(ctx, path, format{open: open}, opt)
 }

@@ -26,13 +26,14 @@ type footprint struct {
 	attention                                     string
 	encoded                                       image.Point // the size of what the VAE encodes
 	actions, controls, passes                     int
+	sketches                                      bool
 }
 
 func footprintOf(s settings.Settings) footprint {
 	f := footprint{
 		width: s.Width, height: s.Height, frames: s.Window(), context: s.InputFrames(), texts: 1, tokens: s.MaxTokens, attention: s.Attention,
 		encoded: image.Pt(cmp.Or(s.CanvasWidth, s.Width), cmp.Or(s.CanvasHeight, s.Height)),
-		actions: s.Horizon, controls: len(s.ControlTexts), passes: passesInAStep(s),
+		actions: s.Horizon, controls: len(s.ControlTexts), passes: passesInAStep(s), sketches: s.PreviewFile != "",
 	}
 	if s.Guided() {
 		f.texts = 2
@@ -40,7 +41,7 @@ func footprintOf(s settings.Settings) footprint {
 	if s.Chunks() > 1 {
 		f.context = max(f.context, s.CondFrames)
 	}
-	if f.controls > 0 {
+	if f.controls > 0 || s.HasInit() {
 		f.context = f.frames
 	}
 	return f
@@ -122,6 +123,14 @@ func (p *Pipeline) needs(ctx context.Context, s settings.Settings) ([]stageNeed,
 	decode, decodeErr := p.vae.DecodeNeed(ctx, f.frames, f.height, f.width)
 	if err := cmp.Or(textErr, denoiseErr, decodeErr); err != nil {
 		return nil, err
+	}
+	if f.sketches && p.vaeDevice.Device == p.denoiseDevice.Device { // the decoder runs between the steps
+		size, _ := p.sketchSize(s)
+		sketch, err := p.vae.DecodeNeed(ctx, f.frames, size.Y, size.X)
+		if err != nil {
+			return nil, err
+		}
+		denoise.Fixed += sketch.Bytes(0)
 	}
 	// Beside the networks' arrays, the sampler holds a dozen copies of the latents, and the VAE's frames are converted several times.
 	latents, frame := int64(4*chunk.Latents.Len()), int64(4*3*f.width*f.height)

@@ -21,6 +21,9 @@ func Graphs(m *model.Model, s settings.Settings, precision tensor.DType) []*grap
 	if s.Task != settings.Txt2Img && s.CondFrames > 1 && (s.Task == settings.Video2World || s.Chunks() > 1) {
 		encoders = append(encoders, p.vae.EncoderGraphs(precision, s.CondFrames, s.Height, s.Width)...)
 	}
+	if s.HasInit() {
+		encoders = append(encoders, p.vae.EncoderGraphs(precision, s.Window(), s.Height, s.Width)...)
+	}
 	return slices.Concat(
 		p.encoder.Graphs(p.chunk(s)),
 		encoders,

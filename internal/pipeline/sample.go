@@ -28,6 +28,9 @@ func (p *Pipeline) sample(ctx context.Context, s settings.Settings, index int, t
 	}
 	c.Noise, c.Tick = noise.first(), p.monitor.Advance
 	start := scheduler.Start{Noise: c.Noise, More: noise.more}
+	if start.Clean, err = p.encodeInit(ctx, s, index, input.Init); err != nil {
+		return nil, err
+	}
 
 	label, layers := "denoising", passesInAStep(s)*p.transformer.Layers() // in a step
 	if s.Chunks() > 1 {
@@ -40,7 +43,7 @@ func (p *Pipeline) sample(ctx context.Context, s settings.Settings, index int, t
 		if s.StepCache > 0 {
 			denoise = scheduler.Forecast(denoise, s.StepCache, len(c.Clean), &state.Trend, func() { p.monitor.skipStep(layers) })
 		}
-		if err := c.Plan.Sample(ctx, hold(denoise, session.Context()), state, start); err != nil {
+		if err := c.Plan.Sample(ctx, p.sketching(hold(denoise, session.Context()), c), state, start); err != nil {
 			return err
 		}
 		return finite(DenoiseStage, state.X)

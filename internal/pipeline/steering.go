@@ -18,6 +18,8 @@ type Input struct {
 	Actions tensor.Tensor  // [frames − 1, width] in the model's units, if they are given
 	// Videos are read a chunk at a time: the controls in their order, or the video whose actions are wanted.
 	Videos []Video
+	// Init has the frames that the job starts from, if its settings name any.
+	Init Video
 }
 
 // A Video returns n of its frames, from a given one on.

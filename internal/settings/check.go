@@ -21,7 +21,7 @@ func (s Settings) check() error {
 	if err := cmp.Or(s.checkSide("width", s.Width), s.checkSide("height", s.Height)); err != nil {
 		return err
 	}
-	if err := s.checkSampling(); err != nil {
+	if err := cmp.Or(s.checkSampling(), s.checkInit()); err != nil {
 		return err
 	}
 	if err := cmp.Or(s.checkRefinement(), s.checkSteering()); err != nil {
@@ -41,8 +41,8 @@ func (s Settings) check() error {
 		return usage.Errorf(`no prompt; give one with --prompt "TEXT" or --prompt-file FILE`)
 	case s.NegativePrompts != nil && len(s.NegativePrompts) != len(s.Prompts):
 		return s.Errorf("negative-prompts", "has %d for %d prompts; give one for each, or one --negative-prompt for all", len(s.NegativePrompts), len(s.Prompts))
-	case s.Seed > lastSeed-(s.Count-1):
-		return s.Errorf("seed", "%d is too large for %s noise; seed + count - 1 can be %d at most", s.Seed, s.Noise, lastSeed)
+	case slices.Max(s.AllSeeds()) > lastSeed-(s.Count-1):
+		return s.Errorf("seed", "%d is too large for %s noise; seed + count - 1 can be %d at most", slices.Max(s.AllSeeds()), s.Noise, lastSeed)
 	case len(s.LoRAScales) > 1 && len(s.LoRAScales) != len(s.LoRAs):
 		return s.Errorf("lora-scale", "has %d values for %d adapters; give one, or one for each --lora", len(s.LoRAScales), len(s.LoRAs))
 	case slices.Contains(s.LoRAs, ""):
@@ -65,13 +65,13 @@ func (s Settings) checkClip() error {
 	switch {
 	case err != nil:
 		return err
-	case s.Task == Video2World && s.Image == "" && s.Video == "":
+	case s.Task == Video2World && s.Image == "" && s.Video == "" && !s.HasInit():
 		return usage.Errorf("nothing to continue; give --image FILE or --video FILE, or use gen text2world")
 	case s.TimeWindow.Count > 0 && s.Video == "":
 		return s.Errorf("time-window", "is a part of a video, but the input is an image; remove it")
-	case s.VideoStart > 0 && s.Image != "" && s.Task != Transfer:
+	case s.VideoStart > 0 && s.Image != "" && s.Task != Transfer && !s.HasInit():
 		return s.Errorf("video-start", "is a time in a video, but the input is an image; remove it")
-	case s.VideoEnd > 0 && s.Image != "" && s.Task != Transfer:
+	case s.VideoEnd > 0 && s.Image != "" && s.Task != Transfer && !s.HasInit():
 		return s.Errorf("video-end", "is a time in a video, but the input is an image; remove it")
 	case s.VideoEnd > 0 && s.VideoEnd <= s.VideoStart:
 		return s.Errorf("video-end", "%g must be later than video-start, which is %g", s.VideoEnd, s.VideoStart)

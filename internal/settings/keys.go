@@ -2,7 +2,6 @@ package settings
 
 import (
 	"fmt"
-	"math"
 	"reflect"
 	"slices"
 	"strings"
@@ -82,12 +81,15 @@ func (s *Settings) Keys() []Key {
 	add("cond-frames", whole(&s.CondFrames, 1, MaxFrames), chained, "how many frames of --video are the context: 4k+1")
 	add("context-first", onOff(&s.ContextFirst), continuing, "take them from its start, not its end (default: the model's)")
 	add("resample", onOff(&s.Resample), reading, "take them at --fps, so that motion keeps its speed")
-	add("video-start", number(&s.VideoStart, 0, 1e7), reading, "leave out the video before this many seconds")
-	add("video-end", number(&s.VideoEnd, 0.001, 1e7), reading, "leave out the video from this many seconds on")
+	add("video-start", number(&s.VideoStart, 0, 1e7), clips, "leave out the video before this many seconds")
+	add("video-end", number(&s.VideoEnd, 0.001, 1e7), clips, "leave out the video from this many seconds on")
 	add("time-window", part(&s.TimeWindow), continuing, "take them from the I-th of N evenly spaced windows, counting from 0")
 	add("brightness", number(&s.Brightness, 0.01, 100), continuing, "multiply the input's levels by this")
 	add("as-displayed", onOff(&s.AsDisplayed), reading, "deinterlace the input, apply its colour profile, and refuse it if it is damaged")
-	add("fit", choice(&s.Fit, Crop, Pad, "stretch"), clips, "how the input is brought to size")
+	add("fit", choice(&s.Fit, Crop, Pad, "stretch"), nil, "how the input is brought to size")
+	add("init-image", path(&s.InitImage), []Task{Txt2Img}, "a picture to redraw")
+	add("init-video", path(&s.InitVideo), []Task{Text2World, Video2World}, "a video, or a folder of frames, to restyle")
+	add("strength", number(&s.Strength, 0.01, 1), []Task{Txt2Img, Text2World, Video2World}, "the share of the steps that redraw it (default: 0.6, or the recipe's)")
 
 	group = "Actions"
 	add("mode", choice(&s.Mode, Forward, Inverse, Policy), acting, "actions to video, video to actions, or a picture to both")
@@ -117,7 +119,7 @@ func (s *Settings) Keys() []Key {
 	group = "Sampling"
 	add("steps", whole(&s.Steps, 1, maxSteps), nil, "denoising steps")
 	add("guidance-scale", number(&s.Guidance, 0, 1000), nil, "how hard to follow the prompt, on the model card's scale (default: the recipe's)")
-	add("seed", whole(&s.Seed, 0, math.MaxInt), nil, "seed of the noise (default 0)")
+	add("seed", seeds(s), nil, "seed of the noise, several with commas, or random (default 0)")
 	add("flow-shift", number(&s.FlowShift, 0.01, 1000), nil, "the shift of a flow schedule; more spends more steps on high noise")
 	addFolded("count", whole(&s.Count, 1, maxCount), "outputs for each prompt, with seeds that count up")
 	add("recipe", choice(&s.Recipe, Recipes()...), nil, "whose conventions to follow")
@@ -176,7 +178,8 @@ func (s *Settings) Keys() []Key {
 	add("output-dir", path(&s.OutputDir), nil, "the folder for outputs whose paths are relative")
 	add("save-latents", path(&s.SaveLatents), nil, "also write the sampler's result to a safetensors file")
 	add("save-actions", path(&s.SaveActions), acting, "where predicted actions go: .json, .csv or .npy (default: beside the output)")
-	add("contact-sheet", path(&s.ContactSheet), clips, "also write one picture of the whole clip")
+	add("contact-sheet", path(&s.ContactSheet), nil, "also write one picture of the whole clip, or of all the images")
+	add("preview", path(&s.PreviewFile), nil, "keep a rough picture of the work in this .png or .jpg")
 	add("json", onOff(&s.JSON), nil, "print a line of JSON, with stage times, for each output")
 	add("quiet", onOff(&s.Quiet), nil, "no progress and no stage times")
 	add("verbose", onOff(&s.Verbose), nil, "also print the settings and the device")

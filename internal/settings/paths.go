@@ -8,7 +8,7 @@ import (
 )
 
 // InputKeys name the files whose content a record has a digest of.
-var InputKeys = []string{"image", "video", "control", "actions", "action-stats"}
+var InputKeys = []string{"image", "video", "init-image", "init-video", "control", "actions", "action-stats"}
 
 // AbbreviateHome writes ~ for the home folder, so that a shared file does not name its author.
 func AbbreviateHome(path string) string {

@@ -123,6 +123,7 @@ func (r Request) Fold() (Settings, error) {
 		s.StepCache = fastStepCache
 	}
 	s.settleSchedule()
+	s.settleInit()
 	s.fillSize()
 	if s.Task == Txt2Img {
 		s.ChunkFrames = 1

@@ -9,7 +9,7 @@ import (
 // Plan returns the job's sampler with its noise levels.
 func (s Settings) Plan() (scheduler.Plan, error) {
 	spec := scheduler.Spec{
-		Sampler: s.Sampler, Schedule: s.Schedule, Steps: s.Steps,
+		Sampler: s.Sampler, Schedule: s.Schedule, Steps: s.Steps, Strength: s.Strength,
 		SigmaMax: s.SigmaMax, SigmaMin: s.SigmaMin, Rho: s.Rho, Shift: s.FlowShift, Levels: s.Sigmas[:min(s.Steps, len(s.Sigmas))],
 	}
 	switch {

@@ -84,6 +84,9 @@ type Settings struct {
 	TimeWindow           Part    // none for the video's end
 	Brightness           float64 // 0 leaves it alone
 
+	InitImage, InitVideo string
+	Strength             float64
+
 	Mode, Domain, ViewPoint   string
 	ActionsFile, ActionStats  string
 	Horizon                   int
@@ -101,6 +104,8 @@ type Settings struct {
 	FPS                 float64
 
 	Steps, Seed, Count int
+	Seeds              []int // if several were listed; Seed is then the first
+	RandomSeed         bool  // Seed was drawn
 	Guidance           float64
 
 	Fast      bool
@@ -122,7 +127,7 @@ type Settings struct {
 		Guidance              float64
 	}
 
-	Output, OutputDir, SaveLatents, SaveActions, ContactSheet string
+	Output, OutputDir, SaveLatents, SaveActions, ContactSheet, PreviewFile string
 
 	Precision string
 
@@ -236,7 +241,9 @@ func (s Settings) LoRAScale(i int) float64 {
 func (s Settings) FirstFrame() Settings {
 	s.Task, s.Frames, s.ChunkFrames = Txt2Img, 1, 1
 	s.Model, s.NegativePrompt, s.Guidance = s.First.Model, s.First.NegativePrompt, s.First.Guidance
-	s.Width, s.Height = s.First.Width, s.First.Height
+	if !s.HasInit() { // which must stay in line with the clip
+		s.Width, s.Height = s.First.Width, s.First.Height
+	}
 	// These belong to the video model.
 	s.Transformer, s.Revision, s.EMA, s.LoRAs, s.LoRAScales = "", "", false, nil, nil
 	s.layers = []Layer{{{Key: "model", Origin: s.Origin("image-model")}, {Key: "prompt", Origin: s.Origin("prompt")}}}

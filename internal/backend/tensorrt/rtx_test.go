@@ -76,7 +76,7 @@ const smallCard = 12_000_000_000 - 800_000_000 - 384<<20
 func TestRTXBuildsTheReleasedModels(t *testing.T) {
 	library := rtx{startRuntime(t), map[string][]byte{}}
 	device := tensorrt.Unchecked{Device: must(tensorrt.New(processor(), library, options(t, onnx.Standard)))}
-	names, precisions := []string{"2b", "14b", "2.5-2b"}, []tensor.DType{tensor.BF16}
+	names, precisions := []string{"2b", "14b", "2.5-2b", "anima"}, []tensor.DType{tensor.BF16}
 	if os.Getenv("COSMOS_RTX") == "all" {
 		names, precisions = append(names, "0.6b", "2b-480p-10fps", "2b-720p-10fps", "14b-480p-16fps", "2.5-14b"), append(precisions, tensor.F32)
 	}
@@ -96,7 +96,7 @@ func TestRTXBuildsTheReleasedModels(t *testing.T) {
 					}
 				})
 			}
-			if name == "2b" || name == "2.5-2b" {
+			if name == "anima" || name == "2b" || name == "2.5-2b" {
 				room := must(nn.NewRoom(device))
 				room.Capacity = smallCard
 				if err := pipeline.New(m, room, tensor.BF16, &pipeline.Monitor{Observer: strict{t}}).Fit(t.Context(), s); err != nil {

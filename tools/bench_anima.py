@@ -1,0 +1,88 @@
+"""bench_anima.py COSMOS FOLDER SIDE STEPS: time an Anima image beside diffusers and stable-diffusion.cpp.
+
+FOLDER is the anima folder that fullsize.py writes. All three take its weights, with Euler's method and guidance.
+cosmos is timed as a whole process with an empty cache, and the peers for their generation alone.
+stable-diffusion.cpp has Qwen's own tokenizer built in, so its picture is not compared. PRECISION is as in bench.py.
+"""
+
+import importlib
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import fixtures_anima
+import numpy as np
+import torch
+from bench import DTYPE, PRECISION, apart, warm_page_cache
+from diffusers.loaders.single_file_utils import convert_wan_vae_to_diffusers
+from fixtures_formats import wan_layers
+from PIL import Image
+from safetensors.torch import load_file, save_file
+
+PROMPT, NEGATIVE, GUIDANCE = "a robot arm lifts a red box in a bright warehouse", "blurry, dark", 4
+
+
+def write_single_files(root: Path) -> None:
+    """stable-diffusion.cpp reads ComfyUI's three files."""
+    if (root / "comfyui/vae.safetensors").exists():
+        return
+    fixtures_anima.write_comfyui(root)
+    parts = ("gamma", "weight", "bias")
+    norms = (".residual.0", ".residual.3", ".norm", ".head.0")
+    names = [f"{at}.{part}" for at in wan_layers() for part in (parts[:1] if at.endswith(norms) else parts[1:])]
+    original = convert_wan_vae_to_diffusers({name: name for name in names})
+    state = load_file(root / "vae" / fixtures_anima.WEIGHTS)
+    save_file({original[name]: value for name, value in state.items()}, root / "comfyui/vae.safetensors")
+
+
+def run_cosmos(cosmos: str, root: Path, side: int, steps: int) -> tuple[float, np.ndarray]:
+    flags = f"--width {side} --height {side} --steps {steps} --guidance-scale {GUIDANCE} --precision {PRECISION}".split()
+    flags += ["--model", str(root), "--negative-prompt", NEGATIVE, "--recipe", "diffusers", "--device", "cpu"]
+    with tempfile.TemporaryDirectory() as scratch:
+        start, env = time.perf_counter(), os.environ | {"COSMOS_CACHE_DIR": scratch}
+        subprocess.run([cosmos, "gen", "txt2img", PROMPT, *flags, "-o", f"{scratch}/a.png"], env=env, check=True)
+        return time.perf_counter() - start, np.asarray(Image.open(f"{scratch}/a.png").convert("RGB"), dtype=int)
+
+
+def run_diffusers(root: Path, side: int, steps: int) -> tuple[float, np.ndarray]:
+    pipe, noise = fixtures_anima.pipeline(root, DTYPE), torch.Generator().manual_seed(0)
+    pipe.guider.guidance_scale = GUIDANCE
+    start, size = time.perf_counter(), {"width": side, "height": side, "num_inference_steps": steps}
+    images = pipe(prompt=PROMPT, negative_prompt=NEGATIVE, generator=noise, output="images", **size)
+    return time.perf_counter() - start, np.asarray(images[0], dtype=int)
+
+
+def run_sdcpp(root: Path, side: int, steps: int) -> float:
+    model = importlib.import_module("stable_diffusion_cpp").StableDiffusion(
+        diffusion_model_path=str(root / "comfyui/anima.safetensors"),
+        llm_path=str(root / "comfyui/qwen.safetensors"),
+        vae_path=str(root / "comfyui/vae.safetensors"),
+        n_threads=torch.get_num_threads(),
+        vae_decode_only=True,
+        verbose=False,
+    )
+    start, size = time.perf_counter(), {"width": side, "height": side, "sample_steps": steps}
+    model.generate_image(PROMPT, NEGATIVE, cfg_scale=GUIDANCE, sample_method="euler", **size)
+    return time.perf_counter() - start
+
+
+def main() -> None:
+    if len(sys.argv) != 5:
+        sys.exit(__doc__)
+    root, side, steps = Path(sys.argv[2]), int(sys.argv[3]), int(sys.argv[4])
+    apart(write_single_files, root)
+    warm_page_cache(root)
+    own, picture = run_cosmos(sys.argv[1], root, side, steps)
+    peer, theirs = apart(run_diffusers, root, side, steps)
+    print(f"diffusers' picture differs by {np.abs(picture - theirs).mean():.1f} levels of 255 on average.\n")
+    print(f"| {side}x{side}, {steps} steps, {PRECISION} | Peer | cosmos | Ratio |\n|---|---|---|---|")
+    print(f"| diffusers | {peer:.1f} s | {own:.1f} s | {peer / own:.2f}x |", flush=True)
+    peer = apart(run_sdcpp, root, side, steps)
+    print(f"| stable-diffusion.cpp | {peer:.1f} s | {own:.1f} s | {peer / own:.2f}x |")
+
+
+if __name__ == "__main__":
+    main()
