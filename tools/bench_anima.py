@@ -39,7 +39,9 @@ def write_single_files(root: Path) -> None:
 
 
 def run_cosmos(cosmos: str, root: Path, side: int, steps: int) -> tuple[float, np.ndarray]:
-    flags = f"--width {side} --height {side} --steps {steps} --guidance-scale {GUIDANCE} --precision {PRECISION}".split()
+    flags = (
+        f"--width {side} --height {side} --steps {steps} --guidance-scale {GUIDANCE} --precision {PRECISION}".split()
+    )
     flags += ["--model", str(root), "--negative-prompt", NEGATIVE, "--recipe", "diffusers", "--device", "cpu"]
     with tempfile.TemporaryDirectory() as scratch:
         start, env = time.perf_counter(), os.environ | {"COSMOS_CACHE_DIR": scratch}

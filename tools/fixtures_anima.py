@@ -149,7 +149,9 @@ def main() -> None:
     reference.link(ROOT / "t5_tokenizer", Path("../../tokenizer"))
     reference.link(ROOT / "tokenizer", "../../.." / QWEN_TOKENIZER.relative_to(PROJECT))
     cases = {name: COMMON | case for name, case in CASES.items()}
-    save_file(passes(ROOT, 37, 21) | {name: generate(case) for name, case in cases.items()}, ROOT / "passes.safetensors")
+    save_file(
+        passes(ROOT, 37, 21) | {name: generate(case) for name, case in cases.items()}, ROOT / "passes.safetensors"
+    )
     (ROOT / "cases.json").write_text(json.dumps(cases, indent=2) + "\n", encoding="utf-8")
 
 
