@@ -31,7 +31,8 @@ COMMON = {"prompt": PROMPT, "negative-prompt": "Rain.", "width": 48, "height": 3
 COMMON |= {"max-sequence-length": 100, "seed": 3}
 CASES: dict[str, dict[str, Any]] = {
     "diffusers-text": {"recipe": "diffusers", "guidance-scale": 1, "max-sequence-length": 80},
-    "diffusers-video": {"recipe": "diffusers", "video": "frames"},
+    "diffusers-image": {"recipe": "diffusers", "image": "frames/f10.png", "width": 32, "height": 48},
+    "diffusers-video": {"recipe": "diffusers", "video": "frames", "width": 32},
     "nvidia-image": {"image": "frames/f10.png", "guidance-scale": 1},
     "nvidia-shifted": {"video": "frames", "preset": "2.5-14b"},
     "distilled": {"preset": "2.5-2b-distilled"},
@@ -57,7 +58,9 @@ def write_model(root: Path, text: dict[str, Any], vision: dict[str, Any], transf
     UniPCMultistepScheduler(sigma_max=90.0, sigma_min=0.02, **flow).save_pretrained(root / "scheduler")
     (root / "model_index.json").write_text(json.dumps({"_class_name": "Cosmos2_5_PredictBasePipeline"}) + "\n")
     tokenizer = REPOSITORY / "internal/tokenizer/testdata/bpe/qwen2"
-    reference.link(root / "tokenizer", Path("../../..", tokenizer.relative_to(REPOSITORY)) if root == ROOT else tokenizer)
+    reference.link(
+        root / "tokenizer", Path("../../..", tokenizer.relative_to(REPOSITORY)) if root == ROOT else tokenizer
+    )
 
 
 def pipeline(root: Path) -> Any:
@@ -95,8 +98,9 @@ def run_diffusers(pipe: Any, case: dict[str, Any], context: list[Image.Image]) -
     keys = ("prompt", "negative-prompt", "width", "height", "num-frames", "max-sequence-length", "guidance-scale")
     options = {key.replace("-", "_"): case[key] for key in keys if key in case}
     generator = torch.Generator().manual_seed(case["seed"])
-    steps = case["steps"]
-    return pipe(video=context or None, num_inference_steps=steps, generator=generator, output_type="latent", **options)[0]
+    if context:
+        options |= {"image": context[0]} if "image" in case else {"video": context}
+    return pipe(num_inference_steps=case["steps"], generator=generator, output_type="latent", **options)[0]
 
 
 def run_nvidia(pipe: Any, case: dict[str, Any], context: list[Image.Image], scheduler: Any) -> torch.Tensor:

@@ -29,7 +29,7 @@ recipes:
     video2world: {fit: crop}
   diffusers: # as its pipeline runs it, with a CPU generator
     all: {schedule: flow-karras, steps: 36, noise: torch, guidance-threshold: 1}
-    video2world: {fit: stretch}
+    video2world: {fit: interpolate}
 
 models:
   2.5-2b:

@@ -189,6 +189,11 @@ func Fit(frame *image.NRGBA, s settings.Settings) *image.NRGBA {
 		return resize.Crop(frame, s.Width, s.Height)
 	case settings.Pad:
 		return resize.Pad(frame, s.Width, s.Height)
+	case settings.Interpolate: // as diffusers' VideoProcessor does when it is given a picture as a tensor, and a clip as pictures
+		if s.Image != "" {
+			return resize.Nearest(frame, s.Width, s.Height)
+		}
+		return resize.Scale(frame, s.Width, s.Height, resize.Bilinear)
 	}
 	return resize.Stretch(frame, s.Width, s.Height)
 }

@@ -44,6 +44,19 @@ func Scale(img *image.NRGBA, w, h int, filter Filter) *image.NRGBA {
 	return imaging.Resize(img, w, h, filter)
 }
 
+// Nearest gives each pixel the value at its top left corner in img. Reference: interpolate in PyTorch.
+func Nearest(img *image.NRGBA, w, h int) *image.NRGBA {
+	out := image.NewNRGBA(image.Rect(0, 0, w, h))
+	source := func(i, from, to int) int { return min(int(float32(i)*(float32(from)/float32(to))), from-1) }
+	for y := range h {
+		for x := range w {
+			at := img.Rect.Min.Add(image.Pt(source(x, img.Rect.Dx(), w), source(y, img.Rect.Dy(), h)))
+			out.SetNRGBA(x, y, img.NRGBAAt(at.X, at.Y))
+		}
+	}
+	return out
+}
+
 // Crop scales img until it covers w x h, with the bilinear filter, and keeps the middle.
 // Reference: resize_input in NVIDIA's cosmos-predict2.
 func Crop(img *image.NRGBA, w, h int) *image.NRGBA {

@@ -86,7 +86,7 @@ func (s *Settings) Keys() []Key {
 	add("time-window", part(&s.TimeWindow), continuing, "take them from the I-th of N evenly spaced windows, counting from 0")
 	add("brightness", number(&s.Brightness, 0.01, 100), continuing, "multiply the input's levels by this")
 	add("as-displayed", onOff(&s.AsDisplayed), reading, "deinterlace the input, apply its colour profile, and refuse it if it is damaged")
-	add("fit", choice(&s.Fit, Crop, Pad, "stretch"), nil, "how the input is brought to size")
+	add("fit", choice(&s.Fit, Crop, Pad, "stretch", Interpolate), nil, "how the input is brought to size")
 	add("init-image", path(&s.InitImage), []Task{Txt2Img}, "a picture to redraw")
 	add("init-video", path(&s.InitVideo), []Task{Text2World, Video2World}, "a video, or a folder of frames, to restyle")
 	add("strength", number(&s.Strength, 0.01, 1), []Task{Txt2Img, Text2World, Video2World}, "the share of the steps that redraw it (default: 0.6, or the recipe's)")

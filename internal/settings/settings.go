@@ -45,6 +45,7 @@ const (
 	FinalZero   = "zero"
 	SampleNoise = "sample"
 	Natten      = "natten"
+	Interpolate = "interpolate"
 	Crop        = "crop"
 	Pad         = "pad"
 )

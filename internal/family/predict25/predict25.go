@@ -72,6 +72,9 @@ func newModel(files *family.Files) (family.Model, error) {
 // contextEstimate returns where the context frames end. Both references start them from the noise at the first
 // time t, and give them the velocity noise − latent. So they stop just short of the latent, unless t is 1.
 func contextEstimate(c family.Chunk) []float32 {
+	if c.Plan.Steps() < c.Steps { // the run starts part of the way, from a clip, and would leave much of the noise
+		return c.Clean
+	}
 	t := float32(scheduler.Timestep(c.Plan.Sigmas[0]))
 	estimate := make([]float32, len(c.Clean))
 	for i, latent := range c.Clean {

@@ -1,6 +1,7 @@
 package vision
 
 import (
+	"image"
 	"math"
 
 	"cosmos/internal/graph"
@@ -15,6 +16,13 @@ type builder struct {
 	Config
 	precision tensor.DType
 	tokens    int
+}
+
+// Graphs returns those for frames of a size: the embedding, a block with windows, a block without, and the merger.
+func (c Config) Graphs(precision tensor.DType, size image.Point) [4]*graph.Graph {
+	o := c.newOrder(size)
+	b := builder{c, precision, len(o.patches)}
+	return [4]*graph.Graph{b.embed(), b.block(o.groups), b.block(b.whole()), b.merger()}
 }
 
 // A windowGroup is consecutive windows of one size.

@@ -16,9 +16,9 @@ type order struct {
 	groups  []windowGroup
 }
 
-// newOrder arranges a grid of cells. The windows at its right and bottom edges may be smaller than the others.
-func (c Config) newOrder(grid image.Rectangle) (o order) {
-	side := c.Window / c.cell()
+// newOrder arranges a picture of a size. The windows at its right and bottom edges may be smaller than the others.
+func (c Config) newOrder(size image.Point) (o order) {
+	grid, side := image.Rectangle{Max: size.Div(c.cell())}, c.Window/c.cell()
 	var windows [][]image.Point
 	for y := 0; y < grid.Dy(); y += side {
 		for x := 0; x < grid.Dx(); x += side {

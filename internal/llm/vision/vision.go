@@ -50,12 +50,11 @@ func (c Config) Steps(frames int) int { return (frames + c.PatchFrames - 1) / c.
 // Features maps normalised pixels [frames, height, width, 3], of a size that [Config.Resized] gave, to [steps, rows, columns, out dim].
 // No layer attends from one step to another, so they pass one at a time.
 func (t *Tower) Features(ctx context.Context, pixels tensor.Tensor) (tensor.Tensor, error) {
-	rows, columns := pixels.Shape[1]/t.cell(), pixels.Shape[2]/t.cell()
-	o := t.newOrder(image.Rect(0, 0, columns, rows))
-	b, s := builder{t.Config, t.weights.Precision, len(o.patches)}, nn.NewSession(t.weights)
+	size := image.Pt(pixels.Shape[2], pixels.Shape[1])
+	o, rows, columns := t.newOrder(size), size.Y/t.cell(), size.X/t.cell()
+	s, g := nn.NewSession(t.weights), t.Graphs(t.weights.Precision, size)
 	defer s.Close()
-	embed, merger := s.Compile(ctx, b.embed()), s.Compile(ctx, b.merger())
-	windowed, full := s.Compile(ctx, b.block(o.groups)), s.Compile(ctx, b.block(b.whole()))
+	embed, windowed, full, merger := s.Compile(ctx, g[0]), s.Compile(ctx, g[1]), s.Compile(ctx, g[2]), s.Compile(ctx, g[3])
 	patches, tokens, merged := s.Zeros(embed.Graph.Inputs...), s.Zeros(embed.Graph.Outputs...), s.Zeros(merger.Graph.Outputs...)
 	cos, sin := t.rope(o.patches)
 	blockInputs := []nn.Array{tokens[0], s.Upload(cos), s.Upload(sin)}
