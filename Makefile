@@ -9,7 +9,7 @@ PROGRAM := bin/cosmos
 GO_BUILD = -trimpath -ldflags '$(STRIP) -X cosmos/internal/cli.version=$(VERSION)'
 PYTHON := $(TOOLS)/venv/bin/python
 
-.PHONY: build test test-race test-cross lint python bench bench-batch bench-costs bench-kernels bench-media bench-shortcuts bench-sparse test-smollm full-size test-full-size test-slurm dist clean
+.PHONY: build test test-race test-cross lint python bench bench-batch bench-serve test-clients bench-costs bench-kernels bench-media bench-shortcuts bench-sparse test-smollm full-size test-full-size test-slurm dist clean
 
 # On Linux, cosmos has the CUDA device.
 ifneq ($(filter linux/amd64/1 linux/arm64/1,$(shell go env GOOS)/$(shell go env GOARCH)/$(shell go env CGO_ENABLED)),)
@@ -24,7 +24,7 @@ test:
 
 # The tests in which goroutines meet. `go test -race ./...` takes several times as long.
 test-race:
-	go test -race -short $(addprefix ./internal/,batch cache hub replay report)
+	go test -race -short $(addprefix ./internal/,batch cache hub replay report server)
 	go test -race -short -run 'Threads|IntoOneFolder|Merge|GuardPasses|FailedJob|TestScripts/^(batch|gen_signal)$$' \
 		$(addprefix ./internal/,backend/cpu cli job output weights)
 
@@ -32,6 +32,10 @@ test-race:
 test-smollm: python
 	$(PYTHON) tools/smollm.py $(CACHE)/smollm
 	COSMOS_SMOLLM=$(CACHE)/smollm go test -run SmolLM ./internal/llm ./internal/tokenizer
+
+# cosmos serve with OpenAI's Python client. NVIDIA_README, the README.md of NVIDIA/cosmos, adds its curl examples.
+test-clients: build python
+	$(PYTHON) tools/check_clients.py bin/cosmos $(if $(NVIDIA_README),--readme $(NVIDIA_README))
 
 test-cross:
 	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/cosmos
@@ -50,7 +54,7 @@ lint: python
 # All the figures of docs/performance.md.
 bench: build full-size
 	$(PYTHON) tools/bench.py bin/cosmos $(FULL_SIZE)
-	$(MAKE) bench-costs bench-media bench-batch bench-kernels bench-sparse bench-shortcuts bench-anima
+	$(MAKE) bench-costs bench-media bench-batch bench-serve bench-kernels bench-sparse bench-shortcuts bench-anima
 
 # pip compiles stable-diffusion.cpp, which needs cmake. ANIMA is the picture's side and its steps.
 bench-anima: build full-size
@@ -67,6 +71,10 @@ bench-media: build python
 # The share of 200 jobs' time that is outside the networks, and the cost of checking 100,000.
 bench-batch:
 	go test ./internal/cli -run '^$$' -bench '^BenchmarkBatch' -benchtime 1x -timeout 1h
+
+# The share of 200 queued jobs' time that is outside the networks.
+bench-serve:
+	go test ./internal/cli -run '^$$' -bench '^BenchmarkServe' -benchtime 1x -timeout 1h
 
 bench-kernels:
 	go test ./internal/backend/cpu -run '^$$' -bench .

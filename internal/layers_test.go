@@ -17,7 +17,7 @@ import (
 // in lower rows, and its own subpackages or parent.
 var layers = [][]string{
 	{"cli"},
-	{"batch"},
+	{"server", "batch"},
 	{"machine"},
 	{"job", "prep"},
 	{"pipeline", "replay"},

@@ -54,6 +54,13 @@ func newScratch(parent string) (folder string, stop func(), err error) {
 // swept has the folders that this process has cleared.
 var swept sync.Map
 
+// RemoveFolder removes a folder with all that is in it, and forgets it. A process that makes a folder for each job then does not grow.
+func RemoveFolder(folder string) {
+	_ = os.RemoveAll(folder)
+	full, _ := filepath.Abs(folder)
+	swept.Delete(full)
+}
+
 // sweep removes the abandoned drafts from a folder, and from those above it that
 // its path names: a draft lies higher up while its own folder does not exist.
 func sweep(folder string) {

@@ -65,7 +65,7 @@ func newRootCommand() *cobra.Command {
 	root.Version = Version()
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(explainFlagError)
-	root.AddCommand(newGenCommand(), newBatchCommand(), newDecodeCommand(), newInspectCommand())
+	root.AddCommand(newGenCommand(), newBatchCommand(), newServeCommand(), newDecodeCommand(), newInspectCommand())
 	root.AddCommand(newFramesCommand(), newPrepCommand(), newModelsCommand(), newPullCommand(), newBuildCommand(), newDoctorCommand())
 	wrapHelp(root)
 	return root

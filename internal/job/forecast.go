@@ -72,6 +72,20 @@ func (f *Forecaster) Forecast(ctx context.Context, s settings.Settings) (Forecas
 	return f.known[key]()
 }
 
+// Check refuses a job that its model cannot do, whatever the memory. For a model that it has seen before, it leaves the devices alone.
+func (f *Forecaster) Check(ctx context.Context, s settings.Settings) error {
+	for _, stage := range stagesOf(s) {
+		o := f.outline(ctx, stage)
+		if o.err != nil {
+			return o.err
+		}
+		if _, err := o.model.Complete(stage); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (f *Forecaster) forecast(ctx context.Context, s settings.Settings) (total Forecast, err error) {
 	var counted []string
 	for i, stage := range stagesOf(s) {

@@ -22,6 +22,8 @@ type Job struct {
 	Suffix string
 	// Reads has the files that the job must not replace, besides those that its settings name.
 	Reads []File
+	// Public says that the output goes to someone else, so its record names no folder of this machine.
+	Public bool
 	// Twin is the output of another job that makes the same clip, if there is one. A batch then skips this job.
 	Twin string
 }

@@ -129,7 +129,11 @@ func (f *files) write(frame *image.NRGBA) error {
 
 func (f *files) begin() error {
 	j := f.job
-	record, err := j.Record(f.provenance)
+	recordOf := j.Record
+	if j.Public {
+		recordOf = j.PublicRecord
+	}
+	record, err := recordOf(f.provenance)
 	if err != nil {
 		return err
 	}

@@ -25,6 +25,14 @@ func AbbreviateHome(path string) string {
 	return path
 }
 
+// PublicName returns the last name of a path, and a model's name or id as it is.
+func PublicName(name string) string {
+	if full := absolute(name); filepath.IsAbs(full) {
+		return filepath.Base(full)
+	}
+	return name
+}
+
 // absolute returns the full path of a file that exists, and a model's name or id as it is.
 func absolute(name string) string {
 	full, err := filepath.Abs(name)

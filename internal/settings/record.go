@@ -81,6 +81,12 @@ func (s Settings) Record(p Provenance) ([]byte, error) {
 	return encodeRecord(Format, s.Task, s.fields(AbbreviateHome), p)
 }
 
+// PublicRecord is Record with the last name of each path. It replays beside files of those names.
+func (s Settings) PublicRecord(p Provenance) ([]byte, error) {
+	p.Output = ""
+	return encodeRecord(Format, s.Task, s.fields(PublicName), p)
+}
+
 func encodeRecord(format int, task Task, fields []field, p Provenance) ([]byte, error) {
 	root := &yaml.Node{Kind: yaml.MappingNode}
 	add := func(key string, value *yaml.Node) {

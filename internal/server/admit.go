@@ -1,0 +1,130 @@
+package server
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"cosmos/internal/atomicfile"
+	"cosmos/internal/job"
+	"cosmos/internal/settings"
+	"cosmos/internal/video"
+)
+
+// admit reads a request into a place in the queue, and finds all that is wrong with it that can be found without
+// the device. The caller must submit the entry or discard it.
+func (srv *Server) admit(w http.ResponseWriter, r *http.Request, kind string) (*entry, error) {
+	e, err := srv.queue.reserve()
+	if err != nil {
+		return nil, err
+	}
+	e.Model, e.Request = srv.opt.Name, request{Kind: kind, Fields: map[string]string{}}
+	if err = e.Request.readBody(w, r, e.dir); err == nil {
+		err = srv.check(r, e)
+	}
+	if err == nil {
+		return e, nil
+	}
+	srv.queue.discard(e)
+	if r.Context().Err() != nil {
+		return nil, errStopping
+	}
+	return nil, srv.explain(err, e.Request)
+}
+
+func (srv *Server) check(r *http.Request, e *entry) error {
+	ctx, req := r.Context(), &e.Request
+	switch {
+	case req.has("model") && req.Fields["model"] != srv.opt.Name:
+		return srv.noSuchModel(req.Fields["model"])
+	case !req.has("prompt"):
+		return badField("prompt", "is missing; say what to generate")
+	case strings.HasSuffix(r.Pattern, "/edits") && !req.has(initField):
+		return badField(initField, "is missing; upload the picture to redraw")
+	case req.Fields[guardField] == "false" && srv.env.Guard != nil:
+		return badField(guardField, "cannot turn off this server's guard; remove it")
+	case req.Fields[guardField] == "true" && srv.env.Guard == nil:
+		e.Warnings = append(e.Warnings, "guardrails is true, but this server has no guard, so nothing is checked")
+	}
+	if key := r.Header.Get("Idempotency-Key"); key != "" {
+		e.KeyDigest, e.RequestDigest = digestOf(key), digestOf(req.Fields)
+	}
+
+	select {
+	case <-srv.ready:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if req.has(inputField) || req.has(controlField) || req.has(initField) {
+		select {
+		case srv.decoding <- struct{}{}:
+			defer func() { <-srv.decoding }()
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	if err := req.settleInput(ctx, e.dir); err != nil {
+		return err
+	}
+	s, _, err := srv.prepare(ctx, *req, e.dir)
+	if err != nil {
+		return err
+	}
+	if req.has(actionDimField) && req.Fields[actionDimField] != strconv.Itoa(s.ActionWidth) {
+		return badField(actionDimField, "must be %d, the width of this job's actions; correct it, or leave it out", s.ActionWidth)
+	}
+	if err := srv.models.check(ctx, s); err != nil {
+		return err
+	}
+	req.Fields["seed"] = strconv.Itoa(s.Seed) // a random one is drawn only once
+	e.Clip = clip{req.Fields["prompt"], s.Width, s.Height, s.Frames, s.FPS, s.Seed, req.format(), s.PredictsActions()}
+	return job.Check(s)
+}
+
+func digestOf(value any) string {
+	text, _ := json.Marshal(value) // it is made of strings
+	return fmt.Sprintf("%x", sha256.Sum256(text))
+}
+
+func (srv *Server) noSuchModel(name string) *problem {
+	return refuse(http.StatusNotFound, "model_not_found", "this server has the model %q, and not %.60q", srv.opt.Name, name).about("model")
+}
+
+// settleInput finds whether the input is a picture or a clip, and makes a file of any actions.
+func (req *request) settleInput(ctx context.Context, dir string) error {
+	if req.has(actionField) {
+		err := atomicfile.Write(filepath.Join(dir, givenActions), func(w io.Writer) error {
+			_, err := io.WriteString(w, req.Fields[actionField])
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		req.Fields[actionField] = ""
+	}
+	if !req.has(inputField) {
+		return nil
+	}
+	path := filepath.Join(dir, inputField)
+	input, err := video.Open(ctx, path)
+	if err != nil {
+		return err
+	}
+	defer input.Close()
+	req.InputIsClip = input.Len() > 1
+	if req.task() != settings.Action || !req.has("size") {
+		return nil
+	}
+	// An action's size always follows its input, and NVIDIA's clients say so.
+	size, err := video.Selection{Path: path, FPS: 1}.Size(ctx)
+	if req.Fields["size"] == fmt.Sprintf("%dx%d", size.X, size.Y) {
+		delete(req.Fields, "size")
+	}
+	return err
+}
