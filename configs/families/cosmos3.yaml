@@ -1,7 +1,7 @@
 title: Cosmos 3
 licence: OpenMDW-1.1
 tasks: [txt2img, video2world, text2world, action, transfer]
-keys: [refine-url, refine-model, refined-prompt]
+keys: [omit-duration, omit-resolution, refine-url, refine-model, refined-prompt]
 unguided: 1
 
 # The sizes that NVIDIA trained on, as [width, height], by resolution and aspect.

@@ -70,6 +70,8 @@ func (s *Settings) Keys() []Key {
 	addFolded("negative-prompts", list(&s.NegativePrompts, text), "a negative prompt for each prompt, in their order")
 	add("prompt-prefix", text(&s.PromptPrefix), nil, "text that goes before each prompt (default: the model's)")
 	add("prompt-weights", onOff(&s.PromptWeights), nil, "read (words:1.5) as a weight, as ComfyUI does (default: the recipe's)")
+	add("omit-duration", onOff(&s.OmitDuration), nil, "do not add the clip's length and frame rate to the prompt")
+	add("omit-resolution", onOff(&s.OmitResolution), nil, "do not add the size to the prompt")
 	add("max-sequence-length", whole(&s.MaxTokens, 2, MaxTokens), nil, "cut or pad prompts to this many tokens")
 	keys = append(keys, Key{"refine-url", text(&s.RefineURL), described, "an OpenAI-compatible server that rewrites the prompt at length", group, local})
 	add("refine-model", text(&s.RefineModel), described, "the model's name on that server")

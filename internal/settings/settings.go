@@ -63,6 +63,8 @@ type Settings struct {
 	NegativePrompts                    []string // one for each prompt, or none
 	MaxTokens                          int
 
+	OmitDuration, OmitResolution bool
+
 	RefineURL, RefineModel string
 	Refined                string // the first prompt, as the server rewrote it
 

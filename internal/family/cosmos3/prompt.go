@@ -114,21 +114,24 @@ func caption(s settings.Settings, negative bool) string {
 }
 
 // sentences state the clip's length and size, with "is" or "is not".
-func sentences(s settings.Settings, is string) []string {
+func sentences(s settings.Settings, is string) (all []string) {
+	what := "video"
 	if s.Task == settings.Txt2Img {
-		return []string{fmt.Sprintf("This image %s of %dx%d resolution.", is, s.Height, s.Width)}
+		what = "image"
+	} else if !s.OmitDuration {
+		all = append(all, fmt.Sprintf("The video %s %.1f seconds long and %s of %.0f FPS.", is, seconds(s), is, s.FPS))
 	}
-	return []string{
-		fmt.Sprintf("The video %s %.1f seconds long and %s of %.0f FPS.", is, seconds(s), is, s.FPS),
-		fmt.Sprintf("This video %s of %dx%d resolution.", is, s.Height, s.Width),
+	if !s.OmitResolution {
+		all = append(all, fmt.Sprintf("This %s %s of %dx%d resolution.", what, is, s.Height, s.Width))
 	}
+	return all
 }
 
 func seconds(s settings.Settings) float64 { return float64(s.Window()) / s.FPS }
 
 // Reference: Cosmos3OmniPipeline.tokenize_prompt and Cosmos3TransferTextStep in diffusers.
 func diffusersCaption(s settings.Settings, text string, negative bool) string {
-	if s.Task == settings.Transfer {
+	if s.Task == settings.Transfer || sentences(s, "is") == nil {
 		return text
 	}
 	is := "is"
@@ -149,8 +152,8 @@ func nvidiaCaption(s settings.Settings, text string, negative bool) string {
 	value, _ := parseJSON(text)
 	if fields, ok := value.(object); ok && !negative {
 		text = dumps(withFormat(fields, s, s.Width, s.Height))
-	} else {
-		text = strings.TrimRight(strings.TrimSpace(text), ".") + ". " + strings.Join(sentences(s, "is"), " ")
+	} else if added := sentences(s, "is"); added != nil {
+		text = strings.TrimRight(strings.TrimSpace(text), ".") + ". " + strings.Join(added, " ")
 	}
 	if negative {
 		return strings.TrimSpace(strings.TrimLeft(text, "."))
@@ -185,8 +188,11 @@ func actionCaption(s settings.Settings, description string) string {
 func withFormat(fields object, s settings.Settings, width, height int) object {
 	if s.Task == settings.Txt2Img {
 		fields = slices.DeleteFunc(fields, func(f field) bool { return f.key == "duration" || f.key == "fps" })
-	} else {
+	} else if !s.OmitDuration {
 		fields = fields.with("duration", fmt.Sprintf("%ds", int(seconds(s)))).with("fps", s.FPS)
+	}
+	if s.OmitResolution {
+		return fields
 	}
 	return fields.with("resolution", object{{"H", height}, {"W", width}}).with("aspect_ratio", aspect(width, height))
 }
