@@ -28,9 +28,9 @@ func (m *model) Tokenize(s settings.Settings, negative bool) (p family.Prompt, e
 	ids := p.Truncate(m.tokenizer, m.tokenizer.Encode(chat), s.MaxTokens, 0)
 	padding := slices.Repeat([]int{m.tokenizer.Pad}, s.MaxTokens-len(ids))
 	if m.tokenizer.PadLeft && s.Recipe == diffusersRecipe { // NVIDIA's code always pads at the end
-		p.Tokens = append(padding, ids...)
+		p.Tokens = slices.Concat(padding, ids)
 	} else {
-		p.Tokens = append(ids, padding...)
+		p.Tokens = slices.Concat(ids, padding)
 	}
 	return p, nil
 }
