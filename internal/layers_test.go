@@ -17,20 +17,22 @@ import (
 // in lower rows, and its own subpackages or parent.
 var layers = [][]string{
 	{"cli"},
+	{"dataset"},
 	{"server", "batch"},
+	{"episode"},
 	{"machine"},
 	{"job", "prep"},
 	{"pipeline", "replay"},
 	{"model"},
 	{"family"},
-	{"report"},
+	{"report", "critic"},
 	{"settings", "mot"},
 	{"t5", "llm", "dit", "action", "vae", "scheduler", "checkpoint", "video", "control", "output", "guard"},
-	{"nn", "tokenizer", "hub", "chat", "resize", "ffmpeg"},
+	{"nn", "ledger", "program", "tokenizer", "hub", "chat", "resize", "ffmpeg"},
 	{"backend", "weights"},
 	{"onnx", "trt", "atomicfile", "demo"},
 	{"graph"},
-	{"tensor", "usage", "cache", "wait", "retry", "mapped"},
+	{"mp4", "tensor", "usage", "cache", "wait", "retry", "mapped"},
 }
 
 // onlyIn names the packages that may have each of some imports.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -24,12 +25,16 @@ type Job struct {
 	Line int
 
 	oneOfWindows bool // as opposed to a window that the list names
+	origin       *origin
+	variant      string // what tells it from the other jobs of its row
 }
 
 // A family is the jobs of one row: each combination of its axes, and of its prompts and count.
 type family struct {
 	request  settings.Request
+	source   string
 	line     int
+	origin   *origin
 	id       string // empty if each job is known by its output
 	windowed bool
 	axes     []axis // the outermost first
@@ -55,7 +60,7 @@ func (p *Plan) family(r row) (family, error) {
 		e, _ := find(key)
 		return strings.Join(e.Values, " ")
 	}
-	f := family{line: r.line, id: strings.TrimSpace(value(idKey))}
+	f := family{source: p.name, line: r.line, origin: r.origin, id: strings.TrimSpace(value(idKey))}
 	origin := settings.Origin{File: p.name, Line: r.line}
 	own := slices.DeleteFunc(slices.Clone(r.entries), func(e settings.Entry) bool { return slices.Contains(ownKeys, e.Key) })
 
@@ -184,7 +189,12 @@ func (f *family) addWindows(e settings.Entry, single bool) error {
 		e.Values[i] = settings.Part{Index: i, Count: all.Count}.String()
 	}
 	f.windowed = true
-	f.addAxis(e, func(s settings.Settings) string { return windowSuffix(s.TimeWindow.Index) })
+	f.addAxis(e, func(s settings.Settings) string {
+		if f.ofEpisode() {
+			return fmt.Sprintf("%sof%d", windowSuffix(s.TimeWindow.Index), s.TimeWindow.Count)
+		}
+		return windowSuffix(s.TimeWindow.Index)
+	})
 	return nil
 }
 
@@ -194,6 +204,39 @@ func (f *family) addAxis(e settings.Entry, suffix func(settings.Settings) string
 		e.Values = strings.Split(strings.Trim(text, "[]"), ",")
 	}
 	f.axes = append(f.axes, axis{e, suffix})
+}
+
+func (f family) ofEpisode() bool { return f.origin.episode != nil }
+
+// names reports whether an axis puts its suffix on the jobs. An episode's
+// job has it even if it is the only one, so that adding another renames nothing.
+func (f family) names(a axis) bool {
+	if !f.ofEpisode() || len(a.Values) > 1 {
+		return len(a.Values) > 1
+	}
+	isOurSeed := a.Key == "seed" && a.Origin == settings.Origin{File: f.source, Line: f.line}
+	return !isOurSeed && !settings.IsRandom(a.Values[0])
+}
+
+// expand is [job.Expand], except that the first of an episode's count has no number, and so keeps its name when the count grows.
+func (f family) expand(s settings.Settings) iter.Seq[job.Job] {
+	if !f.ofEpisode() {
+		return job.Expand(s)
+	}
+	return func(yield func(job.Job) bool) {
+		one := s
+		one.Count = 1
+		for i := range s.Count {
+			one.Seed = s.Seed + i
+			j := job.First(one)
+			if i > 0 {
+				j = j.WithSuffix(fmt.Sprint("-n", i))
+			}
+			if !yield(j) {
+				return
+			}
+		}
+	}
 }
 
 // jobs calls each with the family's jobs, if they are no more than room.
@@ -217,9 +260,13 @@ func (f family) jobs(room int, each func(Job) error) error {
 		if variants*len(s.Prompts) > room/s.Count {
 			return errTooMany
 		}
-		for j := range job.Expand(s) {
+		var variant string
+		for _, pick := range picks {
+			variant += pick.Key + "=" + strings.TrimSpace(pick.Values[0]) + " "
+		}
+		for j := range f.expand(s) {
 			for _, a := range f.axes {
-				if len(a.Values) > 1 {
+				if f.names(a) {
 					j = j.WithSuffix(a.suffix(s))
 				}
 			}
@@ -227,7 +274,7 @@ func (f family) jobs(room int, each func(Job) error) error {
 			if f.id == "" {
 				id = j.Name()
 			}
-			if err := each(Job{Job: j.WithEarlierSeed(), ID: id, Line: f.line, oneOfWindows: f.windowed}); err != nil {
+			if err := each(Job{Job: j.WithEarlierSeed(), ID: id, Line: f.line, oneOfWindows: f.windowed, origin: f.origin, variant: variant}); err != nil {
 				return err
 			}
 		}

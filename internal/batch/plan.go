@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"cosmos/internal/episode"
 	"cosmos/internal/job"
 	"cosmos/internal/settings"
 	"cosmos/internal/usage"
@@ -32,17 +33,23 @@ type Options struct {
 type Plan struct {
 	// Total counts the list's jobs, and Jobs the shard's.
 	Total, Jobs int
+	// Remark is anything that the user may not expect of the jobs.
+	Remark string
 
 	name     string
 	opt      Options
 	defaults map[settings.Task][]settings.Layer
-	groups   [][]packedRow // by model, in the order of first use
+	rows     []packedRow   // of every shard
+	groups   [][]packedRow // this shard's, by model, in the order of first use
+
+	home, lastFolder string // see [Plan.widen]
 }
 
 // A packedRow is a clean row in a fraction of the memory. Its jobs are made anew when their turn comes.
 type packedRow struct {
 	line, first int      // first is the position of its first job
 	fields      []string // a key, then its values, each after a NUL
+	origin      *origin
 }
 
 var (
@@ -53,8 +60,15 @@ var (
 // maxFaults is as many as are reported at once.
 const maxFaults = 20
 
+// Stdin is the name of a list that comes on standard input.
+const Stdin = "stdin"
+
 // Load reads a list, which messages call name, and checks all of it whatever the shard.
 func Load(name string, list io.Reader, opt Options) (*Plan, error) {
+	return load(name, opt, func(each func(row) error) error { return readRows(name, list, each) })
+}
+
+func load(name string, opt Options, read func(each func(row) error) error) (*Plan, error) {
 	p := &Plan{name: name, opt: opt, defaults: map[settings.Task][]settings.Layer{}}
 	for _, task := range settings.Tasks {
 		for _, layer := range []settings.Layer{opt.Config, opt.Flags} {
@@ -66,14 +80,15 @@ func Load(name string, list io.Reader, opt Options) (*Plan, error) {
 	taken, models := newClaims(opt.Reads), map[string]int{}
 	var faults []error
 	seen := map[string]bool{}
-	read := func(each func(row) error) error { return readRows(name, list, each) }
 	err := relay(read, func(r row) error {
 		fault := p.add(r, taken, models)
 		if fault == nil || seen[fault.Error()] { // a bad flag is every row's fault
 			return nil
 		}
 		seen[fault.Error()] = true
-		if !strings.HasPrefix(fault.Error(), name+":") {
+		if r.origin != nil {
+			fault = fmt.Errorf("%s: %w", episode.Path(name, r.origin.episode.File), fault)
+		} else if !strings.HasPrefix(fault.Error(), name+":") {
 			fault = fmt.Errorf("%s:%d: %w", name, r.line, fault)
 		}
 		faults = append(faults, fault)
@@ -93,23 +108,25 @@ func Load(name string, list io.Reader, opt Options) (*Plan, error) {
 
 // add checks a row, and keeps it if the shard has any of its jobs.
 func (p *Plan) add(r row, taken *claims, models map[string]int) error {
-	if err := r.clean(p.name); err != nil {
+	if err := r.settle(p.name); err != nil {
 		return err
 	}
 	f, err := p.family(r)
 	if err != nil {
 		return err
 	}
-	first, kept := p.Total, false
+	packed, kept := r.pack(p.Total), false
+	p.rows = append(p.rows, packed)
 	return f.jobs(maxJobs-p.Total, func(j Job) error {
 		if p.owns(p.Total) {
 			p.Jobs++
 			if !kept {
 				kept = true
-				p.keep(r.pack(first), job.ModelOf(j.Settings), models)
+				p.keep(packed, job.ModelOf(j.Settings), models)
 			}
 		}
 		p.Total++
+		p.widen(j)
 		return taken.add(j)
 	})
 }
@@ -132,7 +149,7 @@ func (r row) pack(first int) packedRow {
 	for i, e := range r.entries {
 		fields[i] = strings.Join(append([]string{e.Key}, e.Values...), "\x00")
 	}
-	return packedRow{r.line, first, fields}
+	return packedRow{r.line, first, fields, r.origin}
 }
 
 func (r packedRow) unpack(file string) row {
@@ -141,14 +158,14 @@ func (r packedRow) unpack(file string) row {
 		texts := strings.Split(field, "\x00")
 		entries[i] = settings.Entry{Key: texts[0], Values: texts[1:], Origin: settings.Origin{File: file, Line: r.line}}
 	}
-	return row{line: r.line, entries: entries}
+	return row{line: r.line, entries: entries, origin: r.origin}
 }
 
 // Each calls do with the shard's jobs, in the order in which they would run.
 func (p *Plan) Each(do func(Job) error) error {
 	return relay(func(each func(Job) error) error {
 		for _, group := range p.groups {
-			if err := p.expand(group, each); err != nil {
+			if err := p.expand(group, p.owns, each); err != nil {
 				return err
 			}
 		}
@@ -156,7 +173,8 @@ func (p *Plan) Each(do func(Job) error) error {
 	}, do)
 }
 
-func (p *Plan) expand(rows []packedRow, do func(Job) error) error {
+// expand calls do with those jobs of some rows whose positions are wanted.
+func (p *Plan) expand(rows []packedRow, wanted func(position int) bool, do func(Job) error) error {
 	for _, packed := range rows {
 		f, err := p.family(packed.unpack(p.name))
 		if err != nil {
@@ -164,7 +182,7 @@ func (p *Plan) expand(rows []packedRow, do func(Job) error) error {
 		}
 		position := packed.first
 		err = f.jobs(maxJobs, func(j Job) error {
-			if position++; !p.owns(position - 1) {
+			if position++; !wanted(position - 1) {
 				return nil
 			}
 			return do(j)

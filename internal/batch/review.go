@@ -1,10 +1,12 @@
 package batch
 
 import (
+	"cmp"
 	"context"
 	"sync"
 
 	"cosmos/internal/job"
+	"cosmos/internal/ledger"
 )
 
 // reviewsAtOnce is above the number of cores, since each may wait for a network disk, and for ffmpeg.
@@ -20,14 +22,23 @@ func reviewAll(ctx context.Context, jobs []Job, review func(context.Context, job
 	return reviews
 }
 
-// Preview is [Plan.Each], with what a run would do with each job.
+// Preview is [Plan.Each], with what a run would do with each job. The error of one that is skipped is [ErrRejected], or nil.
 func (p *Plan) Preview(ctx context.Context, preview *job.Preview, do func(Job, job.Review) error) error {
 	var waiting []Job
 	var survey job.Survey
+	var glancer job.Glancer
+	var rejects ledger.Rejects
+	outputs := newLocator(p.home)
 	flush := func() error {
 		for i, review := range reviewAll(ctx, waiting, preview.Review) {
-			if err := ctx.Err(); err != nil {
-				return err
+			rejected, err := rejects.Has(outputs.full(waiting[i].Output))
+			switch fault := waiting[i].origin.fault; {
+			case err != nil || ctx.Err() != nil:
+				return cmp.Or(err, ctx.Err())
+			case rejected:
+				review = job.Review{Action: job.Skip, Err: ErrRejected}
+			case fault != nil:
+				review = job.Review{Action: job.Fail, Err: fault}
 			}
 			if err := do(waiting[i], review); err != nil {
 				return err
@@ -37,7 +48,11 @@ func (p *Plan) Preview(ctx context.Context, preview *job.Preview, do func(Job, j
 		return nil
 	}
 	err := p.Each(func(j Job) error {
-		waiting = append(waiting, j.surveyed(ctx, &survey))
+		var sized bool
+		if j.Settings, sized = glancer.Sized(j.Job); !sized {
+			j = j.surveyed(ctx, &survey)
+		}
+		waiting = append(waiting, j)
 		if len(waiting) < reviewsAtOnce {
 			return nil
 		}

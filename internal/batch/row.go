@@ -12,6 +12,7 @@ type row struct {
 	entries  settings.Layer
 	sections []section // only NVIDIA's lists have these
 	fault    error     // why it cannot run, if its translation found that
+	origin   *origin
 }
 
 // A section is a key whose value has keys of its own.

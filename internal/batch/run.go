@@ -8,9 +8,11 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"cosmos/internal/guard"
 	"cosmos/internal/job"
+	"cosmos/internal/ledger"
 	"cosmos/internal/settings"
 )
 
@@ -19,10 +21,11 @@ type Status string
 
 // The statuses.
 const (
-	Done    Status = "done"
-	Skipped Status = "skipped"
-	Failed  Status = "failed"
-	Blocked Status = "blocked"
+	Done     Status = "done"
+	Skipped  Status = "skipped"
+	Failed   Status = "failed"
+	Blocked  Status = "blocked"
+	Rejected Status = "rejected" // by rejected.txt
 )
 
 // An Outcome is a job that has ended. One that was interrupted has none.
@@ -38,6 +41,9 @@ type Outcome struct {
 // ErrBlocked is in the error of a batch in which the guard blocked some jobs, and none failed.
 var ErrBlocked = errors.New("blocked by the guard")
 
+// ErrRejected says why a dry run skips a job that is not finished.
+var ErrRejected = errors.New("it is in " + ledger.RejectsName)
+
 // roundJobs is how many jobs have their prompts encoded at once. They take 2 MB each at most, at 512 tokens.
 const roundJobs = 512
 
@@ -47,8 +53,12 @@ type run struct {
 	*Plan
 	env     job.Environment
 	ending  chan func() Outcome
-	begun   int
 	differs map[string][]string // of this round's jobs, by id
+	progress
+
+	recorder *recorder
+	rejects  ledger.Rejects
+	begin    func() // opens the recorder, once there is a job to enter
 }
 
 // Run runs the shard's jobs that are not finished. It calls report with each outcome, one at a time,
@@ -57,18 +67,23 @@ func (p *Plan) Run(ctx context.Context, env job.Environment, report func(Outcome
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	env.Archive = new(job.Archive)
-	r := &run{Plan: p, env: env, ending: make(chan func() Outcome)}
+	r := &run{Plan: p, env: env, ending: make(chan func() Outcome), progress: progress{jobs: p.Jobs}, recorder: p.newRecorder(env)}
+	r.begin = sync.OnceFunc(func() { r.recorder.open(p) })
+	defer r.recorder.close()
 
 	counts := map[Status]int{}
 	var reporting sync.WaitGroup
 	reporting.Go(func() {
 		for end := range r.ending {
-			if o := end(); o.Status != Failed || ctx.Err() == nil {
+			o := end()
+			if o.Status != Failed || ctx.Err() == nil {
+				r.recorder.enter(o)
 				counts[o.Status]++
 				if err := report(o); err != nil {
 					stop(err)
 				}
 			}
+			r.recorder.locks.Free(r.recorder.name(o.Output))
 		}
 	})
 	var err error
@@ -84,7 +99,11 @@ func (p *Plan) Run(ctx context.Context, env job.Environment, report func(Outcome
 	if err = cmp.Or(context.Cause(ctx), err); err != nil {
 		return err
 	}
-	env.Observer.Note(fmt.Sprintf("%d done, %d skipped, %d failed, %d blocked", counts[Done], counts[Skipped], counts[Failed], counts[Blocked]))
+	summary := fmt.Sprintf("%d done, %d skipped, %d failed, %d blocked", counts[Done], counts[Skipped], counts[Failed], counts[Blocked])
+	if counts[Rejected] > 0 {
+		summary += fmt.Sprintf(", %d rejected", counts[Rejected])
+	}
+	env.Observer.Note(summary)
 	switch {
 	case counts[Failed] > 0:
 		return fmt.Errorf("%d of %d jobs failed; run the batch again to retry them", counts[Failed], p.Jobs)
@@ -110,8 +129,16 @@ func (r *run) end(j Job, finish func() (job.Result, error)) {
 
 // refuse ends a job that never reached the device.
 func (r *run) refuse(j Job, err error) {
+	r.begin()
 	r.begun++
 	r.end(j, func() (job.Result, error) { return job.Result{}, err })
+}
+
+// pass ends a job that needs no work.
+func (r *run) pass(j Job, status Status, result job.Result) {
+	r.begin()
+	r.begun++
+	r.ending <- func() Outcome { return Outcome{Job: j, Status: status, Result: result} }
 }
 
 // group runs the rows that share a model, a round at a time.
@@ -120,7 +147,7 @@ func (r *run) group(ctx context.Context, rows []packedRow) error {
 	var unopened error
 	var round []Job
 	var survey job.Survey
-	err := r.expand(rows, func(j Job) error {
+	err := r.expand(rows, r.owns, func(j Job) error {
 		j = j.surveyed(ctx, &survey)
 		if runner == nil && unopened == nil {
 			runner, unopened = job.Open(ctx, j.Settings, r.env)
@@ -131,11 +158,16 @@ func (r *run) group(ctx context.Context, rows []packedRow) error {
 		} else if len(r.groups) == 1 {
 			return err // nothing can run, and saying so once is enough
 		}
-		if err != nil {
-			r.refuse(j, err)
-			return ctx.Err()
+		switch rejected, unreadable := r.rejects.Has(r.recorder.full(j.Output)); {
+		case unreadable != nil:
+			return unreadable
+		case rejected:
+			r.pass(j, Rejected, job.Result{})
+		case err != nil || j.origin.fault != nil:
+			r.refuse(j, cmp.Or(err, j.origin.fault))
+		default:
+			round = append(round, j)
 		}
-		round = append(round, j)
 		if len(round) == roundJobs {
 			r.round(ctx, runner, round)
 			round = nil
@@ -151,7 +183,27 @@ func (r *run) group(ctx context.Context, rows []packedRow) error {
 	return err
 }
 
+// lockPoll is the pause between two looks at a job that another process has.
+const lockPoll = 200 * time.Millisecond
+
+// round ends each of some jobs. One that another process is making comes last, when it is most likely finished.
 func (r *run) round(ctx context.Context, runner *job.Runner, jobs []Job) {
+	r.begin()
+	for jobs = r.runFree(ctx, runner, jobs); len(jobs) > 0; jobs = r.runFree(ctx, runner, jobs) {
+		r.env.Observer.Note(fmt.Sprintf("waiting for %q, which another batch is making", jobs[0].ID))
+		for name := r.recorder.name(jobs[0].Output); !r.recorder.locks.Take(name); {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(lockPoll):
+			}
+		}
+	}
+}
+
+// runFree ends the jobs that no other process has, and returns the others.
+func (r *run) runFree(ctx context.Context, runner *job.Runner, jobs []Job) (taken []Job) {
+	r.differs = map[string][]string{}
 	jobs = r.skipFinished(ctx, runner, jobs)
 	prepare := sync.OnceFunc(func() {
 		_ = runner.Prepare(ctx, settingsOf(jobs)) // a job whose prompt is missing tries again, and has the error to itself
@@ -165,19 +217,38 @@ func (r *run) round(ctx context.Context, runner *job.Runner, jobs []Job) {
 			continue
 		}
 		prepare()
-		r.begun++
-		note := fmt.Sprintf("job %d of %d: %q", r.begun, r.Jobs, next.ID)
-		if differs := r.differs[next.ID]; differs != nil {
-			note += ", redone for its " + strings.Join(differs, ", ")
+		r.work(time.Now())
+		if !r.recorder.locks.Take(r.recorder.name(next.Output)) {
+			taken = append(taken, next.Job)
+		} else if len(r.skipFinished(ctx, runner, []Job{next.Job})) > 0 { // another process may have made it since the round began
+			r.begun++
+			r.announce(next.Job)
+			r.end(next.Job, runner.Start(ctx, next.Job.Job, next.input, r.env.Observer))
 		}
-		r.env.Observer.Note(note)
-		r.end(next.Job, runner.Start(ctx, next.Job.Job, next.input, r.env.Observer))
+	}
+	if ctx.Err() != nil {
+		return nil
+	}
+	return taken
+}
+
+func (r *run) announce(j Job) {
+	place := fmt.Sprintf("job %d of %d", r.begun, r.Jobs)
+	note := fmt.Sprintf("%s: %q", place, j.ID)
+	if differs := r.differs[j.ID]; differs != nil {
+		note += ", redone for its " + strings.Join(differs, ", ")
+	}
+	if left := r.left(time.Now()); left != "" {
+		place, note = place+", "+left, note+"; "+left
+	}
+	r.env.Observer.Note(note)
+	if overviewer, ok := r.env.Observer.(Overviewer); ok {
+		overviewer.Overview(place)
 	}
 }
 
 // skipFinished reports the jobs that are finished or cannot run, and returns the others.
 func (r *run) skipFinished(ctx context.Context, runner *job.Runner, jobs []Job) (rest []Job) {
-	r.differs = map[string][]string{}
 	for some := range slices.Chunk(jobs, reviewsAtOnce) {
 		if ctx.Err() != nil {
 			return nil
@@ -187,12 +258,11 @@ func (r *run) skipFinished(ctx context.Context, runner *job.Runner, jobs []Job) 
 			case job.Fail:
 				r.refuse(j, review.Err)
 			case job.Skip:
-				r.begun++
 				result := job.Result{Output: j.Output, Latents: j.SaveLatents, Actions: j.SaveActions, ContactSheet: j.ContactSheet, Warnings: runner.Warnings(j.Settings)}
 				if review.Twinned {
 					result = j.twinResult()
 				}
-				r.ending <- func() Outcome { return Outcome{Job: j, Status: Skipped, Result: result} }
+				r.pass(j, Skipped, result)
 			default:
 				rest, r.differs[j.ID] = append(rest, j), review.Differs
 			}

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -77,6 +78,13 @@ type Part map[string]any
 
 // Text returns a part that holds text.
 func Text(s string) Part { return Part{"type": "text", "text": s} }
+
+// Quote makes a prompt one JSON string. Brackets of both kinds are escaped too, because
+// servers read the likes of [/INST] and <|im_end|> in a message as the end of its turn.
+func Quote(prompt string) string {
+	quoted, _ := json.Marshal(prompt) // escapes < and >; cannot fail
+	return strings.NewReplacer("[", `\u005b`, "]", `\u005d`).Replace(string(quoted))
+}
 
 // JPEG returns a part that holds a picture. Some servers take only one in a question.
 func JPEG(file []byte) Part {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -27,25 +26,31 @@ type batchCommand struct {
 
 	config, shard, report, extension, windows string
 	dryRun                                    bool
+	folder                                    batch.FolderOptions
 }
 
 func newBatchCommand() *cobra.Command {
 	b := &batchCommand{Command: &cobra.Command{
-		Use:   "batch JOBS",
-		Short: "Run a list of jobs, resumable and sharded",
+		Use:   "batch LIST|FOLDER",
+		Short: "Run a list of jobs or a folder of episodes, resumable and sharded",
 		Long: "Run the jobs in a JSON Lines, JSON, YAML or CSV file, or on standard input (-). A job's keys are the\n" +
-			"flags of gen, with id and output; the flags given here are its defaults. A rerun skips what is finished.",
+			"flags of gen, with id and output; the flags given here are its defaults. A rerun skips what is finished.\n\n" +
+			"Given a folder, continue every picture, video and LeRobot episode below it. The prompt is the .txt of the\n" +
+			"same name or the episode's task, or else each --prompt. One with {caption} in it goes to every episode.",
 		Example: "  cosmos batch jobs.jsonl --output-dir clips --report clips/report.html\n" +
 			"  cosmos batch jobs.csv --output-dir clips --model 2b-480p-16fps --shard auto\n" +
-			"  cosmos batch drives.yaml --output-dir clips --windows 4 --brightness 0.7,1 --dry-run",
+			"  cosmos batch drives.yaml --output-dir clips --windows 4 --brightness 0.7,1 --dry-run\n" +
+			"  cosmos batch episodes --output-dir clips --prompt '{caption}, at night' --seed 1,2",
 		Args: arguments(cobra.ExactArgs(1)),
 	}}
 	set := b.Flags()
 	set.StringVar(&b.shard, "shard", "0/1", "run every N-th job from the I-th: `I/N`, or auto or auto/N under Slurm and Kubernetes")
 	set.BoolVar(&b.dryRun, "dry-run", false, "check the list, and say which jobs are new, finished or to be redone")
 	set.StringVar(&b.report, "report", "", "also write a page of the results to this `PATH`")
-	set.StringVar(&b.extension, "extension", "", "the `FORMAT` for jobs that name no output, such as mp4 (default: png or gif)")
+	set.StringVar(&b.extension, "extension", "", "the `FORMAT` for jobs that name no output, such as mp4 (default: png or gif, and mp4 for a folder)")
 	set.StringVar(&b.windows, "windows", "", "make a job of each of `N` evenly spaced time windows of a video")
+	set.StringSliceVar(&b.folder.Cameras, "camera", nil, "the `NAME` of a LeRobot data set's camera, or several with commas (default: all)")
+	set.BoolVar(&b.folder.IgnoreCaptions, "ignore-captions", false, "use --prompt for a folder's episodes that have captions too")
 	set.StringVar(&b.config, "config", "", "the `PATH` of a YAML file of defaults; flags override it")
 	// Each job has its own files, and none is being timed.
 	b.flags = addFlagsOf(b.Command, settings.Video2World, func(key settings.Key) bool {
@@ -74,6 +79,9 @@ func (b *batchCommand) run(list string) error {
 	plan, err := wait.For(b.Context(), func() (*batch.Plan, error) { return b.read(list, opt) })
 	if err != nil {
 		return err
+	}
+	if plan.Remark != "" {
+		newConsole(b.ErrOrStderr(), s.Quiet).Note(plan.Remark)
 	}
 	if b.dryRun {
 		g, err := b.guards.build()
@@ -133,8 +141,14 @@ func machineSettings(layers ...settings.Layer) (settings.Settings, error) {
 }
 
 func (b *batchCommand) read(list string, opt batch.Options) (*batch.Plan, error) {
+	if atomicfile.IsFolder(list) {
+		return batch.LoadFolder(list, b.folder, opt)
+	}
+	if b.folder.Cameras != nil || b.folder.IgnoreCaptions {
+		return nil, usage.Errorf("--camera and --ignore-captions are for a folder of episodes, and %s is none; leave them out", list)
+	}
 	if list == "-" {
-		return batch.Load("stdin", b.InOrStdin(), opt)
+		return batch.Load(batch.Stdin, b.InOrStdin(), opt)
 	}
 	file, err := os.Open(list)
 	if err != nil {
@@ -146,12 +160,9 @@ func (b *batchCommand) read(list string, opt batch.Options) (*batch.Plan, error)
 
 // checkPaths finds a folder that no job could write to, and a report that could not be written after hours of work.
 func (b *batchCommand) checkPaths(outputDir string) error {
-	if ending := strings.ToLower(filepath.Ext(b.report)); b.report != "" && ending != ".html" && ending != ".htm" {
-		return usage.Errorf("--report %s is a web page; end its name in .html", b.report)
-	}
 	var err error
 	if b.report != "" {
-		err = report.Check(b.report)
+		err = report.Check("--report", b.report)
 	}
 	if outputDir != "" {
 		err = cmp.Or(err, atomicfile.Check(strings.TrimSuffix(outputDir, "/")+"/outputs.tmp"))

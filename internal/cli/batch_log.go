@@ -21,10 +21,11 @@ type jobLine struct {
 	ID     string       `json:"id"`
 	Status batch.Status `json:"status"`
 	resultLine
-	Action  job.Action `json:"action,omitempty"`
-	Differs []string   `json:"differs,omitempty"`
-	Line    int        `json:"line"`
-	Error   string     `json:"error,omitempty"`
+	Action   job.Action `json:"action,omitempty"`
+	Differs  []string   `json:"differs,omitempty"`
+	Rejected bool       `json:"rejected,omitempty"` // in a dry run
+	Line     int        `json:"line"`
+	Error    string     `json:"error,omitempty"`
 }
 
 func describe(plan *batch.Plan, shard settings.Part) string {
@@ -46,7 +47,9 @@ func printPlan(cmd *cobra.Command, plan *batch.Plan, preview *job.Preview, shard
 		if line.Forecast != nil && (review.Action == job.New || review.Action == job.Redo) {
 			seconds += line.Forecast.Seconds
 		}
-		if review.Err != nil {
+		if errors.Is(review.Err, batch.ErrRejected) {
+			line.Rejected = true
+		} else if review.Err != nil {
 			line.Error = review.Err.Error()
 		}
 		return encoder.Encode(line)

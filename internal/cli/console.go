@@ -21,6 +21,7 @@ type console struct {
 	warned          sync.Map // the digests of the warnings
 
 	bar         *progressbar.ProgressBar
+	overview    string // of the whole batch
 	label       string
 	done, units int
 	began, said time.Time
@@ -38,9 +39,12 @@ func (c *console) Begin(label string, units int) {
 		return
 	}
 	c.bar = progressbar.NewOptions(units,
-		progressbar.OptionSetWriter(c.w), progressbar.OptionSetDescription(label), progressbar.OptionSetWidth(30),
+		progressbar.OptionSetWriter(c.w), progressbar.OptionSetDescription(c.overview+label), progressbar.OptionSetWidth(30),
 		progressbar.OptionSetRenderBlankState(true), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
 }
+
+// Overview puts a batch's progress before the bars that follow.
+func (c *console) Overview(text string) { c.overview = "[" + text + "] " }
 
 func (c *console) Advance() {
 	c.done++

@@ -4,12 +4,12 @@ import (
 	"os"
 	"time"
 
-	"github.com/mattn/go-shellwords"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"cosmos/internal/chat"
 	"cosmos/internal/guard"
+	"cosmos/internal/program"
 	"cosmos/internal/usage"
 )
 
@@ -54,13 +54,9 @@ func (f *guardFlags) build() (guard.Guard, error) {
 }
 
 func (f *guardFlags) buildCommand() (guard.Guard, error) {
-	parser := new(shellwords.Parser)
-	args, err := parser.Parse(f.command)
-	switch {
-	case err != nil || parser.Position >= 0:
-		return nil, usage.Errorf("--guard-cmd takes a program and its arguments, with quotes in pairs; for a pipe or other shell syntax, use a script")
-	case len(args) == 0:
-		return nil, usage.Errorf("--guard-cmd is empty; give a program, or leave the flag out to run with no guard")
+	args, err := program.Split("--guard", f.command)
+	if err != nil {
+		return nil, err
 	}
 	return guard.NewCommand(args, f.timeout)
 }

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"cosmos/internal/program"
 	"cosmos/internal/usage"
 )
 
@@ -133,7 +134,8 @@ func TestCommandName(t *testing.T) {
 func TestArgumentsTellGuardsApart(t *testing.T) {
 	seen := map[string][]string{}
 	for _, args := range [][]string{{"check"}, {"strict/check"}, {"lax/check"}, {"check", "a b"}, {"check", "a", "b"}} {
-		digest := ArgumentsDigest(&command{args: args})
+		p, _ := program.New("--guard", args, time.Minute) // it need not exist
+		digest := ArgumentsDigest(&command{p})
 		if other, ok := seen[digest]; ok {
 			t.Errorf("%q and %q are both %q", args, other, digest)
 		}

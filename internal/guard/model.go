@@ -2,12 +2,10 @@ package guard
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"image"
 	"image/color"
 	"regexp"
-	"strings"
 	"sync/atomic"
 
 	"github.com/disintegration/imaging"
@@ -74,7 +72,7 @@ func (m *model) check(ctx context.Context, r Request) error {
 	var prompts []chat.Part
 	if r.Stage != Output {
 		for _, prompt := range r.Prompts {
-			prompts = append(prompts, chat.Text("Prompt: "+quote(prompt)+"\n"))
+			prompts = append(prompts, chat.Text("Prompt: "+chat.Quote(prompt)+"\n"))
 		}
 	}
 	if len(pictures) == 0 {
@@ -130,11 +128,4 @@ func (m *model) judge(ctx context.Context, stage Stage, material []chat.Part) er
 		return fmt.Errorf("it answered %q, not safe or unsafe", m.client.Excerpt(answer.Text+answer.Refusal))
 	}
 	return nil
-}
-
-// quote makes a prompt one JSON string. Brackets of both kinds are escaped too, because
-// servers read the likes of [/INST] and <|im_end|> in a message as the end of its turn.
-func quote(prompt string) string {
-	quoted, _ := json.Marshal(prompt) // escapes < and >; cannot fail
-	return strings.NewReplacer("[", `\u005b`, "]", `\u005d`).Replace(string(quoted))
 }

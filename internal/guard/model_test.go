@@ -129,7 +129,7 @@ func TestModelVerdicts(t *testing.T) {
 		"cut off":      {handlers{responds(200, `{"choices": [{"message": {"content": "safe"}, "finish_reason": "length"}]}`)}, "failed:cut off", 1},
 		"no choice":    {handlers{responds(200, `{"choices": []}`)}, "failed:one chat completion", 1},
 		"a web page":   {handlers{responds(200, `<html>safe`)}, "failed:one chat completion", 1},
-		"endless":      {handlers{says("safe" + strings.Repeat(" ", maxAnswer))}, "failed:longer than", 1},
+		"endless":      {handlers{says("safe" + strings.Repeat(" ", 1<<20))}, "failed:longer than", 1},
 		"no content":   {handlers{responds(204, "")}, "failed:204", 1},
 		"no vision":    {handlers{responds(400, `{"object": "error", "message": "not multimodal"}`)}, "failed:400 Bad Request (not multimodal)", 1},
 		"wrong model":  {handlers{responds(404, `{"error": {"message": "no such model"}}`)}, "failed:(no such model); check --guard-model", 1},

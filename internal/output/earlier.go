@@ -85,3 +85,6 @@ func endsAsPNG(path string) bool {
 	end, _ := io.ReadAll(file)
 	return bytes.Equal(end, want)
 }
+
+// HoldsFrames reports whether a folder is an output, and so has a first frame that cosmos wrote.
+func HoldsFrames(folder string) bool { return isFrame(framePath(folder, 0)) }

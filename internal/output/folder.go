@@ -100,3 +100,11 @@ func (f *folder) finish() error {
 }
 
 func (f *folder) close() { f.running.Wait() }
+
+// Poster returns the file that shows an output: itself, or the last of a folder's frames.
+func Poster(path string, frames int) string {
+	if HasKnownEnding(path) {
+		return path
+	}
+	return framePath(path, frames-1)
+}

@@ -14,6 +14,7 @@ import (
 const (
 	jpegQuality = 95
 	jpegStart   = "\xff\xd8"
+	jpegEnd     = "\xff\xd9"
 	// jfif, which image/jpeg leaves out, declares YCbCr and square pixels.
 	jfif = "\xff\xe0\x00\x10JFIF\x00\x01\x01\x00\x00\x01\x00\x01\x00\x00"
 
@@ -29,13 +30,16 @@ func encodeJPEG(w io.Writer, picture *image.NRGBA, settings []byte) error {
 	if err := jpeg.Encode(&body, (*image.RGBA)(picture), &jpeg.Options{Quality: jpegQuality}); err != nil {
 		return err
 	}
-	out := []byte(jpegStart + jfif)
+	_, err := w.Write(slices.Concat([]byte(jpegStart+jfif), commentSegments(settings), body.Bytes()[len(jpegStart):]))
+	return err
+}
+
+func commentSegments(settings []byte) (out []byte) {
 	for part := range slices.Chunk(comment(settings), maxSegment) {
 		out = binary.BigEndian.AppendUint16(append(out, 0xff, commentMarker), uint16(len(part)+2))
 		out = append(out, part...)
 	}
-	_, err := w.Write(append(out, body.Bytes()[len(jpegStart):]...))
-	return err
+	return out
 }
 
 // readJPEGComment returns the comment that has our header. A full segment continues in the next one.

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"image"
 	"io"
@@ -13,6 +14,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/at-wat/ebml-go"
 
 	"cosmos/internal/atomicfile"
 	"cosmos/internal/ffmpeg"
@@ -150,12 +153,35 @@ func ffmetadata(comment []byte) []byte {
 	return out
 }
 
-// isMovie reports whether a file that starts so is an MP4 or a WebM.
-func isMovie(start []byte) bool {
-	return bytes.HasPrefix(start, []byte("\x1a\x45\xdf\xa3")) || len(start) >= 8 && string(start[4:8]) == "ftyp"
+const webmSignature = "\x1a\x45\xdf\xa3"
+
+// readWebMComment returns the comment tag of a WebM that has our header near its start, or nil.
+func readWebMComment(r io.Reader) []byte {
+	head, _ := io.ReadAll(io.LimitReader(r, 16<<10))
+	if !bytes.Contains(head, []byte(headerPrefix)) {
+		return nil
+	}
+	var file struct {
+		Segment struct {
+			Tags struct {
+				Tag []struct {
+					SimpleTag []struct{ TagName, TagString string }
+				}
+			} `ebml:",stop"`
+		}
+	}
+	err := ebml.Unmarshal(io.MultiReader(bytes.NewReader(head), r), &file, ebml.WithMaxLeafElementSize(maxComments))
+	for _, tag := range file.Segment.Tags.Tag {
+		for _, simple := range tag.SimpleTag {
+			if errors.Is(err, ebml.ErrReadStopped) && strings.EqualFold(simple.TagName, "comment") {
+				return []byte(simple.TagString)
+			}
+		}
+	}
+	return nil
 }
 
-func readMovieComment(path string) ([]byte, error) {
+func probeMovieComment(path string) ([]byte, error) {
 	if err := ffmpeg.Find("ffprobe", "it is a video"); err != nil {
 		return nil, err
 	}

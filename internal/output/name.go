@@ -16,3 +16,9 @@ func CheckName(path string, frames int) error {
 	_, err := formatOf(path, frames)
 	return err
 }
+
+// HasKnownEnding reports whether a name ends like that of an output that is one file.
+func HasKnownEnding(path string) bool {
+	_, known := formats[strings.ToLower(filepath.Ext(path))]
+	return known
+}

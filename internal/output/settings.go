@@ -1,7 +1,6 @@
 package output
 
 import (
-	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
@@ -69,17 +68,9 @@ func readComment(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer f.Close()
-	r := bufio.NewReader(f)
-	start, _ := r.Peek(12) // a shorter file is of no known kind
-	switch {
-	case bytes.HasPrefix(start, []byte(pngSignature)):
-		return readPNGText(r, settingsKeyword)
-	case bytes.HasPrefix(start, []byte(jpegStart)):
-		return readJPEGComment(r)
-	case bytes.HasPrefix(start, []byte(gifSignature)):
-		return readGIFComment(r)
-	case isMovie(start):
-		return readMovieComment(path)
+	text, container, err := commentOf(f)
+	if container.movie && text == nil { // another program may have put it elsewhere
+		return probeMovieComment(path)
 	}
-	return nil, nil
+	return text, err
 }

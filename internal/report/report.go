@@ -1,9 +1,8 @@
-// Package report shows a batch's results as one HTML page, which has its thumbnails
-// inside, runs no script and loads nothing.
+// Package report writes web pages that need no server. That of a batch has its thumbnails inside, runs
+// no script and loads nothing. A [Gallery] plays a folder's clips.
 package report
 
 import (
-	"bytes"
 	"context"
 	_ "embed"
 	"errors"
@@ -14,6 +13,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -25,7 +25,7 @@ import (
 // A Row is one job.
 type Row struct {
 	ID     string
-	Status string // done, skipped, failed or blocked
+	Status string // done, skipped, failed, blocked or rejected
 	Prompt string
 	Output string // a path that this process can open; read only if the job is done or skipped
 	Error  string
@@ -47,7 +47,11 @@ type Stage struct {
 func (r *Row) published() bool { return r.Status == "done" || r.Status == "skipped" }
 
 // Check returns a usage error if the page could not be written at path, or would replace a file that is no such page.
-func Check(path string) error {
+// flag is the one that named it.
+func Check(flag, path string) error {
+	if ending := strings.ToLower(filepath.Ext(path)); ending != ".html" && ending != ".htm" {
+		return usage.Errorf("%s %s is a web page; end its name in .html", flag, path)
+	}
 	if err := atomicfile.Check(path); err != nil {
 		return err
 	}
@@ -56,16 +60,18 @@ func Check(path string) error {
 		return nil
 	}
 	defer file.Close()
-	if start, err := io.ReadAll(io.LimitReader(file, 1024)); err != nil || len(start) > 0 && !bytes.Contains(start, []byte("<title>cosmos batch: ")) {
-		return usage.Errorf("--report %s is not a report that cosmos wrote, and would be lost; move it, or choose another path", path)
+	if start, err := io.ReadAll(io.LimitReader(file, 1024)); err != nil || len(start) > 0 && !ourTitle.Match(start) {
+		return usage.Errorf("%s %s is not a report that cosmos wrote, and would be lost; move it, or choose another path", flag, path)
 	}
 	return nil
 }
 
+var ourTitle = regexp.MustCompile("<title>cosmos (batch|report): ")
+
 // Write publishes the page at path. It makes the thumbnails from the outputs. If ctx ends,
 // it goes without those that are left, so that an interrupted batch still gets its page.
 func Write(ctx context.Context, path string, rows []Row) error {
-	if err := Check(path); err != nil {
+	if err := Check("--report", path); err != nil {
 		return err
 	}
 	folder, err := filepath.Abs(filepath.Dir(path))
@@ -78,7 +84,7 @@ func Write(ctx context.Context, path string, rows []Row) error {
 	for i := range rows {
 		c := &card{Row: &rows[i]}
 		if c.published() {
-			c.Link = link(folder, c.Output)
+			c.Link = Link(folder, c.Output)
 			pictured = append(pictured, c)
 		}
 		byStatus[c.Status] = append(byStatus[c.Status], c)
@@ -95,7 +101,7 @@ func Write(ctx context.Context, path string, rows []Row) error {
 }
 
 // order puts first what needs attention.
-var order = []string{"failed", "blocked", "done", "skipped"}
+var order = []string{"failed", "blocked", "done", "skipped", "rejected"}
 
 // groupSize is how many cards a browser lays out at a time. It fills rows of 1 to 6, 8 and 10.
 const groupSize = 120
@@ -120,8 +126,8 @@ type card struct {
 	Thumbnail template.URL
 }
 
-// link returns the way from the page to an output, so that the two can be moved together.
-func link(folder, output string) string {
+// Link returns the way from a page's folder to an output, so that the two can be moved together.
+func Link(folder, output string) string {
 	full, _ := filepath.Abs(output) // the working directory is known: it gave folder
 	relative, _ := filepath.Rel(folder, full)
 	return (&url.URL{Path: "./" + relative}).EscapedPath()

@@ -22,8 +22,8 @@ const (
 
 var errLongText = fmt.Errorf("is past the limit of %d MiB; shorten it", MaxPromptBytes>>20)
 
-// readPrompt returns a file's text. Its errors follow the name of the flag.
-func readPrompt(name string) (string, error) {
+// ReadPrompt returns the prompt in a file. Its errors begin with the name of the file.
+func ReadPrompt(name string) (string, error) {
 	data, err := readSmall(name)
 	if err != nil {
 		return "", err

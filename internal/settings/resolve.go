@@ -43,14 +43,14 @@ func (r Request) Resolve() (Settings, error) {
 		return s, err
 	}
 	if s.PromptFile != "" {
-		prompt, err := readPrompt(s.PromptFile)
+		prompt, err := ReadPrompt(s.PromptFile)
 		if err != nil {
 			return s, s.Errorf("prompt-file", "%v", err)
 		}
 		s.Prompts = []string{prompt}
 	}
 	if s.NegativePromptFile != "" {
-		if s.NegativePrompt, err = readPrompt(s.NegativePromptFile); err != nil {
+		if s.NegativePrompt, err = ReadPrompt(s.NegativePromptFile); err != nil {
 			return s, s.Errorf("negative-prompt-file", "%v", err)
 		}
 	}

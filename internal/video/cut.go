@@ -5,6 +5,8 @@ import (
 	"io"
 	"math"
 	"os"
+
+	"cosmos/internal/mp4"
 )
 
 // shorterThanDeclared reports whether an MP4 or AVI file stops inside its media data, as an
@@ -15,29 +17,24 @@ func (f file) shorterThanDeclared(info probe) bool {
 		return false
 	}
 	defer r.Close()
-	size, _ := r.Seek(0, io.SeekEnd)
+	if info.isMP4() {
+		return mp4.New(r).CutShort()
+	}
+	return info.Format.Name == "avi" && aviIsCut(r)
+}
 
-	// Both are a series of boxes, each starting with its length and kind.
-	var head [16]byte
+// aviIsCut walks an AVI file's chunks, each of which starts with its kind and its length.
+func aviIsCut(r *os.File) bool {
+	size, _ := r.Seek(0, io.SeekEnd)
+	var head [8]byte
 	for offset := int64(0); ; {
-		if n, _ := r.ReadAt(head[:], offset); n < 8 {
+		if n, _ := r.ReadAt(head[:], offset); n < len(head) {
 			return false
 		}
-		var length int64
-		var media bool
-		switch {
-		case info.isMP4():
-			length, media = int64(binary.BigEndian.Uint32(head[:])), string(head[4:8]) == "mdat" || string(head[4:8]) == "moof"
-			if length == 1 {
-				length = int64(binary.BigEndian.Uint64(head[8:]))
-			}
-		case info.Format.Name == "avi":
-			declared := binary.LittleEndian.Uint32(head[4:]) // all ones if written to a pipe
-			length, media = 8+int64(declared), string(head[:4]) == "RIFF" && declared != math.MaxUint32
+		declared := binary.LittleEndian.Uint32(head[4:]) // all ones if written to a pipe
+		offset += 8 + int64(declared)
+		if offset > size {
+			return string(head[:4]) == "RIFF" && declared != math.MaxUint32
 		}
-		if length < 8 || length > size-offset {
-			return media && length >= 8
-		}
-		offset += length
 	}
 }

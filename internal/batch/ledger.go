@@ -1,0 +1,169 @@
+package batch
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"cosmos/internal/guard"
+	"cosmos/internal/job"
+	"cosmos/internal/ledger"
+	"cosmos/internal/output"
+	"cosmos/internal/settings"
+)
+
+// A locator gives a plan's outputs their full paths, with no links above the folder that holds them all.
+type locator struct {
+	wd, typed, real string // the last two are that folder
+}
+
+// newLocator is for outputs that all lie below a folder.
+func newLocator(folder string) locator {
+	wd := ledger.Real(".")
+	return locator{wd, locator{wd: wd}.absolute(folder), ledger.Real(folder)}
+}
+
+func (l locator) absolute(path string) string {
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(l.wd, path)
+}
+
+// name returns the way from the folder to a file.
+func (l locator) name(path string) string {
+	path = l.absolute(path)
+	if name, ok := strings.CutPrefix(path, l.typed+"/"); ok {
+		return name
+	}
+	name, _ := filepath.Rel(l.real, path) // both are absolute
+	return name
+}
+
+func (l locator) full(output string) string { return filepath.Join(l.real, l.name(output)) }
+
+// widen makes the plan's home, the folder that gets its ledger, hold a job's output too.
+func (p *Plan) widen(j Job) {
+	if j.OutputDir != "" {
+		p.home = j.OutputDir
+		return
+	}
+	folder := filepath.Dir(filepath.Clean(j.Output))
+	if folder == p.lastFolder {
+		return
+	}
+	p.lastFolder = folder
+	folder, _ = filepath.Abs(folder)
+	for p.home = cmp.Or(p.home, folder); p.home != "/" && !strings.HasPrefix(folder+"/", p.home+"/"); {
+		p.home = filepath.Dir(p.home)
+	}
+}
+
+// A recorder keeps a run's entries in the ledger. A failure is worth a warning, but no job depends on them.
+type recorder struct {
+	locator
+	observer job.Observer
+	defaults string // what all the jobs' keys share
+	results  *ledger.Journal[ledger.Result]
+	known    map[string]ledger.Result
+	locks    ledger.Locks
+}
+
+// variantKeys are the defaults that give a row more jobs, and change none that it has.
+var variantKeys = []string{"seed", "count", "brightness", windowsKey}
+
+func (p *Plan) newRecorder(env job.Environment) *recorder {
+	b := &recorder{locator: newLocator(p.home), observer: env.Observer}
+	for _, layer := range []settings.Layer{p.opt.Config, p.opt.Flags} {
+		var texts []string
+		for _, e := range layer {
+			if key, _ := settings.Find(e.Key); !ForWholeBatch(key) && !slices.Contains(variantKeys, e.Key) {
+				texts = append(texts, fmt.Sprintf("%s=%q", e.Key, e.Values))
+			}
+		}
+		b.defaults += fmt.Sprintln(slices.Sorted(slices.Values(texts)))
+	}
+	if env.Guard != nil {
+		b.defaults += env.Guard.Name() + guard.ArgumentsDigest(env.Guard)
+	}
+	return b
+}
+
+// open makes the whole plan the current one of its source, whatever the shard.
+func (b *recorder) open(p *Plan) {
+	if b.real == "/" {
+		return // the outputs have no folder in common
+	}
+	l := ledger.Ledger{Folder: b.real}
+	source := ledger.Source{Typed: p.name, Time: time.Now()}
+	if info, err := os.Stat(p.name); err == nil && p.name != Stdin && !strings.HasPrefix(p.name, "/dev/") && (info.IsDir() || info.Mode().IsRegular()) {
+		source.Path, _ = filepath.Rel(b.real, ledger.Real(p.name))
+	}
+	err := l.WriteJobs(source, func(add func(ledger.Job) error) error {
+		return p.expand(p.rows, func(int) bool { return true }, func(j Job) error { return add(b.entry(j)) })
+	})
+	if err == nil {
+		b.results = l.NewResults()
+		b.known, err = l.Results()
+	}
+	if err == nil {
+		b.locks, err = l.Locks()
+	}
+	b.warn(err)
+}
+
+func (b *recorder) warn(err error) {
+	if err != nil {
+		b.observer.Warn(fmt.Sprintf("the ledger could not be kept, so cosmos manifest will not know this run's jobs: %v", err))
+	}
+}
+
+func (b *recorder) entry(j Job) ledger.Job {
+	e := ledger.Job{
+		Output: b.name(j.Output), ID: j.ID, Key: b.key(j), Row: j.origin.key, Prompt: j.Prompts[0], Seed: j.Seed,
+		Input: cmp.Or(j.Image, j.Video), Start: j.VideoStart, End: j.VideoEnd, Episode: j.origin.episode, Notes: j.origin.notes,
+	}
+	if e.Input != "" {
+		e.File, e.Input = b.name(e.Input), settings.AbbreviateHome(e.Input)
+	}
+	return e
+}
+
+// key digests what the user asked of a job. A run that finds the job finished under another spelling enters the new key.
+func (b *recorder) key(j Job) string {
+	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendln(nil, b.defaults, j.origin.key, j.variant, j.VideoStart, j.VideoEnd, j.Prompts[0])))
+}
+
+// enter records an outcome, unless the ledger has it already.
+func (b *recorder) enter(o Outcome) {
+	if b.results == nil || o.Status == Rejected {
+		return
+	}
+	r := ledger.Result{Output: b.name(o.Output), Key: b.key(o.Job), Status: string(o.Status)}
+	switch {
+	case o.Err != nil:
+		r.Error = o.Err.Error()
+	case o.Twin != "" && o.Result.Output == o.Twin:
+		r.Status = ledger.Twin
+	default:
+		identity, _ := output.Identify(o.Output) // without a stamp, no file will pass for this job's
+		r.Status, r.Stamp = ledger.Made, identity.Stamp
+	}
+	r.Time = b.known[r.Output].Time
+	if r != b.known[r.Output] || o.Status == Done {
+		r.Time = time.Now()
+		b.warn(b.results.Add(r))
+	}
+}
+
+func (b *recorder) close() {
+	if b.results != nil {
+		b.warn(b.results.Close())
+	}
+	b.locks.Close()
+}

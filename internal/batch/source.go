@@ -1,0 +1,63 @@
+package batch
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"cosmos/internal/episode"
+	"cosmos/internal/ledger"
+)
+
+// An origin is what a row has besides its settings.
+type origin struct {
+	key     string // see [ledger.Job.Row]
+	notes   []ledger.Note
+	episode *ledger.Episode // nil in a list
+	fault   error           // why the row's jobs fail, while the others run
+}
+
+// settle cleans a row, and gives one of a list its origin.
+func (r *row) settle(file string) error {
+	if r.origin != nil {
+		return r.clean(file)
+	}
+	r.origin = new(origin)
+	for _, e := range r.entries {
+		name := strings.TrimSpace(strings.TrimPrefix(strings.TrimSpace(e.Key), "#"))
+		if value := strings.Join(e.Values, ", "); isNote(e.Key) && name != "" && value != "" {
+			r.origin.notes = append(r.origin.notes, ledger.Note{name, value})
+		}
+	}
+	err := r.clean(file)
+	r.origin.key = fmt.Sprintf("%.8x", r.digest())
+	return err
+}
+
+// Rows reads a list or a folder as it is now, and returns the notes of each row by its [ledger.Job.Row].
+// The source lies at path, and was called typed when its batch ran.
+func Rows(path, typed string) (map[string][]ledger.Note, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	rows := map[string][]ledger.Note{}
+	if info, _ := file.Stat(); info != nil && info.IsDir() {
+		err = episode.Walk(path, episode.Options{Depth: true}, func(e episode.Episode) error {
+			rows[episodeKey(e.ID, "")], rows[episodeKey(e.ID, e.Caption)] = nil, nil
+			return nil
+		})
+	} else {
+		err = readRows(typed, file, func(r row) error {
+			err := r.settle(typed)
+			rows[r.origin.key] = r.origin.notes
+			return err
+		})
+	}
+	if err == nil && len(rows) == 0 {
+		err = errors.New("it is empty")
+	}
+	return rows, err
+}

@@ -1,0 +1,176 @@
+package dataset
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+
+	"cosmos/internal/ledger"
+	"cosmos/internal/output"
+	"cosmos/internal/settings"
+)
+
+// A Status says whether a clip can go into a training set, and if not, why.
+type Status string
+
+// The statuses.
+const (
+	Finished Status = "finished"
+	Stale    Status = "stale"   // the file is not what a current job made
+	Damaged  Status = "damaged" // the file is cut short or cannot be read
+	Pending  Status = "pending" // the job has no file, and has not failed
+	Failed   Status = "failed"
+	Blocked  Status = "blocked"
+)
+
+// A Clip is an output, or a job that has none. It may be a picture or a folder of frames too.
+type Clip struct {
+	Name     string // the path from the set's folder
+	Status   Status
+	Why      string // it is not finished
+	Rejected bool
+	Rating
+
+	made     *facts // nil unless there is an output that can be read
+	unread   error  // why not
+	job      *ledger.Job
+	edited   bool // the job's row is no longer in its source
+	result   ledger.Result
+	finished bool // by the current job
+}
+
+// facts are what an output says of itself.
+type facts struct {
+	stamp, prompt, model, guard string
+	input, source               string // as it is recorded, and where it may be now
+	start, end                  float64
+	seed, width, height         int
+	frames, contextFrames       int
+	fps                         float64
+	inputFrames                 []int
+	inputTimes                  []float64
+	variant                     [sha256.Size]byte // the same for outputs that differ in their seed alone
+}
+
+var errCutShort = errors.New("the file is cut short")
+
+func (c *Clip) read(root string) {
+	path := filepath.Join(root, c.Name)
+	identity, err := output.Identify(path)
+	var record settings.File
+	var s settings.Settings
+	if err == nil {
+		record, err = settings.Parse(c.Name, identity.Settings)
+	}
+	if err == nil {
+		s, err = record.Settings()
+	}
+	switch {
+	case err != nil:
+		c.unread = err
+		return
+	case output.IsStill(c.Name) && s.Frames > 1 || len(s.Prompts) == 0: // a contact sheet
+		c.unread = output.ErrNoSettings
+		return
+	case identity.CutShort || !output.HasKnownEnding(c.Name) && !output.HasFrames(path, max(s.Frames, 1)):
+		c.unread = errCutShort
+		return
+	}
+	p := record.Provenance
+	c.made = &facts{
+		stamp: identity.Stamp, prompt: s.Prompts[0], model: publicModel(s.Model, p), guard: p.Guard,
+		input: settings.AbbreviateHome(cmp.Or(s.Image, s.Video)), start: s.VideoStart, end: s.VideoEnd,
+		seed: s.Seed, width: s.Width, height: s.Height, frames: max(s.Frames, 1), contextFrames: s.InputFrames(), fps: s.FPS,
+		inputFrames: p.Frames, inputTimes: p.Times, variant: variantOf(record),
+	}
+	if s.Image != "" {
+		c.made.inputFrames, c.made.inputTimes = []int{0}, []float64{0}
+	}
+	if c.made.input != "" && (c.job == nil || c.edited) {
+		found, _ := record.FindBeside(path).Settings()
+		c.made.source, _ = filepath.Abs(cmp.Or(found.Image, found.Video))
+	}
+}
+
+// publicModel returns a model's name, its id on the hub, or the last part of its path.
+func publicModel(model string, p settings.Provenance) string {
+	return settings.PublicPath("model", settings.AbbreviateHome(model), p)
+}
+
+// variantOf knows the input and the weights by their digests, since shards may have spelled their paths differently.
+func variantOf(record settings.File) [sha256.Size]byte {
+	p := record.Provenance
+	text := []byte(p.Input + p.Weights)
+	for _, e := range record.Layer {
+		if !slices.Contains([]string{"seed", "precision", "image", "video"}, e.Key) && (e.Key != "model" || p.Weights == "") {
+			text = fmt.Appendf(text, "%s=%q\n", e.Key, e.Values)
+		}
+	}
+	return sha256.Sum256(text)
+}
+
+// judge sets the status, or leaves it empty if the clip is none of the set's business. governed says that a ledger speaks for its folder.
+func (c *Clip) judge(governed bool) {
+	missing := errors.Is(c.unread, fs.ErrNotExist)
+	current := c.job != nil && !c.edited
+	ended := current && c.result.Key == c.job.Key
+	switch status := Status(c.result.Status); {
+	case !current && (missing || errors.Is(c.unread, output.ErrNoSettings)), ended && status == ledger.Twin && missing:
+	case ended && (status == Failed || status == Blocked):
+		c.Status, c.Why = status, c.result.Error
+	case missing:
+		c.Status, c.Why = Pending, "it has not been made yet, or was deleted"
+	case c.made == nil:
+		c.Status, c.Why = Damaged, c.unread.Error()
+	case c.edited:
+		c.Status, c.Why = Stale, "its row, caption or episode has been changed or removed since the batch ran"
+	case c.job == nil && governed:
+		c.Status, c.Why = Stale, "no current job makes it"
+	case c.job == nil:
+		c.Status = Finished
+	case !ended:
+		c.Status, c.Why = Stale, "the batch has not reached it since its job changed"
+	case c.result.Stamp != c.made.stamp:
+		c.Status, c.Why = Stale, "it is not the file that its job made"
+	default:
+		c.Status, c.finished = Finished, true
+	}
+}
+
+// usable reports whether a clip may be scored and chosen.
+func (c *Clip) usable() bool { return c.Status == Finished && !c.Rejected }
+
+// HasFile reports whether there is an output, whatever its status.
+func (c *Clip) HasFile() bool { return c.made != nil || c.Status == Damaged }
+
+// described returns the job that the clip stands for. A stale file is described by its own settings.
+func (c *Clip) described() ledger.Job {
+	if c.made == nil && c.job == nil {
+		return ledger.Job{ID: c.Name}
+	}
+	if c.made == nil {
+		return *c.job
+	}
+	m := c.made
+	j := ledger.Job{ID: c.Name, Input: m.input, File: m.source, Start: m.start, End: m.end}
+	if c.finished || c.job != nil && c.Status != Finished {
+		j = *c.job
+	}
+	j.Prompt, j.Seed = m.prompt, m.seed
+	return j
+}
+
+// episodeOf names the recording that a job continues. It is empty if there is none.
+func episodeOf(j ledger.Job) string {
+	switch {
+	case j.Episode != nil:
+		return j.Episode.Name
+	case j.Input != "":
+		return filepath.Clean(j.Input)
+	}
+	return ""
+}

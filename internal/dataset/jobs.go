@@ -1,0 +1,116 @@
+package dataset
+
+import (
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"slices"
+
+	"cosmos/internal/batch"
+	"cosmos/internal/ledger"
+)
+
+// A placedBatch has only those of its jobs whose outputs lie in the set, under their names there.
+type placedBatch struct {
+	ledger.Batch
+	folder string // its ledger's
+}
+
+// addJobs gives each output its current job and that job's last result. It returns the beginnings
+// of the names that a ledger speaks for; elsewhere, every output counts as finished.
+func (s *Set) addJobs(clips map[string]*Clip) (governed []string, err error) {
+	batches, err := s.batches()
+	if err != nil {
+		return nil, err
+	}
+	episodes := map[string]bool{}
+	for _, b := range batches {
+		prefix, _ := s.nameOf(b.folder + "/")
+		if filepath.IsAbs(prefix) { // the ledger lies above the set
+			prefix = ""
+		}
+		governed = append(governed, prefix)
+
+		rows, err := b.rowsNow()
+		if errors.Is(err, fs.ErrNotExist) && b.wasMoved(clips, episodes) {
+			continue
+		} else if err != nil {
+			s.warn("%s cannot be read now, so its jobs are taken as they were when it last ran: %v", b.Typed, err)
+		}
+		for i := range b.Jobs {
+			j := &b.Jobs[i]
+			if clips[j.Output] == nil {
+				clips[j.Output] = &Clip{Name: j.Output}
+			}
+			if c := clips[j.Output]; c.job == nil {
+				notes, still := rows[j.Row]
+				if c.job, c.edited = j, rows != nil && !still; still {
+					j.Notes = notes
+				}
+			}
+			if j.Episode != nil {
+				episodes[j.Episode.Name] = true
+			}
+		}
+	}
+	return governed, s.addResults(clips)
+}
+
+// batches returns those with outputs in the set, the latest first.
+func (s *Set) batches() (placed []placedBatch, err error) {
+	for _, l := range s.ledgers {
+		batches, err := l.Batches()
+		if err != nil {
+			return nil, err
+		}
+		for _, b := range batches {
+			inside := b.Jobs[:0]
+			for _, j := range b.Jobs {
+				if name, ok := s.nameOf(filepath.Join(l.Folder, j.Output)); ok {
+					j.Output, j.File = name, filepath.Join(l.Folder, j.File)
+					inside = append(inside, j)
+				}
+			}
+			if b.Jobs = inside; len(inside) > 0 {
+				placed = append(placed, placedBatch{b, l.Folder})
+			}
+		}
+	}
+	slices.SortFunc(placed, func(a, b placedBatch) int { return b.Time.Compare(a.Time) })
+	return placed, nil
+}
+
+// rowsNow returns the notes of the source's rows as they are now, or nil if it cannot be read again.
+func (b placedBatch) rowsNow() (map[string][]ledger.Note, error) {
+	if b.Path == "" {
+		return nil, nil
+	}
+	rows, err := batch.Rows(filepath.Join(b.folder, b.Path), b.Typed)
+	if err != nil {
+		return nil, err
+	}
+	return rows, nil
+}
+
+// wasMoved reports whether a later batch has taken over from one whose source is gone.
+func (b placedBatch) wasMoved(clips map[string]*Clip, episodes map[string]bool) bool {
+	return slices.ContainsFunc(b.Jobs, func(j ledger.Job) bool {
+		return clips[j.Output] != nil && clips[j.Output].job != nil || j.Episode != nil && episodes[j.Episode.Name]
+	})
+}
+
+func (s *Set) addResults(clips map[string]*Clip) error {
+	for _, l := range s.ledgers {
+		results, err := l.Results()
+		if err != nil {
+			return err
+		}
+		for output, result := range results {
+			name, _ := s.nameOf(filepath.Join(l.Folder, output))
+			if c := clips[name]; c != nil && result.Time.After(c.result.Time) {
+				c.result = result
+			}
+		}
+	}
+	return nil
+}
