@@ -54,7 +54,7 @@ lint: python
 # All the figures of docs/performance.md.
 bench: build full-size
 	$(PYTHON) tools/bench.py bin/cosmos $(FULL_SIZE)
-	$(MAKE) bench-costs bench-media bench-batch bench-serve bench-kernels bench-sparse bench-shortcuts bench-anima
+	$(MAKE) bench-costs bench-media bench-batch bench-datasets bench-serve bench-kernels bench-sparse bench-shortcuts bench-anima
 
 # pip compiles stable-diffusion.cpp, which needs cmake. ANIMA is the picture's side and its steps.
 bench-anima: build full-size
@@ -93,7 +93,7 @@ full-size: python
 test-full-size: full-size
 	COSMOS_FULL_SIZE=$(FULL_SIZE) go test -p 1 -timeout 1h -v -run Against ./internal/t5 ./internal/family/predict25 ./internal/family/anima ./internal/dit ./internal/vae
 
-include scripts/libraries.mk scripts/cuda.mk scripts/tensorrt.mk
+include scripts/libraries.mk scripts/cuda.mk scripts/tensorrt.mk scripts/datasets.mk
 
 dist: build
 	mkdir -p dist/$(RELEASE)/tools

@@ -1,0 +1,27 @@
+# The checks of docs/datasets.md that need other programs.
+DATASETS := $(TOOLS)/datasets
+WITH_DATASETS := HF_HUB_OFFLINE=1 PYTHONPATH=$(DATASETS)/base
+
+.PHONY: python-datasets test-export test-report fixtures-lerobot bench-datasets
+
+python-datasets: python
+	@cmp -s tools/requirements-datasets.txt $(DATASETS)/requirements.txt || { rm -rf $(DATASETS)/base && \
+		$(PYTHON) -m uv pip install -q --target $(DATASETS)/base -r tools/requirements-datasets.txt && \
+		cp tools/requirements-datasets.txt $(DATASETS)/requirements.txt; }
+
+test-export: build python-datasets
+	$(WITH_DATASETS) $(PYTHON) tools/check_export.py $(PROGRAM)
+
+# Needs Debian's chromium. SCREENSHOT=FILE.png keeps a picture of the page.
+test-report: build python-datasets
+	$(WITH_DATASETS) $(PYTHON) tools/check_report.py $(PROGRAM) $(SCREENSHOT)
+
+# lerobot's own requirements would bring a second torch.
+fixtures-lerobot: python-datasets
+	for version in 0.3.3 0.4.4; do \
+		$(PYTHON) -m uv pip install -q --no-deps --target $(DATASETS)/lerobot-$$version lerobot==$$version && \
+		$(WITH_DATASETS):$(DATASETS)/lerobot-$$version $(PYTHON) tools/fixtures_lerobot.py testdata/lerobot || exit; done
+
+# Planning 100,000 episodes, and the manifest of 10,000 clips. It writes about 1 GB to TMPDIR.
+bench-datasets:
+	go test ./internal/cli -run '^$$' -bench '^BenchmarkDataset' -benchtime 1x -timeout 1h
