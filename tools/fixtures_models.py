@@ -79,7 +79,7 @@ def statistics(pipe: Any) -> tuple[torch.Tensor, torch.Tensor]:
 
 
 def run_nvidia(pipe: Any, case: dict[str, Any], context: list[Image.Image]) -> torch.Tensor:
-    """diffusers' networks under NVIDIA's conventions, which docs/recipes.md lists."""
+    """diffusers' networks under NVIDIA's conventions, which docs/predict2.md lists."""
     shape = (1, 16, case.get("num-frames", 1) // 4 + 1, HEIGHT // 8, WIDTH // 8)
     x = torch.from_numpy(np.random.RandomState(case.get("seed", 0)).standard_normal(shape)).float() * 80
     mask, known = torch.zeros(1, 1, *shape[2:]), torch.zeros(shape)
