@@ -54,7 +54,11 @@ lint: python
 # All the figures of docs/performance.md.
 bench: build full-size
 	$(PYTHON) tools/bench.py bin/cosmos $(FULL_SIZE)
-	$(MAKE) bench-costs bench-media bench-batch bench-datasets bench-serve bench-kernels bench-sparse bench-shortcuts bench-anima
+	$(MAKE) bench-costs bench-media bench-batch bench-datasets bench-serve bench-kernels bench-sparse bench-shortcuts bench-anima bench-cosmos3
+
+# Cosmos3-Edge at its real shapes, with random weights: 8 GB more on the disk.
+bench-cosmos3: build python
+	$(PYTHON) tools/bench_cosmos3.py bin/cosmos $(FULL_SIZE)/cosmos3
 
 # pip compiles stable-diffusion.cpp, which needs cmake. ANIMA is the picture's side and its steps.
 bench-anima: build full-size
@@ -91,7 +95,8 @@ full-size: python
 	$(PYTHON) tools/fullsize.py $(FULL_SIZE)
 
 test-full-size: full-size
-	COSMOS_FULL_SIZE=$(FULL_SIZE) go test -p 1 -timeout 1h -v -run Against ./internal/t5 ./internal/family/predict25 ./internal/family/anima ./internal/dit ./internal/vae
+	$(PYTHON) tools/fullsize_cosmos3.py $(FULL_SIZE)/cosmos3-short 2
+	COSMOS_FULL_SIZE=$(FULL_SIZE) COSMOS_FULL_SIZE_COSMOS3=$(FULL_SIZE)/cosmos3-short go test -p 1 -timeout 1h -v -run Against ./internal/t5 ./internal/family/predict25 ./internal/family/anima ./internal/dit ./internal/mot ./internal/vae
 
 include scripts/libraries.mk scripts/cuda.mk scripts/tensorrt.mk scripts/datasets.mk
 

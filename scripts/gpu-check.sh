@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
 # gpu-check.sh [CHECK...]: verify cosmos on this machine's GPU, and print one table.
 #
-# The checks are doctor, operators, conformance, demo, image, clip, memory, tensorrt and profile; all by default.
-# It runs what `make gpu-kit` built, and builds that if it is missing. image, clip, memory and profile need
-# a Python with PyTorch and transformers, 20 GB of disk and, for diffusers' sake, a GPU of 40 GB.
+# The checks are doctor, operators, conformance, demo, image, clip, memory, edge, tensorrt and profile; all by default.
+# It runs what `make gpu-kit` built, and builds that if it is missing. image, clip, memory, edge and profile need
+# a Python with PyTorch and transformers, 30 GB of disk and, for diffusers' sake, a GPU of 40 GB.
 #
 #   KIT      the kit's folder (dist/gpu-kit)
 #   LOGS     where each check's output goes (dist/gpu-check)
@@ -15,7 +15,7 @@ root=$(cd "$(dirname "$0")/.." && pwd)
 kit=$(realpath -m "${KIT:-$root/dist/gpu-kit}")
 logs=$(realpath -m "${LOGS:-$root/dist/gpu-check}")
 budget=${BUDGET:-570}
-all="doctor operators conformance demo image clip memory tensorrt profile"
+all="doctor operators conformance demo image clip memory edge tensorrt profile"
 wanted=" ${*:-$all} "
 for name in "$@"; do
 	[[ " $all " == *" $name "* ]] || { echo "gpu-check.sh: no check named $name; choose from $all" >&2; exit 2; }
@@ -74,6 +74,13 @@ bench() {
 # shellcheck disable=SC2016
 sees_gpu='said=$("$@"); status=$?; echo "$said"; ((status == 0)) && { grep "$0" <<<"$said" || ! echo "cosmos sees no GPU"; }'
 
+# edge_rows times Cosmos3-Edge's default clip beside diffusers.
+edge_rows() {
+	python3 -c 'import torch; exit(not torch.cuda.is_available())' || { row "Edge's clip" skipped "PyTorch sees no GPU"; return; }
+	attempt checks 300 env PYTHONPATH="$scratch/site" python3 "$root/tools/bench_cosmos3.py" "$kit/cosmos" "${WEIGHTS:-$scratch/weights}/cosmos3" cuda |
+		tee -a "$scratch/rows" >&2 || row "Edge's clip" FAILED "$(last_line "$logs/checks.log")"
+}
+
 # tensorrt_rows runs the demo model and the conformance cases through TensorRT, and builds, checks and times 2B's engines.
 tensorrt_rows() {
 	local found
@@ -104,8 +111,8 @@ if wants conformance && [ -d "$kit/conformance" ]; then
 elif wants conformance; then
 	row conformance skipped "the kit was made without CONFORMANCE"
 fi
+for wheel in "$kit"/wheels/*.whl; do python3 -m zipfile -e "$wheel" "$scratch/site"; done
 if wants image || wants clip || wants memory || wants profile; then
-	for wheel in "$kit"/wheels/*.whl; do python3 -m zipfile -e "$wheel" "$scratch/site"; done
 	bench weights 240
 fi
 wait
@@ -113,6 +120,7 @@ wait
 for part in image clip memory; do
 	! wants $part || bench $part 240
 done
+! wants edge || edge_rows
 ! wants tensorrt || tensorrt_rows
 ! wants profile || bench profile 240
 

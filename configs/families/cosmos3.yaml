@@ -1,7 +1,7 @@
 title: Cosmos 3
 licence: OpenMDW-1.1
 tasks: [txt2img, video2world, text2world, action, transfer]
-keys: [omit-duration, omit-resolution, refine-url, refine-model, refined-prompt]
+keys: [omit-duration, omit-resolution, refine-url, refine-model, refined-prompt, bare-negative]
 unguided: 1
 
 # The sizes that NVIDIA trained on, as [width, height], by resolution and aspect.
@@ -33,7 +33,7 @@ recipes:
     all: {schedule: flow-nvidia, flow-shift: 10, noise: numpy, reseed: true}
     txt2img: {steps: 50, guidance-scale: 4, flow-shift: 3, aspect: "1:1"}
     action: {steps: 30, guidance-scale: 1, resolution: 256}
-    transfer: {chunk-frames: 93, whole-chunks: true}
+    transfer: {chunk-frames: 93, whole-chunks: true, name-controls: true}
     # For one control alone.
     transfer edge: &outlines {guidance-scale: 3, control-guidance: 1.5}
     transfer blur: *outlines
@@ -49,6 +49,7 @@ models:
   cosmos3-edge:
     video2world:
       repo: nvidia/Cosmos3-Edge
+      alias: nvidia/Cosmos3-Edge
       lacks: [transfer, video]
       settings: {resolution: 480, num-frames: 121, chunk-frames: 149, cond-frames: 1}
   cosmos3-nano:
@@ -62,15 +63,18 @@ models:
   cosmos3-super-image2video:
     video2world:
       repo: nvidia/Cosmos3-Super-Image2Video
+      alias: nvidia/Cosmos3-Super-Image2Video
       lacks: &all-but-images [text2world, action, transfer, video]
       settings: {cond-frames: 1}
   cosmos3-super-text2image-4step:
     txt2img:
       repo: nvidia/Cosmos3-Super-Text2Image-4Step
+      alias: nvidia/Cosmos3-Super-Text2Image-4Step
       settings: {resolution: 768, steps: 4, guidance-scale: 1}
   cosmos3-super-image2video-4step:
     video2world:
       repo: nvidia/Cosmos3-Super-Image2Video-4Step
+      alias: nvidia/Cosmos3-Super-Image2Video-4Step
       lacks: *all-but-images
       settings: {resolution: 480, cond-frames: 1, steps: 4, guidance-scale: 1}
 

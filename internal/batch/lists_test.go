@@ -107,7 +107,7 @@ func TestListsOfNVIDIA(t *testing.T) {
 		`{"inference_type": "video2world", "name": "a", "prompt": "Sun", "input_path": "v.mp4"}`: "- {id: a, prompt: Sun, video: in/v.mp4}",
 
 		`{"model_mode": "text2image", "name": "a", "prompt_path": "p.txt", "aspect_ratio": "1,1", "num_steps": 4, "extra": {"x": [{}, null]}}`: "- {id: a, prompt: Rain, aspect: '1:1', steps: 4}",
-		`{"name": "a", "prompt": "Sun", "vision_path": "v.mp4", "guidance": 6, "enable_sound": false}`:                                         "- {id: a, prompt: Sun, video: in/v.mp4, time-window: 0/1, guidance-scale: 6}",
+		`{"name": "a", "prompt": "Sun", "vision_path": "v.mp4", "guidance": 6, "enable_sound": false}`:                                         "- {id: a, prompt: Sun, video: in/v.mp4, context-first: true, guidance-scale: 6}",
 	} {
 		expect(t, plan(t, "in/list", theirs, Options{}, everything), plan(t, "j.yaml", ours, Options{}, everything)...)
 	}

@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -66,18 +67,10 @@ func (t *translation) set(key, value string) {
 	if value == "" {
 		return
 	}
-	if !isKey(key) {
-		t.refuse("this job needs --%s, which this version of cosmos lacks", key)
-	}
 	t.to.add(key, t.to.line, value)
 }
 
-func (t *translation) setTask(task settings.Task) {
-	if !slices.Contains(settings.Tasks, task) {
-		t.refuse("this job needs gen %s, which this version of cosmos lacks", task)
-	}
-	t.set(taskKey, string(task))
-}
+func (t *translation) setTask(task settings.Task) { t.set(taskKey, string(task)) }
 
 // rename takes pairs of their key and ours.
 func (t *translation) rename(pairs ...string) {
@@ -184,7 +177,7 @@ func fromFramework(r row, dir string) row {
 	mode := strings.ToLower(t.take("model-mode"))
 	switch hasInput := t.from.has("vision-path"); {
 	case actionModes[mode] != "":
-		t.setTask("action")
+		t.setTask(settings.Action)
 		t.set("mode", actionModes[mode])
 		if actions := t.take("action-path"); mode == "forward_dynamics" { // the other modes predict them
 			t.set("actions", t.path("action-path", actions))
@@ -207,7 +200,7 @@ func fromFramework(r row, dir string) row {
 	t.setInput(input)
 	keep := t.take("condition-video-keep")
 	if task, _ := t.to.entries.Find(taskKey); input != "" && !isPicture(input) && keep != "last" && slices.Contains(task.Values, string(settings.Video2World)) {
-		t.set("time-window", "0/1") // the video's first frames
+		t.set("context-first", "true")
 	}
 	t.set("prompt-file", t.takePath("prompt-path"))
 	t.set("aspect", strings.ReplaceAll(t.take("aspect-ratio"), ",", ":"))
@@ -218,7 +211,7 @@ func fromFramework(r row, dir string) row {
 
 // setControls takes the sections of a transfer job, each named after its kind of control.
 func (t *translation) setControls() {
-	var controls []string
+	var controls, weights []string
 	for _, s := range t.from.sections {
 		control, options := canonical(s.key), newTranslation(s.row, t.dir)
 		if !slices.Contains([]string{"edge", "blur", "depth", "seg", "wsm"}, control) {
@@ -227,14 +220,32 @@ func (t *translation) setControls() {
 		if path := t.path("control-path", options.take("control-path")); path != "" {
 			control += "=" + path
 		}
+		controls, weights = append(controls, control), append(weights, cmp.Or(options.take("weight"), "1"))
+		t.set("edge-threshold", options.take("preset-edge-threshold"))
+		t.set("blur-strength", options.take("preset-blur-strength"))
 		for _, e := range options.from.entries {
-			if value := strings.Join(e.Values, ","); value != "medium" && plain("guidance-scale", value) != "1" {
-				t.refuse("cosmos lacks cosmos-framework's %.40s for a control; remove it", e.Key)
-			}
+			t.refuse("cosmos lacks cosmos-framework's %.40s for a control; remove it", e.Key)
 		}
-		controls = append(controls, control)
 	}
-	t.setTask("transfer")
+	t.setTask(settings.Transfer)
 	t.to.add("control", t.to.line, controls...)
+	if len(slices.Compact(slices.Clone(weights))) > 1 {
+		t.to.add("control-weight", t.to.line, weights...)
+	}
+	t.take("num-frames") // which the controls decide there too
+	t.rename("num-video-frames-per-chunk", "chunk-frames", "num-conditional-frames", "cond-frames", "max-frames", "num-frames",
+		"emphasize-control-in-prompt", "name-controls")
+	if t.take("negative-prompt-keep-metadata") == "false" {
+		t.set("bare-negative", "true")
+	}
+	t.set("negative-prompt-file", t.takePath("negative-prompt-file"))
+	for key, only := range map[string]string{
+		"num-first-chunk-conditional-frames": "0", "share-vision-temporal-positions": "true",
+		"show-control-condition": "false", "show-input": "false", "negative-metadata-mode": "none",
+	} {
+		if value := t.take(key); value != "" && value != only {
+			t.refuse("cosmos has cosmos-framework's %s only as %s; remove it", strings.ReplaceAll(key, "-", "_"), only)
+		}
+	}
 	t.from.sections = nil
 }

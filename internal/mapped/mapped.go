@@ -73,6 +73,18 @@ func (f *File) Close() error {
 	return errors.Join(unix.Munmap(f.Data), f.file.Close())
 }
 
+// Evict takes a part of a mapped file out of the process's resident memory. It stays readable, and stays
+// in the page cache while there is room. Memory that is not a file's is left alone.
+func Evict(part []byte) {
+	for key := range files.Range {
+		data, page := key.(*File).Data, uintptr(os.Getpagesize())
+		from := uintptr(unsafe.Pointer(unsafe.SliceData(part))) - uintptr(unsafe.Pointer(&data[0]))
+		if from < uintptr(len(data)) {
+			_ = unix.Madvise(data[from/page*page:from+uintptr(len(part))], unix.MADV_DONTNEED) // it is only advice
+		}
+	}
+}
+
 // Guard turns this goroutine's fault in a mapped file into that file's error, which it stores
 // unless err is nil. Other panics go on. Use it as
 //

@@ -10,7 +10,6 @@ import (
 	"cosmos/internal/graph"
 	"cosmos/internal/nn"
 	"cosmos/internal/tensor"
-	"cosmos/internal/weights"
 )
 
 // A GenerationTower predicts the velocity of a noisy sequence.
@@ -73,8 +72,8 @@ func named(g *graph.Graph, names ...string) []*graph.Value {
 // A Session holds the texts and the sequences of one job on the device. Errors of the device are reported by Forward.
 type Session struct {
 	builder
-	source weights.Source
-	s      *nn.Session
+	weights *nn.Weights
+	s       *nn.Session
 
 	time            nn.Module
 	waves, embedded []nn.Array // its input and output
@@ -84,11 +83,17 @@ type Session struct {
 func (t GenerationTower) Open(ctx context.Context) *Session {
 	b, s := t.builder(), nn.NewSession(t.Weights)
 	time := s.Compile(ctx, b.time())
-	return &Session{b, t.Weights.Source, s, time, s.Zeros(time.Graph.Inputs...), s.Zeros(time.Graph.Outputs...)}
+	return &Session{b, t.Weights, s, time, s.Zeros(time.Graph.Inputs...), s.Zeros(time.Graph.Outputs...)}
 }
 
-// Close frees the session's memory.
-func (p *Session) Close() error { return p.s.Close() }
+// Close frees the session's memory. On the host, the layers make way for the VAE.
+func (p *Session) Close() error {
+	layer := p.generation(Sequence{Frames: 1, Height: 1, Width: 1}, 1)
+	for i := range p.Layers {
+		p.weights.Evict(layerPrefix(i), layer)
+	}
+	return p.s.Close()
+}
 
 // A Text is a prompt's prefix on the device.
 type Text struct {
@@ -163,7 +168,7 @@ func (c *Canvas) video(i int) []float32 {
 }
 
 func (c *Canvas) writeDomain(l domainLinear, to []nn.Array) error {
-	weight, bias, err := l.read(c.source, c.sequence.Domain)
+	weight, bias, err := l.read(c.weights.Source, c.sequence.Domain)
 	if err != nil {
 		return err
 	}

@@ -2,7 +2,6 @@ package mot_test
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -10,88 +9,26 @@ import (
 
 	"cosmos/internal/backend/optest"
 	"cosmos/internal/mot"
-	"cosmos/internal/nn"
+	"cosmos/internal/mot/mottest"
 	"cosmos/internal/nn/nntest"
 	"cosmos/internal/tensor"
-	"cosmos/internal/tensor/tensortest"
+	"cosmos/internal/vae/vaetest"
 )
 
-// The passes that tools/fixtures_cosmos3.py records, with their models. Each has a side of odd length.
-var passes = []struct {
-	name, model string
-	mot.Sequence
-}{
-	{"clip", "edge", mot.Sequence{Frames: 3, Height: 3, Width: 6, Clean: 1}},
-	{"picture", "nano", mot.Sequence{Frames: 1, Height: 4, Width: 5}},
-	{"forward", "edge", mot.Sequence{Frames: 2, Height: 2, Width: 3, Clean: 1, Actions: 4, CleanActions: true, Domain: 1}},
-	{"inverse", "edge", mot.Sequence{Frames: 2, Height: 2, Width: 3, Clean: 2, Actions: 4, Domain: 8}},
-	{"policy", "nano", mot.Sequence{Frames: 2, Height: 2, Width: 3, Clean: 1, Actions: 4, Domain: 4}},
-	{"joint", "nano", mot.Sequence{Frames: 2, Height: 2, Width: 3, Controls: 2}},
-	{"apart", "nano", mot.Sequence{Frames: 2, Height: 2, Width: 3, Clean: 1, Controls: 3, Weights: []float32{0.5, 0.125, 0.375}}},
-}
-
-func towers(t *testing.T, s nntest.Setup, model string) (mot.TextTower, mot.GenerationTower) {
-	config, weights := nntest.Open(t, s, model+"/transformer", mot.ParseConfig)
-	if unused := config.Layout().Unused(weights.Source); !slices.Equal(unused, []string{"lm_head.weight", "norm.weight"}) {
-		t.Fatal("unused:", unused)
-	}
-	other := &nn.Weights{Source: weights.Source, Device: s.Device, Precision: s.Precision}
-	return mot.TextTower{Config: config, Weights: weights}, mot.GenerationTower{Config: config, Weights: other}
-}
-
-func testPass(t *testing.T, s nntest.Setup, name, model string, sequence mot.Sequence) {
-	text, generation := towers(t, s, model)
-	var ids []int
-	for _, id := range s.Value(t, name+".ids").Floats() {
-		ids = append(ids, int(id))
-	}
-	prefixes, err := text.Encode(t.Context(), [][]int{{1, 2}, ids}, func() {})
-	if err != nil {
-		t.Fatal(err)
-	}
-	var controls [][]float32
-	for i := range sequence.Controls {
-		controls = append(controls, s.Value(t, fmt.Sprint(name, ".control", i)).Floats())
-	}
-
-	session := generation.Open(t.Context())
-	defer session.Close()
-	sequence.FPS = 10
-	canvas, err := session.Canvas(t.Context(), sequence, controls)
-	if err != nil {
-		t.Fatal(err)
-	}
-	x := s.Value(t, name+".x")
-	out := tensor.New(tensor.F32, x.Shape...)
-	for _, prefix := range prefixes { // the first pass must leave nothing behind
-		if err := canvas.After(t.Context(), session.Text(prefix)).Forward(t.Context(), out.Floats(), x.Floats(), 937, func() {}); err != nil {
-			t.Fatal(err)
-		}
-	}
-	tensortest.Close(t, "velocity", out, s.Value(t, name+".out"), s.Tolerance)
-}
-
 func TestAgainstDiffusers(t *testing.T) {
-	root := nntest.Testdata("cosmos3")
-	for _, p := range passes {
-		t.Run(p.name, func(t *testing.T) {
-			nntest.EachIn(t, root, func(t *testing.T, s nntest.Setup) { testPass(t, s, p.name, p.model, p.Sequence) })
-			if p.name == "clip" || p.name == "apart" {
-				t.Run("padded", func(t *testing.T) {
-					testPass(t, nntest.Setup{Root: root, Device: &optest.Card{Capacity: 1 << 30}, Tolerance: 1e-5}, p.name, p.model, p.Sequence)
-				})
-			}
-		})
-	}
+	nntest.EachIn(t, nntest.Testdata("cosmos3"), func(t *testing.T, s nntest.Setup) { mottest.Check(t, s) })
 }
 
-func TestAtFullSize(t *testing.T) {
+func TestPaddingChangesNothing(t *testing.T) { mottest.CheckDevice(t, &optest.Card{Capacity: 1 << 30}) }
+
+func TestAgainstDiffusersAtFullSize(t *testing.T) {
 	root := os.Getenv("COSMOS_FULL_SIZE_COSMOS3")
 	if root == "" {
 		t.Skip("set COSMOS_FULL_SIZE_COSMOS3 to the output of tools/fullsize_cosmos3.py")
 	}
 	nntest.OnCPU(t, "full", root, func(t *testing.T, s nntest.Setup) {
-		testPass(t, s, "clip", "txt2img", mot.Sequence{Frames: 3, Height: 12, Width: 20, Clean: 1})
+		mottest.CheckPass(t, s, "clip", "txt2img", mot.Sequence{Frames: 3, Height: 12, Width: 20, Clean: 1})
+		vaetest.Check(t, s)
 	})
 }
 
@@ -140,7 +77,7 @@ func TestRefusedConfigs(t *testing.T) {
 
 func TestTheTextTowerLeavesNothingOnTheCard(t *testing.T) {
 	card := &optest.Card{Capacity: 1 << 30}
-	text, _ := towers(t, nntest.Setup{Root: nntest.Testdata("cosmos3"), Device: card, Precision: tensor.BF16}, "edge")
+	text, _ := mottest.Towers(t, nntest.Setup{Root: nntest.Testdata("cosmos3"), Device: card, Precision: tensor.BF16}, "edge")
 	need, err := text.Need(t.Context(), 3)
 	err = errors.Join(err, text.Stream(text.Layers))
 	_, encodeErr := text.Encode(t.Context(), [][]int{{3, 4, 5}}, func() {})
@@ -155,7 +92,7 @@ func TestTheTextTowerLeavesNothingOnTheCard(t *testing.T) {
 func TestNeedIsWhatASessionTakes(t *testing.T) {
 	for streamed := range 3 {
 		card := &optest.Card{Capacity: 1 << 30}
-		_, tower := towers(t, nntest.Setup{Root: nntest.Testdata("cosmos3"), Device: card, Precision: tensor.BF16}, "nano")
+		_, tower := mottest.Towers(t, nntest.Setup{Root: nntest.Testdata("cosmos3"), Device: card, Precision: tensor.BF16}, "nano")
 		sequence := mot.Sequence{Frames: 2, Height: 2, Width: 3, FPS: 10, Controls: 2, Weights: []float32{0.5, 0.5}}
 		need, err := tower.Need(t.Context(), []int{7, 600}, sequence, sequence.WithoutControls())
 		err = errors.Join(err, tower.Stream(streamed))

@@ -66,6 +66,7 @@ func (t TextTower) Encode(ctx context.Context, prompts [][]int, tick func()) ([]
 				}
 			}
 		}
+		t.Weights.Evict(layerPrefix(layer), readings[0].layer.Graph)
 		tick()
 	}
 	return prefixes, nil

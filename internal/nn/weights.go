@@ -7,6 +7,7 @@ import (
 
 	"cosmos/internal/backend"
 	"cosmos/internal/graph"
+	"cosmos/internal/mapped"
 	"cosmos/internal/tensor"
 	"cosmos/internal/weights"
 )
@@ -71,6 +72,16 @@ func (w *Weights) load(prefix string, param *graph.Value) (backend.Buffer, error
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	return b, nil
+}
+
+// Evict takes the files' pages of a graph's weights out of the host's resident memory, until they are next read.
+func (w *Weights) Evict(prefix string, g *graph.Graph) {
+	for _, param := range g.Params {
+		if info, err := w.Source.Info(prefix + param.Name); err == nil && !info.Computed {
+			t, _ := w.Source.Tensor(prefix + param.Name) // one that cannot be read has no pages
+			mapped.Evict(t.Data)
+		}
+	}
 }
 
 // Release frees the device's copies. The Source stays open, and w can be used again.

@@ -33,6 +33,9 @@ func (p *Pipeline) sample(ctx context.Context, s settings.Settings, index int, t
 	}
 
 	label, layers := "denoising", passesInAStep(s)*p.transformer.Layers() // in a step
+	if p.second != nil && s.Guided() && s.ControlGuided() {               // the first card counts each of its two passes twice
+		layers += p.transformer.Layers()
+	}
 	if s.Chunks() > 1 {
 		label = fmt.Sprintf("denoising chunk %d of %d", index+1, s.Chunks())
 	}

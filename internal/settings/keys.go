@@ -167,6 +167,8 @@ func (s *Settings) Keys() []Key {
 	add("final-sigmas-type", choice(&s.FinalSigmas, "sigma_min", FinalZero), nil, "where Euler's last step ends")
 	add("whole-timesteps", onOff(&s.WholeTimesteps), nil, "cut the network's timestep to whole thousandths")
 	add("reseed", onOff(&s.Reseed), nil, "start each chunk's and each step's noise from a seed of its own")
+	add("name-controls", onOff(&s.NameControls), controlled, "end the prompt with a sentence that names the controls")
+	add("bare-negative", onOff(&s.BareNegative), nil, "add nothing about the clip's length and size to the negative prompt")
 	add("whole-chunks", onOff(&s.WholeChunks), controlled, "sample a whole chunk even for a shorter clip")
 	add("canvas-width", whole(&s.CanvasWidth, 1, MaxSide), acting, "what the input is padded to (default: by --resolution)")
 	add("canvas-height", whole(&s.CanvasHeight, 1, MaxSide), acting, "what the input is padded to (default: by --resolution)")

@@ -117,7 +117,7 @@ type Settings struct {
 
 	Recipe, Sampler, Noise, EmptyNegative, ContextLatents, FinalSigmas  string
 	GuidanceThreshold, SigmaMax, SigmaMin, SigmaData, Rho, SigmaContext float64
-	WholeChunks, Reseed                                                 bool
+	WholeChunks, Reseed, NameControls, BareNegative                     bool
 	RoPEFPS, WholeTimesteps, SharedTimestep                             bool
 	Schedule                                                            string // empty for Karras's levels, as the sampler's authors space them
 	FlowShift                                                           float64

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"testing"
 
@@ -53,7 +54,9 @@ func (e sized) Scratch() int64 { return e.scratch }
 // job returns the settings of a task, given keys and their values in turn.
 func job(task settings.Task, pairs ...string) settings.Settings {
 	layer := settings.Layer{{Key: "prompt", Values: []string{"A robot arm."}}}
-	if task == settings.Video2World {
+	if task == settings.Video2World && slices.Contains(pairs, "cosmos3-edge") { // which continues pictures only
+		pairs = append(pairs, "image", "unread")
+	} else if task == settings.Video2World {
 		pairs = append(pairs, "video", "unread")
 	}
 	for i := 0; i < len(pairs); i += 2 {
@@ -76,9 +79,9 @@ const smallCard = 12_000_000_000 - 800_000_000 - 384<<20
 func TestRTXBuildsTheReleasedModels(t *testing.T) {
 	library := rtx{startRuntime(t), map[string][]byte{}}
 	device := tensorrt.Unchecked{Device: must(tensorrt.New(processor(), library, options(t, onnx.Standard)))}
-	names, precisions := []string{"2b", "14b", "2.5-2b", "anima"}, []tensor.DType{tensor.BF16}
+	names, precisions := []string{"2b", "14b", "2.5-2b", "anima", "cosmos3-edge"}, []tensor.DType{tensor.BF16}
 	if os.Getenv("COSMOS_RTX") == "all" {
-		names, precisions = append(names, "0.6b", "2b-480p-10fps", "2b-720p-10fps", "14b-480p-16fps", "2.5-14b"), append(precisions, tensor.F32)
+		names, precisions = append(names, "0.6b", "2b-480p-10fps", "2b-720p-10fps", "14b-480p-16fps", "2.5-14b", "cosmos3-nano", "cosmos3-super"), append(precisions, tensor.F32)
 	}
 	for _, name := range names {
 		for task := range settings.FindPreset(name) {
@@ -90,7 +93,7 @@ func TestRTXBuildsTheReleasedModels(t *testing.T) {
 						program, err := device.Compile(t.Context(), g)
 						if err != nil {
 							t.Errorf("%s: %v", g.Name, err)
-						} else if g.Name == "dit.block" || g.Name == "vae.decoder.later" {
+						} else if g.Name == "dit.block" || g.Name == "mot.generation" || g.Name == "vae.decoder.later" {
 							t.Logf("%s has %.2f GB of scratch", g.Name, float64(program.Scratch())/1e9)
 						}
 					}

@@ -13,6 +13,7 @@ import (
 	"cosmos/internal/backend"
 	"cosmos/internal/backend/cpu"
 	"cosmos/internal/backend/optest"
+	"cosmos/internal/guard"
 	"cosmos/internal/hub"
 	"cosmos/internal/job"
 	"cosmos/internal/model"
@@ -59,6 +60,7 @@ func (c testCase) resolve(t *testing.T) (settings.Settings, error) {
 type observer struct {
 	stop        context.CancelFunc
 	stopAt, now int
+	guard       guard.Guard // for the job; may be nil
 	denoising   bool
 }
 
@@ -83,7 +85,7 @@ func run(ctx context.Context, s settings.Settings, device backend.Device, o *obs
 	if err != nil {
 		return job.Result{}, err
 	}
-	runner, err := job.Open(ctx, s, job.Environment{Device: device, Precision: tensor.F32, Observer: o})
+	runner, err := job.Open(ctx, s, job.Environment{Device: device, Precision: tensor.F32, Observer: o, Guard: o.guard})
 	if err != nil {
 		return job.Result{}, err
 	}

@@ -99,11 +99,14 @@ func (m *model) system(s settings.Settings) string {
 // caption returns the prompt or the negative prompt, with what the recipe says about the clip.
 func caption(s settings.Settings, negative bool) string {
 	text, _ := family.Text(s, negative)
-	if value, ok := parseJSON(s.Refined); ok && !negative {
-		text = dumps(value)
+	// The references write a server's answer anew, and NVIDIA's does so with a negative prompt from a file.
+	if negative && s.Recipe != diffusersRecipe && strings.Contains(text, "\n") || !negative && s.Refined != "" {
+		if value, ok := parseJSON(text); ok {
+			text = dumps(value)
+		}
 	}
 	switch {
-	case s.Task == settings.Action && negative:
+	case negative && (s.Task == settings.Action || s.BareNegative):
 		return text
 	case s.Task == settings.Action:
 		return actionCaption(s, strings.TrimSpace(text))
@@ -158,7 +161,7 @@ func nvidiaCaption(s settings.Settings, text string, negative bool) string {
 	if negative {
 		return strings.TrimSpace(strings.TrimLeft(text, "."))
 	}
-	if s.Task == settings.Transfer {
+	if s.NameControls {
 		var kinds []string
 		for _, control := range s.Controls() {
 			kinds = append(kinds, control.Kind)
