@@ -101,9 +101,10 @@ type Text struct {
 	keysValues []nn.Array
 }
 
-// Text uploads a prefix that [TextTower.Encode] gave.
+// Text uploads a prefix that [TextTower.Encode] gave, which may have been flattened since.
 func (p *Session) Text(prefix tensor.Tensor) Text {
-	text := Text{tokens: prefix.Shape[1]}
+	text := Text{tokens: prefix.Shape.Len() / (2 * p.Layers * p.KVHeads * p.HeadDim)}
+	prefix.Shape = tensor.Shape{2 * p.Layers, text.tokens, p.KVHeads, p.HeadDim}
 	padded := tensor.New(p.precision, p.rows(text.tokens), p.KVHeads, p.HeadDim)
 	for i := range prefix.Shape[0] {
 		copy(padded.Data, prefix.Slice(i, i+1).To(p.precision).Data)
