@@ -24,7 +24,7 @@ test:
 
 # The tests in which goroutines meet. `go test -race ./...` takes several times as long.
 test-race:
-	go test -race -short $(addprefix ./internal/,batch cache hub replay report server)
+	go test -race -short $(addprefix ./internal/,batch cache hub prefetch report server)
 	go test -race -short -run 'Threads|IntoOneFolder|Merge|GuardPasses|FailedJob|TestScripts/^(batch|gen_signal)$$' \
 		$(addprefix ./internal/,backend/cpu cli job output weights)
 

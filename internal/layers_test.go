@@ -22,7 +22,7 @@ var layers = [][]string{
 	{"episode"},
 	{"machine"},
 	{"job", "prep"},
-	{"pipeline", "replay"},
+	{"pipeline", "prefetch"},
 	{"model"},
 	{"family"},
 	{"report", "critic"},

@@ -191,7 +191,8 @@ func parseNPY(data []byte) ([][]float64, error) {
 	steps, _ := strconv.Atoi(string(header[4]))
 	width, _ := strconv.Atoi(string(header[5]))
 	kind, size := string(header[2]), int(header[2][1]-'0')
-	if data = data[len(header[0]):]; width == 0 || len(data)/size < steps*width {
+	data = data[len(header[0]):]
+	if width == 0 || len(data)/size < steps*width {
 		return nil, fmt.Errorf("has too few bytes for %d actions of %d values; save it again", steps, width)
 	}
 	var order binary.ByteOrder = binary.LittleEndian

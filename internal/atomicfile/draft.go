@@ -114,7 +114,8 @@ func splitExisting(path string) (parent, missing string) {
 	for parent = path; ; {
 		dir, base := filepath.Split(parent)
 		missing = filepath.Join(base, missing)
-		if parent = strings.TrimRight(dir, "/"); parent == "" {
+		parent = strings.TrimRight(dir, "/")
+		if parent == "" {
 			return cmp.Or(dir, "."), missing
 		}
 		if _, err := os.Lstat(parent); err == nil {

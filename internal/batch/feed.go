@@ -5,7 +5,7 @@ import (
 	"iter"
 
 	"cosmos/internal/job"
-	"cosmos/internal/replay"
+	"cosmos/internal/prefetch"
 )
 
 // A ready job has its input, and has passed the guard; or else it has the error that ends it.
@@ -45,11 +45,11 @@ func feed(ctx context.Context, env job.Environment, jobs []Job) iter.Seq[ready] 
 	})
 }
 
-// inBackground is [replay.Batches] for a load whose errors are its jobs' own.
+// inBackground is [prefetch.Batches] for a load whose errors are its jobs' own.
 func inBackground[In any](ctx context.Context, inputs iter.Seq[In], load func(context.Context, In) []ready) iter.Seq[ready] {
 	fallible := func(ctx context.Context, in In) ([]ready, error) { return load(ctx, in), ctx.Err() }
 	return func(yield func(ready) bool) {
-		for one, err := range replay.Batches(ctx, inputs, fallible, replay.Options{CacheSize: ahead, BatchSize: 1}) {
+		for one, err := range prefetch.Batches(ctx, inputs, fallible, prefetch.Options{CacheSize: ahead, BatchSize: 1}) {
 			if err != nil || !yield(one[0]) {
 				return
 			}

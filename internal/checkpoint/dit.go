@@ -75,7 +75,8 @@ func newDiTNamer([]string) Namer {
 			return name
 		}
 		layer, isWeight := strings.CutSuffix(name, ".weight")
-		if layer = ditLayer(layer); layer == "" || !isWeight {
+		layer = ditLayer(layer)
+		if layer == "" || !isWeight {
 			return ""
 		}
 		return layer + ".weight"

@@ -159,7 +159,8 @@ func (f *file) strength(l matchedLayer, config peftConfig, opt Options) (_ float
 			return 0, usage.Errorf("%s has %v as %s; set --lora-alpha", f.Path, a, l.key[alpha])
 		}
 	}
-	if a = cmp.Or(a, config.alpha(l.spelled)); a == 0 && opt.StrictLoRA {
+	a = cmp.Or(a, config.alpha(l.spelled))
+	if a == 0 && opt.StrictLoRA {
 		if a, err = f.headerAlpha(); err != nil {
 			return 0, err
 		}

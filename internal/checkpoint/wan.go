@@ -116,7 +116,8 @@ func newWan22Namer([]string) Namer {
 // vaeName renames what the two versions share.
 func vaeName(name string) string {
 	// The caret ties a replacement to the start of the name.
-	if name = vaeResidual.Replace(vaeOuter.Replace("^" + name)); vaeTensor.MatchString(name) {
+	name = vaeResidual.Replace(vaeOuter.Replace("^" + name))
+	if vaeTensor.MatchString(name) {
 		return name
 	}
 	return ""

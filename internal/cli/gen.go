@@ -220,7 +220,8 @@ func generate(cmd *cobra.Command, s settings.Settings, configPath string, config
 	}
 	defer machine.Profile(env.Observer)()
 	for j := range job.Expand(s) {
-		if j = j.WithSavedSeed(); j.RandomSeed {
+		j = j.WithSavedSeed()
+		if j.RandomSeed {
 			env.Observer.Note(fmt.Sprintf("the seed is %d", j.Seed))
 		}
 		result, err := runner.Run(ctx, j, input, env.Observer)

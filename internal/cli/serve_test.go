@@ -167,7 +167,8 @@ func TestServeLosesNoJobToKills(t *testing.T) {
 	}
 	ends := map[string]int{}
 	for _, line := range regexp.MustCompile(`video_\w+ completed`).FindAllString(s.log.String(), -1) {
-		if ends[line]++; ends[line] > 1 {
+		ends[line]++
+		if ends[line] > 1 {
 			t.Errorf("%s twice", line)
 		}
 	}

@@ -50,7 +50,8 @@ func (s *Set) Choose(choice Choice) (chosen []*Clip, leftOut map[string]int, err
 		}
 	}
 	if all := len(chosen); choice.BestOfSeeds {
-		if chosen = bestOfSeeds(chosen); len(chosen) < all {
+		chosen = bestOfSeeds(chosen)
+		if len(chosen) < all {
 			leftOut[notBest] = all - len(chosen)
 		}
 	}

@@ -244,7 +244,8 @@ func (e Export) claim(names []string) (unwanted []string, err error) {
 	ours := map[string]bool{}
 	var manifests []string
 	for _, name := range slices.DeleteFunc(earlier.Files, func(name string) bool { return !filepath.IsLocal(name) }) {
-		if ours[name] = true; path.Base(name) == ManifestName {
+		ours[name] = true
+		if path.Base(name) == ManifestName {
 			manifests = append(manifests, name)
 		}
 	}

@@ -44,7 +44,8 @@ func (s *Set) addJobs(clips map[string]*Clip) (governed []string, err error) {
 			}
 			if c := clips[j.Output]; c.job == nil {
 				notes, still := rows[j.Row]
-				if c.job, c.edited = j, rows != nil && !still; still {
+				c.job, c.edited = j, rows != nil && !still
+				if still {
 					j.Notes = notes
 				}
 			}
@@ -71,7 +72,8 @@ func (s *Set) batches() (placed []placedBatch, err error) {
 					inside = append(inside, j)
 				}
 			}
-			if b.Jobs = inside; len(inside) > 0 {
+			b.Jobs = inside
+			if len(inside) > 0 {
 				placed = append(placed, placedBatch{b, l.Folder})
 			}
 		}

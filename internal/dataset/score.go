@@ -55,7 +55,8 @@ func (s *Set) addScores(wanted string) error {
 		}
 	}
 	s.Critics = slices.SortedFunc(maps.Keys(lastUsed), func(a, b string) int { return lastUsed[b].Compare(lastUsed[a]) })
-	if s.Critic = wanted; wanted == "" && len(s.Critics) > 0 {
+	s.Critic = wanted
+	if wanted == "" && len(s.Critics) > 0 {
 		s.Critic = s.Critics[0]
 	}
 	originals := map[string]string{}
@@ -95,7 +96,8 @@ func (c *Clip) findOriginal(originals map[string]string) {
 	if c.pixels == "" || !c.usable() || c.DuplicateOf != "" {
 		return
 	}
-	if originals[c.pixels] = cmp.Or(originals[c.pixels], c.Name); originals[c.pixels] != c.Name {
+	originals[c.pixels] = cmp.Or(originals[c.pixels], c.Name)
+	if originals[c.pixels] != c.Name {
 		c.DuplicateOf, c.Flags = originals[c.pixels], append(slices.Clip(c.Flags), duplicate)
 	}
 }

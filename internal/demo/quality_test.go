@@ -30,7 +30,8 @@ func score(t *testing.T, seeds int, least map[string]int, try func(*trial) map[s
 				}
 			}
 			for check, percent := range least {
-				if t.Logf("%s: %d of %d", check, passed[check], seeds); 100*passed[check] < percent*seeds {
+				t.Logf("%s: %d of %d", check, passed[check], seeds)
+				if 100*passed[check] < percent*seeds {
 					t.Errorf("%s is right in under %d%%", check, percent)
 				}
 			}

@@ -48,7 +48,8 @@ func pixels(yield func(x, y int) bool) {
 func (o object) draw() *image.NRGBA {
 	picture := image.NewNRGBA(image.Rect(0, 0, side, side))
 	for x, y := range pixels {
-		if picture.Set(x, y, color.Black); o.covers(x, y) {
+		picture.Set(x, y, color.Black)
+		if o.covers(x, y) {
 			picture.Set(x, y, inks[o.colour])
 		}
 	}
@@ -66,7 +67,8 @@ func see(picture image.Image) (o object) {
 	var r, g, b float64
 	for x, y := range pixels {
 		c := color.NRGBAModel.Convert(picture.At(x, y)).(color.NRGBA)
-		if bright[y][x] = max(c.R, c.G, c.B) > brightLevel; bright[y][x] {
+		bright[y][x] = max(c.R, c.G, c.B) > brightLevel
+		if bright[y][x] {
 			o.x, o.y, o.area = o.x+float64(x)+0.5, o.y+float64(y)+0.5, o.area+1
 			r, g, b = r+float64(c.R), g+float64(c.G), b+float64(c.B)
 		}
@@ -85,7 +87,8 @@ func see(picture image.Image) (o object) {
 		var both, either float64
 		for x, y := range pixels {
 			if covered := ideal.covers(x, y); covered || bright[y][x] {
-				if either++; covered == bright[y][x] {
+				either++
+				if covered == bright[y][x] {
 					both++
 				}
 			}

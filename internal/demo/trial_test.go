@@ -40,7 +40,8 @@ type trial struct {
 }
 
 func (t *trial) must(err error) {
-	if t.Helper(); err != nil {
+	t.Helper()
+	if err != nil {
 		t.Fatal(err)
 	}
 }

@@ -31,7 +31,8 @@ func TestSampleIsEvenAndBounded(t *testing.T) {
 		for i := 0; i < n; i += step {
 			want = append(want, i)
 		}
-		if want = append(want, n); !slices.Equal(got, want) {
+		want = append(want, n)
+		if !slices.Equal(got, want) {
 			t.Fatalf("of %d frames: got %v, want %v", n+1, got, want)
 		}
 	}

@@ -192,7 +192,8 @@ func (w *world) fetched(want ...string) {
 			got = append(got, name)
 		}
 	}
-	if slices.Sort(got); !slices.Equal(got, want) {
+	slices.Sort(got)
+	if !slices.Equal(got, want) {
 		w.Errorf("fetched %q, want %q", got, want)
 	}
 }

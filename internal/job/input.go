@@ -12,7 +12,7 @@ import (
 
 	"github.com/disintegration/imaging"
 
-	"cosmos/internal/replay"
+	"cosmos/internal/prefetch"
 	"cosmos/internal/resize"
 	"cosmos/internal/settings"
 	"cosmos/internal/video"
@@ -166,7 +166,7 @@ func (src Source) indices(sequence *video.Sequence, window int) []int {
 	spare := sequence.Len() - src.frames
 	switch {
 	case src.windows > 0:
-		return sequence.WindowIndices(replay.WindowStart(spare, window, src.windows), src.frames)
+		return sequence.WindowIndices(prefetch.WindowStart(spare, window, src.windows), src.frames)
 	case src.FromStart:
 		return sequence.Indices(0, src.frames)
 	}

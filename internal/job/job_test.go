@@ -90,7 +90,8 @@ func (b *bench) run(s settings.Settings, stop int) (result Result, ticks int, er
 	ctx, cancel := context.WithCancel(b.Context())
 	defer cancel()
 	b.ticked = func() {
-		if ticks++; ticks == stop {
+		ticks++
+		if ticks == stop {
 			cancel()
 		}
 	}
@@ -235,7 +236,8 @@ func TestPromptsReadTogetherAreAsAlone(t *testing.T) {
 		for i, s := range jobs {
 			_, ranT5 := must(r.Run(t.Context(), First(s), Input{}, b)).Stages[pipeline.TextStage]
 			together := must(os.ReadFile("out/a.safetensors"))
-			if b.mustRun(s); !bytes.Equal(together, must(os.ReadFile("out/a.safetensors"))) || ranT5 != (i == 0) {
+			b.mustRun(s)
+			if !bytes.Equal(together, must(os.ReadFile("out/a.safetensors"))) || ranT5 != (i == 0) {
 				t.Errorf("%v: prompt %d differs, or T5 ran for it: %v", precision, i, ranT5)
 			}
 		}
@@ -358,7 +360,8 @@ func TestOnlyNVIDIAsWeightsWithNoGuardGetTheLicence(t *testing.T) {
 		r := must(open(t.Context(), resolve(settings.Txt2Img, "model: "+c.model), env, func(context.Context, settings.Settings, hub.Options) (*model.Model, error) {
 			return &model.Model{Checkpoints: []model.Checkpoint{{Part: &checkpoint.Part{Format: checkpoint.Predict2, Release: c.release}}}}, nil
 		}))
-		if r.Close(); told != c.want {
+		r.Close()
+		if told != c.want {
 			t.Errorf("%+v: told: %v", c, told)
 		}
 	}

@@ -48,7 +48,8 @@ func (f *stateFile) load() progress {
 		p = decodeFormat1(f.key1.Unseal(data))
 	}
 	if p.position() == nil && f.cache.Path != "" {
-		if p, _ = f.decode(f.cache.Get(f.key)); p.position() == nil {
+		p, _ = f.decode(f.cache.Get(f.key))
+		if p.position() == nil {
 			p = decodeFormat1(f.cache.Get(f.key1))
 		}
 	}

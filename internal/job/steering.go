@@ -234,7 +234,8 @@ func (t track) fit(frame *image.NRGBA, s settings.Settings) *image.NRGBA {
 		shape, content := contentShape(s, frame.Rect.Size()), contentSize(s, frame.Rect.Size())
 		return resize.Scale(resize.Scale(frame, shape.X, shape.Y, resize.Bilinear), content.X, content.Y, resize.Bicubic)
 	}
-	if frame = Fit(frame, s); t.convert != nil {
+	frame = Fit(frame, s)
+	if t.convert != nil {
 		return t.convert(frame)
 	}
 	return frame

@@ -22,30 +22,30 @@ var errNoTensorRT = errors.New("there is no TensorRT to use")
 var errNeedsRTX = errors.New("only TensorRT-RTX builds engines with no GPU; `make TENSORRT_RTX_INCLUDE=FOLDER` builds a cosmos with it")
 
 // withTensorRT returns the device of a name, auto or one of TensorRT's, on a GPU that is open.
-func (m *Machine) withTensorRT(flag, name string, gpu *nn.Room) (backend.Device, error) {
-	if room, known := m.engines[name]; known {
-		return room, nil
+func (m *Machine) withTensorRT(flag, name string, gpu *nn.SharedCard) (backend.Device, error) {
+	if shared, known := m.engines[name]; known {
+		return shared, nil
 	}
-	room, auto := gpu, name == settings.Auto
+	shared, auto := gpu, name == settings.Auto
 	switch device, err := m.newTensorRT(gpu, auto); {
 	case err == nil:
-		room = gpu.Through(device)
+		shared = gpu.Through(device)
 	case !auto:
 		return nil, fmt.Errorf("--%s %s: %w; or use --%[1]s cuda", flag, name, err)
 	case !errors.Is(err, errNoTensorRT):
 		m.Observer.Warn(fmt.Sprintf("running without TensorRT: %v", err))
 	}
-	m.engines[name] = room
-	return room, nil
+	m.engines[name] = shared
+	return shared, nil
 }
 
-func (m *Machine) newTensorRT(gpu *nn.Room, fallback bool) (*tensorrt.Device, error) {
+func (m *Machine) newTensorRT(gpu *nn.SharedCard, fallback bool) (*tensorrt.Device, error) {
 	library, err := m.openTensorRT(gpu.Card)
 	if err != nil {
 		return nil, usage.Errorf("%w", err)
 	}
 	options := m.options.forTensorRT()
-	options.Fallback, options.Vacate = fallback, gpu.Vacate
+	options.Fallback, options.Evict = fallback, gpu.EvictAll
 	device, err := tensorrt.New(gpu, library, options)
 	if err == nil {
 		m.undo = append(m.undo, device.Close)

@@ -57,15 +57,15 @@ type Machine struct {
 
 	options   Options
 	processor backend.Device
-	gpus      map[int]gpu         // by ordinal
-	engines   map[string]*nn.Room // the GPUs with TensorRT, by the user's name for them
-	undo      []func() error      // for Close
+	gpus      map[int]gpu               // by ordinal
+	engines   map[string]*nn.SharedCard // the GPUs with TensorRT, by the user's name for them
+	undo      []func() error            // for Close
 }
 
 // A gpu is an open card, or the reason why it cannot be used.
 type gpu struct {
-	room *nn.Room
-	err  error
+	shared *nn.SharedCard
+	err    error
 }
 
 // Open opens the devices. The transformer's comes first, since it decides the precision.
@@ -90,7 +90,7 @@ func newMachine(opt Options) (*Machine, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Machine{Observer: opt.Observer, options: opt, processor: processor, gpus: map[int]gpu{}, engines: map[string]*nn.Room{}}, nil
+	return &Machine{Observer: opt.Observer, options: opt, processor: processor, gpus: map[int]gpu{}, engines: map[string]*nn.SharedCard{}}, nil
 }
 
 // Close gives the GPUs back. The pipelines that use them must have been closed.
@@ -150,14 +150,14 @@ func (m *Machine) device(ctx context.Context, flag, name string) (backend.Device
 	ordinal := ordinalOf(name)
 	card, known := m.gpus[ordinal]
 	if !known {
-		card.room, card.err = m.open(ctx, ordinal)
+		card.shared, card.err = m.open(ctx, ordinal)
 		m.gpus[ordinal] = card
 	}
 	switch {
 	case card.err == nil && kind == "cuda":
-		return card.room, nil
+		return card.shared, nil
 	case card.err == nil:
-		return m.withTensorRT(flag, name, card.room)
+		return m.withTensorRT(flag, name, card.shared)
 	case kind != settings.Auto || ctx.Err() != nil:
 		return nil, fmt.Errorf("--%s %s: %w; or use --%[1]s cpu", flag, name, card.err)
 	case errors.Is(card.err, errNoGPU):
@@ -184,15 +184,15 @@ func ordinalOf(name string) int {
 }
 
 // open returns a GPU that agrees with the processor.
-func (m *Machine) open(ctx context.Context, ordinal int) (*nn.Room, error) {
+func (m *Machine) open(ctx context.Context, ordinal int) (*nn.SharedCard, error) {
 	card, err := m.openGPU(ordinal, func(gpu backend.Device) error { return probe.Compare(ctx, gpu, m.processor, m.precisionOn(gpu)) })
 	if err != nil {
 		return nil, err
 	}
-	room, err := nn.NewRoom(card)
-	room.Single = m.options.LowVRAM
-	m.undo = append(m.undo, room.Vacate)
-	return room, err
+	shared, err := nn.NewSharedCard(card)
+	shared.OneAtATime = m.options.LowVRAM
+	m.undo = append(m.undo, shared.EvictAll)
+	return shared, err
 }
 
 // precisionOn returns the user's precision, or else the device's own.

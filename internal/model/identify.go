@@ -51,7 +51,8 @@ func identify(ctx context.Context, s settings.Settings, remote hub.Options) (id 
 	}
 	s.Family = id.Family
 	if find := familyOf(s.Family).Native; find != nil && s.Transformer == "" && isFolder(s.Model) && !isPipeline(taskFolder(s)) {
-		if s.Transformer = find(s)["transformer"]; s.Transformer != "" {
+		s.Transformer = find(s)["transformer"]
+		if s.Transformer != "" {
 			id.Layer = settings.Layer{{Key: "transformer", Values: []string{s.Transformer}}}
 		}
 	}

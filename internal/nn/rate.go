@@ -26,7 +26,7 @@ func (r Rate) Seconds(w Work) float64 {
 
 // RateOf returns a card's rate from its data sheet, and measures that of any other device, which takes under a tenth of a second.
 func RateOf(ctx context.Context, device backend.Device, precision tensor.DType) (Rate, error) {
-	if card, ok := device.(*Room); ok {
+	if card, ok := device.(*SharedCard); ok {
 		// NVIDIA's own code reaches 60% of an H100's peak. A card moves an element in the time of some thousand operations.
 		if flops := 0.6 * backend.FLOPS(card.Card, precision); flops > 0 {
 			return Rate{FLOPs: graph.FLOPs{Linear: flops, Attention: flops, Conv: flops}, Elements: flops / 1000, Nodes: 100_000}, nil

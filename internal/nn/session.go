@@ -42,7 +42,7 @@ type Module struct {
 
 // NewSession returns a session, which the caller must close.
 func NewSession(w *Weights) *Session {
-	w.use()
+	w.pin()
 	return &Session{weights: w}
 }
 
@@ -56,7 +56,7 @@ func (s *Session) Close() error {
 		err = errors.Join(err, c.Close())
 	}
 	s.owned, s.err = nil, errors.New("nn: the session is closed")
-	return errors.Join(err, s.weights.rest())
+	return errors.Join(err, s.weights.unpin())
 }
 
 // Compile prepares g for Run.
@@ -243,7 +243,8 @@ func (s *Session) growScratch(bytes int64) (err error) {
 
 func (s *Session) dropScratch() error {
 	scratch := s.scratch
-	if s.scratch = nil; scratch == nil {
+	s.scratch = nil
+	if scratch == nil {
 		return nil
 	}
 	return scratch.Close()

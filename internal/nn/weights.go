@@ -13,7 +13,7 @@ import (
 )
 
 // Weights is one network's checkpoint on one device. A tensor is loaded when a graph
-// first needs it, and stays until Release, or until a [Room] needs its place.
+// first needs it, and stays until Release, or until a [SharedCard] needs its place.
 type Weights struct {
 	Source    weights.Source
 	Device    backend.Device
@@ -91,6 +91,6 @@ func (w *Weights) Release() error {
 		err = errors.Join(err, b.Close())
 	}
 	w.loaded = nil
-	w.use()
+	w.pin()
 	return err
 }

@@ -115,7 +115,8 @@ func updateOf(g *graph.Graph, node *graph.Value) (graph.Update, bool) {
 func nameValues(g *graph.Graph) map[*graph.Value]string {
 	names, uses := map[*graph.Value]string{}, map[string]int{}
 	give := func(v *graph.Value, name string) {
-		if uses[name]++; uses[name] > 1 {
+		uses[name]++
+		if uses[name] > 1 {
 			name = fmt.Sprint(name, "_", uses[name])
 		}
 		names[v.Storage()] = name

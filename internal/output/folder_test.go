@@ -13,7 +13,8 @@ func noise(width, height int) *image.NRGBA {
 	random := rand.New(rand.NewPCG(1, 2))
 	for i := range frame.Pix {
 		// Few levels, so that the PNG filter meets ties; the extremes, so that it wraps.
-		if frame.Pix[i] = uint8(random.IntN(8) - 4); i%4 == 3 {
+		frame.Pix[i] = uint8(random.IntN(8) - 4)
+		if i%4 == 3 {
 			frame.Pix[i] = 255
 		}
 	}

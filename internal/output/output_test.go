@@ -106,7 +106,8 @@ func wantTree(t *testing.T, want ...string) {
 		got = append(got, path)
 		return err
 	}))
-	if slices.Sort(want); !slices.Equal(slices.Sorted(slices.Values(got[1:])), want) {
+	slices.Sort(want)
+	if !slices.Equal(slices.Sorted(slices.Values(got[1:])), want) {
 		t.Errorf("the folder holds %q, want %q", got[1:], want)
 	}
 }

@@ -51,7 +51,7 @@ func footprintOf(s settings.Settings) footprint {
 type stageNeed struct {
 	nn.Need
 	stage    Stage
-	card     *nn.Room // nil for the processor
+	card     *nn.SharedCard // nil for the processor
 	capacity int64
 	streamed int   // layers
 	mapped   int64 // the weights that the processor reads where they lie, which count towards no limit
@@ -139,7 +139,7 @@ func (p *Pipeline) needs(ctx context.Context, s settings.Settings) ([]stageNeed,
 		p.onDevice(DenoiseStage, p.denoiseDevice, denoise, 12*latents, denoise.Layers-share(p.placement.TransformerKept, denoise.Layers)),
 		p.onDevice(DecodeStage, p.vaeDevice, decode, 2*latents+3*int64(min(f.frames, vae.Stride))*frame, 0),
 	}
-	if second, ok := p.placement.Second.(*nn.Room); ok && second.Capacity < needs[1].capacity {
+	if second, ok := p.placement.Second.(*nn.SharedCard); ok && second.Capacity < needs[1].capacity {
 		needs[1].card, needs[1].capacity = second, second.Capacity
 	}
 	if t := &needs[1]; p.placement.TransformerKept == nil {
@@ -157,7 +157,7 @@ func (p *Pipeline) needs(ctx context.Context, s settings.Settings) ([]stageNeed,
 
 // onDevice returns a network's need on a card, or on the processor, where the host's own arrays add to it.
 func (p *Pipeline) onDevice(stage Stage, device *family.Device, need nn.Need, host int64, streamed int) stageNeed {
-	if card, ok := device.Device.(*nn.Room); ok {
+	if card, ok := device.Device.(*nn.SharedCard); ok {
 		return stageNeed{Need: need, stage: stage, card: card, capacity: card.Capacity, streamed: streamed}
 	}
 	t := stageNeed{Need: nn.Need{Sized: need.Sized + host}, stage: stage, capacity: cmp.Or(p.placement.HostMemory, math.MaxInt64)}

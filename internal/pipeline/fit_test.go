@@ -28,8 +28,8 @@ import (
 // A carded run has a transformer of so many blocks that its stage is the largest.
 type carded struct {
 	*run
-	card *optest.Card
-	room *nn.Room
+	card   *optest.Card
+	shared *nn.SharedCard
 	*pipeline.Pipeline
 }
 
@@ -46,14 +46,14 @@ func onCard(t *testing.T, capacity int64, kept *int) carded {
 	}
 	m := must(model.Assemble(r.settings.Family, files))
 	card := &optest.Card{Capacity: capacity}
-	room := must(nn.NewRoom(card))
-	p := pipeline.New(m, pipeline.Placement{Device: room, T5: room, VAE: room, TransformerKept: kept}, tensor.F32, &pipeline.Monitor{Observer: r})
+	shared := must(nn.NewSharedCard(card))
+	p := pipeline.New(m, pipeline.Placement{Device: shared, T5: shared, VAE: shared, TransformerKept: kept}, tensor.F32, &pipeline.Monitor{Observer: r})
 	t.Cleanup(func() {
 		if err := p.Close(); err != nil || card.Used != 0 {
 			t.Errorf("%d bytes are still in use (%v)", card.Used, err)
 		}
 	})
-	return carded{r, card, room, p}
+	return carded{r, card, shared, p}
 }
 
 // sample runs the job, and returns its latents and how many weights it loaded.
@@ -74,15 +74,16 @@ func TestWeightsStayWhileThereIsRoom(t *testing.T) {
 	}
 
 	low := onCard(t, 1<<30, nil)
-	low.room.Single = true
-	if low.sample(t); low.card.Used != 0 || low.card.Peak >= c.card.Peak {
+	low.shared.OneAtATime = true
+	low.sample(t)
+	if low.card.Used != 0 || low.card.Peak >= c.card.Peak {
 		t.Errorf("one stage at a time took %d bytes against %d, and left %d", low.card.Peak, c.card.Peak, low.card.Used)
 	}
 }
 
 func TestStreamingChangesNoBitAndFitsTheCard(t *testing.T) {
 	whole := onCard(t, 1<<30, nil)
-	whole.room.Single = true
+	whole.shared.OneAtATime = true
 	want, _ := whole.sample(t)
 	need := whole.card.Peak
 
@@ -101,14 +102,15 @@ func TestStreamingChangesNoBitAndFitsTheCard(t *testing.T) {
 	c.sample(t)
 	left := c.card.Used
 	c.settings.MaxTokens *= 6
-	if c.sample(t); left < need*3/4 || len(c.warnings) != 1 {
+	c.sample(t)
+	if left < need*3/4 || len(c.warnings) != 1 {
 		t.Errorf("the first job left %d of %d bytes; the second said %q", left, need, c.warnings)
 	}
 }
 
 func TestARefusalNamesAShareThatFits(t *testing.T) {
 	whole := onCard(t, 1<<30, nil)
-	whole.room.Single = true
+	whole.shared.OneAtATime = true
 	whole.sample(t)
 	capacity := whole.card.Peak * 3 / 4
 
@@ -142,7 +144,8 @@ func TestEachNetworkRunsWhereItIsPlaced(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if order = slices.Compact(order); !slices.Equal(order, []int{0, 1, 2}) {
+	order = slices.Compact(order)
+	if !slices.Equal(order, []int{0, 1, 2}) {
 		t.Errorf("the cards were loaded in the order %v", order)
 	}
 }

@@ -68,7 +68,8 @@ func (j *chunkJoiner) add(frame *image.NRGBA) error {
 	if err := j.monitor.Time(WriteStage, func() error { return j.emit(frame) }); err != nil {
 		return err
 	}
-	if j.emitted++; j.emitted == j.settings.Frames {
+	j.emitted++
+	if j.emitted == j.settings.Frames {
 		return errEnough
 	}
 	return nil

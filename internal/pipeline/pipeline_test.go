@@ -116,7 +116,8 @@ func TestAgainstTheReference(t *testing.T) {
 			}
 			for i, level := range want.Floats() {
 				off := math.Abs(math.Round(float64(got.Floats()[i]+1)*127.5) - float64(level))
-				if wrong += int(off); off > 1 || wrong > want.Shape.Len()/100 {
+				wrong += int(off)
+				if off > 1 || wrong > want.Shape.Len()/100 {
 					t.Fatalf("pixel %d is off by %v, after %d others", i, off, wrong)
 				}
 			}
@@ -202,7 +203,8 @@ func TestCancellation(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		r, ticks := newRun(t, "image: frames/f4.png\nnum-frames: 5"), 0
 		r.ticked = func() {
-			if ticks++; ticks == stop {
+			ticks++
+			if ticks == stop {
 				cancel()
 			}
 		}

@@ -7,7 +7,7 @@ import (
 	"image/draw"
 	"math"
 
-	"cosmos/internal/replay"
+	"cosmos/internal/prefetch"
 	"cosmos/internal/resize"
 )
 
@@ -58,7 +58,7 @@ func black(size image.Point) *image.NRGBA {
 func windowStarts(spare, n int) []int {
 	starts := make([]int, n)
 	for i := range starts {
-		starts[i] = replay.WindowStart(spare, i, n)
+		starts[i] = prefetch.WindowStart(spare, i, n)
 	}
 	return starts
 }

@@ -19,7 +19,7 @@ import (
 
 	"cosmos/internal/atomicfile"
 	"cosmos/internal/llm/vision"
-	"cosmos/internal/replay"
+	"cosmos/internal/prefetch"
 	"cosmos/internal/tensor"
 	"cosmos/internal/usage"
 	"cosmos/internal/video"
@@ -132,13 +132,13 @@ func (j *Job) write(ctx context.Context, series *atomicfile.Series, manifest io.
 		j.Progress.Begin("preparing", j.batches())
 		defer j.Progress.End()
 	}
-	opt := replay.Options{CacheSize: j.CacheSize, BatchSize: j.BatchSize}
+	opt := prefetch.Options{CacheSize: j.CacheSize, BatchSize: j.BatchSize}
 	if j.Shuffle {
 		opt.Shuffle = rand.New(rand.NewPCG(j.Seed, 0))
 	}
 	lines, written := json.NewEncoder(manifest), 0
 	lines.SetEscapeHTML(false)
-	for batch, err := range replay.Batches(ctx, slices.Values(j.Inputs), j.load, opt) {
+	for batch, err := range prefetch.Batches(ctx, slices.Values(j.Inputs), j.load, opt) {
 		if err != nil {
 			return err
 		}
@@ -151,7 +151,8 @@ func (j *Job) write(ctx context.Context, series *atomicfile.Series, manifest io.
 				return err
 			}
 		}
-		if written++; j.Progress != nil {
+		written++
+		if j.Progress != nil {
 			j.Progress.Advance()
 		}
 	}

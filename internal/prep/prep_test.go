@@ -122,7 +122,8 @@ func TestInterruptedRunLeavesNothing(t *testing.T) {
 		Inputs: slices.Repeat([]Input{{Blank: Extent{image.Pt(8, 8), 1}}}, 50),
 		Scale:  8,
 		Encode: func(context.Context, tensor.Tensor) (tensor.Tensor, error) {
-			if encoded++; encoded == 2 {
+			encoded++
+			if encoded == 2 {
 				cancel()
 			}
 			return tensor.New(tensor.F32, 1, 1, 1, 2), nil

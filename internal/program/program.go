@@ -115,7 +115,8 @@ type tail struct {
 }
 
 func (t *tail) Write(p []byte) (int, error) {
-	if t.data = append(t.data, p...); len(t.data) > t.limit {
+	t.data = append(t.data, p...)
+	if len(t.data) > t.limit {
 		t.data, t.cut = t.data[len(t.data)-t.limit:], true
 	}
 	return len(p), nil

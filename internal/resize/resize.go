@@ -72,7 +72,8 @@ func Crop(img *image.NRGBA, w, h int) *image.NRGBA {
 // Pad scales img until it fits in w x h, with the bilinear filter, and centres it on black.
 func Pad(img *image.NRGBA, w, h int) *image.NRGBA {
 	size := fitted(img.Rect.Size(), w, h, math.Inf(1))
-	if img = Scale(img, size.X, size.Y, Bilinear); size == image.Pt(w, h) {
+	img = Scale(img, size.X, size.Y, Bilinear)
+	if size == image.Pt(w, h) {
 		return img
 	}
 	return imaging.Paste(imaging.New(w, h, color.Black), img, Centre(image.Pt(w, h), size.X, size.Y).Min)

@@ -39,7 +39,8 @@ func Forecast(denoise Denoiser, share float64, pinned int, trend *Trend, skipped
 			trend.Slope = make([]float32, len(x))
 		}
 		for i, before := range trend.Output {
-			if trend.Output[i] = (keep*x[i] - x0[i]) / t; trend.Slope != nil {
+			trend.Output[i] = (keep*x[i] - x0[i]) / t
+			if trend.Slope != nil {
 				trend.Slope[i] = (trend.Output[i] - before) / elapsed
 			}
 		}

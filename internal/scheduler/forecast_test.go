@@ -13,7 +13,8 @@ import (
 // sample runs a network, and fails at one of its calls if stop is positive.
 func sample(t *testing.T, s *scheduler.State, velocity func(in float32, t float64) float64, share float64, stop int) (calls, skips int) {
 	denoise := scheduler.Precondition(func(_ context.Context, out, in []float32, t float64) error {
-		if calls++; calls == stop {
+		calls++
+		if calls == stop {
 			return errors.New("stopped")
 		}
 		for i := range out {
@@ -50,7 +51,8 @@ func TestForecastResumes(t *testing.T) {
 	for stop := 1; stop <= calls; stop++ {
 		parts := start()
 		sample(t, parts, curve, 0.1, stop)
-		if sample(t, parts, curve, 0.1, 0); !slices.Equal(parts.X, whole.X) {
+		sample(t, parts, curve, 0.1, 0)
+		if !slices.Equal(parts.X, whole.X) {
 			t.Errorf("stopped at call %d: %v, want %v", stop, parts.X, whole.X)
 		}
 	}

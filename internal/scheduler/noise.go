@@ -19,7 +19,8 @@ func NumPy(seed, stream uint32) Noise {
 	var held bool
 	return func(x []float32) {
 		for i := range x {
-			if held = !held; !held {
+			held = !held
+			if !held {
 				x[i] = float32(spare)
 				continue
 			}

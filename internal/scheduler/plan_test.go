@@ -90,7 +90,8 @@ func TestEveryPairResumesToTheSameBits(t *testing.T) {
 			for range p.Steps() {
 				calls := 0
 				_ = p.Sample(t.Context(), scheduler.Precondition(func(ctx context.Context, out, in []float32, t float64) error {
-					if calls++; calls > 1 {
+					calls++
+					if calls > 1 {
 						return context.Canceled
 					}
 					return velocity(ctx, out, in, t)

@@ -30,7 +30,8 @@ func keyed(key ...uint32) *twister {
 	stir := func(multiplier, addend uint32) {
 		before := mt.state[i-1]
 		mt.state[i] = (mt.state[i] ^ (before^before>>30)*multiplier) + addend
-		if i++; i == twisterWords {
+		i++
+		if i == twisterWords {
 			mt.state[0], i = mt.state[twisterWords-1], 1
 		}
 	}

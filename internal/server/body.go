@@ -112,7 +112,8 @@ func (req *request) readParts(r *http.Request, dir string) error {
 		if err := req.set(name, string(text)); err != nil {
 			return err
 		}
-		if room -= int64(len(name) + len(text)); room < 0 {
+		room -= int64(len(name) + len(text))
+		if room < 0 {
 			return tooLarge("the text of a request", maxTextBytes)
 		}
 	}

@@ -212,7 +212,8 @@ func (r *rig) until(what string, done func() bool) {
 func (r *rig) await(video, status string) (got reply) {
 	r.Helper()
 	r.until(status, func() bool {
-		if got = r.ok("GET " + video); got.Status == failed && status != failed {
+		got = r.ok("GET " + video)
+		if got.Status == failed && status != failed {
 			r.Fatalf("%s%s", got.body, r.log.String())
 		}
 		return got.Status == status

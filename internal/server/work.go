@@ -46,7 +46,8 @@ func (srv *Server) feed(ctx context.Context, prepared chan<- turn) {
 	defer close(prepared)
 	for {
 		var t turn
-		if t.entry, t.ctx = srv.queue.next(ctx); t.entry == nil {
+		t.entry, t.ctx = srv.queue.next(ctx)
+		if t.entry == nil {
 			return
 		}
 		if t.settings, t.input, t.err = srv.prepare(t.ctx, t.entry.Request, t.entry.dir); t.err == nil {
@@ -96,7 +97,8 @@ func (srv *Server) finish(ctx context.Context, t turn) {
 		srv.metrics.addStages(result)
 		t.err, took, outputs, last.Resumed = cmp.Or(t.err, err), took+result.Total, append(outputs, result.Output), result.Resumed
 		for _, warning := range result.Warnings {
-			if warning = srv.paths.hide(warning); !slices.Contains(last.Warnings, warning) {
+			warning = srv.paths.hide(warning)
+			if !slices.Contains(last.Warnings, warning) {
 				last.Warnings = append(slices.Clip(last.Warnings), warning)
 			}
 		}

@@ -43,7 +43,8 @@ func matchBPE(t *testing.T, b *BPE, cases string) {
 		}
 		if !slices.Equal(got, want.IDs) {
 			t.Errorf("Encode(%+q)\n got %v\nwant %v", want.Text, got, want.IDs)
-			if wrong++; wrong == 5 {
+			wrong++
+			if wrong == 5 {
 				t.FailNow()
 			}
 		}

@@ -34,7 +34,8 @@ func (r *protoReader) fields(message []byte) iter.Seq[protoField] {
 			case protowire.BytesType:
 				f.bytes, _ = protowire.ConsumeBytes(value)
 			}
-			if message = message[size:]; !yield(f) {
+			message = message[size:]
+			if !yield(f) {
 				return
 			}
 		}

@@ -59,7 +59,8 @@ func match(t *testing.T, path, cases string) {
 		}
 		if got := tok.Encode(want.Text); !slices.Equal(got, want.IDs) {
 			t.Errorf("Encode(%+q)\n got %v\nwant %v", want.Text, got, want.IDs)
-			if wrong++; wrong == 5 {
+			wrong++
+			if wrong == 5 {
 				t.FailNow()
 			}
 		}

@@ -69,7 +69,8 @@ func (c *chunk) downsample(p graph.Scope, x *graph.Value, inTime bool) *graph.Va
 	if !inTime {
 		return x
 	}
-	if x = c.withCache(x, 1); c.position != later {
+	x = c.withCache(x, 1)
+	if c.position != later {
 		return x
 	}
 	p = p.Sub("time_conv")

@@ -122,7 +122,8 @@ func (c Config) Sample(moments tensor.Tensor, noise []float32) tensor.Tensor {
 	z, m := latents.Floats(), moments.Floats()
 	for i := range z {
 		at := i + i/c.Channels*c.Channels
-		if z[i] = m[at]; noise != nil {
+		z[i] = m[at]
+		if noise != nil {
 			logVariance := min(max(m[at+c.Channels], -30), 20)
 			z[i] += float32(math.Exp(float64(logVariance)/2)) * noise[i]
 		}

@@ -115,7 +115,8 @@ func (m *movie) decode(ctx context.Context, from float64, indices []int, each fu
 		if err := each(m.upright.apply(overWhite(frame))); err != nil {
 			return done, false, err
 		}
-		if done++; done == len(indices) {
+		done++
+		if done == len(indices) {
 			return done, false, nil
 		}
 	}

@@ -56,7 +56,8 @@ func (u *unpickler) load() (any, error) {
 			value := u.pop()
 			return value, u.err
 		}
-		if u.step(op); u.err != nil {
+		u.step(op)
+		if u.err != nil {
 			return nil, u.err
 		}
 	}

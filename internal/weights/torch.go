@@ -98,7 +98,8 @@ func readLegacy(d *stateDict) (root any, storages map[string][]byte, err error) 
 		if !known || high != 0 {
 			return nil, nil, fmt.Errorf("the size of its storage %q is unknown", key)
 		}
-		if storages[key] = d.take(length); d.err != nil {
+		storages[key] = d.take(length)
+		if d.err != nil {
 			return nil, nil, d.err
 		}
 	}

@@ -87,7 +87,8 @@ func TestRealCuDNNPlansTheReleasedModels(t *testing.T) {
 			ctx, d := t.Context(), open(t, Options{described: card.description()})
 			within := func(limit int64, stage string) func(nn.Need, error) {
 				return func(need nn.Need, err error) {
-					if t.Logf("%s needs %.2f GB", stage, float64(need.Bytes(0))/1e9); err != nil || need.Bytes(0) > limit {
+					t.Logf("%s needs %.2f GB", stage, float64(need.Bytes(0))/1e9)
+					if err != nil || need.Bytes(0) > limit {
 						t.Errorf("%s: the limit is %d bytes (%v)", stage, limit, err)
 					}
 				}

@@ -73,7 +73,8 @@ type fiveFrames struct {
 func (*fiveFrames) Actions(tensor.Tensor) error { return nil }
 
 func (f *fiveFrames) Frame(*image.NRGBA) error {
-	if f.frames++; f.frames == 5 {
+	f.frames++
+	if f.frames == 5 {
 		return errDecoded
 	}
 	return nil
@@ -85,8 +86,8 @@ func rehearse(t *testing.T, m *model.Model, mib int) *rehearsal {
 	t.Setenv("STANDIN_MIB", fmt.Sprint(mib))
 	job := must(settings.Parse("test", []byte("{prompt: A robot., video: any, steps: 1}")))
 	r := &rehearsal{Settings: must(settings.Request{Task: settings.Video2World, Layers: []settings.Layer{job.Layer}}.Resolve())}
-	room := must(nn.NewRoom(open(t, Options{})))
-	r.Pipeline = pipeline.New(m, room, tensor.BF16, &pipeline.Monitor{Observer: r})
+	shared := must(nn.NewSharedCard(open(t, Options{})))
+	r.Pipeline = pipeline.New(m, shared, tensor.BF16, &pipeline.Monitor{Observer: r})
 	t.Cleanup(func() { r.Close() })
 	return r
 }
@@ -106,7 +107,8 @@ const smallCard = (12_000_000_000 - 800_000_000) >> 20
 
 func TestTheDefaultClipFitsASmallCard(t *testing.T) {
 	r := rehearse(t, released(heads2B, 28), smallCard)
-	if r.run(t); r.Width != 1280 || r.Height != 704 || r.Frames != 93 || len(r.warnings) > 0 {
+	r.run(t)
+	if r.Width != 1280 || r.Height != 704 || r.Frames != 93 || len(r.warnings) > 0 {
 		t.Errorf("%dx%d, %d frames: %q", r.Width, r.Height, r.Frames, r.warnings)
 	}
 }
@@ -151,7 +153,8 @@ func TestARefusalNamesASizeThatFits(t *testing.T) {
 				if err := r.Pipeline.Fit(t.Context(), r.Settings); err != nil {
 					t.Errorf("then: %v", err)
 				}
-				if r.Width, r.Height = r.Width+128, r.Height+64; r.Pipeline.Fit(t.Context(), r.Settings) == nil {
+				r.Width, r.Height = r.Width+128, r.Height+64
+				if r.Pipeline.Fit(t.Context(), r.Settings) == nil {
 					t.Errorf("%v, but %dx%d fits too", err, r.Width, r.Height)
 				}
 			})

@@ -63,7 +63,8 @@ func (c *compiler) launch(kernel string, width, threads int, args []any) {
 	}
 	c.step(name, func(at []nvidia.Address) error {
 		for i, v := range views {
-			if words[slots[i]] = uint64(at[i]); v.DType == tensor.BF16 {
+			words[slots[i]] = uint64(at[i])
+			if v.DType == tensor.BF16 {
 				words[slots[i]]++
 			}
 		}

@@ -82,7 +82,8 @@ func run(ctx context.Context, d backend.Device, g *graph.Graph, operands []tenso
 		}
 	}
 	out := tensor.New(g.Outputs[0].DType, g.Outputs[0].Shape...)
-	if keep(d.Alloc(program.Scratch())); err == nil {
+	keep(d.Alloc(program.Scratch()))
+	if err == nil {
 		keep(d.Alloc(int64(len(out.Data))))
 	}
 	for i := 0; err == nil && i < len(operands); i++ {

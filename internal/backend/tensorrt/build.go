@@ -78,8 +78,8 @@ func (d *Device) obtain(ctx context.Context, e *entry) ([]Engine, error) {
 	if engines, settled, err := d.recall(e); settled {
 		return engines, err
 	}
-	if d.options.Vacate != nil {
-		if err := d.options.Vacate(); err != nil {
+	if d.options.Evict != nil {
+		if err := d.options.Evict(); err != nil {
 			return nil, err
 		}
 	}

@@ -25,8 +25,8 @@ type Options struct {
 	// Fallback leaves a graph to the device below if that is faster or, with a warning, if the graph gets no sound engine.
 	Fallback bool
 	Limits   onnx.Limits
-	// Vacate, if set, frees what it can of the GPU before a build or a check, which run at full size.
-	Vacate func() error
+	// Evict, if set, frees what it can of the GPU before a build or a check, which run at full size.
+	Evict func() error
 
 	Note, Warn func(message string)
 }

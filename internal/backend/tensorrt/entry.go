@@ -83,7 +83,8 @@ func (e *entry) read() (r record) {
 
 func (e *entry) save(r record) {
 	var data bytes.Buffer
-	if e.unsaved = gob.NewEncoder(&data).Encode(r); e.unsaved == nil {
+	e.unsaved = gob.NewEncoder(&data).Encode(r)
+	if e.unsaved == nil {
 		e.unsaved = e.write(data.Bytes())
 	}
 }

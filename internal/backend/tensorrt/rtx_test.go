@@ -100,9 +100,9 @@ func TestRTXBuildsTheReleasedModels(t *testing.T) {
 				})
 			}
 			if name == "anima" || name == "2b" || name == "2.5-2b" {
-				room := must(nn.NewRoom(device))
-				room.Capacity = smallCard
-				if err := pipeline.New(m, room, tensor.BF16, &pipeline.Monitor{Observer: strict{t}}).Fit(t.Context(), s); err != nil {
+				shared := must(nn.NewSharedCard(device))
+				shared.Capacity = smallCard
+				if err := pipeline.New(m, shared, tensor.BF16, &pipeline.Monitor{Observer: strict{t}}).Fit(t.Context(), s); err != nil {
 					t.Error(err)
 				}
 			}

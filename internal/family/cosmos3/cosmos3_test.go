@@ -152,11 +152,11 @@ func TestOnACard(t *testing.T) {
 	c["max-sequence-length"] = 512
 	s, err := c.resolve(t)
 	card := &optest.Card{Capacity: 1 << 30}
-	room, roomErr := nn.NewRoom(card)
-	if err := errors.Join(err, roomErr); err != nil {
+	shared, sharedErr := nn.NewSharedCard(card)
+	if err := errors.Join(err, sharedErr); err != nil {
 		t.Fatal(err)
 	}
-	result, err := run(t.Context(), s, room, new(observer))
+	result, err := run(t.Context(), s, shared, new(observer))
 	if err != nil || card.Used != 0 {
 		t.Fatalf("%d bytes are left on the card (%v)", card.Used, err)
 	}

@@ -141,7 +141,8 @@ func diffusersCaption(s settings.Settings, text string, negative bool) string {
 	if negative {
 		is = "is not"
 	}
-	if text = strings.TrimRight(text, "."); text != "" {
+	text = strings.TrimRight(text, ".")
+	if text != "" {
 		text += ". "
 	}
 	return text + strings.Join(sentences(s, is), " ")

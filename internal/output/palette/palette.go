@@ -145,7 +145,8 @@ func newBox(points []point) box {
 	for channel := range levels {
 		var low cluster
 		for level, c := range levels[channel] {
-			if low.add(c); c[3] == 0 || low[3] == b.all[3] {
+			low.add(c)
+			if c[3] == 0 || low[3] == b.all[3] {
 				continue
 			}
 			if gain := cutGain(low, b.all); gain > b.gain {

@@ -55,7 +55,8 @@ var Driver = sync.OnceValue(func() Library {
 		return l
 	}
 	version := cu.Version()
-	if l.Version = fmt.Sprintf("CUDA %d.%d", version/1000, version%1000/10); version < 12000 {
+	l.Version = fmt.Sprintf("CUDA %d.%d", version/1000, version%1000/10)
+	if version < 12000 {
 		l.Err = fmt.Errorf("the driver supports %s, but cosmos needs CUDA 12; upgrade it", l.Version)
 	}
 	return l

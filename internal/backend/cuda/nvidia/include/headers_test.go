@@ -44,7 +44,8 @@ func TestDeclarationsAgreeWithNVIDIAs(t *testing.T) {
 					t.Errorf("ours has %s, and NVIDIA's %s", got[i], want[i])
 				}
 			}
-			if t.Logf("compared %d facts", len(want)); len(want) < 10 {
+			t.Logf("compared %d facts", len(want))
+			if len(want) < 10 {
 				t.Error("the header was not understood")
 			}
 		})

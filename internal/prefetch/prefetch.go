@@ -1,6 +1,6 @@
-// Package replay decodes each input once, in the background, and hands out its
+// Package prefetch decodes each input once, in the background, and hands out its
 // variants in batches.
-package replay
+package prefetch
 
 import (
 	"context"

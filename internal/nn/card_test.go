@@ -14,14 +14,14 @@ import (
 func TestIdleWeightsMakeWayOldestFirst(t *testing.T) {
 	// A network has 16 bytes of weights, and a session takes 524 more.
 	card := &optest.Card{Capacity: 524 + 2*16}
-	room, err := nn.NewRoom(card)
+	shared, err := nn.NewSharedCard(card)
 	if err != nil {
 		t.Fatal(err)
 	}
 	identity := tensor.Of([]float32{1, 0, 0, 1}, 2, 2)
 	networks := map[rune]*nn.Weights{}
 	for _, name := range "abc" {
-		networks[name] = &nn.Weights{Source: weights.Memory{"a.weight": identity, "b.weight": identity}, Device: room}
+		networks[name] = &nn.Weights{Source: weights.Memory{"a.weight": identity, "b.weight": identity}, Device: shared}
 	}
 	run := func(name rune) error {
 		s := nn.NewSession(networks[name])
@@ -53,14 +53,14 @@ func TestIdleWeightsMakeWayOldestFirst(t *testing.T) {
 
 func TestDevicesOnOneCardShareItsRoom(t *testing.T) {
 	card := &optest.Card{Capacity: 1 << 20}
-	room, _ := nn.NewRoom(card)
+	shared, _ := nn.NewSharedCard(card)
 	identity := tensor.Of([]float32{1, 0, 0, 1}, 2, 2)
-	s := nn.NewSession(&nn.Weights{Source: weights.Memory{"a.weight": identity, "b.weight": identity}, Device: room.Through(room)})
+	s := nn.NewSession(&nn.Weights{Source: weights.Memory{"a.weight": identity, "b.weight": identity}, Device: shared.Through(shared)})
 	s.Call(t.Context(), s.Compile(t.Context(), twoLayers()), "", s.Upload(tensor.New(tensor.F32, 1, 2)))
 	if err := errors.Join(s.Err(), s.Close()); err != nil || card.Used == 0 {
 		t.Fatalf("%d bytes stayed (%v)", card.Used, err)
 	}
-	if err := room.Vacate(); err != nil || card.Used != 0 {
+	if err := shared.EvictAll(); err != nil || card.Used != 0 {
 		t.Errorf("%d bytes stayed (%v)", card.Used, err)
 	}
 }

@@ -1,4 +1,4 @@
-package replay
+package prefetch
 
 import (
 	"context"
@@ -20,7 +20,8 @@ func three(_ context.Context, n int) ([]int, error) { return []int{n, n + 1, n +
 
 func collect(ctx context.Context, load func(context.Context, int) ([]int, error), opt Options) (all [][]int, last error) {
 	for batch, err := range Batches(ctx, tens, load, opt) {
-		if last = err; err == nil {
+		last = err
+		if err == nil {
 			all = append(all, batch)
 		}
 	}
