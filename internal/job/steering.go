@@ -295,6 +295,7 @@ func readSteered(ctx context.Context, s settings.Settings) (input Input, err err
 		steering.actions = steering.stats.Normalize(actions.Slice(0, min(s.Frames-1, actions.Shape[0])))
 		h.Write(steering.actions.Data)
 	}
-	steering.sample, steering.digest, input.Steering = sample.Frames(), h.Sum(nil), steering
+	steering.sample, steering.digest = sample.Frames(), h.Sum(nil)
+	input.Steering = steering
 	return input, nil
 }

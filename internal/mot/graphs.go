@@ -127,7 +127,7 @@ func (b builder) text(rows int) *graph.Graph {
 		} else {
 			g.Output(own.k, own.v)
 		}
-		return q.CausalAttention(own.k, own.v, b.scale())
+		return b.attendCausally(q, own)
 	}))
 	return g
 }

@@ -96,6 +96,22 @@ func (kv keyValues) then(next keyValues) keyValues {
 
 func (c Config) scale() float32 { return float32(1 / math.Sqrt(float64(c.HeadDim))) }
 
+// attendCausally lets each query see the keys up to its own. It takes a long text in blocks of queries, each with only the
+// keys that it can see. A GPU has no fused kernel for this, and TensorRT-RTX runs out of workspace on 4,096 tokens at once.
+func (c Config) attendCausally(q *graph.Value, own keyValues) *graph.Value {
+	const block = 1024
+	if q.Shape[0] <= block {
+		return q.CausalAttention(own.k, own.v, c.scale())
+	}
+	var parts []*graph.Value
+	for from := 0; from < q.Shape[0]; from += block {
+		to := min(from+block, q.Shape[0])
+		seen := own.rows(0, to)
+		parts = append(parts, q.Slice(0, from, to).CausalAttention(seen.k, seen.v, c.scale()))
+	}
+	return parts[0].Concat(parts[1:]...)
+}
+
 // A prefix is a text as a layer of the generation tower sees it.
 type prefix struct {
 	keyValues

@@ -12,6 +12,7 @@ import (
 	"cosmos/internal/mot/mottest"
 	"cosmos/internal/nn/nntest"
 	"cosmos/internal/tensor"
+	"cosmos/internal/tensor/tensortest"
 	"cosmos/internal/vae/vaetest"
 )
 
@@ -19,7 +20,34 @@ func TestAgainstDiffusers(t *testing.T) {
 	nntest.EachIn(t, nntest.Testdata("cosmos3"), func(t *testing.T, s nntest.Setup) { mottest.Check(t, s) })
 }
 
-func TestPaddingChangesNothing(t *testing.T) { mottest.CheckDevice(t, &optest.Card{Capacity: 1 << 30}) }
+func TestPaddingChangesNothing(t *testing.T) {
+	mottest.Check(t, nntest.Setup{Root: nntest.Testdata("cosmos3"), Device: &optest.Card{Capacity: 1 << 30}, Tolerance: 1e-5}, "apart")
+}
+
+// A text that is read in blocks must begin as its first block does alone, and its later tokens must see that block.
+func TestALongTextIsCausal(t *testing.T) {
+	nntest.OnCPU(t, "cpu", nntest.Testdata("cosmos3"), func(t *testing.T, s nntest.Setup) {
+		text, _ := mottest.Towers(t, s, "edge")
+		ids := make([]int, 1100)
+		for i := range ids {
+			ids[i] = i * i % text.Vocabulary
+		}
+		other := slices.Concat(slices.Repeat([]int{7}, 1024), ids[1024:])
+		prefixes, err := text.Encode(t.Context(), [][]int{ids, ids[:1024], other}, func() {})
+		if err != nil {
+			t.Fatal(err)
+		}
+		values := func(prompt, from, to int) tensor.Tensor { // the last layer's
+			last := prefixes[prompt].Slice(3, 4)
+			last.Shape = last.Shape[1:]
+			return last.Slice(from, to)
+		}
+		tensortest.Close(t, "the first block", values(0, 0, 1024), values(1, 0, 1024), s.Tolerance)
+		if slices.Equal(values(0, 1024, 1100).Data, values(2, 1024, 1100).Data) {
+			t.Error("the second block does not see the first")
+		}
+	})
+}
 
 func TestAgainstDiffusersAtFullSize(t *testing.T) {
 	root := os.Getenv("COSMOS_FULL_SIZE_COSMOS3")
