@@ -69,7 +69,7 @@ func (srv *Server) explain(err error, req request) *problem {
 	p.Message = flagName.ReplaceAllStringFunc(srv.paths.hide(err.Error()), func(flag string) string {
 		field := req.fieldFor(flag[2:])
 		if field != "" && p.Param == nil {
-			p.about(field)
+			p.Param = &field
 		}
 		return cmp.Or(field, flag)
 	})

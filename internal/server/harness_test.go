@@ -157,11 +157,12 @@ func (r *rig) do(request *http.Request) reply {
 		}
 	}
 	r.mu.Lock()
-	seen := string(got.body) + r.log.String()
+	parts := []string{string(got.body), r.log.String()}
 	r.mu.Unlock()
 	for _, image := range got.Data {
-		seen += string(image.Picture)
+		parts = append(parts, string(image.Picture))
 	}
+	seen := strings.Join(parts, "\n")
 	for _, secret := range []string{filepath.Dir(filepath.Dir(r.opt.StateDir)), "my queue", "testdata", cmp.Or(r.opt.Key, "my queue")} {
 		if i := strings.Index(seen, secret); i >= 0 {
 			r.Errorf("%s shows %.200q", request.URL.Path, seen[i:])
