@@ -130,7 +130,7 @@ func (f *folderReader) row(e episode.Episode, prompt string) row {
 	input := episode.Path(f.root, e.File)
 	r := row{line: f.rows, origin: &origin{
 		key: episodeKey(e.ID, ""), fault: e.Err,
-		episode: &ledger.Episode{Name: e.Name, File: e.File, Camera: e.Camera, Start: e.Start, FPS: e.FPS},
+		episode: &ledger.Episode{ID: e.ID, Name: e.Name, File: e.File, Camera: e.Camera, Start: e.Start, FPS: e.FPS},
 	}}
 	r.add(idKey, r.line, e.ID+promptSuffix(prompt))
 	if strings.Contains(prompt, captionField) {

@@ -35,12 +35,12 @@ type Clip struct {
 	Rejected bool
 	Rating
 
-	made     *facts // nil unless there is an output that can be read
-	unread   error  // why not
-	job      *ledger.Job
-	edited   bool // the job's row is no longer in its source
-	result   ledger.Result
-	finished bool // by the current job
+	made    *facts // nil unless there is an output that can be read
+	unread  error  // why not
+	job     *ledger.Job
+	edited  bool // the job's row is no longer in its source
+	result  ledger.Result
+	sibling *ledger.Job // another of its episode, if it has no job
 }
 
 // facts are what an output says of itself.
@@ -90,7 +90,7 @@ func (c *Clip) read(root string) {
 	if s.Image != "" {
 		c.made.inputFrames, c.made.inputTimes = []int{0}, []float64{0}
 	}
-	if c.made.input != "" && (c.job == nil || c.edited) {
+	if c.made.input != "" && c.job == nil {
 		found, _ := record.FindBeside(path).Settings()
 		c.made.source, _ = filepath.Abs(cmp.Or(found.Image, found.Video))
 	}
@@ -137,7 +137,7 @@ func (c *Clip) judge(governed bool) {
 	case c.result.Stamp != c.made.stamp:
 		c.Status, c.Why = Stale, "it is not the file that its job made"
 	default:
-		c.Status, c.finished = Finished, true
+		c.Status = Finished
 	}
 }
 
@@ -147,7 +147,7 @@ func (c *Clip) usable() bool { return c.Status == Finished && !c.Rejected }
 // HasFile reports whether there is an output, whatever its status.
 func (c *Clip) HasFile() bool { return c.made != nil || c.Status == Damaged }
 
-// described returns the job that the clip stands for. A stale file is described by its own settings.
+// described returns the job that the clip stands for. The prompt and the seed are the file's own, which matters if it is stale.
 func (c *Clip) described() ledger.Job {
 	if c.made == nil && c.job == nil {
 		return ledger.Job{ID: c.Name}
@@ -157,8 +157,11 @@ func (c *Clip) described() ledger.Job {
 	}
 	m := c.made
 	j := ledger.Job{ID: c.Name, Input: m.input, File: m.source, Start: m.start, End: m.end}
-	if c.finished || c.job != nil && c.Status != Finished {
+	if c.job != nil {
 		j = *c.job
+	} else if c.sibling != nil {
+		j = *c.sibling
+		j.ID = c.Name
 	}
 	j.Prompt, j.Seed = m.prompt, m.seed
 	return j

@@ -63,6 +63,7 @@ func Open(ctx context.Context, folder string, opt Options) (*Set, error) {
 			c.Status, c.Why = Finished, ""
 		}
 	})
+	s.placeJobless()
 	if err := cmp.Or(ctx.Err(), s.markRejects()); err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"cosmos/internal/batch"
 	"cosmos/internal/ledger"
@@ -115,4 +116,26 @@ func (s *Set) addResults(clips map[string]*Clip) error {
 		}
 	}
 	return nil
+}
+
+// placeJobless looks at the outputs that have no job. One that a job continues is an episode, and not a stale clip.
+// One whose name begins as an episode's clips do is of that episode, wherever the folder of episodes has moved since.
+func (s *Set) placeJobless() {
+	inputs, byStem := map[string]bool{}, map[string]*ledger.Job{}
+	for _, c := range s.Clips {
+		if j := c.job; j != nil {
+			inputs[j.File] = true
+			if at := strings.LastIndex(c.Name, j.ID); j.Episode != nil && at >= 0 {
+				byStem[c.Name[:at]+j.Episode.ID] = j
+			}
+		}
+	}
+	for _, c := range s.Clips {
+		if c.job == nil && inputs[filepath.Join(s.root, c.Name)] {
+			c.Status = ""
+		}
+		for end := len(c.Name); c.job == nil && c.sibling == nil && end > 0; end = strings.LastIndexAny(c.Name[:end], "-.") {
+			c.sibling = byStem[c.Name[:end]]
+		}
+	}
 }

@@ -40,6 +40,7 @@ type Job struct {
 
 // An Episode is where a job of a folder comes from.
 type Episode struct {
+	ID     string  `json:"id"` // with which the ids of its jobs begin
 	Name   string  `json:"name"`
 	File   string  `json:"file"` // inside the source
 	Camera string  `json:"camera,omitempty"`
