@@ -16,7 +16,11 @@ func reviewAll(ctx context.Context, jobs []Job, review func(context.Context, job
 	reviews := make([]job.Review, len(jobs))
 	var running sync.WaitGroup
 	for i := range jobs {
-		running.Go(func() { reviews[i] = review(ctx, jobs[i].Job) })
+		if jobs[i].unmade {
+			reviews[i].Action = job.New
+		} else {
+			running.Go(func() { reviews[i] = review(ctx, jobs[i].Job) })
+		}
 	}
 	running.Wait()
 	return reviews
@@ -48,8 +52,7 @@ func (p *Plan) Preview(ctx context.Context, preview *job.Preview, do func(Job, j
 		return nil
 	}
 	err := p.Each(func(j Job) error {
-		var sized bool
-		if j.Settings, sized = glancer.Sized(j.Job); !sized {
+		if j.Settings, j.unmade = glancer.Sized(j.Job); !j.unmade {
 			j = j.surveyed(ctx, &survey)
 		}
 		waiting = append(waiting, j)

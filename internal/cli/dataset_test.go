@@ -35,7 +35,7 @@ func check(b *testing.B, err error) {
 // episodeName spreads episodes over folders of 1,000.
 func episodeName(i int) string { return fmt.Sprintf("day%03d/episode%06d", i/1000, i) }
 
-// writeEpisodes fills episodes/ in a new folder with copies of one clip, each with its own caption.
+// writeEpisodes fills episodes/ in a new folder with copies of one clip, each with a caption.
 func writeEpisodes(b *testing.B, episodes int) (folder string) {
 	folder = b.TempDir()
 	measure(b, folder, "gen", "text2world", "a red circle", "--model", "demo", "--steps", "1", "--quiet", "-o", "clip.mp4")
@@ -45,7 +45,7 @@ func writeEpisodes(b *testing.B, episodes int) (folder string) {
 		path := filepath.Join(folder, "episodes", episodeName(i))
 		check(b, os.MkdirAll(filepath.Dir(path), 0o777))
 		check(b, os.WriteFile(path+".mp4", clip, 0o666))
-		check(b, os.WriteFile(path+".txt", fmt.Append(nil, "A robot arm lifts a red box from the conveyor belt and stacks it on pallet ", i), 0o666))
+		check(b, os.WriteFile(path+".txt", fmt.Append(nil, strings.Repeat("a red circle moving left ", 3), strings.Repeat("a ", i%10)), 0o666))
 	}
 	return folder
 }

@@ -74,12 +74,12 @@ type File struct{ root box }
 // New returns the boxes of a file, which the caller keeps open.
 func New(file *os.File) File {
 	size, _ := file.Seek(0, io.SeekEnd)
-	return File{box{io.NewSectionReader(&blockReader{file: file}, 0, size)}}
+	return File{box{io.NewSectionReader(&blockReader{file: io.NewSectionReader(file, 0, size)}, 0, size)}}
 }
 
 // A blockReader serves many small reads from few system calls.
 type blockReader struct {
-	file   *os.File
+	file   io.ReaderAt
 	at     int64
 	block  []byte
 	buffer [4096]byte
@@ -87,9 +87,10 @@ type blockReader struct {
 
 func (r *blockReader) ReadAt(p []byte, at int64) (int, error) {
 	if at < r.at || at+int64(len(p)) > r.at+int64(len(r.block)) {
-		n, _ := r.file.ReadAt(r.buffer[:], at)
-		r.at, r.block = at, r.buffer[:n]
-		if len(p) > n {
+		r.at = at - at%int64(len(r.buffer))
+		n, _ := r.file.ReadAt(r.buffer[:], r.at)
+		r.block = r.buffer[:n]
+		if at+int64(len(p)) > r.at+int64(n) {
 			return r.file.ReadAt(p, at)
 		}
 	}
@@ -131,8 +132,11 @@ type Track struct {
 func (f File) Video() (Track, bool) {
 	for kind, track := range f.root.find("moov").children() {
 		const videoHandler = 'v'<<24 | 'i'<<16 | 'd'<<8 | 'e'
+		if kind != "trak" {
+			continue
+		}
 		media := track.find("mdia")
-		if kind != "trak" || media.find("hdlr").words()[2] != videoHandler {
+		if media.find("hdlr").words()[2] != videoHandler {
 			continue
 		}
 		// In version 1 of either header, the dates and the duration have 64 bits.
@@ -145,13 +149,14 @@ func (f File) Video() (Track, bool) {
 			timescale, duration = times[5], uint64(times[6])<<32|uint64(times[7])
 		}
 		size := image.Pt(int(matrix[9]>>16), int(matrix[10]>>16))
-		if stretched := media.find("minf", "stbl", "stsd").stretchedSize(); stretched.X > 0 { // QuickTime's track header leaves this out
+		samples := media.find("minf", "stbl")
+		if stretched := samples.find("stsd").stretchedSize(); stretched.X > 0 { // QuickTime's track header leaves this out
 			size = stretched
 		}
 		if a, b := int64(int32(matrix[0])), int64(int32(matrix[1])); a*a < b*b {
 			size.X, size.Y = size.Y, size.X
 		}
-		frames := media.find("minf", "stbl", "stsz").words()[2]
+		frames := samples.find("stsz").words()[2]
 		return Track{size, float64(duration) / float64(max(timescale, 1)), int(frames)}, size.X > 0 && size.Y > 0
 	}
 	return Track{}, false

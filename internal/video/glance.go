@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"cosmos/internal/mp4"
 )
@@ -40,7 +41,7 @@ func GlanceAt(path string) (g Glance, ok bool) {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 		return g, err != nil
 	}
-	r, err := os.Open(path)
+	r, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // which spares Go four calls of fcntl
 	if err != nil {
 		return g, true
 	}
