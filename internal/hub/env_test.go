@@ -57,24 +57,24 @@ func TestBadSettingsAreNamedButNotShown(t *testing.T) {
 	w := newWorld(t)
 	for _, token := range []string{secret + "\nX-Other: 1", "Bearer " + secret, `"` + secret + `"`} {
 		t.Setenv("HF_TOKEN", token)
-		w.refuses(Model, "the token from HF_TOKEN has")
+		w.refuses(wholeModel, "the token from HF_TOKEN has")
 	}
 	t.Setenv("HF_ENDPOINT", "me:"+secret+"@mirror")
-	w.refuses(Model, "HF_ENDPOINT is not an address")
+	w.refuses(wholeModel, "HF_ENDPOINT is not an address")
 	w.noRequests()
 }
 
 func TestGatedRepository(t *testing.T) {
 	w := newWorld(t)
 	w.Gate(repo, "hf_right")
-	for _, want := range []Selection{Model, Files("model.pt"), Files("model_index.json")} {
+	for _, want := range []Selection{wholeModel, Files("model.pt"), Files("model_index.json")} {
 		w.options.Token = ""
 		w.refuses(want, "is gated", "accept its licence at "+w.URL+"/"+repo, "HF_TOKEN or --hf-token")
 		w.options.Token = secret
 		w.refuses(want, "the token from --hf-token has no access", "accept its licence at "+w.URL+"/"+repo)
 	}
 	w.options.Token = "hf_right"
-	w.holds(w.pull(Model), needed)
+	w.holds(w.pull(wholeModel), needed)
 }
 
 func TestOtherRefusals(t *testing.T) {
@@ -83,15 +83,15 @@ func TestOtherRefusals(t *testing.T) {
 		rw.Header().Set("X-Error-Message", r.Header.Get("Authorization"))
 		http.Error(rw, r.Header.Get("Authorization"), http.StatusUnauthorized)
 	})
-	w.refuses(Model, "check its name", "if it is private")
+	w.refuses(wholeModel, "check its name", "if it is private")
 	t.Setenv("HF_TOKEN", secret)
-	w.refuses(Model, "does not accept the token from HF_TOKEN")
+	w.refuses(wholeModel, "does not accept the token from HF_TOKEN")
 }
 
 func TestTokenGoesOnlyToTheHub(t *testing.T) {
 	w := newWorld(t)
 	w.options.Token = secret
-	w.pull(Model)
+	w.pull(wholeModel)
 	got := map[bool]map[string]bool{false: {}, true: {}}
 	for _, r := range w.Requests() {
 		got[r.CDN][r.Authorization] = true

@@ -221,7 +221,7 @@ func text(body string) http.HandlerFunc {
 
 func TestPullFillsTheStandardCache(t *testing.T) {
 	w := newWorld(t)
-	dir := w.pull(Model)
+	dir := w.pull(wholeModel)
 	folder := filepath.Join(os.Getenv("HF_HOME"), "hub", "models--acme--world")
 	if want := filepath.Join(folder, "snapshots", w.commit); dir != want {
 		t.Errorf("got %s, want %s", dir, want)
@@ -244,15 +244,15 @@ func TestPullFillsTheStandardCache(t *testing.T) {
 
 func TestOnlyWhatIsMissingIsFetched(t *testing.T) {
 	w := newWorld(t)
-	w.pull(Pipeline("tokenizer", "transformer"))
+	w.pull(components("tokenizer", "transformer"))
 	w.Requests()
-	dir := w.pull(Pipeline("text_encoder", "vae"))
+	dir := w.pull(components("text_encoder", "vae"))
 	w.fetched("text_encoder/config.json", shard1, shard2, index, "vae/diffusion_pytorch_model.safetensors")
 
 	blob, err := filepath.EvalSymlinks(filepath.Join(dir, shard2))
 	w.check(err)
 	w.check(os.Remove(blob))
-	w.holds(w.pull(Model), needed)
+	w.holds(w.pull(wholeModel), needed)
 	w.fetched(shard2)
 }
 
@@ -271,7 +271,7 @@ func TestCompleteCacheNeedsNoConnectionAndNoWriting(t *testing.T) {
 	w.check(os.Unsetenv("HOME"))
 	t.Setenv("HF_TOKEN", "not even read")
 	for _, w.revision = range []string{"", w.commit, strings.ToUpper(w.commit)} {
-		w.holds(w.pull(Model), needed)
+		w.holds(w.pull(wholeModel), needed)
 	}
 	w.noRequests()
 	if entries, _ := filepath.Glob(filepath.Join(w.cache.root, "*", "*")); len(entries) != 2 {
@@ -281,7 +281,7 @@ func TestCompleteCacheNeedsNoConnectionAndNoWriting(t *testing.T) {
 
 func TestOfflineNamesEachMissingFile(t *testing.T) {
 	w := newWorld(t)
-	want := Pipeline("tokenizer", "text_encoder", "transformer", "vae")
+	want := wholeModel
 	dir := w.pull(want)
 	w.Requests()
 	t.Setenv("HF_HUB_OFFLINE", "true")
@@ -306,21 +306,21 @@ func TestOfflineNamesEachMissingFile(t *testing.T) {
 
 func TestUpdate(t *testing.T) {
 	w := newWorld(t)
-	old := w.pull(Model)
+	old := w.pull(wholeModel)
 	commit := w.publish("main", map[string]string{shard1: "retrained"})
-	if dir := w.pull(Model); dir != old {
+	if dir := w.pull(wholeModel); dir != old {
 		t.Errorf("moved to %s unasked", dir)
 	}
 
 	w.options.Update = true
 	w.answer(shard1, http.NotFound)
-	_ = w.fails(Model, "404")
+	_ = w.fails(wholeModel, "404")
 	w.holds(filepath.Dir(w.cache.ref("main")), map[string]string{"main": w.commit})
 
 	w.Intercept(nil)
 	w.Requests()
 	w.check(os.Truncate(filepath.Join(old, shard2), 3))
-	if dir := w.pull(Model); dir != w.cache.snapshot(commit) {
+	if dir := w.pull(wholeModel); dir != w.cache.snapshot(commit) {
 		t.Errorf("got %s, want commit %s", dir, commit)
 	}
 	w.fetched(shard1, shard2)
@@ -336,9 +336,9 @@ func TestRevisions(t *testing.T) {
 	w.holds(filepath.Dir(w.cache.ref("main")), map[string]string{"refs/pr/1": commit})
 
 	w.revision = "v9"
-	w.refuses(Model, `no revision "v9"`)
+	w.refuses(wholeModel, `no revision "v9"`)
 	for _, w.revision = range []string{"../x", "/x", "."} {
-		w.refuses(Model, "not the name of a branch")
+		w.refuses(wholeModel, "not the name of a branch")
 	}
 }
 
@@ -367,13 +367,13 @@ func TestServerCannotNameAPathOutside(t *testing.T) {
 		_ = w.fails(everything, "leaves its folder")
 
 		w.publish("main", map[string]string{index: fmt.Sprintf(`{"weight_map": {"a": %q}}`, name)})
-		w.refuses(Model, "outside its folder")
+		w.refuses(wholeModel, "outside its folder")
 		w.fetched(index)
 	}
 
 	w := newWorld(t)
 	w.answer("/revision/", text(`{"sha": "../../out"}`))
-	_ = w.fails(Model, "a wrong commit")
+	_ = w.fails(wholeModel, "a wrong commit")
 	w.answer("/tree/", text(`[{"type": "file", "path": "model.pt", "size": 1, "oid": "../../out"}]`))
 	_ = w.fails(everything, "no checksum")
 	w.holds(os.Getenv("HF_HOME"), nil)
@@ -402,6 +402,6 @@ func TestBadListings(t *testing.T) {
 func TestUnwritableCache(t *testing.T) {
 	w := newWorld(t)
 	w.write(w.cache.root, "a file in the way")
-	w.refuses(Model, "cannot write to the cache", "COSMOS_CACHE_DIR")
+	w.refuses(wholeModel, "cannot write to the cache", "COSMOS_CACHE_DIR")
 	w.fetched()
 }

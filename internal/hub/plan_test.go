@@ -25,7 +25,7 @@ var twinFiles = map[string]string{"same.pt": weights, "own.pt": "its own"}
 func (w *world) getTwins() []Snapshot {
 	w.Helper()
 	commit := w.Publish(twin, "main", twinFiles)
-	requests := []Request{{repo, "", Files("model.pt")}, {twin, "", Files("same.pt")}, {twin, "main", Folder(".")}}
+	requests := []Request{{repo, "", Files("model.pt")}, {twin, "", Files("same.pt")}, {twin, "main", Files("own.pt", "same.pt")}}
 	plan, err := w.client().Plan(w.Context(), requests...)
 	w.check(err)
 	w.fetched()
@@ -69,7 +69,7 @@ func TestSharedStoreOfHuggingFace(t *testing.T) {
 
 func TestEveryGateIsTriedBeforeTheFirstByte(t *testing.T) {
 	w := newWorld(t)
-	requests := []Request{{repo, "", Model}}
+	requests := []Request{{repo, "", wholeModel}}
 	for gated, name := range map[string]string{"acme/masked": "model.pt", "acme/plain": "config.json"} {
 		w.Publish(gated, "main", map[string]string{name: "x"})
 		w.Gate(gated, "hf_right")
@@ -99,7 +99,7 @@ func TestAllowanceAndExpiry(t *testing.T) {
 			rw.Header().Set("X-Error-Message", c.message)
 			rw.WriteHeader(c.status)
 		})
-		w.refuses(Model, want)
+		w.refuses(wholeModel, want)
 	}
 }
 

@@ -11,7 +11,7 @@ func TestRealHub(t *testing.T) {
 		t.Skip("set COSMOS_TEST_HUB=1 to download google-t5/t5-small (243 MB)")
 	}
 	c := New(Options{CacheDir: t.TempDir()})
-	request := Request{Repo: "google-t5/t5-small", Files: Model}
+	request := Request{Repo: "google-t5/t5-small", Files: TopLevel}
 	snapshots, err := c.Get(t.Context(), request)
 	if err != nil {
 		t.Fatal(err)

@@ -38,21 +38,6 @@ func FirstOf(names ...string) Selection {
 	return func(files []string) []string { return append(present(files, names...), names[0])[:1] }
 }
 
-// Folder selects every file below dir, which must have one. A cache with any of them
-// counts as complete, so name those that are needed beside it, in [All].
-func Folder(dir string) Selection {
-	return func(files []string) []string {
-		prefix := path.Clean(dir) + "/"
-		names := slices.DeleteFunc(slices.Clone(files), func(name string) bool {
-			return !strings.HasPrefix("./"+name, prefix) && !strings.HasPrefix(name, prefix)
-		})
-		if len(names) == 0 {
-			return []string{path.Join(dir, "*")} // as messages will put it
-		}
-		return names
-	}
-}
-
 // All selects what each of the selections does, in their order.
 func All(selections ...Selection) Selection {
 	return func(files []string) (names []string) {
@@ -63,28 +48,8 @@ func All(selections ...Selection) Selection {
 	}
 }
 
-// Pipeline selects, from a repository in the diffusers layout, model_index.json, the
-// scheduler and the given components: transformer, text_encoder, tokenizer or vae.
-func Pipeline(components ...string) Selection {
-	return func(files []string) []string {
-		names := []string{"model_index.json", "scheduler/scheduler_config.json"}
-		for _, component := range components {
-			if component == "tokenizer" {
-				names = append(names, Tokenizer(component)(files)...)
-			} else {
-				names = append(names, Network(component)(files)...)
-			}
-		}
-		return names
-	}
-}
-
-// Model selects all that can be used of a repository: a whole pipeline, or else the
-// network at its top, with a tokenizer if there is one.
-func Model(files []string) []string {
-	if slices.Contains(files, "model_index.json") {
-		return Pipeline("tokenizer", "text_encoder", "transformer", "vae")(files)
-	}
+// TopLevel selects the network at the top of a repository, with a tokenizer if there is one.
+func TopLevel(files []string) []string {
 	return append(present(files, Tokenizer(".")(files)...), Network(".")(files)...)
 }
 

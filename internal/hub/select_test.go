@@ -12,17 +12,14 @@ func TestSelections(t *testing.T) {
 		files, want string
 	}{
 		{
-			Model,
+			TopLevel,
 			"config.json flax_model.msgpack model.safetensors onnx/model.safetensors pytorch_model.bin spiece.model tokenizer.json tokenizer_config.json",
 			"tokenizer_config.json tokenizer.json config.json model.safetensors",
 		},
-		{Model, "config.json pytorch_model.bin spiece.model tf_model.h5", "spiece.model config.json pytorch_model.bin"},
-		{Model, "config.json model.pt", "config.json *.safetensors"},
+		{TopLevel, "config.json pytorch_model.bin spiece.model tf_model.h5", "spiece.model config.json pytorch_model.bin"},
+		{TopLevel, "config.json model.pt", "config.json *.safetensors"},
 		{All(Optional("a", "b"), Files("c")), "b", "b c"},
 		{All(FirstOf("a", "b", "c"), FirstOf("x", "y")), "b c", "b x"},
-		{All(Folder("t5/"), Folder("vae")), "t5.json t5/a t5/b/c t5x/d", "t5/a t5/b/c vae/*"},
-		{Folder("."), "a b/c", "a b/c"},
-		{Pipeline(), "model.pt", "model_index.json scheduler/scheduler_config.json"},
 		{Tokenizer("tokenizer"), "tokenizer/tokenizer.pth", "tokenizer/tokenizer.json"},
 		{Network("t5/"), "t5/model.fp16.safetensors t5/model.safetensors.index.json", "t5/config.json t5/model.safetensors.index.json"},
 		{Network("t5"), "t5/model.safetensors.index.fp16.json t5/pytorch_model.bin", "t5/config.json t5/model.safetensors.index.fp16.json"},
@@ -33,3 +30,18 @@ func TestSelections(t *testing.T) {
 		}
 	}
 }
+
+// components selects those of a repository in the diffusers layout.
+func components(names ...string) Selection {
+	selections := []Selection{Files("model_index.json", "scheduler/scheduler_config.json")}
+	for _, name := range names {
+		if name == "tokenizer" {
+			selections = append(selections, Tokenizer(name))
+		} else {
+			selections = append(selections, Network(name))
+		}
+	}
+	return All(selections...)
+}
+
+var wholeModel = components("tokenizer", "text_encoder", "transformer", "vae")

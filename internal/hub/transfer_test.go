@@ -160,7 +160,7 @@ func TestEveryRequestIsRetried(t *testing.T) {
 			rw.WriteHeader([]int{500, 503, 429, 408}[failures.Add(1)%4])
 		}
 	})
-	w.holds(w.pull(Model), needed)
+	w.holds(w.pull(wholeModel), needed)
 	if len(w.notes) != int(failures.Load()) {
 		t.Errorf("%d notes for %d failures", len(w.notes), failures.Load())
 	}
@@ -191,7 +191,7 @@ func TestRequestedPauseIsKeptAndCanBeInterrupted(t *testing.T) {
 			rw.Header().Set(header[0], header[1])
 			rw.WriteHeader(http.StatusTooManyRequests)
 		})
-		_, err := w.client().Get(ctx, Request{repo, "", Model})
+		_, err := w.client().Get(ctx, Request{repo, "", wholeModel})
 		if !errors.Is(err, context.Canceled) || !strings.HasSuffix(w.notes[0], "trying again in "+want) {
 			t.Errorf("%q: got %v after %q", header, err, w.notes)
 		}

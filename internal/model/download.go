@@ -31,7 +31,7 @@ func (at *location) requests() (requests []hub.Request) {
 // Whole selects all that can be used of a repository: a family's pipeline, or else the network at its top.
 func Whole(files []string) []string {
 	if !slices.ContainsFunc(files, func(name string) bool { return slices.Contains(family.IndexFiles, name) }) {
-		return hub.Model(files)
+		return hub.TopLevel(files)
 	}
 	// The family whose components are all there, and that has the most of them.
 	best, components := families[0], componentsOf(families[0])
