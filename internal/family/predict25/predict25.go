@@ -34,26 +34,16 @@ type model struct {
 	files     *family.Files
 	qwen      family.Part[llm.Config]
 	tokenizer *tokenizer.BPE
-	scheduler schedulerConfig
-}
-
-// A schedulerConfig is that of a UniPCMultistepScheduler.
-type schedulerConfig struct {
-	Karras   *bool   `json:"use_karras_sigmas"` // nil if the model has no such config
-	SigmaMax float64 `json:"sigma_max"`
-	SigmaMin float64 `json:"sigma_min"`
-	Shift    float64 `json:"flow_shift"`
-	Order    int     `json:"solver_order"`
-	Solver   string  `json:"solver_type"`
+	scheduler family.UniPC
 }
 
 func newModel(files *family.Files) (family.Model, error) {
-	// Without limits of its own, that scheduler takes those of its default betas.
-	m := &model{files: files, scheduler: schedulerConfig{SigmaMax: 157.40728, SigmaMin: 0.010001329, Shift: 1, Order: 2, Solver: "bh2"}}
-	var errs [2]error
+	m := &model{files: files}
+	var errs [3]error
 	m.DiT, errs[0] = family.ParseDiT(files, checkpoint.Predict25)
 	m.qwen, errs[1] = family.Parse(files, checkpoint.Qwen25VL, llm.ParseConfig)
-	err := errors.Join(errs[0], errs[1], files.ReadJSON(family.SchedulerFile, &m.scheduler))
+	m.scheduler, errs[2] = files.ReadUniPC()
+	err := errors.Join(errs[:]...)
 	if err != nil {
 		return nil, err
 	}
@@ -112,12 +102,12 @@ func (m *model) sampling(s settings.Settings) (settings.Layer, error) {
 		return settings.Layer(settings.FindPreset("2.5-14b")[settings.Video2World].Recipes[s.Recipe]), nil
 	case s.Recipe != diffusersRecipe || c.Karras == nil:
 		return nil, nil
-	case (c.Order != 2 || c.Solver != "bh2") && !s.Given("sampler"):
-		return nil, s.Errorf("recipe", "diffusers would run UniPC of order %d with %.20q, as the model's scheduler says, and cosmos has order 2 with bh2; "+
-			"add --sampler unipc to take that", c.Order, c.Solver)
+	}
+	if err := c.CheckSolver(s); err != nil {
+		return nil, err
 	}
 	entry := func(key string, value any) settings.Entry { return m.files.Entry(family.SchedulerFile, key, value) }
-	if *c.Karras {
+	if c.UsesKarras() {
 		return settings.Layer{entry("sigma-max", c.SigmaMax), entry("sigma-min", c.SigmaMin)}, nil
 	}
 	return settings.Layer{entry("schedule", "flow-unipc"), entry("flow-shift", c.Shift)}, nil
