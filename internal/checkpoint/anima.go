@@ -33,9 +33,14 @@ var Anima = &Format{
 
 // tellAnima looks for the text adapter, which ComfyUI keeps in the transformer's file and diffusers beside its folder.
 func tellAnima(h Header) Match {
+	beside := func(folder string) bool {
+		return filepath.Base(h.Path) == "transformer" && isDir(filepath.Join(h.Path, "..", folder))
+	}
 	switch {
-	case h.Has(llmAdapter), filepath.Base(h.Path) == "transformer" && isDir(filepath.Join(h.Path, "..", adapterFolder)):
+	case h.Has(llmAdapter), beside(adapterFolder):
 		return Surely
+	case beside("text_encoder"): // a whole model with no adapter, such as Predict2's, which has the same shapes
+		return No
 	case h.Has(diffusersBlock):
 		return Maybe
 	}

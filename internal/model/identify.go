@@ -69,8 +69,7 @@ func findFamily(ctx context.Context, s settings.Settings, remote hub.Options) (*
 	case named != nil:
 		return cmp.Or(familyOfTransformer(s.Transformer), settings.FamilyOf(s.Preset), named), nil
 	case isFolder(s.Model):
-		f, err := familyOfFolder(taskFolder(s))
-		return cmp.Or(f, familyOfTransformer(cmp.Or(s.Transformer, taskFolder(s))), settings.FamilyOf(s.Preset), settings.DefaultFamily()), err
+		return familyOfLocal(s)
 	case isReleased:
 		return released.Family, nil
 	case !looksLikeID(s.Model) || s.Origin("model").Recorded: // opening it will explain
@@ -80,27 +79,50 @@ func findFamily(ctx context.Context, s settings.Settings, remote hub.Options) (*
 	if err != nil {
 		return nil, offerDemo(downloadError{err})
 	}
-	f, err := familyOfFolder(snapshots[0].Dir)
-	return cmp.Or(f, settings.DefaultFamily()), err
+	f, pipeline, err := familyOfFolder(snapshots[0].Dir)
+	if f == nil && pipeline != "" && s.Preset == "" { // before its weights are downloaded
+		return nil, unknownPipeline(s, pipeline)
+	}
+	return cmp.Or(f, settings.FamilyOf(s.Preset), settings.DefaultFamily()), err
 }
 
-// familyOfFolder returns nil unless the folder's index names a pipeline that a family knows.
-func familyOfFolder(folder string) (*settings.Family, error) {
+// familyOfLocal goes by the folder's index, and else by its transformer.
+func familyOfLocal(s settings.Settings) (*settings.Family, error) {
+	f, pipeline, err := familyOfFolder(taskFolder(s))
+	if f != nil || err != nil {
+		return f, err
+	}
+	f = cmp.Or(familyOfTransformer(cmp.Or(s.Transformer, taskFolder(s))), settings.FamilyOf(s.Preset), settings.DefaultFamily())
+	// Cosmos-Transfer2.5, for one, has Predict2.5's transformer. The default family's files are told from their lookalikes when they are opened.
+	if pipeline != "" && f != settings.DefaultFamily() && s.Preset == "" && !s.Origin("model").Recorded {
+		return nil, unknownPipeline(s, pipeline)
+	}
+	return f, nil
+}
+
+func unknownPipeline(s settings.Settings, pipeline string) error {
+	return s.Errorf("model", "%s is a %.80q, which cosmos cannot run; cosmos models lists those that it can, "+
+		"and --preset NAME runs these weights as one of them", s.Model, pipeline)
+}
+
+// familyOfFolder returns the pipeline that a folder's index names, if any, and the family that knows it, if any.
+func familyOfFolder(folder string) (_ *settings.Family, pipeline string, _ error) {
 	files := family.Files{Folder: folder}
 	for _, name := range family.IndexFiles {
 		var index struct {
 			Pipeline string `json:"_class_name"`
 		}
 		if err := files.ReadJSON(name, &index); err != nil {
-			return nil, err
+			return nil, "", err
 		}
 		for _, f := range families {
 			if slices.Contains(f.Pipelines, index.Pipeline) {
-				return settings.FindFamily(f.Name), nil
+				return settings.FindFamily(f.Name), index.Pipeline, nil
 			}
 		}
+		pipeline = cmp.Or(pipeline, index.Pipeline)
 	}
-	return nil, nil
+	return nil, pipeline, nil
 }
 
 // familyOfTransformer returns nil for a file that cannot be read, and leaves the error to its opening.
