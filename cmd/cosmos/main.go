@@ -1,4 +1,4 @@
-// Cosmos runs NVIDIA's Cosmos-Predict2 world models.
+// Cosmos runs NVIDIA's Cosmos world models.
 package main
 
 import (

@@ -2,7 +2,7 @@ title: Cosmos-Predict2
 licence: NVIDIA Open Model License
 tasks: [txt2img, video2world, text2world]
 keys: [image-model, image-width, image-height, image-guidance-scale, image-negative-prompt,
-  empty-negative, final-sigmas-type, sigma-conditioning, rope-fps, text-encoder, attention]
+  empty-negative, final-sigmas-type, sigma-data, sigma-conditioning, rope-fps, text-encoder, attention]
 unguided: 0
 
 # The sizes that NVIDIA trained on, as [width, height], by resolution and aspect.

@@ -61,7 +61,7 @@ func readerLeft(err error) bool {
 }
 
 func newRootCommand() *cobra.Command {
-	root := group("cosmos", "Generate images and video with Cosmos-Predict2 world models")
+	root := group("cosmos", "Generate images and video with NVIDIA's Cosmos world models")
 	root.Version = Version()
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(explainFlagError)

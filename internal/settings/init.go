@@ -22,11 +22,15 @@ func (s *Settings) settleInit() {
 		}
 		return
 	}
-	if !s.Given("strength") {
+	isDefault := func(key string) bool { return !s.Given(key) || s.Origin(key).Shared }
+	if isDefault("strength") {
 		s.Strength = 0
 	}
-	if s.Task == Txt2Img && !s.Given("fit") {
+	if s.Task == Txt2Img && isDefault("fit") {
 		s.Fit = ""
+	}
+	if s.Video == "" && s.Task != Transfer && isDefault("video-start") && isDefault("video-end") {
+		s.VideoStart, s.VideoEnd = 0, 0
 	}
 }
 
@@ -42,21 +46,20 @@ func (s Settings) ForLength(frames int) Settings {
 }
 
 func (s Settings) checkInit() error {
-	chosen := func(key string) bool { return s.Given(key) && !s.Origin(key).Recorded }
 	for _, key := range []string{"image-width", "image-height"} {
-		if s.HasInit() && chosen(key) {
+		if s.HasInit() && s.chosen(key) {
 			return s.Errorf(key, "has no meaning with --init-video, whose first frame is redrawn at the clip's size; remove it")
 		}
 	}
 	for _, key := range []string{"video-start", "video-end"} {
-		if s.Task == Text2World && !s.HasInit() && chosen(key) {
+		if s.Task == Text2World && !s.HasInit() && s.chosen(key) && s.VideoStart+s.VideoEnd > 0 {
 			return s.Errorf(key, "is a time in a video, and this job has none; add --init-video, or remove it")
 		}
 	}
 	switch {
 	case !s.HasInit() && s.Strength != 0:
 		return s.Errorf("strength", "says how much of --init-image or --init-video is redrawn; give one of them, or remove it")
-	case !s.HasInit() && s.Task == Txt2Img && chosen("fit"):
+	case !s.HasInit() && s.Task == Txt2Img && s.Fit != "" && s.chosen("fit"):
 		return s.Errorf("fit", "says how --init-image is brought to size; give one, or remove it")
 	case s.HasInit() && s.Brightness != 0 && s.Image == "" && s.Video == "":
 		return s.Errorf("brightness", "changes --image or --video, and this job has neither; remove it")

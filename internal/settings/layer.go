@@ -25,6 +25,7 @@ type Origin struct {
 	Line     int
 	BuiltIn  bool // a default, not the user's word
 	Recorded bool // from an output's settings, which anyone may have written
+	Shared   bool // the user's default for many jobs, of which some may have no use for it
 }
 
 // errorf returns a usage error about a key, which it names as the user wrote it.
@@ -55,13 +56,20 @@ func (l Layer) Find(key string) (Entry, bool) {
 	return Entry{}, false
 }
 
-// For returns the entries that have a meaning for a task.
+// For returns the entries that have a meaning for a task, as defaults that many jobs share.
 func (l Layer) For(task Task) Layer {
-	return slices.DeleteFunc(slices.Clone(l), func(e Entry) bool {
+	l = slices.DeleteFunc(slices.Clone(l), func(e Entry) bool {
 		key, known := Find(e.Key)
 		return known && !key.Applies(task)
 	})
+	for i := range l {
+		l[i].Origin.Shared = true
+	}
+	return l
 }
+
+// chosen reports whether the user set a key, and no record did.
+func (s Settings) chosen(key string) bool { return s.Given(key) && !s.Origin(key).Recorded }
 
 // alternatives are pairs of keys that say the same thing two ways. A layer may
 // have one of each, and it then replaces both in the layers below.

@@ -185,7 +185,9 @@ func (s Settings) outranks(key, other string) bool {
 
 // WithModel returns s with the defaults that an open model's own config overrides.
 func (s Settings) WithModel(config Layer) (Settings, error) {
-	config = slices.DeleteFunc(slices.Clone(config), func(e Entry) bool { return s.Given(e.Key) })
+	config = slices.DeleteFunc(slices.Clone(config), func(e Entry) bool {
+		return s.Given(e.Key) || e.Key == "negative-prompt" && slices.ContainsFunc(negativeKeys, s.Given)
+	})
 	for i := range config {
 		config[i].Origin.BuiltIn = true
 	}
@@ -193,7 +195,7 @@ func (s Settings) WithModel(config Layer) (Settings, error) {
 		return s, err
 	}
 	s.settleSchedule()
-	if err := s.check(); err != nil {
+	if err := cmp.Or(s.check(), s.checkUnread()); err != nil {
 		return s, err
 	}
 	if _, err := s.Plan(); err != nil {

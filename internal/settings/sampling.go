@@ -25,8 +25,10 @@ func (s Settings) Plan() (scheduler.Plan, error) {
 // withShift names the schedule that takes the place of Karras's levels when the user asks for a shift.
 var withShift = map[string]string{"flow-karras": "flow-unipc", "flow-karras-nvidia": "flow-nvidia"}
 
-func (s Settings) hasShift() bool {
-	return s.Schedule != "" && !strings.Contains(s.Schedule, "karras") && !s.hasFixedLevels()
+func (s Settings) hasShift() bool { return !s.hasKarrasLevels() && !s.hasFixedLevels() }
+
+func (s Settings) hasKarrasLevels() bool {
+	return s.Schedule == "" || strings.Contains(s.Schedule, "karras")
 }
 
 func (s Settings) hasFixedLevels() bool { return strings.HasSuffix(s.Schedule, "fixed") }
@@ -57,6 +59,32 @@ func (s Settings) checkSampling() error {
 		return s.Errorf("steps", "%d is more than the %d levels of the fixed schedule; remove it, or give each level with --sigmas", s.Steps, len(s.Sigmas))
 	case !s.hasFixedLevels() && s.Sigmas != nil:
 		return s.Errorf("sigmas", "are the levels of a fixed schedule; add --schedule fixed or flow-fixed")
+	}
+	return nil
+}
+
+// negativeKeys are the ways to give a negative prompt.
+var negativeKeys = []string{"negative-prompt", "negative-prompt-file", "negative-prompts"}
+
+// checkUnread refuses the user's settings that the sampler would not read. It waits for the model, whose files may choose the schedule.
+func (s Settings) checkUnread() error {
+	for _, key := range []string{"sigma-max", "sigma-min", "rho"} {
+		if s.chosen(key) && !s.hasKarrasLevels() {
+			return s.Errorf(key, "shapes Karras's noise levels, but this job's are those of %s; remove it, or add --schedule flow-karras", s.Schedule)
+		}
+	}
+	// The jobs of NVIDIA's that are steered have a negative prompt whatever their guidance.
+	unguided := !s.Guided() && !s.Given("guidance-scale") && !s.Given("guidance-threshold") && !s.Task.Steered()
+	for _, key := range negativeKeys {
+		if unguided && s.chosen(key) && (s.NegativePrompt != "" || s.NegativePrompts != nil) && !s.TwoStage() {
+			return s.Errorf(key, "has no effect, since this model runs without guidance; remove it")
+		}
+	}
+	switch {
+	case s.hasKarrasLevels() && (s.SigmaMax == 0 || s.SigmaMin == 0):
+		return s.Errorf("schedule", "%s needs the first and the last noise level, and this model names none; add --sigma-max and --sigma-min", s.Schedule)
+	case s.SharedTimestep && s.chosen("sigma-conditioning"):
+		return s.Errorf("sigma-conditioning", "has no effect while the context shares the other frames' timestep; remove it, or add --shared-timestep=false")
 	}
 	return nil
 }

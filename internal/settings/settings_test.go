@@ -89,7 +89,7 @@ func TestEveryPresetAndRecipeResolves(t *testing.T) {
 			for recipe := range preset.Family.Recipes {
 				for _, key := range new(mustResolve(t, task, "model: "+name+"\nrecipe: "+recipe)).Keys() {
 					optional := strings.HasSuffix(key.Name, "-device") || slices.Contains([]string{"preset", "schedule", "attention"}, key.Name) ||
-						slices.Contains(preset.Family.refused, key.Name)
+						slices.Contains(preset.Family.refused, key.Name) || key.Name == "fit" && task == Txt2Img
 					if key.Value.Choices != nil && key.Applies(task) && !optional && key.Value.get() == "" {
 						t.Errorf("%s with %s leaves %s unset", name, recipe, key.Name)
 					}

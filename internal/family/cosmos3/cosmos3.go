@@ -39,7 +39,7 @@ type model struct {
 	files     *family.Files
 	tokenizer *tokenizer.BPE
 	index     index
-	scheduler schedulerConfig
+	scheduler family.UniPC
 	negative  string // the one that the checkpoint ships, if any
 }
 
@@ -48,16 +48,6 @@ type index struct {
 	SystemPrompt   bool      `json:"default_use_system_prompt"`
 	NativeSchedule bool      `json:"use_native_flow_schedule"`
 	Levels         []float64 `json:"distilled_sigmas"`
-}
-
-// A schedulerConfig is that of a UniPCMultistepScheduler.
-type schedulerConfig struct {
-	Karras   bool    `json:"use_karras_sigmas"`
-	SigmaMax float64 `json:"sigma_max"`
-	SigmaMin float64 `json:"sigma_min"`
-	Shift    float64 `json:"flow_shift"`
-	Order    int     `json:"solver_order"`
-	Solver   string  `json:"solver_type"`
 }
 
 func newModel(files *family.Files) (family.Model, error) {
@@ -69,13 +59,10 @@ func newModel(files *family.Files) (family.Model, error) {
 		return nil, family.Mismatch("the VAE %s has %d latent channels and shrinks a side %d times, but the transformer %s needs %d and %d",
 			vae.Path, vae.Config.Channels, vae.Config.Scale(), part.Path, part.Config.Channels, settings.SideUnit)
 	}
-	m := &model{
-		Part: part, files: files, index: index{SystemPrompt: true},
-		// Without limits of its own, that scheduler takes those of its default betas.
-		scheduler: schedulerConfig{SigmaMax: 157.40728, SigmaMin: 0.010001329, Shift: 1, Order: 2, Solver: "bh2"},
-	}
+	m := &model{Part: part, files: files, index: index{SystemPrompt: true}}
+	m.scheduler, err = files.ReadUniPC()
 	var negative json.RawMessage
-	err = errors.Join(files.ReadJSON(family.SchedulerFile, &m.scheduler), files.ReadJSON(negativeFile, &negative))
+	err = errors.Join(err, files.ReadJSON(negativeFile, &negative))
 	for _, name := range slices.Backward(family.IndexFiles) {
 		err = errors.Join(err, files.ReadJSON(name, &m.index))
 	}
@@ -110,7 +97,7 @@ func (m *model) Complete(s settings.Settings) (settings.Settings, error) {
 		return s, err
 	}
 	isClip := s.Task != settings.Txt2Img && s.Task != settings.Action
-	if s.Recipe != diffusersRecipe && isClip && m.index.Levels == nil && s.NegativePromptFile == "" {
+	if s.Recipe != diffusersRecipe && isClip && m.index.Levels == nil {
 		layer = append(layer, m.files.Entry(negativeFile, "negative-prompt", m.negative))
 	}
 	if s, err = s.WithModel(layer); err != nil {
@@ -138,13 +125,12 @@ func (m *model) sampling(s settings.Settings) (settings.Layer, error) {
 		return nil, nil
 	}
 	c := m.scheduler
-	if (c.Order != 2 || c.Solver != "bh2") && !s.Given("sampler") {
-		return nil, s.Errorf("recipe", "diffusers would run UniPC of order %d with %.20q, as the model's scheduler says, and cosmos has order 2 with bh2; "+
-			"add --sampler unipc to take that", c.Order, c.Solver)
+	if err := c.CheckSolver(s); err != nil {
+		return nil, err
 	}
 	entry := func(key string, value any) settings.Entry { return m.files.Entry(family.SchedulerFile, key, value) }
 	switch {
-	case c.Karras && !s.Given("flow-shift") && !s.Given("schedule"):
+	case c.UsesKarras() && !s.Given("flow-shift") && !s.Given("schedule"):
 		return settings.Layer{entry("schedule", "flow-karras"), entry("sigma-max", c.SigmaMax), entry("sigma-min", c.SigmaMin)}, nil
 	case m.index.NativeSchedule && s.Task != settings.Transfer: // whose pipeline does not look at it
 		return settings.Layer{entry("schedule", "flow-native"), entry("flow-shift", c.Shift)}, nil
