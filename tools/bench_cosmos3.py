@@ -69,7 +69,9 @@ def run_cosmos(cosmos: str, job: Job) -> Run:
         command = [cosmos, "gen", "video2world", *flags.split(), "--model", str(job.model), "-o", f"{scratch}/out/"]
         command += ["--image", f"{scratch}/first.png", "--prompt", prompt, "--negative-prompt", negative]
         start = time.perf_counter()
-        done = subprocess.run(command, stdout=subprocess.PIPE, check=True, env=os.environ | {"COSMOS_PROMPT_CACHE_MIB": "0"})
+        done = subprocess.run(
+            command, stdout=subprocess.PIPE, check=True, env=os.environ | {"COSMOS_PROMPT_CACHE_MIB": "0"}
+        )
         seconds = json.loads(done.stdout)["seconds"]["total"] if job.device == "cuda" else time.perf_counter() - start
         pixels = np.asarray(Image.open(max(Path(scratch, "out").glob("*.png"))), dtype=int)
     return Run(seconds, 1024 * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, pixels)

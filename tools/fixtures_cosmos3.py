@@ -2,7 +2,7 @@
 
 Usage: fixtures_cosmos3.py COSMOS_FRAMEWORK_CHECKOUT
 
-NVIDIA's code needs a GPU as a whole. Its prompts, samplers and padding run here as they are, around diffusers' networks.
+NVIDIA's code as a whole needs a GPU. Its prompts, samplers and padding run here, around diffusers' networks.
 """
 
 import ast
@@ -177,7 +177,9 @@ class Nvidia:
         args = self.args | {"prompt": self.case["prompt"], "negative_prompt": self.case.get("negative-prompt", own)}
         args |= {"fps": self.fps, "num_frames": frames, "aspect_ratio": "4,3", "negative_metadata_mode": "same"}
         sample = SimpleNamespace(**args, native_prompt_upsampling=False, num_outputs=1)
-        out = self.f._get_prompt_sample_data(sample, SimpleNamespace(input_caption_key="text"), h=HEIGHT, w=WIDTH, device="")
+        out = self.f._get_prompt_sample_data(
+            sample, SimpleNamespace(input_caption_key="text"), h=HEIGHT, w=WIDTH, device=""
+        )
         return out["text"][0], out["neg_text"][0]
 
     def encode(self, video: torch.Tensor) -> torch.Tensor:
@@ -226,11 +228,17 @@ class Nvidia:
             v = one(x, t, 0, controls or [])
             if controls:
                 v = torch.lerp(one(x, t, 0, []), v, case["control-guidance"])
-            return v if case["model"] == "distilled" else torch.lerp(one(x, t, 1, controls or []), v, self.args["guidance"])
+            return (
+                v
+                if case["model"] == "distilled"
+                else torch.lerp(one(x, t, 1, controls or []), v, self.args["guidance"])
+            )
 
         x = torch.cat([video.flatten(), *(actions if "mode" in case else [])])
         if case["model"] == "distilled":
-            x = self.f.FixedStepSampler(DISTILLED_LEVELS)(guided, x, seed=seed, condition_reference=x, condition_mask=mask)
+            x = self.f.FixedStepSampler(DISTILLED_LEVELS)(
+                guided, x, seed=seed, condition_reference=x, condition_mask=mask
+            )
         else:
             scheduler = self.f.FlowUniPCMultistepScheduler(shift=1)
             scheduler.set_timesteps(case["steps"], shift=self.args["shift"])
@@ -249,7 +257,10 @@ class Nvidia:
     def act(self, context: Any) -> tuple[list[torch.Tensor], torch.Tensor | None]:
         self.canvas = self.f.find_closest_target_size(HEIGHT, WIDTH, 256)
         view, size = self.case.get("view-point", "ego_view"), torch.tensor(self.canvas[::-1])
-        texts = self.f._format_prompt(self.case["prompt"], view, torch.zeros(3, 5), None, torch.tensor(self.fps), size), ""
+        texts = (
+            self.f._format_prompt(self.case["prompt"], view, torch.zeros(3, 5), None, torch.tensor(self.fps), size),
+            "",
+        )
         if "actions" not in self.case:
             latents, actions = self.sample(texts, 5, context)
             return [latents], actions
@@ -267,7 +278,9 @@ class Nvidia:
         chunks: list[torch.Tensor] = []
         for i in range(2):
             controls = [self.encode(self.f.pad_temporal_frames(video[:, 4 * i : 4 * i + 5], 5)) for video in videos]
-            chunks.append(self.sample((prompt, negative), 5, self.last_frame(chunks[-1]) if i else None, i, controls)[0])
+            chunks.append(
+                self.sample((prompt, negative), 5, self.last_frame(chunks[-1]) if i else None, i, controls)[0]
+            )
         return chunks
 
 
