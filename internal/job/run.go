@@ -32,11 +32,11 @@ const backlogBytes = 384 << 20
 func (r *Runner) start(ctx context.Context, j Job, input Input, observer Observer, alone bool) func() (Result, error) {
 	j.Reads = append(r.weightFiles(j.Settings), j.Reads...)
 	if err := j.checkReplacing(); err != nil {
-		return func() (Result, error) { return Result{}, err } //nolint:unparam // it has the type of every finish
+		return failed(err) //nolint:unparam // it has the type of every finish
 	}
 	a := r.resume(ctx, j, input)
 	if err := r.refine(ctx, a); err != nil {
-		return func() (Result, error) { return Result{}, err }
+		return failed(err)
 	}
 	resumed := a.progress.position()
 	if resumed != nil {
@@ -63,6 +63,11 @@ func (r *Runner) start(ctx context.Context, j Job, input Input, observer Observe
 		result.Resumed, result.Warnings = resumed, log.warnings
 		return result, err
 	}
+}
+
+// failed is the end of a job that could not begin.
+func failed(err error) func() (Result, error) {
+	return func() (Result, error) { return Result{}, err }
 }
 
 // An attempt is a job with the progress that it has made.
