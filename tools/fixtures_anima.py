@@ -103,7 +103,8 @@ def passes(root: Path, tokens: int, queries: int) -> dict[str, torch.Tensor]:
 
 def merge_lora(pipe: Any) -> None:
     """Write a LoRA of rank 2 and alpha 1, and add it to the pipeline's weights."""
-    state, generator = {}, torch.Generator().manual_seed(9)
+    state: dict[str, torch.Tensor] = {}
+    generator = torch.Generator().manual_seed(9)
     for key, (network, layer) in LORA.items():
         weight = getattr(pipe, network).get_submodule(layer).weight
         up, down = (torch.randn(shape, generator=generator) / 2 for shape in ((len(weight), 2), (2, weight.shape[1])))
