@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"image"
 	"slices"
+
+	"cosmos/internal/settings"
 )
 
 const manifestName = "manifest.jsonl"
@@ -30,9 +32,18 @@ func (j *Job) line(file string, row int, s sample, references []image.Point) lin
 	return line{
 		Format: Format, File: file, Row: row,
 		Shape:  [4]int{j.channels(), len(s.frames), s.size().Y, s.size().X},
-		Inputs: append([]string{}, s.Paths...), References: j.References, Indices: s.indices, Brightness: s.brightness,
+		Inputs: abbreviated(s.Paths), References: abbreviated(j.References), Indices: s.indices, Brightness: s.brightness,
 		Description: describe(isVideo, slices.Concat(s.pictures, references), s.Prompt, target),
 	}
+}
+
+// abbreviated keeps the author's home folder out of a data set.
+func abbreviated(paths []string) []string {
+	short := make([]string, len(paths))
+	for i, path := range paths {
+		short[i] = settings.AbbreviateHome(path)
+	}
+	return short
 }
 
 // describe lists the inputs, the prompt and the target. Input pictures are numbered on
