@@ -63,7 +63,7 @@ func newTaskCommand(task settings.Task, short, example string) *cobra.Command {
 			return err
 		}
 		for i, e := range layer {
-			if slices.Contains(settings.InputKeys, e.Key) || e.Key == "prompt-file" {
+			if slices.Contains(settings.InputKeys, e.Key) || slices.Contains(settings.PromptFileKeys, e.Key) {
 				e.Values[0] = orStdin(e.Values[0])
 			} else if e.Key == "seed" {
 				layer[i].Values = strings.Split(strings.Trim(e.Values[0], "[]"), ",")

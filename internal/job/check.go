@@ -29,7 +29,8 @@ func (f File) IsVideo() bool { return f.Key == "video" || f.Key == "init-video" 
 
 // Inputs returns the files and folders that the job reads.
 func (j Job) Inputs() []File {
-	files := append([]File{{"prompt-file", j.PromptFile}, {"image", j.Image}, {"video", j.Video}, {"actions", j.ActionsFile}, {"action-stats", j.ActionStats},
+	files := append([]File{{"prompt-file", j.PromptFile}, {"negative-prompt-file", j.NegativePromptFile},
+		{"image", j.Image}, {"video", j.Video}, {"actions", j.ActionsFile}, {"action-stats", j.ActionStats},
 		{"init-image", j.InitImage}, {"init-video", j.InitVideo},
 		{"transformer", j.Transformer}, {"text-encoder", j.TextEncoder}, {"vae", j.VAE}, {"tokenizer", j.Tokenizer}}, j.Reads...)
 	for _, c := range j.Controls() {

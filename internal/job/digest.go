@@ -24,10 +24,10 @@ func weightFiles(m *model.Model, s settings.Settings) (files []string) {
 	return files
 }
 
-// weightFiles returns those of all a job's models.
-func (r *Runner) weightFiles(s settings.Settings) (files []File) {
+// modelFiles returns every file of all a job's models.
+func (r *Runner) modelFiles(s settings.Settings) (files []File) {
 	for _, m := range r.modelsOf(s) {
-		for _, path := range m.files {
+		for _, path := range slices.Concat(m.files, m.model.Others) {
 			files = append(files, File{"model", path})
 		}
 	}

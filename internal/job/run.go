@@ -30,7 +30,7 @@ func (r *Runner) Start(ctx context.Context, j Job, input Input, observer Observe
 const backlogBytes = 384 << 20
 
 func (r *Runner) start(ctx context.Context, j Job, input Input, observer Observer, alone bool) func() (Result, error) {
-	j.Reads = append(r.weightFiles(j.Settings), j.Reads...)
+	j.Reads = append(r.modelFiles(j.Settings), j.Reads...)
 	if err := j.checkReplacing(); err != nil {
 		return failed(err) //nolint:unparam // it has the type of every finish
 	}

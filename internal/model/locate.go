@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"cosmos/internal/checkpoint"
+	"cosmos/internal/family"
 	"cosmos/internal/hub"
 	"cosmos/internal/settings"
 	"cosmos/internal/usage"
@@ -145,6 +146,24 @@ func (at *location) use(folder string) error {
 		return at.settings.Errorf("model", "%s has no %s folder; %s", folder, component, remedy)
 	}
 	return nil
+}
+
+// smallFiles lists the configs, indexes and vocabularies of the model's folder and its components.
+func (at *location) smallFiles() (files []string) {
+	if at.folder != "" {
+		for _, name := range append([]string{family.SchedulerFile}, family.IndexFiles...) {
+			files = append(files, filepath.Join(at.folder, name))
+		}
+	}
+	for _, folder := range at.paths {
+		entries, _ := os.ReadDir(folder) // a single file has none
+		for _, entry := range entries {
+			if slices.Contains([]string{".json", ".model", ".txt", ".jinja"}, filepath.Ext(entry.Name())) {
+				files = append(files, filepath.Join(folder, entry.Name()))
+			}
+		}
+	}
+	return files
 }
 
 // config returns the config.json of --model, for a checkpoint that has none and is of no released size.

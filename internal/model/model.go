@@ -24,6 +24,8 @@ type Model struct {
 
 	// Checkpoints has each network's, in the order of [family.Family.Networks].
 	Checkpoints []Checkpoint
+	// Others has the small files that may have been read too: configs, indexes and vocabularies.
+	Others []string
 	// Commit is that of the transformer's repository, if it came from the hub.
 	Commit string
 	// Notes and Warnings are what the user should be told.
@@ -83,7 +85,7 @@ func open(ctx context.Context, s settings.Settings, remote hub.Options, networks
 	for _, folder := range tokenizers {
 		files.Tokenizers[folder] = at.paths[folder]
 	}
-	m := &Model{Commit: at.commit}
+	m := &Model{Others: at.smallFiles(), Commit: at.commit}
 	err = m.openCheckpoints(at, s, networks, files)
 	if err == nil {
 		err = m.assemble(familyOf(s.Family), files)

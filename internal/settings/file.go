@@ -59,7 +59,7 @@ func Parse(name string, data []byte) (File, error) {
 			f.Task = Task(Canonical(value))
 		case !known:
 			return f, e.Unknown()
-		case f.Recorded && (key.role == local || e.Key == "prompt-file"):
+		case f.Recorded && (key.role == local || slices.Contains(PromptFileKeys, e.Key)):
 			f.Ignored = append(f.Ignored, e.Key)
 		default:
 			f.Layer = append(f.Layer, e)

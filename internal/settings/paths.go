@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -9,6 +10,21 @@ import (
 
 // InputKeys name the files whose content a record has a digest of.
 var InputKeys = []string{"image", "video", "init-image", "init-video", "control", "actions", "action-stats"}
+
+// PromptFileKeys name the files whose text a record holds in their place.
+var PromptFileKeys = []string{"prompt-file", "negative-prompt-file"}
+
+// ExpandHome puts the home folder in the place of a leading ~. Its errors follow the path's name in a sentence.
+func ExpandHome(path string) (string, error) {
+	if path != "~" && !strings.HasPrefix(path, "~/") {
+		return path, nil
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return "", fmt.Errorf("begins with ~, but %w; write the whole path", err)
+	}
+	return home + path[1:], nil
+}
 
 // AbbreviateHome writes ~ for the home folder, so that a shared file does not name its author.
 func AbbreviateHome(path string) string {
@@ -78,8 +94,8 @@ func (f File) FindBeside(name string) File {
 
 // findIn may go by the file's name alone for an input, since its digest will be checked.
 func findIn(folders []string, typed string, byName bool) string {
-	var expanded string
-	if path(&expanded).set([]string{typed}) != nil || exists(expanded) || FindPreset(typed) != nil {
+	expanded, err := ExpandHome(typed)
+	if err != nil || exists(expanded) || FindPreset(typed) != nil {
 		return typed
 	}
 	var candidates []string

@@ -193,8 +193,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 }
 
 func TestRecordsChooseNoPathToWrite(t *testing.T) {
-	f, err := Parse("x", []byte("seed: 3\noutput: a.png\nsave_latents: b\ncache-dir: c\nprompt-file: d\nprovenance: {output: e.png}"))
-	if err != nil || len(f.Layer) != 1 || !reflect.DeepEqual(f.Ignored, []string{"output", "save-latents", "cache-dir", "prompt-file"}) {
+	f, err := Parse("x", []byte("seed: 3\noutput: a.png\nsave_latents: b\ncache-dir: c\nprompt-file: d\nnegative-prompt-file: d\nprovenance: {output: e.png}"))
+	if err != nil || len(f.Layer) != 1 || !reflect.DeepEqual(f.Ignored, []string{"output", "save-latents", "cache-dir", "prompt-file", "negative-prompt-file"}) {
 		t.Errorf("got %+v (%v)", f, err)
 	}
 }

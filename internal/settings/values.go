@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"os"
 	"regexp"
 	"slices"
 	"strconv"
@@ -73,18 +72,7 @@ func text(field *string) Value {
 const pathKind = "PATH"
 
 // path expands ~/, which no shell has done in a file or after --flag=.
-func path(field *string) Value {
-	return single(pathKind, field, func(s string) (string, error) {
-		if s != "~" && !strings.HasPrefix(s, "~/") {
-			return s, nil
-		}
-		home, err := os.UserHomeDir()
-		if err != nil {
-			return "", fmt.Errorf("begins with ~, but %w; write the whole path", err)
-		}
-		return home + s[1:], nil
-	})
-}
+func path(field *string) Value { return single(pathKind, field, ExpandHome) }
 
 func whole(field *int, least, most int) Value {
 	return single("N", field, func(s string) (int, error) {
