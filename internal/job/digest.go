@@ -9,8 +9,10 @@ import (
 	"slices"
 	"strings"
 
+	"cosmos/internal/mapped"
 	"cosmos/internal/model"
 	"cosmos/internal/settings"
+	"cosmos/internal/weights"
 )
 
 // weightFiles returns the files that a model was read from. The built-in model has none.
@@ -57,8 +59,8 @@ func (r *Runner) Provenance(s settings.Settings, input Input) settings.Provenanc
 	return p
 }
 
-// A file is known by its size and evenly spaced samples, which is all of a small one. Training changes nearly every
-// number of a matrix, and the samples lie closer together than the matrices of the largest model.
+// A file is known by its size and evenly spaced samples, which is all of a small one, and by both ends of each of
+// its tensors. Training changes nearly every number of a tensor, but may leave all the other tensors alone.
 const (
 	sampleCount = 1024
 	sampleBytes = 4096
@@ -105,5 +107,22 @@ func sampleFile(to io.Writer, path string) {
 	for at := int64(0); at < size; at += max(size/sampleCount, sampleBytes) {
 		n, _ := file.ReadAt(sample, at) // the last may be short
 		_, _ = to.Write(sample[:n])
+	}
+	if size/sampleCount > sampleBytes {
+		sampleTensors(to, path)
+	}
+}
+
+func sampleTensors(to io.Writer, path string) {
+	archive, err := weights.OpenArchive(path, weights.Options{})
+	if err != nil { // such as a vocabulary
+		return
+	}
+	defer archive.Close()
+	defer mapped.Guard(nil)() // a job that uses the file will find that it was overwritten
+	for _, name := range archive.Names() {
+		data := archive.Bytes(name)
+		n := min(len(data), sampleBytes)
+		_, _ = to.Write(slices.Concat(data[:n], data[len(data)-n:]))
 	}
 }

@@ -74,3 +74,18 @@ func TestNothingComesOfOverwrittenWeights(t *testing.T) {
 		})
 	}
 }
+
+func TestTheDigestSeesOneSmallTensorInALargeFile(t *testing.T) {
+	t.Chdir(t.TempDir())
+	digestWith := func(gain float32) string {
+		var file bytes.Buffer
+		must(0, weights.WriteSafetensors(&file, weights.Memory{
+			"a": tensor.New(tensor.F32, 1<<21+3500), "norm": tensor.Of([]float32{gain}, 1), "z": tensor.New(tensor.F32, 1<<21),
+		}, nil))
+		write("model.safetensors", file.Bytes())
+		return digestFiles([]string{"model.safetensors"})
+	}
+	if before := digestWith(1); digestWith(1) != before || digestWith(2) == before {
+		t.Error("the digest does not follow the norm's gain")
+	}
+}

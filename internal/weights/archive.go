@@ -55,6 +55,9 @@ func (a *Archive) Stored(name string) (element string, shape tensor.Shape) {
 	return a.tensors[name].element, a.tensors[name].shape
 }
 
+// Bytes returns the part of the file that holds a tensor, whatever its type and layout.
+func (a *Archive) Bytes(name string) []byte { return a.tensors[name].data }
+
 // Number returns the value of a tensor of one element, which may be an integer.
 func (a *Archive) Number(name string) (float64, error) {
 	s, ok := a.tensors[name]
