@@ -98,11 +98,16 @@ func findCaption(flags, file settings.Layer) (caption settings.Layer, note strin
 		return nil, ""
 	}
 	input := given[i].Values[0]
-	if path := settings.Caption(input); path != "" {
-		return settings.Layer{{Key: "prompt-file", Values: []string{path}}}, "the prompt is the caption in " + path
+	full, _ := settings.ExpandHome(input) // resolving will explain
+	reason := input + " has no .txt of the same name beside it"
+	if path := settings.Caption(full); path != "" {
+		if _, err := settings.ReadPrompt(path); !errors.Is(err, settings.ErrEmptyPrompt) {
+			return settings.Layer{{Key: "prompt-file", Values: []string{path}}}, "the prompt is the caption in " + path
+		}
+		reason = path + " is empty"
 	}
 	return settings.Layer{{Key: "prompt", Values: []string{""}, Origin: settings.Origin{BuiltIn: true}}},
-		fmt.Sprintf("running unprompted, since %s has no .txt of the same name beside it; --prompt says what should happen", input)
+		fmt.Sprintf("running unprompted, since %s; --prompt says what should happen", reason)
 }
 
 // doubts names what is allowed, but more likely a slip that would waste the whole run.

@@ -140,7 +140,7 @@ func familyOfTransformer(path string) *settings.Family {
 }
 
 // findVariant heeds what tells checkpoints of one shape apart. A file's name chooses the preset that goes with
-// it, and --resolution and --fps choose among a named model's files. A record has spelled all that out already.
+// it, and --resolution and --fps choose among a repository's files. A record has spelled all that out already.
 func findVariant(s settings.Settings) (settings.Layer, error) {
 	named := settings.FindPreset(s.Model)[s.Task.ModelTask()]
 	if s.Preset != "" || s.Origin("model").Recorded && s.Transformer == "" || s.Origin("transformer").Recorded {
@@ -164,9 +164,32 @@ func findVariant(s settings.Settings) (settings.Layer, error) {
 		return nil, nil
 	}
 
+	folder := taskFolder(s)
+	switch released, isReleased := settings.FindRepo(s.Model); {
+	case settings.FindPreset(s.Model) != nil:
+	case isFolder(folder): // which may be a whole copy of the repository
+		named = settings.FindPreset(s.Family.Model(s.Task))[s.Task.ModelTask()]
+	case isReleased && settings.FindPreset(released.Name)[s.Task.ModelTask()].Repo == released.Repo:
+		named = released
+	}
+	preset, found := trainedFor(s, named)
+	if !found {
+		return nil, nil
+	} else if settings.FindPreset(s.Model) != nil || !isFolder(folder) {
+		return settings.Layer{{Key: "model", Values: []string{preset.Name}}}, nil
+	} else if preset.Transformer == nil || !exists(filepath.Join(folder, preset.Transformer.File)) {
+		return nil, nil
+	}
+	return settings.Layer{
+		{Key: "transformer", Values: []string{filepath.Join(folder, preset.Transformer.File)}}, {Key: "preset", Values: []string{preset.Name}},
+	}, nil
+}
+
+// trainedFor returns the other model in a named one's repository that was trained for the job's resolution and frame rate.
+func trainedFor(s settings.Settings, named settings.Preset) (settings.Preset, bool) {
 	want := checkpoint.Variant{Sparse: named.Value("attention") != ""}
 	if named.Repo == "" || named.Transformer != nil && !want.Sparse {
-		return nil, nil
+		return named, false
 	}
 	_, _ = fmt.Sscan(s.Resolution, &want.Resolution) // stays 0 if none was given
 	sameRepo := func(p settings.Preset) bool {
@@ -178,10 +201,7 @@ func findVariant(s settings.Settings) (settings.Layer, error) {
 	if !found || float64(withRate.FPS) != s.FPS { // any other rate is only that of the output
 		preset, found = closest(s, named, want, sameRepo)
 	}
-	if !found || preset.Name == named.Name {
-		return nil, nil
-	}
-	return settings.Layer{{Key: "model", Values: []string{preset.Name}}}, nil
+	return preset, found && preset.Name != named.Name
 }
 
 // presetWithFile returns the preset whose own file --transformer is, for a file that is named by a UUID and so says nothing else,

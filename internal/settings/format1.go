@@ -26,6 +26,7 @@ func (s *Settings) forgetIdentity() {
 	}
 	if old, err := (Request{Task: s.Task, Layers: s.asked}).Fold(); err == nil {
 		s.Model, s.Resolution, s.FPS, s.Frames, s.ChunkFrames = old.Model, old.Resolution, old.FPS, old.Frames, old.ChunkFrames
+		s.Transformer = old.Transformer
 		s.Sampler, s.Schedule, s.Sigmas, s.Steps, s.Guidance = old.Sampler, old.Schedule, old.Sigmas, old.Steps, old.Guidance
 	}
 }

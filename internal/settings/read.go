@@ -22,6 +22,9 @@ const (
 
 var errLongText = fmt.Errorf("is past the limit of %d MiB; shorten it", MaxPromptBytes>>20)
 
+// ErrEmptyPrompt is in the error for a prompt's file that has no text.
+var ErrEmptyPrompt = errors.New("is empty; write the prompt in it")
+
 // ReadPrompt returns the prompt in a file. Its errors begin with the name of the file.
 func ReadPrompt(name string) (string, error) {
 	data, err := readSmall(name)
@@ -36,7 +39,7 @@ func ReadPrompt(name string) (string, error) {
 	case len(prompt) > MaxPromptBytes:
 		return "", fmt.Errorf("%s %w", name, errLongText)
 	case prompt == "":
-		return "", fmt.Errorf("%s is empty; write the prompt in it", name)
+		return "", fmt.Errorf("%s %w", name, ErrEmptyPrompt)
 	}
 	return prompt, nil
 }
