@@ -39,8 +39,9 @@ type Plan struct {
 	name     string
 	opt      Options
 	defaults map[settings.Task][]settings.Layer
-	rows     []packedRow   // of every shard
-	groups   [][]packedRow // this shard's, by model, in the order of first use
+	rows     []packedRow                     // of every shard
+	groups   [][]packedRow                   // this shard's, by model, in the order of first use
+	samples  map[[2]string]settings.Settings // one of this shard's jobs for each model and first frame's model
 
 	home, lastFolder string // see [Plan.widen]
 }
@@ -69,7 +70,7 @@ func Load(name string, list io.Reader, opt Options) (*Plan, error) {
 }
 
 func load(name string, opt Options, read func(each func(row) error) error) (*Plan, error) {
-	p := &Plan{name: name, opt: opt, defaults: map[settings.Task][]settings.Layer{}}
+	p := &Plan{name: name, opt: opt, defaults: map[settings.Task][]settings.Layer{}, samples: map[[2]string]settings.Settings{}}
 	for _, task := range settings.Tasks {
 		for _, layer := range []settings.Layer{opt.Config, opt.Flags} {
 			layer = slices.DeleteFunc(layer.For(task), func(e settings.Entry) bool { return slices.Contains([]string{windowsKey, "brightness", "seed"}, e.Key) })
@@ -122,7 +123,9 @@ func (p *Plan) add(r row, taken *claims, models map[string]int) error {
 			p.Jobs++
 			if !kept {
 				kept = true
-				p.keep(packed, job.ModelOf(j.Settings), models)
+				model := job.ModelOf(j.Settings)
+				p.keep(packed, model, models)
+				p.samples[[2]string{model, j.First.Model}] = j.Settings
 			}
 		}
 		p.Total++

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -64,6 +65,9 @@ type run struct {
 // Run runs the shard's jobs that are not finished. It calls report with each outcome, one at a time,
 // and stops if that fails. A job's failure stops nothing, but makes Run return an error at the end.
 func (p *Plan) Run(ctx context.Context, env job.Environment, report func(Outcome) error) error {
+	if err := p.download(ctx, env); err != nil {
+		return err
+	}
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	env.Archive = new(job.Archive)
@@ -110,6 +114,21 @@ func (p *Plan) Run(ctx context.Context, env job.Environment, report func(Outcome
 	case counts[Blocked] > 0:
 		return fmt.Errorf("%d of %d jobs were %w", counts[Blocked], p.Jobs, ErrBlocked)
 	}
+	return nil
+}
+
+// download tries the gates of all the shard's models, and then fetches what they lack. If there are several models, a
+// failure stops only the jobs that need the missing one.
+func (p *Plan) download(ctx context.Context, env job.Environment) error {
+	var jobs []settings.Settings
+	for _, key := range slices.SortedFunc(maps.Keys(p.samples), func(a, b [2]string) int { return slices.Compare(a[:], b[:]) }) {
+		jobs = append(jobs, p.samples[key])
+	}
+	err := job.Download(ctx, env, jobs...)
+	if err == nil || len(jobs) == 1 || ctx.Err() != nil {
+		return err
+	}
+	env.Observer.Warn("some jobs will fail, and the others go on: " + err.Error())
 	return nil
 }
 

@@ -195,9 +195,11 @@ func generate(cmd *cobra.Command, s settings.Settings, configPath string, config
 	} else if dryRun {
 		return printDryRun(cmd, s, env, forecast)
 	}
-	if err := job.Download(ctx, s, env); err != nil {
+	if err := job.Download(ctx, env, s); err != nil {
 		return err
 	}
+	env.Archive = new(job.Archive)
+	defer env.Archive.Summarize(env.Observer)
 	runner, err := job.Open(ctx, s, env)
 	if err != nil {
 		return err

@@ -152,7 +152,11 @@ func (f *Forecaster) add(ctx context.Context, total *Forecast, o outline, s sett
 	return err
 }
 
-// Download gets all that a job's models lack, once it has tried every gate.
-func Download(ctx context.Context, s settings.Settings, env Environment) error {
-	return model.Download(ctx, env.Hub, stagesOf(s)...)
+// Download gets all that some jobs' models lack, once it has tried every gate.
+func Download(ctx context.Context, env Environment, jobs ...settings.Settings) error {
+	var stages []settings.Settings
+	for _, s := range jobs {
+		stages = append(stages, stagesOf(s)...)
+	}
+	return model.Download(ctx, env.Hub, stages...)
 }

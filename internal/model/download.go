@@ -111,14 +111,13 @@ func locateAll(s settings.Settings) (*location, error) {
 }
 
 // Download gets all that some jobs' models lack. It tries every gate before it fetches a byte.
+// It passes over a model that is misnamed, whose opening will explain.
 func Download(ctx context.Context, remote hub.Options, jobs ...settings.Settings) error {
 	var requests []hub.Request
 	for _, s := range jobs {
-		at, err := locateAll(s)
-		if err != nil {
-			return err
+		if at, err := locateAll(s); err == nil {
+			requests = append(requests, at.requests()...)
 		}
-		requests = append(requests, at.requests()...)
 	}
 	if _, err := hub.New(remote).Get(ctx, requests...); err != nil {
 		return offerDemo(downloadError{err})
