@@ -96,9 +96,7 @@ func (p *Plan) Run(ctx context.Context, env job.Environment, report func(Outcome
 	}
 	close(r.ending)
 	reporting.Wait()
-	if summary := env.Archive.Summary(); summary != "" {
-		defer env.Observer.Note(summary)
-	}
+	defer env.Archive.Summarize(env.Observer)
 
 	if err = cmp.Or(context.Cause(ctx), err); err != nil {
 		return err
@@ -277,7 +275,7 @@ func (r *run) skipFinished(ctx context.Context, runner *job.Runner, jobs []Job) 
 			case job.Fail:
 				r.refuse(j, review.Err)
 			case job.Skip:
-				result := job.Result{Output: j.Output, Latents: j.SaveLatents, Actions: j.SaveActions, ContactSheet: j.ContactSheet, Warnings: runner.Warnings(j.Settings)}
+				result := runner.Skipped(j.Job)
 				if review.Twinned {
 					result = j.twinResult()
 				}

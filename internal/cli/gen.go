@@ -226,13 +226,23 @@ func generate(cmd *cobra.Command, s settings.Settings, configPath string, config
 		}
 	}
 	defer machine.Profile(env.Observer)()
+	return runAll(cmd, s, input, sheet, runner, env)
+}
+
+// runAll makes the outputs of s. If an earlier run stopped short of the last, it keeps those that are finished.
+func runAll(cmd *cobra.Command, s settings.Settings, input job.Input, sheet *job.Sheet, runner *job.Runner, env job.Environment) (err error) {
+	ctx, last := cmd.Context(), job.Last(s)
+	resuming := last.Suffix != "" && s.Warmup == 0 && !runner.Finished(ctx, last, input)
 	for j := range job.Expand(s) {
 		j = j.WithSavedSeed()
 		if j.RandomSeed {
 			env.Observer.Note(fmt.Sprintf("the seed is %d", j.Seed))
 		}
-		result, err := runner.Run(ctx, j, input, env.Observer)
-		if err != nil {
+		var result job.Result
+		if resuming && runner.Finished(ctx, j, input) {
+			env.Observer.Note(j.Output + " is finished already")
+			result, j.Quiet = runner.Skipped(j), true // it has no times to print
+		} else if result, err = runner.Run(ctx, j, input, env.Observer); err != nil {
 			return err
 		}
 		if err := printResult(cmd, j, env, result); err != nil {

@@ -112,8 +112,12 @@ func (a *Archive) Withdraw(j Job) error {
 	if a == nil {
 		return nil
 	}
+	ownsActions := j.ownsActions() // which only the output can tell
 	for _, f := range j.Outputs() {
-		files := slices.DeleteFunc(output.Files(f.Path), func(path string) bool { return File{f.Key, path}.foreign() })
+		files := output.Files(f.Path)
+		if f.Key != "save-actions" || !ownsActions {
+			files = slices.DeleteFunc(files, func(path string) bool { return File{f.Key, path}.foreign() })
+		}
 		for _, path := range files {
 			if err := a.keep(j, File{f.Key, path}); err != nil {
 				return err
@@ -129,8 +133,8 @@ func (a *Archive) Withdraw(j Job) error {
 	return nil
 }
 
-// Summary says where the files went and how much room they take. It is empty if there were none.
-func (a *Archive) Summary() string {
+// Summarize says where the files went and how much room they take, if there were any.
+func (a *Archive) Summarize(to Observer) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	var places []string
@@ -138,8 +142,8 @@ func (a *Archive) Summary() string {
 		places = append(places, fmt.Sprintf("%s (%s)", folder, humanize.Bytes(uint64(bytes))))
 	}
 	if len(places) == 0 {
-		return ""
+		return
 	}
 	slices.Sort(places)
-	return "the earlier files were moved to " + strings.Join(places, ", ") + "; delete them when you no longer need them"
+	to.Note("the earlier files were moved to " + strings.Join(places, ", ") + "; delete them when you no longer need them")
 }

@@ -104,7 +104,7 @@ func (j Job) checkReplacing() error {
 
 // checkOurs lets a job replace another's file only if the user typed that very name after -o.
 func (j Job) checkOurs(f File) error {
-	if f.Key == "output" && j.Suffix == "" && j.Origin("output") == (settings.Origin{}) {
+	if f.Key == "output" && j.typed(f.Key) {
 		return nil
 	}
 	if f.Key == "save-actions" && j.ownsActions() {
@@ -122,11 +122,17 @@ func (j Job) checkOurs(f File) error {
 	return nil
 }
 
-// ownsActions reports whether the job may replace its file of actions, which has no record:
-// the user typed that very name, or the job's output is there to show that it has run before.
+// typed reports whether one of the job's files has the very name that the command line gave it.
+func (j Job) typed(key string) bool {
+	return j.Given(key) && j.Suffix == "" && j.Origin(key) == (settings.Origin{})
+}
+
+// ownsActions reports whether the job may move aside its file of actions, which has no record: it holds
+// actions and the user typed that very name, or the job's output is there to show that it has run before.
 func (j Job) ownsActions() bool {
-	if j.Given("save-actions") && j.Suffix == "" && j.Origin("save-actions") == (settings.Origin{}) {
-		return true
+	if j.typed("save-actions") && len(output.Files(j.SaveActions)) > 0 {
+		_, err := action.Read(j.SaveActions)
+		return err == nil
 	}
 	_, stored, err := readStored(j.Output)
 	return err == nil && stored.PredictsActions()

@@ -47,6 +47,12 @@ func Expand(s settings.Settings) iter.Seq[Job] {
 // First returns the first job of [Expand].
 func First(s settings.Settings) Job { return nth(s, 0, s.Seed, 0) }
 
+// Last returns the last job of [Expand].
+func Last(s settings.Settings) Job {
+	seeds := s.AllSeeds()
+	return nth(s, len(s.Prompts)-1, seeds[len(seeds)-1], s.Count-1)
+}
+
 func nth(s settings.Settings, prompt, seed, i int) Job {
 	var suffix string
 	if len(s.Prompts) > 1 {
@@ -76,8 +82,11 @@ func nth(s settings.Settings, prompt, seed, i int) Job {
 
 // actionsBeside names the file for an output's actions, when the user has not.
 func actionsBeside(output string) string {
-	if atomicfile.IsFolder(output) {
-		folder, _ := filepath.Abs(output)
+	if strings.HasSuffix(output, "/") || atomicfile.IsFolder(output) {
+		folder := filepath.Clean(output)
+		if base := filepath.Base(folder); base == "." || base == ".." {
+			folder, _ = filepath.Abs(folder)
+		}
 		return folder + "-actions.json"
 	}
 	return strings.TrimSuffix(output, filepath.Ext(output)) + "-actions.json"

@@ -195,6 +195,7 @@ func (f *files) saveActions() (path string, err error) {
 }
 
 // makeWay archives the earlier files under some of the job's names. It checks them again, since hours may have passed.
+// A name that the user typed is simply replaced, unless it holds actions, which may be a recording.
 func (f *files) makeWay(keys ...string) error {
 	for _, file := range f.job.Outputs() {
 		if !slices.Contains(keys, file.Key) || file.Key == "output" && f.job.Unnamed {
@@ -202,6 +203,9 @@ func (f *files) makeWay(keys ...string) error {
 		}
 		if err := f.job.checkOurs(file); err != nil {
 			return err
+		}
+		if f.job.typed(file.Key) && file.Key != "save-actions" {
+			continue
 		}
 		if err := f.archive.keep(f.job, file); err != nil {
 			return err

@@ -39,12 +39,26 @@ type Review struct {
 }
 
 // Review compares a job with the files that an earlier run left. It is safe for concurrent use.
-func (r *Runner) Review(ctx context.Context, j Job) Review {
+func (r *Runner) Review(ctx context.Context, j Job) Review { return r.criteria(j).review(ctx, j) }
+
+// Finished reports whether a job whose input has been read has all its files.
+func (r *Runner) Finished(ctx context.Context, j Job, input Input) bool {
+	c := r.criteria(j)
+	c.input = &input
+	return j.hasFiles() && len(c.differences(ctx, j)) == 0
+}
+
+// Skipped returns the result of a job that was finished already.
+func (r *Runner) Skipped(j Job) Result {
+	return Result{Output: j.Output, Latents: j.SaveLatents, Actions: j.SaveActions, ContactSheet: j.ContactSheet, Warnings: r.Warnings(j.Settings)}
+}
+
+func (r *Runner) criteria(j Job) criteria {
 	c := criteria{guard: r.env.Guard, weights: r.weightsDigest(j.Settings)}
 	if r.anyPrecision {
 		c.ignored = []string{"precision"}
 	}
-	return c.review(ctx, j)
+	return c
 }
 
 // criteria are what a finished job's files must match, besides its settings.
@@ -52,6 +66,7 @@ type criteria struct {
 	guard   guard.Guard // may be nil
 	weights string      // empty if it is not known
 	ignored []string    // keys
+	input   *Input      // nil if it has yet to be read
 }
 
 func (c criteria) review(ctx context.Context, j Job) Review {
@@ -119,7 +134,7 @@ func (c criteria) differences(ctx context.Context, j Job) []string {
 	if !whole(ctx, j.Output, wanted) || j.ContactSheet != "" && !hasFrames(ctx, j.ContactSheet, 1) {
 		return incomplete
 	}
-	if !sameInput(ctx, wanted, first) {
+	if !c.sameInput(ctx, wanted, first) {
 		return []string{"input"}
 	}
 	return nil
@@ -197,7 +212,10 @@ func cleared(s settings.Settings) bool {
 
 // sameInput reports whether the job would start from the frames that it did, wherever they
 // are now. An input that has been cleared away undoes nothing, and is known by its path.
-func sameInput(ctx context.Context, s settings.Settings, made settings.File) bool {
+func (c criteria) sameInput(ctx context.Context, s settings.Settings, made settings.File) bool {
+	if c.input != nil {
+		return digest(*c.input) == made.Provenance.Input
+	}
 	if cleared(s) {
 		stored, _ := made.Settings()
 		return slices.Equal(inputPaths(s), inputPaths(stored))
