@@ -122,7 +122,9 @@ func readLatents(path string, shape tensor.Shape, most int) (chunks []tensor.Ten
 	}
 	for i := range min(max(count, 1), most) {
 		t, err := src.Tensor(chunkName(i))
-		if err != nil || !slices.Equal(t.Shape, shape) {
+		if err == nil && len(t.Shape) == len(shape) && t.Shape[1] != shape[1] {
+			return nil, nil, usage.Errorf("%s has latents of %d channels, but this model's VAE takes %d; give --model the family that made them", path, t.Shape[1], shape[1])
+		} else if err != nil || !slices.Equal(t.Shape, shape) {
 			return nil, nil, usage.Errorf("%s has no tensor %q of shape %v, which its settings call for; give a file from --save-latents", path, chunkName(i), shape)
 		}
 		t.Shape = shape[1:]

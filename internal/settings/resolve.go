@@ -158,7 +158,9 @@ func (s Settings) checkFamily() error {
 			}
 		}
 	}
-	if f.Recipes[s.Recipe] == nil {
+	if f.Recipes[s.Recipe] == nil && s.Origin("recipe").Recorded {
+		return s.Errorf("recipe", "%s is not one of %s, so a model of another family made this output; give --model one of that family", s.Recipe, f.Title)
+	} else if f.Recipes[s.Recipe] == nil {
 		return s.Errorf("recipe", "%s is not one of %s; %s", s.Recipe, f.Title, oneOf(f.Recipes))
 	}
 	if s.Resolution != "" && f.Sizes[s.Resolution] == nil {

@@ -73,11 +73,11 @@ func (s Settings) checkUnread() error {
 			return s.Errorf(key, "shapes Karras's noise levels, but this job's are those of %s; remove it, or add --schedule flow-karras", s.Schedule)
 		}
 	}
-	// The jobs of NVIDIA's that are steered have a negative prompt whatever their guidance.
-	unguided := !s.Guided() && !s.Given("guidance-scale") && !s.Given("guidance-threshold") && !s.Task.Steered()
+	unguided := !s.Guided() && !s.Given("guidance-scale") && !s.Given("guidance-threshold") && !s.TwoStage()
 	for _, key := range negativeKeys {
-		if unguided && s.chosen(key) && (s.NegativePrompt != "" || s.NegativePrompts != nil) && !s.TwoStage() {
-			return s.Errorf(key, "has no effect, since this model runs without guidance; remove it")
+		listed := s.Task.Steered() && s.Origin(key) != Origin{} // NVIDIA's job files name one whatever their guidance
+		if unguided && s.chosen(key) && !listed && (s.NegativePrompt != "" || s.NegativePrompts != nil) {
+			return s.Errorf(key, "has no effect, since this job runs without guidance; remove it")
 		}
 	}
 	switch {

@@ -169,7 +169,7 @@ func (s Settings) checkAction() error {
 		return s.Errorf("domain", "%s has actions of no fixed width, so they cannot be predicted; use it with --mode forward", s.Domain)
 	}
 	for _, key := range []string{"width", "height"} {
-		if s.Given(key) && !s.Origin(key).Recorded {
+		if s.chosen(key) {
 			return s.Errorf(key, "follows the input in gen action; remove it, and set the largest size with --resolution")
 		}
 	}
@@ -196,6 +196,12 @@ func (s Settings) checkTransfer() error {
 			return s.Errorf("control", "%s cannot be computed; give its video, as in %[1]s=%[1]s.mp4", c.Kind)
 		case c.Path == "" && s.Video == "":
 			return s.Errorf("control", "%s is computed from --video, and there is none; give that, or %[1]s=FILE", c.Kind)
+		}
+	}
+	for _, key := range []string{"edge-threshold", "blur-strength"} {
+		kind, _, _ := strings.Cut(key, "-")
+		if s.chosen(key) && !s.Origin(key).Shared && !slices.ContainsFunc(controls, func(c Control) bool { return c.Kind == kind }) {
+			return s.Errorf(key, "is for --control %s, and this job has none; remove it", kind)
 		}
 	}
 	return nil
