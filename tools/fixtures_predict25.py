@@ -35,7 +35,7 @@ CASES: dict[str, dict[str, Any]] = {
     "diffusers-video": {"recipe": "diffusers", "video": "frames", "width": 32},
     "nvidia-image": {"image": "frames/f10.png", "guidance-scale": 1},
     "nvidia-shifted": {"video": "frames", "preset": "2.5-14b"},
-    "distilled": {"preset": "2.5-2b-distilled"},
+    "distilled": {"preset": "2.5-2b-distilled", "negative-prompt": ""},
 }
 
 
