@@ -76,7 +76,7 @@ INLINE void weigh(softmax s, long first, long keys, float scale) {
 }
 
 KERNEL void attend(softmax s, panels queries, key_block b, matrix bias, float scale, long seen) {
-	unsigned mode = flush_subnormals();
+	unsigned long mode = flush_subnormals();
 	for (long first = 0; first < queries.cols; first += TILE_COLS) {
 		multiply_strips(s.scores, TILE_COLS, b.keys, b.count, slot(queries, 0, first), queries.depth, false);
 		bool masked = seen + first < b.count;
@@ -85,7 +85,7 @@ KERNEL void attend(softmax s, panels queries, key_block b, matrix bias, float sc
 		weigh(s, first, b.count, masked || bias.data ? 1 : scale);
 		multiply_strips((float *)address(s.sums, 0, first), s.sums.stride, b.values, queries.depth, (loose *)s.scores, b.count, true);
 	}
-	_mm_setcsr(mode);
+	restore_mode(mode);
 }
 
 KERNEL void conclude(matrix dst, softmax s) {

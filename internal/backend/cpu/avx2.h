@@ -1,7 +1,5 @@
 // Vector primitives for AVX2: 16 registers of 8 lanes. avx512.h documents them.
-#include <immintrin.h>
-
-#include "kernels.h"
+#include "x86.h"
 
 enum { LANES = 8, TILE_ROWS = 6, TILE_VECTORS = 2 };
 typedef float vec __attribute__((vector_size(32)));

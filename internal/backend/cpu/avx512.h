@@ -1,7 +1,5 @@
 // Vector primitives for AVX-512F: 32 registers of 16 lanes.
-#include <immintrin.h>
-
-#include "kernels.h"
+#include "x86.h"
 
 enum { LANES = 16, TILE_ROWS = 6, TILE_VECTORS = 4 };
 typedef float vec __attribute__((vector_size(64)));

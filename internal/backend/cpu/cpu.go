@@ -1,7 +1,7 @@
 // Package cpu runs graphs on the processor, on all its cores.
 //
 // The operators here only block and share out the work. The arithmetic is in a few
-// microkernels (see [kernels]), written in C for AVX-512 and AVX2 and in Go for the rest.
+// microkernels (see [kernels]), written in C for AVX-512, AVX2 and NEON, and in Go for the rest.
 // Linear layers, convolution and attention all rest on the same matrix product.
 //
 // The order of every sum is fixed by the shapes alone, so a result does not

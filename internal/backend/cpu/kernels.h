@@ -1,7 +1,7 @@
 // The C side of the kernels interface; kernels.go says what each one does.
 //
-// The kernels are written once, over the vector type and the few primitives that avx512.h or
-// avx2.h defines. Each .c file picks one of those and includes table.h.
+// The kernels are written once, over the vector type and the few primitives that avx512.h,
+// avx2.h or neon.h defines. Each .c file picks one of those and includes table.h.
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -56,11 +56,16 @@ const kernels *avx2_kernels(void);
 const kernels *avx512_kernels(void);
 const kernels *avx512_bf16_kernels(void);
 const kernels *avx512_bf16_emulated_kernels(void);
+const kernels *neon_kernels(void);
 const int8_kernels *avx2_int8_kernels(void);
 const int8_kernels *avx512_vnni_int8_kernels(void);
 
 // Only functions marked with these use the instructions of TARGET, so the binary starts anywhere.
+#ifdef TARGET
 #define KERNEL static __attribute__((target(TARGET)))
-#define INLINE static inline __attribute__((target(TARGET), always_inline))
+#else
+#define KERNEL static
+#endif
+#define INLINE KERNEL inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 16")
 #define NO_UNROLL _Pragma("GCC unroll 1")

@@ -98,15 +98,8 @@ KERNEL float spin(long steps) {
 	return sum_of(total);
 }
 
-// Subnormal numbers, which a sharp softmax makes, take a hundred cycles each. It returns the mode to restore.
-INLINE unsigned flush_subnormals(void) {
-	unsigned mode = _mm_getcsr();
-	_mm_setcsr(mode | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON);
-	return mode;
-}
-
 KERNEL void multiply(matrix c, matrix a, panels b, bool accumulate) {
-	unsigned mode = flush_subnormals();
+	unsigned long mode = flush_subnormals();
 	chunk s[MAX_STEPS / LANES] __attribute__((aligned(64)));
 	long steps = steps_of(b.depth), count = (c.cols + TILE_COLS - 1) / TILE_COLS;
 	long passes = (steps + MAX_STEPS - 1) / MAX_STEPS, each = (steps + passes - 1) / passes;
@@ -127,5 +120,5 @@ KERNEL void multiply(matrix c, matrix a, panels b, bool accumulate) {
 			}
 		}
 	}
-	_mm_setcsr(mode);
+	restore_mode(mode);
 }

@@ -7,7 +7,7 @@ import (
 	"cosmos/internal/tensor"
 )
 
-// portable is the kernels in plain Go, for builds without cgo and processors without AVX2.
+// portable is the kernels in plain Go, for builds without cgo and processors with neither AVX2 nor NEON.
 type portable struct{}
 
 const (

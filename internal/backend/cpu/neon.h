@@ -1,0 +1,31 @@
+// Vector primitives for NEON: 32 registers of 4 lanes. avx512.h and x86.h document them.
+#include <arm_neon.h>
+
+#include "kernels.h"
+
+enum { LANES = 4, TILE_ROWS = 5, TILE_VECTORS = 4 }; // with six rows, GCC keeps two sums on the stack
+typedef float vec __attribute__((vector_size(16)));
+
+INLINE vec splat(float x) { return vdupq_n_f32(x); }
+INLINE vec fmadd(vec a, vec b, vec c) { return vfmaq_f32(c, a, b); }
+INLINE vec larger(vec a, vec b) { return vmaxq_f32(a, b); } // a NaN, if either is one
+INLINE float sum_of(vec x) { return vaddvq_f32(x); }
+
+INLINE vec load_f16(const void *p) { return vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8(p))); }
+INLINE vec load_bf16(const void *p) { return (vec)vshll_n_u16(vreinterpret_u16_u8(vld1_u8(p)), 16); }
+INLINE void store_upper_halves(void *p, vec x) { vst1_u8(p, vreinterpret_u8_u16(vshrn_n_u32((uint32x4_t)x, 16))); }
+
+INLINE void zip(vec a, vec b, vec *first, vec *second) {
+	*first = vzip1q_f32(a, b);
+	*second = vzip2q_f32(a, b);
+}
+
+INLINE void restore_mode(unsigned long mode) { __asm__ volatile("msr fpcr, %0" : : "r"(mode) : "memory"); }
+
+INLINE unsigned long flush_subnormals(void) {
+	const unsigned long flush_to_zero = 1 << 24;
+	unsigned long mode;
+	__asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+	restore_mode(mode | flush_to_zero);
+	return mode;
+}
