@@ -137,7 +137,7 @@ func (f *files) begin() error {
 	if err != nil {
 		return err
 	}
-	opt := output.Options{FPS: j.FPS, Frames: j.Frames, Settings: record, NoOverwrite: j.Unnamed}
+	opt := output.Options{FPS: j.FPS, Frames: j.Frames, Settings: record, NoOverwrite: j.Unnamed, Threads: j.Threads}
 	w, err := output.Create(f.ctx, j.Output, opt)
 	if err != nil {
 		return err

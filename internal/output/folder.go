@@ -1,6 +1,7 @@
 package output
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"image"
@@ -39,11 +40,12 @@ func Replaces(folder, file string) bool {
 	return isFrameName(filepath.Base(file)) && os.SameFile(parent, target)
 }
 
-// folder writes each frame as a PNG, on all cores.
+// folder writes each frame as a PNG, several at once.
 type folder struct {
 	series   *atomicfile.Series
 	settings []byte // as a chunk
 	frames   int
+	threads  int
 
 	idle    chan *frameJob // holds every job that is not running
 	running sync.WaitGroup
@@ -60,14 +62,14 @@ func createFolder(ctx context.Context, path string, opt Options) (Writer, error)
 	if err != nil {
 		return nil, err
 	}
-	f := &folder{series: series, settings: settingsChunk(opt.Settings)}
+	// By default there is one more than the cores, which then stay busy while a frame waits for the disk.
+	f := &folder{series: series, settings: settingsChunk(opt.Settings), threads: cmp.Or(opt.Threads, runtime.GOMAXPROCS(0)+1)}
 	return &writer{ctx: ctx, path: path, draft: series.Draft, enc: f, publish: series.Publish}, nil
 }
 
 func (f *folder) add(frame *image.NRGBA) error {
 	if f.idle == nil {
-		// One more than the cores, which stay busy while a frame waits for the disk.
-		f.idle = make(chan *frameJob, min(runtime.GOMAXPROCS(0)+1, 1+folderMemory/(2*len(frame.Pix))))
+		f.idle = make(chan *frameJob, min(f.threads, 1+folderMemory/(2*len(frame.Pix))))
 		for range cap(f.idle) {
 			f.idle <- new(frameJob)
 		}

@@ -112,3 +112,12 @@ func BenchmarkFolder1080p(b *testing.B) {
 		write(b, dir, Options{}, frames...)
 	}
 }
+
+func TestFolderObeysThreads(t *testing.T) {
+	t.Chdir(t.TempDir())
+	w := start(t, "out/", Options{Threads: 1}, clip(40, 24, 3)...)
+	defer w.Abort()
+	if atOnce := cap(w.(*writer).enc.(*folder).idle); atOnce != 1 {
+		t.Errorf("%d frames are compressed at once", atOnce)
+	}
+}

@@ -98,11 +98,12 @@ func (m *movie) start(size image.Point) error {
 	if err := os.WriteFile(tags, ffmetadata(comment(m.opt.Settings)), 0o600); err != nil {
 		return err
 	}
+	threads := strconv.Itoa(m.opt.Threads) // to ffmpeg too, 0 means all
 	p := ffmpeg.Command(m.ctx, "ffmpeg", slices.Concat(
 		[]string{"-xerror", "-f", "rawvideo", "-pixel_format", "rgb24", "-video_size", fmt.Sprintf("%dx%d", size.X, size.Y)},
 		[]string{"-framerate", strconv.FormatFloat(m.opt.FPS, 'f', -1, 64), "-i", "pipe:0"},
 		[]string{"-f", "ffmetadata", "-i", ffmpeg.File(tags), "-map", "0:v", "-map_metadata", "1"},
-		[]string{"-vf", toBT709, "-c:v", m.encoder}, m.options,
+		[]string{"-vf", toBT709, "-filter_threads", threads, "-c:v", m.encoder, "-threads", threads}, m.options,
 		// Without bitexact, a WebM has random identifiers and no two runs give the same file.
 		[]string{"-fflags", "+bitexact", "-f", m.muxer, ffmpeg.File(m.draft.Path())},
 	)...)

@@ -118,3 +118,14 @@ func TestFFmpegMissingOrFailing(t *testing.T) {
 	}
 	wantTree(t)
 }
+
+// x264 writes its options into the stream.
+func TestMovieObeysThreads(t *testing.T) {
+	needFFmpeg(t)
+	t.Chdir(t.TempDir())
+	for threads, want := range map[int]string{1: " threads=1 ", 5: " threads=5 "} {
+		if !bytes.Contains(read(t, write(t, "a.mp4", Options{FPS: 16, Threads: threads}, clip(32, 192, 2)...)), []byte(want)) {
+			t.Errorf("the encoder did not run with%s", want)
+		}
+	}
+}
