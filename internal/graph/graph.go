@@ -24,6 +24,7 @@ import (
 type Graph struct {
 	Name      string
 	Precision tensor.DType
+	Batched   bool // its rows come from several jobs, so not even the rounding of one may depend on another
 
 	Inputs  []*Value // given by the caller
 	Params  []*Value // given by the checkpoint

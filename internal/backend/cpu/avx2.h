@@ -1,7 +1,7 @@
 // Vector primitives for AVX2: 16 registers of 8 lanes. avx512.h documents them.
 #include "x86.h"
 
-enum { LANES = 8, TILE_ROWS = 6, TILE_VECTORS = 2 };
+enum { LANES = 8, CHUNK_UNROLL = LANES, PANEL_AHEAD = 0 };
 typedef float vec __attribute__((vector_size(32)));
 
 INLINE vec splat(float x) { return _mm256_set1_ps(x); }
@@ -22,8 +22,16 @@ INLINE void store_upper_halves(void *p, vec x) {
 	_mm_storeu_si128(p, _mm_packus_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1)));
 }
 
-INLINE void zip(vec a, vec b, vec *first, vec *second) {
-	vec low = _mm256_unpacklo_ps(a, b), high = _mm256_unpackhi_ps(a, b);
-	*first = _mm256_permute2f128_ps(low, high, 0x20);
-	*second = _mm256_permute2f128_ps(low, high, 0x31);
+// transpose turns the four quarters where they lie, and then swaps two of them.
+INLINE void transpose(vec square[LANES]) {
+	UNROLL for (vec *x = square; x < square + LANES; x += 4) {
+		vec a = _mm256_unpacklo_ps(x[0], x[1]), b = _mm256_unpacklo_ps(x[2], x[3]);
+		vec c = _mm256_unpackhi_ps(x[0], x[1]), d = _mm256_unpackhi_ps(x[2], x[3]);
+		x[0] = _mm256_shuffle_ps(a, b, 0x44), x[1] = _mm256_shuffle_ps(a, b, 0xee);
+		x[2] = _mm256_shuffle_ps(c, d, 0x44), x[3] = _mm256_shuffle_ps(c, d, 0xee);
+	}
+	UNROLL for (int i = 0; i < 4; i++) {
+		vec upper = square[i], lower = square[i + 4];
+		square[i] = _mm256_permute2f128_ps(upper, lower, 0x20), square[i + 4] = _mm256_permute2f128_ps(upper, lower, 0x31);
+	}
 }

@@ -3,6 +3,8 @@
 #define TARGET "avx2,fma,f16c"
 #include "avx2.h"
 
+enum { TILE_ROWS = 6, TILE_VECTORS = 2 }; // leaves dot_pairs a register
+
 // AVX2's product of bytes saturates, so levels are stored in 16 bits.
 typedef int16_t level;
 enum { LIFT = 0 };

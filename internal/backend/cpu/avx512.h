@@ -2,6 +2,7 @@
 #include "x86.h"
 
 enum { LANES = 16, TILE_ROWS = 6, TILE_VECTORS = 4 };
+enum { CHUNK_UNROLL = 1, PANEL_AHEAD = 1536 }; // see multiply_chunk
 typedef float vec __attribute__((vector_size(64)));
 
 INLINE vec splat(float x) { return _mm512_set1_ps(x); }
@@ -22,4 +23,13 @@ INLINE void zip(vec a, vec b, vec *first, vec *second) {
 	__m512i order = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
 	*first = _mm512_permutex2var_ps(a, order, b);
 	*second = _mm512_permutex2var_ps(a, _mm512_add_epi32(order, _mm512_set1_epi32(8)), b);
+}
+
+// transpose turns a square of words. Each perfect shuffle rotates the bits of (row, lane) by one.
+INLINE void transpose(vec square[LANES]) {
+	UNROLL for (int round = 1; round < LANES; round *= 2) {
+		vec next[LANES];
+		UNROLL for (int i = 0; i < LANES / 2; i++) zip(square[i], square[i + LANES / 2], &next[2 * i], &next[2 * i + 1]);
+		UNROLL for (int i = 0; i < LANES; i++) square[i] = next[i];
+	}
 }

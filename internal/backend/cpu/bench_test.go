@@ -58,6 +58,8 @@ func conv(side, channels int) func(*graph.Graph) *graph.Value {
 	}
 }
 
+// BenchmarkOperators runs each set of kernels in its default precision, on bf16 weights. It counts the
+// operations of the plain method, so those of Strassen and Winograd can pass the peak.
 func BenchmarkOperators(b *testing.B) {
 	for _, kernels := range slices.DeleteFunc(cpu.Available(), func(name string) bool { return strings.HasSuffix(name, "emulated") }) {
 		for _, bench := range benchmarks {
@@ -67,7 +69,7 @@ func BenchmarkOperators(b *testing.B) {
 				if quantized && !d.HasInt8() {
 					b.Skip("no 8-bit kernels")
 				}
-				g, rng, src := graph.New(bench.name, tensor.BF16), rand.New(rand.NewPCG(1, 2)), weights.Memory{}
+				g, rng, src := graph.New(bench.name, d.Precision()), rand.New(rand.NewPCG(1, 2)), weights.Memory{}
 				g.Output(bench.build(g))
 				for _, p := range g.Params {
 					src[p.Name] = tensortest.Random(rng, 1, tensor.BF16, p.Shape...)

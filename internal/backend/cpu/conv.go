@@ -28,6 +28,13 @@ func (c *convolution) width() int { return c.out.Shape[2] / c.every }
 type line struct{ t, y int }
 
 func (e engine) convolve(ctx context.Context, c *convolution, bias tensor.Tensor) error {
+	if c.suitsWinograd(e.tile()) {
+		return e.winograd(ctx, c, bias)
+	}
+	return e.convolveByLines(ctx, c, bias)
+}
+
+func (e engine) convolveByLines(ctx context.Context, c *convolution, bias tensor.Tensor) error {
 	out, w, t := c.out, c.w, e.tile()
 	lines, depth, channels := c.lines(), w.Shape[4]*w.Shape[1], w.Shape[0]
 
@@ -75,16 +82,23 @@ func (c *convolution) source(axis, index, tap int) (int, bool) {
 	return i, 0 <= i && i < c.x.Shape[axis]
 }
 
-// lines lists those that meet the input in at least one frame.
-func (c *convolution) lines() []line {
-	var lines []line
+// timeTaps lists the kernel's frames that meet the input in at least one frame of the result.
+func (c *convolution) timeTaps() (taps []int) {
 	for t := range c.w.Shape[2] {
-		used := false
 		for frame := range c.out.Shape[0] {
-			_, inside := c.source(0, frame, t)
-			used = used || inside
+			if _, inside := c.source(0, frame, t); inside {
+				taps = append(taps, t)
+				break
+			}
 		}
-		for y := 0; used && y < c.w.Shape[3]; y++ {
+	}
+	return taps
+}
+
+// lines lists those of the kernel's frames that meet the input.
+func (c *convolution) lines() (lines []line) {
+	for _, t := range c.timeTaps() {
+		for y := range c.w.Shape[3] {
 			lines = append(lines, line{t, y})
 		}
 	}

@@ -2,7 +2,8 @@
 //
 // The operators here only block and share out the work. The arithmetic is in a few
 // microkernels (see [kernels]), written in C for AVX-512, AVX2 and NEON, and in Go for the rest.
-// Linear layers, convolution and attention all rest on the same matrix product.
+// Linear layers, convolution and attention all rest on the same matrix product. Large ones
+// in float32 save multiplications, by the methods of Strassen and Winograd.
 //
 // The order of every sum is fixed by the shapes alone, so a result does not
 // depend on the number of threads.
@@ -87,7 +88,7 @@ func (d *Device) SlowInt8() bool {
 
 // Compile implements [backend.Device].
 func (d *Device) Compile(_ context.Context, g *graph.Graph) (backend.Program, error) {
-	e := engine{d.set.f32, d.team, d.set.int8}
+	e := engine{d.set.f32, d.team, d.set.int8, !g.Batched}
 	if g.Precision == tensor.BF16 {
 		e.kernels = d.set.bf16
 	}
@@ -98,7 +99,8 @@ func (d *Device) Compile(_ context.Context, g *graph.Graph) (backend.Program, er
 type engine struct {
 	kernels
 	*team
-	int8 int8Kernels
+	int8      int8Kernels
+	mixesRows bool // lets the rounding of a row depend on other rows
 }
 
 func (e engine) compute(ctx context.Context, node *graph.Value, out tensor.Tensor, in []tensor.Tensor) error {

@@ -17,6 +17,15 @@ type kernels interface {
 	// so c must have room for them: see [tile.sums].
 	multiply(c, a matrix, b panels, accumulate bool)
 
+	// sumStrips packs s as a left-hand factor. Like the next three, it needs a float32 operand.
+	sumStrips(strips []byte, s blockSum)
+	// sumPanels fills b from s [cols, depth].
+	sumPanels(b panels, s blockSum)
+	// multiplyInto adds strips·b to each term of the float32 c, with the term's sign. It prefetches next.
+	multiplyInto(c blockSum, strips []byte, b panels, next blockSum)
+	// transform sets each square of dst to by·src·byᵀ, where by is one of Winograd's three matrices.
+	transform(dst, src squares, by matrix)
+
 	// packBlock fills b from keys and values [b.count, dim].
 	packBlock(b keyBlock, keys, values matrix)
 	// attend takes one more block into s, with the scores queries·keysᵀ·scale + bias.

@@ -30,9 +30,31 @@ typedef struct {
 } softmax;
 
 typedef struct {
+	long row, col;
+	float sign;
+} term;
+
+enum { MAX_TERMS = 2 };
+
+typedef struct {
+	matrix of;
+	long rows, cols, count;
+	term terms[MAX_TERMS];
+} block_sum;
+
+typedef struct {
+	matrix first;
+	long down, right;
+} squares;
+
+typedef struct {
 	int tile_rows, tile_cols, lanes, operand;
 	void (*pack_transposed)(panels b, matrix src);
 	void (*multiply)(matrix c, matrix a, panels b, bool accumulate);
+	void (*sum_strips)(void *strips, block_sum s);
+	void (*sum_panels)(panels b, block_sum s);
+	void (*multiply_into)(block_sum c, const void *strips, panels b, block_sum next);
+	void (*transform)(squares dst, squares src, matrix by);
 	void (*pack_block)(key_block b, matrix keys, matrix values);
 	void (*attend)(softmax s, panels queries, key_block b, matrix bias, float scale, long seen);
 	void (*conclude)(matrix dst, softmax s);

@@ -16,9 +16,12 @@ const (
 
 func (e engine) linear(ctx context.Context, out, x, w matrix, bias tensor.Tensor) error {
 	t := e.tile()
+	if e.mixesRows && t.suitsStrassen(out, x) {
+		return e.strassen(ctx, out, x, w, bias)
+	}
 	depths := split{x.cols, blockSteps * 4 / t.operand.Size()}
 	rows := evenSplit(out.rows, blockRows, t.rows)
-	cols := e.taper(out.cols, rows.count(), blockVectors*t.lanes, t.cols, t.cols)
+	cols := e.taper(out.cols, rows.count(), blockVectors*t.lanes/t.cols*t.cols, t.cols, t.cols)
 	if len(cols) < len(e.workers) {
 		rows = evenSplit(out.rows, min(blockRows, max(e.share(out.rows, len(cols)), 16*t.rows)), t.rows)
 	}

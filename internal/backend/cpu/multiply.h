@@ -45,11 +45,17 @@ INLINE void fill_strip(chunk *s, matrix a, long row) {
 
 // multiply_step adds step k of a chunk, times one row of a panel, to a tile.
 INLINE void multiply_step(vec sums[TILE_ROWS][TILE_VECTORS], int width, const chunk a, long k, const loose *b) {
-	const long ahead = 1536; // bytes
-	UNROLL for (int line = 0; line < width * sizeof(vec); line += 64) __builtin_prefetch((const char *)b + ahead + line);
+	if (PANEL_AHEAD) UNROLL for (int line = 0; line < width * sizeof(vec); line += 64) __builtin_prefetch((const char *)b + PANEL_AHEAD + line);
 	vec row[TILE_VECTORS];
 	UNROLL for (int j = 0; j < width; j++) row[j] = b[j];
 	EACH_SUM(width) sums[r][j] = DOT(splat(a[r][k]), row[j], sums[r][j]);
+}
+
+// multiply_chunk takes all the steps of a chunk. Where another thread shares the core, every instruction saved is time saved,
+// so AVX2 unrolls it and leaves prefetching the panel to the processor. Unrolled, AVX-512's overflows the cache of decoded instructions.
+INLINE void multiply_chunk(vec sums[TILE_ROWS][TILE_VECTORS], int width, const chunk a, const loose *b) {
+	NO_UNROLL for (long k = 0; k < LANES; k += CHUNK_UNROLL)
+		UNROLL for (int i = 0; i < CHUNK_UNROLL; i++, b += TILE_VECTORS) multiply_step(sums, width, a, k + i, b);
 }
 
 // A tile_product is one tile of c = a·b, or c += a·b.
@@ -64,14 +70,14 @@ typedef struct {
 } tile_product;
 
 // multiply_vectors is where nearly all the time goes. Its sums never leave the registers.
-// It prefetches a little with each chunk, since a burst would stall it. Unrolling it overflows the cache of decoded instructions.
+// It prefetches a little with each chunk, since a burst would stall it.
 INLINE void multiply_vectors(tile_product p, int width) {
 	vec sums[TILE_ROWS][TILE_VECTORS];
 	EACH_SUM(width) sums[r][j] = splat(0);
-	for (long i = 0; i < p.steps / LANES; i++, p.a++) {
+	for (long i = 0; i < p.steps / LANES; i++, p.a++, p.b += LANES * TILE_VECTORS) {
 		if (i < TILE_ROWS) UNROLL for (int line = 0; line < width * LANES; line += 16) __builtin_prefetch(p.c + i * p.stride + line, 1);
 		if (p.next.from < p.next.to) __builtin_prefetch((void *)p.next.from, 0, 2), p.next.from += 64;
-		NO_UNROLL for (long k = 0; k < LANES; k++, p.b += TILE_VECTORS) multiply_step(sums, width, *p.a, k, p.b);
+		multiply_chunk(sums, width, *p.a, p.b);
 	}
 	NO_UNROLL for (long k = 0; k < p.steps % LANES; k++, p.b += TILE_VECTORS) multiply_step(sums, width, *p.a, k, p.b);
 	EACH_SUM(width) {
@@ -81,9 +87,9 @@ INLINE void multiply_vectors(tile_product p, int width) {
 	}
 }
 
-// multiply_tile works on half a tile if that covers the columns wanted.
+// multiply_tile works on the first half of a tile if that covers the columns wanted.
 KERNEL __attribute__((noinline)) void multiply_tile(const tile_product *p, long cols) {
-	if (cols > TILE_COLS / 2)
+	if (cols > TILE_VECTORS / 2 * LANES)
 		multiply_vectors(*p, TILE_VECTORS);
 	else
 		multiply_vectors(*p, TILE_VECTORS / 2);

@@ -10,6 +10,10 @@ package cpu
 // Go cannot call through a C function pointer, so each kernel has a forwarder.
 static void pack_transposed(const kernels *k, panels b, matrix src) { k->pack_transposed(b, src); }
 static void multiply(const kernels *k, matrix c, matrix a, panels b, bool accumulate) { k->multiply(c, a, b, accumulate); }
+static void sum_strips(const kernels *k, void *strips, block_sum s) { k->sum_strips(strips, s); }
+static void sum_panels(const kernels *k, panels b, block_sum s) { k->sum_panels(b, s); }
+static void multiply_into(const kernels *k, block_sum c, void *strips, panels b, block_sum next) { k->multiply_into(c, strips, b, next); }
+static void transform(const kernels *k, squares dst, squares src, matrix by) { k->transform(dst, src, by); }
 static void pack_block(const kernels *k, key_block b, matrix keys, matrix values) { k->pack_block(b, keys, values); }
 static void attend(const kernels *k, softmax s, panels queries, key_block b, matrix bias, float scale, long seen) {
 	k->attend(s, queries, b, bias, scale, seen);
@@ -64,6 +68,20 @@ func (b panels) c() C.panels {
 	return C.panels{words: (*C.float)(unsafe.Pointer(&b.data[0])), depth: C.long(b.depth), cols: C.long(b.cols)}
 }
 
+func (s blockSum) c() C.block_sum {
+	sum := C.block_sum{of: s.of.c(), rows: C.long(s.rows), cols: C.long(s.cols), count: C.long(s.count)}
+	for i, t := range s.terms {
+		sum.terms[i] = C.term{row: C.long(t.row), col: C.long(t.col), sign: C.float(t.sign)}
+	}
+	return sum
+}
+
+// c returns s for C, as a square of the given side.
+func (s squares) c(side int) C.squares {
+	_ = s.at(side-1, side-1).row(s.rows - 1)
+	return C.squares{first: s.matrix.c(), down: C.long(s.down), right: C.long(s.right)}
+}
+
 func (b keyBlock) c() C.key_block {
 	return C.key_block{keys: unsafe.Pointer(&b.keys[0]), values: unsafe.Pointer(&b.values[0]), count: C.long(b.count)}
 }
@@ -76,6 +94,20 @@ func (n native) packTransposed(b panels, src matrix) { C.pack_transposed(n.k, b.
 
 func (n native) multiply(c, a matrix, b panels, accumulate bool) {
 	C.multiply(n.k, c.c(), a.c(), b.c(), C.bool(accumulate))
+}
+
+func (n native) sumStrips(strips []byte, s blockSum) {
+	C.sum_strips(n.k, unsafe.Pointer(&strips[0]), s.c())
+}
+
+func (n native) sumPanels(b panels, s blockSum) { C.sum_panels(n.k, b.c(), s.c()) }
+
+func (n native) multiplyInto(c blockSum, strips []byte, b panels, next blockSum) {
+	C.multiply_into(n.k, c.c(), unsafe.Pointer(&strips[0]), b.c(), next.c())
+}
+
+func (n native) transform(dst, src squares, by matrix) {
+	C.transform(n.k, dst.c(by.rows), src.c(by.cols), by.c())
 }
 
 func (n native) packBlock(b keyBlock, keys, values matrix) {

@@ -4,6 +4,7 @@
 #include "kernels.h"
 
 enum { LANES = 4, TILE_ROWS = 5, TILE_VECTORS = 4 }; // with six rows, GCC keeps two sums on the stack
+enum { CHUNK_UNROLL = 1, PANEL_AHEAD = 1536 };
 typedef float vec __attribute__((vector_size(16)));
 
 INLINE vec splat(float x) { return vdupq_n_f32(x); }
@@ -15,9 +16,9 @@ INLINE vec load_f16(const void *p) { return vcvt_f32_f16(vreinterpret_f16_u8(vld
 INLINE vec load_bf16(const void *p) { return (vec)vshll_n_u16(vreinterpret_u16_u8(vld1_u8(p)), 16); }
 INLINE void store_upper_halves(void *p, vec x) { vst1_u8(p, vreinterpret_u8_u16(vshrn_n_u32((uint32x4_t)x, 16))); }
 
-INLINE void zip(vec a, vec b, vec *first, vec *second) {
-	*first = vzip1q_f32(a, b);
-	*second = vzip2q_f32(a, b);
+INLINE void transpose(vec square[LANES]) {
+	float32x4x2_t even = vzipq_f32(square[0], square[2]), odd = vzipq_f32(square[1], square[3]);
+	UNROLL for (int i = 0; i < 2; i++) square[2 * i] = vzip1q_f32(even.val[i], odd.val[i]), square[2 * i + 1] = vzip2q_f32(even.val[i], odd.val[i]);
 }
 
 INLINE void restore_mode(unsigned long mode) { __asm__ volatile("msr fpcr, %0" : : "r"(mode) : "memory"); }

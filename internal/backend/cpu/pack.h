@@ -6,15 +6,6 @@ INLINE loose *slot(panels b, long step, long col) {
 	return (loose *)(b.words + (col / TILE_COLS * steps_of(b.depth) + step) * TILE_COLS + col % TILE_COLS);
 }
 
-// transpose turns a square of words. Each perfect shuffle rotates the bits of (row, lane) by one.
-INLINE void transpose(vec square[LANES]) {
-	UNROLL for (int round = 1; round < LANES; round *= 2) {
-		vec next[LANES];
-		UNROLL for (int i = 0; i < LANES / 2; i++) zip(square[i], square[i + LANES / 2], &next[2 * i], &next[2 * i + 1]);
-		UNROLL for (int i = 0; i < LANES; i++) square[i] = next[i];
-	}
-}
-
 // pack_square packs LANES steps of LANES rows that lie wholly inside src, whose format is dtype.
 INLINE void pack_square(panels b, matrix src, long step, long col, int dtype) {
 	src.dtype = dtype;

@@ -36,12 +36,14 @@ func (m matrix) fill(f func(row, col int) float32) {
 	}
 }
 
-func (portable) packTransposed(b panels, src matrix) {
+func (portable) packTransposed(b panels, src matrix) { fillPanels(b, src.at) }
+
+func fillPanels(b panels, at func(col, step int) float32) {
 	words := tensor.Floats(b.data)
 	clear(words)
 	for col := range b.cols {
 		for step := range b.depth {
-			words[(col/portableCols*b.depth+step)*portableCols+col%portableCols] = src.at(col, step)
+			words[(col/portableCols*b.depth+step)*portableCols+col%portableCols] = at(col, step)
 		}
 	}
 }

@@ -5,7 +5,10 @@
 #define EACH_VECTOR(m) for (long col = 0; col < (m).cols; col += LANES)
 
 KERNEL void convert(matrix dst, matrix src) {
-	EACH_ROW(dst) EACH_VECTOR(dst) store(dst, row, col, load(src, row, col));
+	if (dst.dtype == src.dtype && dst.stride == dst.cols && src.stride == dst.cols)
+		memmove(dst.data, src.data, dst.rows * dst.cols * size_of(dst.dtype));
+	else
+		EACH_ROW(dst) EACH_VECTOR(dst) store(dst, row, col, load(src, row, col));
 }
 
 KERNEL void activate(matrix dst, matrix src, int f) {

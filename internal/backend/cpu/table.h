@@ -11,11 +11,13 @@
 #include "rowwise.h"
 
 #include "attend.h"
+#include "strassen.h"
+#include "winograd.h"
 
 const kernels *TABLE(void) {
 	static const kernels table = {
-		TILE_ROWS, TILE_COLS, LANES, OPERAND, pack_transposed, multiply, pack_block, attend, conclude,
-		convert, activate, add, mul, normalize, rotate, spin,
+		TILE_ROWS, TILE_COLS, LANES, OPERAND, pack_transposed, multiply, sum_strips, sum_panels, multiply_into, transform,
+		pack_block, attend, conclude, convert, activate, add, mul, normalize, rotate, spin,
 	};
 	return &table;
 }
