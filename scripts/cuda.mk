@@ -82,15 +82,19 @@ test-cuda-headers: python $(CUDA_12)
 test-cuda-12: $(CUDA_12)
 	$(MAKE) test-cuda CUDA_INCLUDE="$$(echo $(CUDA_12)/*/include)" CUDA_LIBS=$(CUDA_12) STANDIN=$(STANDIN)-12/standin
 
-# The arm64 build has the CUDA device, starts with no driver, and draws a picture. Unless Debian's packages are there, this needs root.
+# The arm64 build has the CUDA device, starts with no driver, and draws a picture, and NEON passes the operator suite.
+# Unless Debian's packages are there, this needs root.
 ARM64 := bin/arm64/cosmos
-ON_ARM64 := qemu-aarch64 -L /usr/aarch64-linux-gnu $(ARM64)
+FOR_ARM64 := GOARCH=arm64 CGO_ENABLED=1 CC=aarch64-linux-gnu-gcc
+QEMU := qemu-aarch64 -L /usr/aarch64-linux-gnu
+ON_ARM64 := $(QEMU) $(ARM64)
 test-arm64:
 	{ command -v aarch64-linux-gnu-gcc && command -v qemu-aarch64; } >/dev/null || { apt-get update -qq && \
 		DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user >/dev/null; }
-	GOARCH=arm64 CGO_ENABLED=1 CC=aarch64-linux-gnu-gcc $(MAKE) build PROGRAM=$(ARM64) TENSORRT_INCLUDE= TENSORRT_RTX_INCLUDE=
+	$(FOR_ARM64) $(MAKE) build PROGRAM=$(ARM64) TENSORRT_INCLUDE= TENSORRT_RTX_INCLUDE=
 	$(ON_ARM64) doctor | grep '^driver  *libcuda.so.1 is not in'
 	CUDA_VISIBLE_DEVICES= $(ON_ARM64) gen txt2img 'a red circle' --model testdata/models --width 16 --height 16 --steps 2 -o $(ARM64).png
+	$(FOR_ARM64) COSMOS_CPU_KERNELS=neon go test -trimpath -short -exec '$(QEMU)' -run 'Operators|Strassen|Winograd' ./internal/backend/cpu
 
 lint-cuda:
 	$(WITH_CUDA) golangci-lint run --allow-parallel-runners --build-tags cuda$(TENSORRT_TAG) ./$(CUDA)/... ./internal/cli ./internal/machine $(if $(TENSORRT_TAG),./internal/trt ./$(TENSORRT))

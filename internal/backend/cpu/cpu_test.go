@@ -1,6 +1,7 @@
 package cpu_test
 
 import (
+	"os"
 	"testing"
 
 	features "golang.org/x/sys/cpu"
@@ -20,12 +21,17 @@ func device(t testing.TB, opt cpu.Options) *cpu.Device {
 	return d
 }
 
+// TestOperators tests every set of kernels, or the one that COSMOS_CPU_KERNELS names.
 func TestOperators(t *testing.T) {
+	names := cpu.Available()
+	if name := os.Getenv("COSMOS_CPU_KERNELS"); name != "" {
+		names = []string{name}
+	}
 	var devices []backend.Device
-	for _, name := range cpu.Available() {
+	for _, name := range names {
 		devices = append(devices, device(t, cpu.Options{Kernels: name, Threads: 3}))
 	}
-	t.Log("kernels:", cpu.Available())
+	t.Log("kernels:", names)
 	optest.Run(t, devices...)
 }
 
