@@ -23,7 +23,7 @@ FRAMES = 9
 def check(loaded: datasets.DatasetDict, splits: list[str], expected: dict[str, str]) -> None:
     assert sorted(loaded) == splits, list(loaded)
     captions: dict[str, str] = {}
-    sides: dict[str, set[str]] = {}
+    sides: dict[str, str] = {}
     for split, rows in loaded.items():
         assert isinstance(rows.features["video"], datasets.Video)
         assert rows.features["score"].dtype == "float64"

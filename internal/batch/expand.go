@@ -261,9 +261,9 @@ func (f family) jobs(room int, each func(Job) error) error {
 		if variants*len(s.Prompts) > room/s.Count {
 			return errTooMany
 		}
-		var variant string
+		var variant []byte
 		for _, pick := range picks {
-			variant += pick.Key + "=" + strings.TrimSpace(pick.Values[0]) + " "
+			variant = fmt.Appendf(variant, "%s=%s ", pick.Key, strings.TrimSpace(pick.Values[0]))
 		}
 		for j := range f.expand(s) {
 			for _, a := range f.axes {
@@ -275,7 +275,7 @@ func (f family) jobs(room int, each func(Job) error) error {
 			if f.id == "" {
 				id = j.Name()
 			}
-			if err := each(Job{Job: j.WithEarlierSeed(), ID: id, Line: f.line, oneOfWindows: f.windowed, origin: f.origin, variant: variant}); err != nil {
+			if err := each(Job{Job: j.WithEarlierSeed(), ID: id, Line: f.line, oneOfWindows: f.windowed, origin: f.origin, variant: string(variant)}); err != nil {
 				return err
 			}
 		}

@@ -95,8 +95,8 @@ func Real(path string) string {
 		wd, _ := filepath.Abs(".")
 		path = wd + "/" + path // Join would resolve the .. of link/.. by its spelling
 	}
-	if real, err := filepath.EvalSymlinks(path); err == nil {
-		return real
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
 	}
 	path = filepath.Clean(path)
 	if parent := filepath.Dir(path); parent != path {
