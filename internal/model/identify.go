@@ -140,10 +140,11 @@ func familyOfTransformer(path string) *settings.Family {
 }
 
 // findVariant heeds what tells checkpoints of one shape apart. A file's name chooses the preset that goes with
-// it, and --resolution and --fps choose among a repository's files. A record has spelled all that out already.
+// it, and --resolution and --fps choose among a repository's files. A record has spelled all that out already,
+// so only a new --resolution changes its model.
 func findVariant(s settings.Settings) (settings.Layer, error) {
 	named := settings.FindPreset(s.Model)[s.Task.ModelTask()]
-	if s.Preset != "" || s.Origin("model").Recorded && s.Transformer == "" || s.Origin("transformer").Recorded {
+	if s.Preset != "" || s.Origin("model").Recorded && s.Transformer == "" && s.Resolution == "" || s.Origin("transformer").Recorded {
 		return nil, nil
 	}
 
