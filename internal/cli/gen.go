@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"os"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"cosmos/internal/guard"
 	"cosmos/internal/job"
 	"cosmos/internal/machine"
 	"cosmos/internal/output"
@@ -184,9 +186,11 @@ func generate(cmd *cobra.Command, s settings.Settings, configPath string, config
 	if err := job.CheckReplay(ctx, config, s, input); err != nil {
 		return err
 	}
+	env.Archive = new(job.Archive)
+	defer env.Archive.Summarize(env.Observer)
 	if !dryRun {
 		if err := env.Screen(ctx, s, input); err != nil {
-			return err
+			return withdrawBlocked(err, job.Expand(s), input, env)
 		}
 	}
 	forecast, err := announce(cmd, s, env)
@@ -198,8 +202,6 @@ func generate(cmd *cobra.Command, s settings.Settings, configPath string, config
 	if err := job.Download(ctx, env, s); err != nil {
 		return err
 	}
-	env.Archive = new(job.Archive)
-	defer env.Archive.Summarize(env.Observer)
 	runner, err := job.Open(ctx, s, env)
 	if err != nil {
 		return err
@@ -229,6 +231,19 @@ func generate(cmd *cobra.Command, s settings.Settings, configPath string, config
 	return runAll(cmd, s, input, sheet, runner, env)
 }
 
+// withdrawBlocked returns failure. If that is the guard's verdict, it first moves aside what earlier runs made of the same jobs.
+func withdrawBlocked(failure error, jobs iter.Seq[job.Job], input job.Input, env job.Environment) error {
+	if !guard.IsBlocked(failure) {
+		return failure
+	}
+	for j := range jobs {
+		if j.RanBefore(input) {
+			failure = errors.Join(failure, env.Archive.Withdraw(j))
+		}
+	}
+	return failure
+}
+
 // runAll makes the outputs of s. If an earlier run stopped short of the last, it keeps those that are finished.
 func runAll(cmd *cobra.Command, s settings.Settings, input job.Input, sheet *job.Sheet, runner *job.Runner, env job.Environment) (err error) {
 	ctx, last := cmd.Context(), job.Last(s)
@@ -243,7 +258,7 @@ func runAll(cmd *cobra.Command, s settings.Settings, input job.Input, sheet *job
 			env.Observer.Note(j.Output + " is finished already")
 			result, j.Quiet = runner.Skipped(j), true // it has no times to print
 		} else if result, err = runner.Run(ctx, j, input, env.Observer); err != nil {
-			return err
+			return withdrawBlocked(err, slices.Values([]job.Job{j}), input, env)
 		}
 		if err := printResult(cmd, j, env, result); err != nil {
 			return err

@@ -48,6 +48,12 @@ func (r *Runner) Finished(ctx context.Context, j Job, input Input) bool {
 	return j.hasFiles() && len(c.differences(ctx, j)) == 0
 }
 
+// RanBefore reports whether the output under the job's name has its prompt, its seed and its input.
+func (j Job) RanBefore(input Input) bool {
+	made, stored, err := readStored(j.Output)
+	return err == nil && slices.Equal(stored.Prompts, j.Prompts) && stored.Seed == j.Seed && made.Provenance.Input == digest(input)
+}
+
 // Skipped returns the result of a job that was finished already.
 func (r *Runner) Skipped(j Job) Result {
 	return Result{Output: j.Output, Latents: j.SaveLatents, Actions: j.SaveActions, ContactSheet: j.ContactSheet, Warnings: r.Warnings(j.Settings)}
