@@ -27,6 +27,7 @@ type entry struct {
 	id, dir string
 	stored  bool          // it outlives its request and the server
 	done    chan struct{} // closed at its end, for the request that waits; nil if it is stored
+	deaths  int           // of earlier servers, at the point that it has reached
 
 	percent   int
 	bytes     int64              // on the disk, after its end
@@ -71,7 +72,15 @@ func openQueue(opt Options) (*queue, error) {
 	if q.stored, err = readEntries(dir); err != nil {
 		return nil, errors.Join(err, q.close())
 	}
-	q.waiting = slices.DeleteFunc(slices.Clone(q.stored), (*entry).ended)
+	var suspects []*entry
+	for _, e := range q.stored {
+		if e.suspect() {
+			suspects = append(suspects, e)
+		} else if !e.ended() {
+			q.waiting = append(q.waiting, e)
+		}
+	}
+	q.waiting = append(q.waiting, suspects...)
 	q.unfinished = len(q.waiting)
 	q.expire(time.Now())
 	return q, nil

@@ -110,6 +110,8 @@ func readEntries(stateDir string) (entries []*entry, err error) {
 		e.recoverResult()
 		if e.ended() {
 			e.bytes = e.tidy()
+		} else {
+			e.deaths = e.countDeaths()
 		}
 		entries = append(entries, e)
 	}

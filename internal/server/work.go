@@ -35,7 +35,11 @@ func (srv *Server) work(ctx context.Context) {
 	go srv.feed(ctx, prepared)
 	for t := range prepared {
 		t.err = srv.sample(ctx, &t)
-		sampled <- t
+		if t.entry.suspect() {
+			srv.finish(ctx, t)
+		} else {
+			sampled <- t
+		}
 	}
 	close(sampled)
 	finishing.Wait()
@@ -50,7 +54,9 @@ func (srv *Server) feed(ctx context.Context, prepared chan<- turn) {
 		if t.entry == nil {
 			return
 		}
-		if t.settings, t.input, t.err = srv.prepare(t.ctx, t.entry.Request, t.entry.dir); t.err == nil {
+		if t.entry.deaths >= maxDeaths {
+			t.err = errDeadly
+		} else if t.settings, t.input, t.err = srv.prepare(t.ctx, t.entry.Request, t.entry.dir); t.err == nil {
 			t.err = srv.env.Screen(t.ctx, t.settings, t.input)
 		}
 		if t.err == nil {
@@ -67,6 +73,9 @@ func (srv *Server) feed(ctx context.Context, prepared chan<- turn) {
 
 // sample does all of a job that needs the device.
 func (srv *Server) sample(ctx context.Context, t *turn) error {
+	if t.entry.stored {
+		t.entry.noteTry()
+	}
 	srv.queue.advance(t.entry, 0)
 	runner := srv.models.runners[job.ModelOf(t.settings)]
 	s, err := runner.Complete(ctx, t.settings) // not the job's context: this may open a model that later jobs share
@@ -110,6 +119,7 @@ func (srv *Server) finish(ctx context.Context, t turn) {
 		last.Status = completed
 		srv.metrics.seconds.Observe(took.Seconds())
 	case ctx.Err() != nil:
+		t.entry.forgetTries()
 		return
 	case t.ctx.Err() != nil:
 		last.Status, outcome = failed, "cancelled"
