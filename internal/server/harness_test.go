@@ -77,11 +77,14 @@ func tiny(t *testing.T) *rig {
 	return newRig(t, "models", "width=16", "height=16", "chunk-frames=5", "cond-frames=1", "negative-prompt=", "max-sequence-length=16")
 }
 
-func (r *rig) start() *rig {
-	srv, listener := must(Open(r.opt)), must(Listen("127.0.0.1:0", r.opt.Key))
-	env := job.Environment{
+func (r *rig) environment() job.Environment {
+	return job.Environment{
 		Device: must(cpu.New(cpu.Options{Threads: 1})), Precision: tensor.F32, Observer: r, Guard: r.guard, Hub: hub.Options{Offline: true},
 	}
+}
+
+func (r *rig) start() *rig {
+	srv, listener, env := must(Open(r.opt)), must(Listen("127.0.0.1:0", r.opt.Key)), r.environment()
 	ctx, cancel := context.WithCancel(context.Background())
 	var serving sync.WaitGroup
 	serving.Go(func() {

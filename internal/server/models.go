@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"net/http"
 	"slices"
 	"sync"
@@ -53,10 +54,27 @@ func (srv *Server) openModels(ctx context.Context) (*models, error) {
 	if len(m.runners) == 0 {
 		return nil, errors.Join(first, m.close())
 	}
+	if err := srv.checkWaiting(m); err != nil {
+		return nil, errors.Join(err, first, m.close())
+	}
 	for _, note := range notes {
 		srv.env.Observer.Warn(note)
 	}
 	return m, nil
+}
+
+// checkWaiting refuses a start that has no model for a job that an earlier server accepted. To fail the job would delete its uploads.
+func (srv *Server) checkWaiting(m *models) error {
+	for _, e := range srv.queue.page("", math.MaxInt, false) {
+		if e.ended() {
+			continue
+		}
+		if s, err := srv.resolve(e.Request, e.dir); err == nil && m.serves(s) != nil {
+			return usage.Errorf("--state-dir %s has unfinished %s jobs, which this server would not run; "+
+				"start it as before until they are done, or choose another folder", srv.opt.StateDir, s.Task)
+		}
+	}
+	return nil
 }
 
 func (m *models) open(ctx context.Context, s settings.Settings, env job.Environment) error {

@@ -187,3 +187,17 @@ func TestMemoryIsLevel(t *testing.T) {
 		t.Errorf("the heap grew by %d bytes, and there are %d more goroutines", after-before, runtime.NumGoroutine()-goroutines)
 	}
 }
+
+func TestAStartThatCannotRunTheQueueKeepsIt(t *testing.T) {
+	r := tiny(t)
+	video := "/v1/videos/" + r.leaveTried(0).id
+	opt := r.opt
+	opt.Only = Images
+	srv := must(Open(opt))
+	srv.env = r.environment()
+	if _, err := srv.openModels(t.Context()); !usage.Is(err) || !strings.Contains(err.Error(), "unfinished") {
+		t.Errorf("a server of images got %v", err)
+	}
+	srv.Close()
+	r.start().await(video, completed)
+}
