@@ -83,7 +83,7 @@ func (srv *Server) check(r *http.Request, e *entry) error {
 		return err
 	}
 	req.Fields["seed"] = strconv.Itoa(s.Seed) // a random one is drawn only once
-	e.Clip = clip{req.Fields["prompt"], s.Width, s.Height, s.Frames, s.FPS, s.Seed, req.format(), s.PredictsActions()}
+	e.Clip = req.clip(s)
 	return job.Check(s)
 }
 

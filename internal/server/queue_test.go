@@ -201,3 +201,11 @@ func TestAStartThatCannotRunTheQueueKeepsIt(t *testing.T) {
 	srv.Close()
 	r.start().await(video, completed)
 }
+
+func TestAJobDescribesTheClipThatWasMade(t *testing.T) {
+	r := newRig(t, "models", "width=32", "height=16", "chunk-frames=5", "cond-frames=1", "max-sequence-length=16")
+	video := "/v1/videos/" + r.leaveTried(0).id // accepted at 16x16
+	if got := r.start().await(video, completed); got.Size != "32x16" {
+		t.Errorf("%s", got.body)
+	}
+}

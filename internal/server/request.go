@@ -54,6 +54,10 @@ func (req request) format() string {
 	return cmp.Or(req.Fields["output_format"], map[string]string{Images: "png", Videos: "mp4"}[req.Kind])
 }
 
+func (req request) clip(s settings.Settings) clip {
+	return clip{req.Fields["prompt"], s.Width, s.Height, s.Frames, s.FPS, s.Seed, req.format(), s.PredictsActions()}
+}
+
 // The files in a job's folder, besides its uploads and its result.
 const (
 	givenActions     = "action.json"

@@ -116,7 +116,7 @@ func (srv *Server) finish(ctx context.Context, t turn) {
 	outcome := completed
 	switch {
 	case t.err == nil:
-		last.Status = completed
+		last.Status, last.Clip = completed, last.Request.clip(t.settings) // an earlier server may have had other defaults
 		srv.metrics.seconds.Observe(took.Seconds())
 	case ctx.Err() != nil:
 		t.entry.forgetTries()
