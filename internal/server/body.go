@@ -90,15 +90,21 @@ func (req *request) readParts(r *http.Request, dir string) error {
 	if err != nil {
 		return err
 	}
+	lists := map[string][]string{} // OpenAI's client sends a part for each item, with [] after the name
 	for room := int64(maxTextBytes); ; {
 		part, err := parts.NextPart()
 		if err == io.EOF { //nolint:errorlint // a body that is cut short gives a wrapped one
+			for _, name := range slices.Sorted(maps.Keys(lists)) {
+				if err := req.setList(name, lists[name]); err != nil {
+					return err
+				}
+			}
 			_, err = io.Copy(io.Discard, r.Body) // net/http notices that a client has left only after the body's end
 			return err
 		} else if err != nil {
 			return err
 		}
-		name := strings.TrimSuffix(part.FormName(), "[]")
+		name, isItem := strings.CutSuffix(part.FormName(), "[]")
 		if f, _ := findField(name, req.Kind); f.upload && part.FileName() != "" {
 			if err := req.save(name, part, dir); err != nil {
 				return err
@@ -109,14 +115,24 @@ func (req *request) readParts(r *http.Request, dir string) error {
 		if err != nil {
 			return err
 		}
-		if err := req.set(name, string(text)); err != nil {
+		if isItem {
+			lists[name] = append(lists[name], string(text))
+		} else if err := req.set(name, string(text)); err != nil {
 			return err
 		}
-		room -= int64(len(name) + len(text))
+		room -= int64(len(part.FormName()) + len(text))
 		if room < 0 {
 			return tooLarge("the text of a request", maxTextBytes)
 		}
 	}
+}
+
+// setList sets a field to a list of numbers.
+func (req *request) setList(name string, items []string) error {
+	if strings.HasSuffix(name, "[]") {
+		return badField("extra_params", "has a list of lists, whose rows a form does not keep; send all of it as one JSON string")
+	}
+	return req.set(name, "["+strings.Join(items, ",")+"]")
 }
 
 // setAll sets each member of a JSON object.
@@ -132,6 +148,8 @@ func (req *request) setAll(prefix, object string) error {
 		text := string(members[name])
 		if text == "null" {
 			continue
+		} else if (name == "prompt" || name == "negative_prompt") && text[0] == '[' {
+			return badField(name, "must be one text, and not a list; send a request for each")
 		}
 		_ = json.Unmarshal(members[name], &text) // what is no string keeps its JSON
 		if err := req.set(prefix+name, text); err != nil {
