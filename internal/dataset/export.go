@@ -19,6 +19,7 @@ import (
 	"strings"
 
 	"cosmos/internal/atomicfile"
+	"cosmos/internal/ledger"
 	"cosmos/internal/output"
 	"cosmos/internal/settings"
 	"cosmos/internal/usage"
@@ -37,15 +38,13 @@ type Export struct {
 	Validation float64 // the share of the episodes that go to validation/, with the others in train/
 }
 
-// inventoryName is the hidden file that lists what exports wrote to a folder. Only those files are ever replaced or removed.
-const inventoryName = ".cosmos-export.json"
-
+// An inventory is the file [ledger.ExportName]. Only the files that it lists are ever replaced or removed.
 type inventory struct {
 	Format int      `json:"format"`
 	Files  []string `json:"files"`
 }
 
-func isExport(folder string) bool { return exists(filepath.Join(folder, inventoryName)) }
+func isExport(folder string) bool { return exists(filepath.Join(folder, ledger.ExportName)) }
 
 // A part is the whole of an export, or one of its splits.
 type part struct {
@@ -234,12 +233,12 @@ func (s *Set) alignColumns(parts []*part) {
 // claim enters the files that are about to be written, and removes the earlier manifests. It returns the earlier files that are no longer wanted.
 func (e Export) claim(names []string) (unwanted []string, err error) {
 	var earlier inventory
-	text, err := os.ReadFile(e.path(inventoryName))
+	text, err := os.ReadFile(e.path(ledger.ExportName))
 	if entries, _ := os.ReadDir(e.Folder); err != nil && slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return entry.Name()[0] != '.' }) {
 		return nil, usage.Errorf("--export %s holds files that no export wrote; choose a new or an empty folder", e.Folder)
 	}
 	if err == nil && (json.Unmarshal(text, &earlier) != nil || earlier.Format != 1) {
-		return nil, usage.Errorf("%s is damaged, or from a later version of cosmos; choose a new folder", e.path(inventoryName))
+		return nil, usage.Errorf("%s is damaged, or from a later version of cosmos; choose a new folder", e.path(ledger.ExportName))
 	}
 	ours := map[string]bool{}
 	var manifests []string
@@ -263,7 +262,7 @@ func (e Export) claim(names []string) (unwanted []string, err error) {
 }
 
 func (e Export) writeInventory(names []string) error {
-	return atomicfile.Write(e.path(inventoryName), func(w io.Writer) error { return json.NewEncoder(w).Encode(inventory{1, names}) })
+	return atomicfile.Write(e.path(ledger.ExportName), func(w io.Writer) error { return json.NewEncoder(w).Encode(inventory{1, names}) })
 }
 
 // remove deletes files of an earlier export, and the folders that they leave empty.

@@ -44,7 +44,7 @@ type Options struct {
 	Cameras []string
 	// Depth counts the cameras that record depth among all.
 	Depth bool
-	// Outputs is a folder to leave out. So is any that has a ledger.
+	// Outputs is a folder to leave out. So is any that has a ledger, and any export.
 	Outputs string
 }
 
@@ -90,7 +90,7 @@ func (w *walker) folder(name string) error {
 		return w.unreadable(name, err)
 	case slices.ContainsFunc(w.above, func(a fs.FileInfo) bool { return os.SameFile(a, info) }): // a link that leads in a circle
 		return nil
-	case name != "" && (has(ledger.Name) || os.SameFile(info, w.outputs)):
+	case name != "" && (has(ledger.Name) || has(ledger.ExportName) || os.SameFile(info, w.outputs)):
 		return nil
 	case has("meta") && isDataSet(full):
 		w.dataSets++

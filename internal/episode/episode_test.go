@@ -89,3 +89,15 @@ func TestADamagedDataSetFailsAlone(t *testing.T) {
 		t.Errorf("got %+v", all)
 	}
 }
+
+func TestAnExportBelowTheFolderHoldsNoEpisodes(t *testing.T) {
+	root := t.TempDir()
+	for _, name := range []string{"a.mp4", "set/.cosmos-export.json", "set/train/a_mp4.mp4"} {
+		write(t, root, name, "")
+	}
+	for folder, want := range map[string]string{root: "a.mp4", root + "/set": "train/a_mp4.mp4"} {
+		if got := walk(t, folder, Options{}); len(got) != 1 || got[0].File != want {
+			t.Errorf("%s has %v, want %s alone", folder, got, want)
+		}
+	}
+}

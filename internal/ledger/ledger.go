@@ -26,6 +26,9 @@ import (
 // Name is that of the hidden folder.
 const Name = ".cosmos-ledger"
 
+// ExportName is that of the hidden file by which an export is known. It lists what exports wrote to its folder.
+const ExportName = ".cosmos-export.json"
+
 // Format is the version of its files, and ends their names.
 const Format = 1
 
