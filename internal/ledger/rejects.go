@@ -48,7 +48,24 @@ func Readings(folder, line string) (paths []string) {
 		}
 		paths = append(paths, filepath.Clean(path))
 	}
-	return paths
+	return append(paths, asPrinted(folder, filepath.Clean(plain))...)
+}
+
+// asPrinted reads a path as batch and score print it: through the folder's own name, or in full and perhaps through links.
+func asPrinted(folder, path string) []string {
+	if filepath.IsAbs(path) {
+		return []string{filepath.Join(Real(filepath.Dir(path)), filepath.Base(path))}
+	}
+	first, _, _ := strings.Cut(path, "/")
+	for above := folder; above != filepath.Dir(above); {
+		above = filepath.Dir(above)
+		if full := filepath.Join(above, path); strings.HasPrefix(full, folder+"/") {
+			if _, err := os.Lstat(filepath.Join(folder, first)); err != nil { // otherwise the line means what it says
+				return []string{full}
+			}
+		}
+	}
+	return nil
 }
 
 // Rejects knows the outputs that are named by a rejected.txt in their folder or in one above it. The zero value is ready for use.
