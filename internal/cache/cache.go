@@ -8,6 +8,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -57,16 +58,29 @@ func (f Folder) file(k Key) string { return filepath.Join(f.Path, hex.EncodeToSt
 
 // Get returns an entry, or nil.
 func (f Folder) Get(k Key) []byte {
-	sealed, err := os.ReadFile(f.file(k))
+	sealed, err := os.ReadFile(f.Use(k))
 	if err != nil {
 		return nil
 	}
-	_ = os.Chtimes(f.file(k), time.Time{}, time.Now()) // a read-only cache still serves
 	return k.Unseal(sealed)
+}
+
+// Use returns the path that an entry has if it is there, and counts the entry as used.
+func (f Folder) Use(k Key) string {
+	_ = os.Chtimes(f.file(k), time.Time{}, time.Now()) // a read-only cache still serves
+	return f.file(k)
 }
 
 // Put stores an entry. It does not wait for the disk: one that a crash spoils fails its checksum.
 func (f Folder) Put(k Key, data []byte) error {
+	return f.Write(k, func(w io.Writer) error {
+		_, err := w.Write(k.Seal(data))
+		return err
+	})
+}
+
+// Write stores an entry that is too large for memory. The caller seals it, and reads it through Use.
+func (f Folder) Write(k Key, write func(io.Writer) error) error {
 	if err := os.MkdirAll(f.Path, 0o777); err != nil {
 		return err
 	}
@@ -74,8 +88,7 @@ func (f Folder) Put(k Key, data []byte) error {
 	if err != nil {
 		return err
 	}
-	_, err = draft.Write(k.Seal(data))
-	if err = errors.Join(err, draft.Close()); err == nil {
+	if err = errors.Join(write(draft), draft.Close()); err == nil {
 		err = os.Rename(draft.Name(), f.file(k))
 	}
 	if err != nil {

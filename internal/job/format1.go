@@ -112,7 +112,7 @@ func decodeFormat1(data []byte) progress {
 
 func (old format1Progress) migrate() (p pipeline.Progress) {
 	for _, chunk := range old.Chunks {
-		p.Chunks = append(p.Chunks, tensor.Tensor{DType: tensor.F32, Shape: chunk.Shape, Data: chunk.Data})
+		p.Chunks = append(p.Chunks, pipeline.InMemory(tensor.Tensor{DType: tensor.F32, Shape: chunk.Shape, Data: chunk.Data}))
 	}
 	s := old.Sampler
 	p.Sampler = scheduler.State{Step: s.Step, X: s.X, Previous: s.Previous}

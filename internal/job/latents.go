@@ -39,16 +39,25 @@ func (f *files) writeLatents(w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	tensors := map[string]tensor.Tensor{}
-	for i, latents := range f.chunks {
-		t := latents.Transposed(3)
-		t.Shape = append(tensor.Shape{1}, t.Shape...)
-		tensors[chunkName(i)] = t
+	first, err := f.progress.Chunks[0]()
+	if err != nil {
+		return err
+	}
+	header := tensor.Tensor{DType: first.DType, Shape: append(tensor.Shape{1, first.Shape[3]}, first.Shape[:3]...)}
+	tensors, later := map[string]tensor.Tensor{}, map[string]func() ([]byte, error){}
+	for i, chunk := range f.progress.Chunks {
+		tensors[chunkName(i)], later[chunkName(i)] = header, func() ([]byte, error) {
+			latents, err := chunk()
+			if err != nil {
+				return nil, err
+			}
+			return latents.Transposed(3).Data, nil
+		}
 	}
 	if f.actions != nil {
 		tensors[actionsName] = f.predicted()
 	}
-	return weights.WriteSafetensors(w, tensors, map[string]string{versionKey: latentsVersion, settingsKey: string(record)})
+	return weights.StreamSafetensors(w, tensors, map[string]string{versionKey: latentsVersion, settingsKey: string(record)}, later)
 }
 
 // Record returns the settings that an output or a file of latents holds, or [output.ErrNoSettings].

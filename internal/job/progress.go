@@ -46,18 +46,7 @@ func (p progress) finishedChunks() progress {
 	return progress{pipeline.Progress{Chunks: p.Picture.Chunks}, pipeline.Progress{Chunks: p.Clip.Chunks, Actions: p.Clip.Actions}, p.Refined}
 }
 
-func (p progress) underWay() bool { return p.Picture.Sampler.Step > 0 || p.Clip.Sampler.Step > 0 }
+// A count says how many chunks of each stage are finished.
+type count struct{ picture, clip int }
 
-// after returns p without the chunks that an earlier progress has.
-func (p progress) after(earlier progress) progress {
-	p.Picture.Chunks, p.Clip.Chunks = p.Picture.Chunks[len(earlier.Picture.Chunks):], p.Clip.Chunks[len(earlier.Clip.Chunks):]
-	p.Clip.Actions = p.Clip.Actions[len(earlier.Clip.Actions):]
-	return p
-}
-
-// plus undoes after.
-func (p progress) plus(later progress) progress {
-	later.Picture.Chunks, later.Clip.Chunks = append(p.Picture.Chunks, later.Picture.Chunks...), append(p.Clip.Chunks, later.Clip.Chunks...)
-	later.Clip.Actions = append(p.Clip.Actions, later.Clip.Actions...)
-	return later
-}
+func (p progress) count() count { return count{len(p.Picture.Chunks), len(p.Clip.Chunks)} }

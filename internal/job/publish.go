@@ -47,8 +47,8 @@ func (r *Runner) produce(f *files, backlog int, work func(pipeline.Sink) error) 
 			err = times.Time(pipeline.WriteStage, f.commit)
 		}
 		f.abort() // before the rescue: a full disk may need the room
-		if err != nil && f.ctx.Err() == nil && f.cleared() && f.toRescue != nil {
-			err = f.rescue(err, f.toRescue.Chunks)
+		if err != nil && f.ctx.Err() == nil && f.cleared() && f.rescues {
+			err = f.rescue(err)
 		}
 		f.result.Stages, f.result.Skipped, f.result.Total = times.Times, times.Skipped, time.Since(start)
 		return f.result, err
@@ -62,13 +62,14 @@ type files struct {
 	job        Job
 	provenance settings.Provenance
 	archive    *Archive           // may be nil
-	toRescue   *pipeline.Progress // may be nil
+	progress   *pipeline.Progress // read only once the sampling is over; nil for a job that only decodes
+	rescues    bool               // the latents, after a failure
 
 	guard  guard.Guard // may be nil
 	sample guard.Sample
 	passed bool
 
-	chunks  []tensor.Tensor
+	chunks  int       // that it was given
 	actions []float32 // in the model's units
 	stats   action.Stats
 	writers []output.Writer // the output's, then the contact sheet's
@@ -79,10 +80,10 @@ type files struct {
 // cleared reports whether anything of the job may be published yet.
 func (f *files) cleared() bool { return f.guard == nil || f.passed }
 
-func (f *files) sampled() bool { return len(f.chunks) == f.job.Chunks() }
+func (f *files) sampled() bool { return f.chunks == f.job.Chunks() }
 
-func (f *files) Latents(latents tensor.Tensor) error {
-	f.chunks = append(f.chunks, latents)
+func (f *files) Latents(tensor.Tensor) error {
+	f.chunks++
 	return f.saveLatents()
 }
 

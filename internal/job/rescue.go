@@ -9,14 +9,12 @@ import (
 	"strings"
 
 	"cosmos/internal/atomicfile"
-	"cosmos/internal/tensor"
 )
 
 // rescue keeps the latents, which are nearly all of a job's cost, after a
 // failure that came later. It returns cause, with the command that decodes them.
-func (f *files) rescue(cause error, chunks []tensor.Tensor) error {
-	f.chunks = chunks
-	if len(f.chunks) == 0 || f.result.Output != "" {
+func (f *files) rescue(cause error) error {
+	if len(f.progress.Chunks) == 0 || f.result.Output != "" {
 		return cause
 	}
 	// Not %w: whatever the cause, the job was well formed and it failed.

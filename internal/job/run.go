@@ -49,12 +49,12 @@ func (r *Runner) start(ctx context.Context, j Job, input Input, observer Observe
 	r.monitor.Observer = log
 	defer func() { r.monitor.Observer = r.env.Observer }()
 
-	f := &files{ctx: ctx, job: a.Job, stats: a.input.Steering.stats, provenance: r.Provenance(a.Settings, a.input)}
+	f := &files{ctx: ctx, job: a.Job, progress: &a.progress.Clip, stats: a.input.Steering.stats, provenance: r.Provenance(a.Settings, a.input)}
 	f.provenance.Defaults = a.defaults
 	a.sketch = f.sketcher(r.env)
 	backlog := min(backlogBytes/(4*a.Width*a.Height), a.Window()+1)
 	if alone {
-		backlog, f.toRescue = 0, &a.progress.Clip
+		backlog, f.rescues = 0, true
 	}
 	publish := r.produce(f, backlog, func(sink pipeline.Sink) error { return r.generate(ctx, a, sink) })
 	return func() (Result, error) {
@@ -117,6 +117,7 @@ func (r *Runner) newAttempt(j Job, input Input, defaults int) *attempt {
 
 // conclude keeps the progress of a job that may yet succeed, and removes that of any other.
 func (a *attempt) conclude(failure error, stopped bool, observer Observer) {
+	defer a.state.close()
 	p := a.progress
 	if !stopped {
 		p = p.finishedChunks()
@@ -170,7 +171,7 @@ func (r *Runner) generate(ctx context.Context, a *attempt, sink pipeline.Sink) (
 	return r.main.Resume(ctx, a.Settings, input, &a.progress.Clip, savingSink{sink, a})
 }
 
-// A savingSink saves each chunk as it is finished, so that it survives SIGKILL.
+// A savingSink saves each chunk as it is finished, so that it survives SIGKILL and can leave memory.
 type savingSink struct {
 	pipeline.Sink
 	attempt *attempt

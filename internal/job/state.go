@@ -1,13 +1,10 @@
 package job
 
 import (
-	"bytes"
-	"cmp"
 	"crypto/sha256"
-	"encoding/binary"
-	"encoding/gob"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -17,8 +14,8 @@ import (
 
 // stateFormat is part of the key that saved state is sealed with.
 //
-// The state is a log, so that a long clip writes each chunk once. An entry is its length in 8 bytes, and then a sealed
-// gob of the [progress] that it adds. Only the last has steps of an unfinished chunk. A torn entry ends the log.
+// The state is a log, so that a long clip writes each chunk once, and need not keep it in memory.
+// Only the last [entry] has steps of an unfinished chunk. A torn entry ends the log.
 const stateFormat = "cosmos sampler state 2"
 
 // A stateFile keeps a job's progress in one of two places. A hidden file beside the output is found by whichever machine
@@ -29,8 +26,11 @@ type stateFile struct {
 	key   cache.Key // of all that the result depends on, which the version of cosmos is not
 	key1  cache.Key // the same in format 1
 
-	logged progress // the finished chunks that the file at path has
+	log    *os.File // the file at path, if it is this job's
+	logged count    // the finished chunks that it has
 	end    int64    // where they end in it
+
+	opened []*os.File // that chunks are read from, even after they have lost their names
 }
 
 func statePath(output string) string {
@@ -40,15 +40,15 @@ func statePath(output string) string {
 }
 
 // load returns no progress if it is missing, damaged or of another job.
-func (f *stateFile) load() progress {
-	data, _ := os.ReadFile(f.path)
-	p, end := f.decode(data)
-	f.logged, f.end = p.finishedChunks(), end
+func (f *stateFile) load() (p progress) {
+	p, f.log, f.end = f.read(f.path)
+	f.logged = p.count()
 	if p.position() == nil {
+		data, _ := os.ReadFile(f.path)
 		p = decodeFormat1(f.key1.Unseal(data))
 	}
 	if p.position() == nil && f.cache.Path != "" {
-		p, _ = f.decode(f.cache.Get(f.key))
+		p, _, _ = f.read(f.cache.Use(f.key))
 		if p.position() == nil {
 			p = decodeFormat1(f.cache.Get(f.key1))
 		}
@@ -57,76 +57,109 @@ func (f *stateFile) load() progress {
 }
 
 // entryKey ties an entry to its place in the log.
-func (f *stateFile) entryKey(before progress) cache.Key {
-	return cache.NewKey(f.key[:], len(before.Picture.Chunks), len(before.Clip.Chunks))
+func (f *stateFile) entryKey(before count) cache.Key {
+	return cache.NewKey(f.key[:], before.picture, before.clip)
 }
 
-// decode returns the progress in a log, and where its finished chunks end.
-func (f *stateFile) decode(log []byte) (p progress, end int64) {
-	for rest := log; len(rest) > 8; {
-		size := min(binary.LittleEndian.Uint64(rest), uint64(len(rest)-8))
-		var entry progress
-		if gob.NewDecoder(bytes.NewReader(f.entryKey(p).Unseal(rest[8:][:size]))).Decode(&entry) != nil {
+// read returns the progress in a log, the open log if there is any, and where its finished chunks end.
+func (f *stateFile) read(path string) (p progress, log *os.File, end int64) {
+	log, err := os.Open(path)
+	if err != nil {
+		return p, nil, 0
+	}
+	for {
+		at := place{log, end, f.entryKey(p.count())}
+		e, next, err := at.read()
+		if err != nil {
 			break
 		}
-		p, rest = p.plus(entry), rest[8+size:]
-		if entry.underWay() {
+		if p = p.plus(e, at); e.underWay() {
 			break
 		}
-		end = int64(len(log) - len(rest))
+		end = next
 	}
-	return p, end
+	if p.position() == nil {
+		log.Close()
+		return p, nil, 0
+	}
+	f.opened = append(f.opened, log)
+	return p, log, end
 }
 
-// encode returns the entries that lead from one progress to a later one.
-func (f *stateFile) encode(from, to progress) (chunks, steps []byte, err error) {
-	entry := func(before, added progress) []byte {
-		if added.position() == nil {
-			return nil
+// write writes the entries that bring a log up to p, one at a time. It returns the places
+// of the clip's chunks by their numbers, the size of the finished chunks, and that of all.
+func (f *stateFile) write(w io.Writer, logged count, p progress) (places map[int]place, finished, all int64, err error) {
+	places = map[int]place{}
+	for logged != p.count() {
+		e, next, err := nextEntry(p, logged)
+		if err != nil {
+			return nil, 0, 0, err
 		}
-		var data bytes.Buffer
-		err = cmp.Or(err, gob.NewEncoder(&data).Encode(added))
-		sealed := f.entryKey(before).Seal(data.Bytes())
-		return append(binary.LittleEndian.AppendUint64(nil, uint64(len(sealed))), sealed...)
+		size, err := e.write(w, f.entryKey(logged))
+		if err != nil {
+			return nil, 0, 0, err
+		}
+		if next.clip > logged.clip {
+			places[logged.clip] = place{offset: finished, key: f.entryKey(logged)}
+		}
+		logged, finished = next, finished+size
 	}
-	chunks = entry(from, to.finishedChunks().after(from))
-	steps = entry(to, to.after(to))
-	return chunks, steps, err
+	if steps := (entry{entryStage{Sampler: p.Picture.Sampler}, entryStage{Sampler: p.Clip.Sampler}, p.Refined}); steps.underWay() {
+		all, err = steps.write(w, f.entryKey(logged))
+	}
+	return places, finished, finished + all, err
 }
 
-func (f *stateFile) lacksChunks(p progress) bool {
-	return p.finishedChunks().after(f.logged).position() != nil
+func (f *stateFile) lacksChunks(p progress) bool { return p.count() != f.logged }
+
+// intact reports whether the file at path is still the log that this job left there.
+func (f *stateFile) intact() bool {
+	ours, err := f.log.Stat() // of nil too
+	there, thereErr := os.Stat(f.path)
+	return err == nil && thereErr == nil && os.SameFile(ours, there) && there.Size() >= f.end
 }
 
-// append brings the file beside the output up to p. It waits for the disk only if durable
-// is set: what a process has written outlives SIGKILL, and the seal finds what a crash tore.
-func (f *stateFile) append(p progress, durable bool) error {
-	if info, err := os.Stat(f.path); err != nil || info.Size() < f.end {
-		f.logged, f.end = progress{}, 0
-	}
-	chunks, steps, err := f.encode(f.logged, p)
-	if err != nil || len(chunks)+len(steps) == 0 {
-		return err
-	}
+// begin starts an empty log. It is a new file, since chunks may still be read from the old one.
+func (f *stateFile) begin() (err error) {
+	f.log, f.logged, f.end = nil, count{}, 0
 	if err := os.MkdirAll(filepath.Dir(f.path), 0o777); err != nil {
 		return err
 	}
-	file, err := os.OpenFile(f.path, os.O_WRONLY|os.O_CREATE|syscall.O_NOFOLLOW, 0o666)
+	os.Remove(f.path)
+	if f.log, err = os.OpenFile(f.path, os.O_RDONLY|os.O_CREATE|os.O_EXCL, 0o666); err == nil {
+		f.opened = append(f.opened, f.log)
+	}
+	return err
+}
+
+// append brings the file beside the output up to p, whose chunks are read from there afterwards. It waits for
+// the disk only if durable is set: what a process has written outlives SIGKILL, and the seal finds what a crash tore.
+func (f *stateFile) append(p progress, durable bool) error {
+	if !f.intact() {
+		if err := f.begin(); err != nil {
+			return err
+		}
+	}
+	file, err := os.OpenFile(f.path, os.O_WRONLY|syscall.O_NOFOLLOW, 0)
 	if err != nil {
 		return err
 	}
-	n, err := file.WriteAt(append(chunks, steps...), f.end)
+	places, finished, all, err := f.write(io.NewOffsetWriter(file, f.end), f.logged, p)
 	if err != nil {
-		n = 0 // a full disk gets its room back
+		all = 0 // a full disk gets its room back
 	}
-	err = errors.Join(err, file.Truncate(f.end+int64(n)))
+	err = errors.Join(err, file.Truncate(f.end+all))
 	if durable {
 		_ = file.Sync() // not every file system can
 	}
-	if err = errors.Join(err, file.Close()); err == nil {
-		f.logged, f.end = p.finishedChunks(), f.end+int64(len(chunks))
+	if err := errors.Join(err, file.Close()); err != nil {
+		return err
 	}
-	return err
+	for i, at := range places {
+		p.Clip.Chunks[i] = place{f.log, f.end + at.offset, at.key}.chunk()
+	}
+	f.logged, f.end = p.count(), f.end+finished
+	return nil
 }
 
 // store keeps p for the next run. A stopped job prefers the file beside its output, and a failed one the cache.
@@ -141,11 +174,18 @@ func (f *stateFile) store(p progress, stopped bool) error {
 }
 
 func (f *stateFile) moveToCache(p progress) error {
-	chunks, steps, err := f.encode(progress{}, p)
-	if err != nil || f.cache.Path == "" || int64(len(chunks)+len(steps)+sha256.Size) > f.cache.Limit {
-		return cmp.Or(err, errors.New("the cache has no room"))
+	noRoom := errors.New("the cache has no room")
+	if f.cache.Path == "" || f.end > f.cache.Limit {
+		return noRoom
 	}
-	if err := f.cache.Put(f.key, append(chunks, steps...)); err != nil {
+	err := f.cache.Write(f.key, func(w io.Writer) error {
+		_, _, size, err := f.write(w, count{}, p)
+		if size > f.cache.Limit {
+			return noRoom
+		}
+		return err
+	})
+	if err != nil {
 		return err
 	}
 	f.cache.Trim()
@@ -158,5 +198,12 @@ func (f *stateFile) remove() {
 	if f.cache.Path != "" {
 		f.cache.Remove(f.key)
 		f.cache.Remove(f.key1)
+	}
+}
+
+// close ends the use of the chunks that are on the disk.
+func (f *stateFile) close() {
+	for _, file := range f.opened {
+		file.Close()
 	}
 }

@@ -33,12 +33,27 @@ func TestFinishedChunksSurviveAKill(t *testing.T) {
 	}
 }
 
+// Finished chunks are only on the disk, so they must outlast their file's name.
+func TestTheStateMayBeDeletedWhileAJobRuns(t *testing.T) {
+	b := newBench(t)
+	s := resolve(settings.Video2World, "{video: in.gif, cond-frames: 1, chunk-frames: 5, num-frames: 13, steps: 1, save-latents: l.safetensors}")
+	b.mustRun(s)
+	want := must(os.ReadFile(s.SaveLatents))
+	os.Remove(s.SaveLatents)
+	b.ticked = func() { os.Remove(statePath(s.Output)) }
+	r, j := b.open(s)
+	must(r.Run(t.Context(), j, must(ReadInput(t.Context(), s)), b))
+	if !bytes.Equal(must(os.ReadFile(s.SaveLatents)), want) {
+		t.Error("the latents differ")
+	}
+}
+
 func TestStateOfFormat1IsReadWhole(t *testing.T) {
 	p := decodeFormat1(must(os.ReadFile(filepath.Join(nntest.Testdata("released"), "square.state"))))
 	if len(p.Picture.Chunks) != 1 || len(p.Clip.Chunks) != 1 {
 		t.Fatalf("it is %v", p.position())
 	}
-	chunk, s := p.Clip.Chunks[0], p.Clip.Sampler
+	chunk, s := must(p.Clip.Chunks[0]()), p.Clip.Sampler
 	size := len(chunk.Floats())
 	if chunk.DType != tensor.F32 || chunk.Shape[0] != 3 || s.Step != 1 || len(s.X) != size || len(s.Previous) != size || len(s.Trend.Output) != size {
 		t.Errorf("a chunk of %v has step %d, and %d, %d and %d values", chunk.Shape, s.Step, len(s.X), len(s.Previous), len(s.Trend.Output))

@@ -100,9 +100,17 @@ func (p *Pipeline) Generate(ctx context.Context, s settings.Settings, input []*i
 	return p.Resume(ctx, s, Input{Frames: input}, new(Progress), sink)
 }
 
+// Finished returns the latents of a finished chunk, which may be on the disk.
+type Finished func() (tensor.Tensor, error)
+
+// InMemory returns a finished chunk that holds its latents.
+func InMemory(latents tensor.Tensor) Finished {
+	return func() (tensor.Tensor, error) { return latents, nil }
+}
+
 // Progress is the sampling that a job has behind it.
 type Progress struct {
-	Chunks  []tensor.Tensor // the latents of those that are finished
+	Chunks  []Finished      // a sink that has saved one may replace it, to free its memory
 	Actions []tensor.Tensor // that each of those predicted, if the job predicts any
 	Sampler scheduler.State // within the next
 }
@@ -125,7 +133,7 @@ func (p *Pipeline) Resume(ctx context.Context, s settings.Settings, input Input,
 				return err
 			}
 			shape := p.chunk(s).Latents
-			*progress = Progress{Chunks: append(progress.Chunks, tensor.Of(sample[:shape.Len()], shape...)), Actions: progress.Actions}
+			*progress = Progress{Chunks: append(progress.Chunks, InMemory(tensor.Of(sample[:shape.Len()], shape...))), Actions: progress.Actions}
 			if s.PredictsActions() {
 				progress.Actions = append(progress.Actions, predictedActions(s, chunk, sample[shape.Len():]))
 			}
@@ -135,7 +143,10 @@ func (p *Pipeline) Resume(ctx context.Context, s settings.Settings, input Input,
 				return err
 			}
 		}
-		latents := progress.Chunks[chunk]
+		latents, err := progress.Chunks[chunk]()
+		if err != nil {
+			return err
+		}
 		if err := sink.Latents(latents); err != nil {
 			return err
 		}

@@ -89,6 +89,12 @@ func (e headerEntry) valid() bool {
 // WriteSafetensors writes tensors and optional metadata as a safetensors file.
 // The same arguments give the same bytes.
 func WriteSafetensors(w io.Writer, tensors map[string]tensor.Tensor, metadata map[string]string) error {
+	return StreamSafetensors(w, tensors, metadata, nil)
+}
+
+// StreamSafetensors is WriteSafetensors for more than should be in memory at once.
+// A tensor that has a function in later needs no Data: the function returns it when its turn comes.
+func StreamSafetensors(w io.Writer, tensors map[string]tensor.Tensor, metadata map[string]string, later map[string]func() ([]byte, error)) error {
 	// Wide elements come first, so that every tensor is aligned.
 	names := slices.Sorted(maps.Keys(tensors))
 	slices.SortStableFunc(names, func(a, b string) int { return tensors[b].DType.Size() - tensors[a].DType.Size() })
@@ -101,6 +107,9 @@ func WriteSafetensors(w io.Writer, tensors map[string]tensor.Tensor, metadata ma
 	for _, name := range names {
 		t := tensors[name]
 		end := offset + uint64(len(t.Data))
+		if later[name] != nil {
+			end = offset + uint64(t.Shape.Len()*t.DType.Size())
+		}
 		header[name] = headerEntry{elementOf(t.DType), append(tensor.Shape{}, t.Shape...), [2]uint64{offset, end}}
 		offset = end
 	}
@@ -113,7 +122,13 @@ func WriteSafetensors(w io.Writer, tensors map[string]tensor.Tensor, metadata ma
 		return err
 	}
 	for _, name := range names {
-		if _, err := w.Write(tensors[name].Data); err != nil {
+		data := tensors[name].Data
+		if later[name] != nil {
+			if data, err = later[name](); err != nil {
+				return err
+			}
+		}
+		if _, err := w.Write(data); err != nil {
 			return err
 		}
 	}
