@@ -1,6 +1,7 @@
 title: Anima
 licence: CircleStone Labs Non-Commercial License
 derivative: Anima's licence is non-commercial. It derives from Cosmos-Predict2, so NVIDIA's Open Model License applies too
+guardrails: true
 tasks: [txt2img]
 keys: [text-encoder, empty-negative, prompt-weights]
 unguided: 1

@@ -1,5 +1,6 @@
 title: Cosmos-Predict2
 licence: NVIDIA Open Model License
+guardrails: true
 tasks: [txt2img, video2world, text2world]
 keys: [image-model, image-width, image-height, image-guidance-scale, image-negative-prompt,
   empty-negative, final-sigmas-type, sigma-data, sigma-conditioning, rope-fps, text-encoder, attention]

@@ -1,5 +1,6 @@
 title: Cosmos-Predict2.5
 licence: NVIDIA Open Model License
+guardrails: true
 tasks: [video2world, text2world]
 keys: [sigma-conditioning, shared-timestep, text-encoder]
 unguided: 0

@@ -354,10 +354,12 @@ func TestOnlyNVIDIAsWeightsWithNoGuardGetTheLicence(t *testing.T) {
 		{"tuned", "2B", nil, true},
 		{"2b", "2B", new(judge), false},
 		{"mine", "", nil, false},
+		{"2.5-2b", "", nil, true},
+		{"cosmos3-nano", "", nil, false},
 	} {
 		told := false
 		env := Environment{Guard: c.guard, Unguarded: func() { told = true }}
-		r := must(open(t.Context(), resolve(settings.Txt2Img, "model: "+c.model), env, func(context.Context, settings.Settings, hub.Options) (*model.Model, error) {
+		r := must(open(t.Context(), resolve(settings.Video2World, "{image: a.png, model: "+c.model+"}"), env, func(context.Context, settings.Settings, hub.Options) (*model.Model, error) {
 			return &model.Model{Checkpoints: []model.Checkpoint{{Part: &checkpoint.Part{Format: checkpoint.Predict2, Release: c.release}}}}, nil
 		}))
 		r.Close()

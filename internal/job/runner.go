@@ -79,7 +79,7 @@ func (r *Runner) load(ctx context.Context, s settings.Settings, openModel opener
 	if s.Family.Derivative != "" {
 		r.env.Observer.Note(s.Family.Derivative)
 	}
-	if r.env.Guard == nil && r.env.Unguarded != nil && fromNVIDIA(s, m) {
+	if r.env.Guard == nil && r.env.Unguarded != nil && s.Family.Guardrails && fromNVIDIA(s, m) {
 		r.env.Unguarded()
 	}
 	files := weightFiles(m, s)

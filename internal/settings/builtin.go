@@ -19,6 +19,8 @@ import (
 type Family struct {
 	Name           string `yaml:"-"` // the file's
 	Title, Licence string
+	// Guardrails is set if the licence of NVIDIA's weights forbids running them with no guard.
+	Guardrails bool
 	// Derivative, if set, tells each run that the models are another maker's, built on NVIDIA's weights.
 	Derivative string
 	Tasks      []Task
