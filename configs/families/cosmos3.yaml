@@ -42,6 +42,7 @@ recipes:
     transfer wsm: {guidance-scale: 1, control-guidance: 3, chunk-frames: 101, fps: 10}
   diffusers: # as its pipelines run it, with a CPU generator; the checkpoint's scheduler gives the levels
     all: {schedule: flow-unipc, flow-shift: 1, noise: torch}
+    video2world video: {fit: stretch} # but a picture is cropped
     action: {resolution: 480, fit: stretch}
     transfer: {resample: false, fit: stretch}
 
@@ -50,6 +51,7 @@ models:
     video2world:
       repo: nvidia/Cosmos3-Edge
       alias: nvidia/Cosmos3-Edge
+      config: {hidden_act: relu2} # the others have SwiGLU
       lacks: [transfer, video]
       settings: {resolution: 480, num-frames: 121, chunk-frames: 149, cond-frames: 1}
   cosmos3-nano:

@@ -56,6 +56,9 @@ func identify(ctx context.Context, s settings.Settings, remote hub.Options) (id 
 			id.Layer = settings.Layer{{Key: "transformer", Values: []string{s.Transformer}}}
 		}
 	}
+	if id.Like, err = presetByConfig(ctx, s, remote); err != nil {
+		return id, err
+	}
 	variant, err := findVariant(s)
 	id.Layer = append(id.Layer, variant...)
 	return id, err
@@ -137,6 +140,44 @@ func familyOfTransformer(path string) *settings.Family {
 		}
 	}
 	return nil
+}
+
+// presetByConfig returns the preset that the transformer of a folder or a hub id is marked as by its config, if any.
+func presetByConfig(ctx context.Context, s settings.Settings, remote hub.Options) (none settings.Preset, err error) {
+	var marked []settings.Preset
+	for _, name := range settings.Presets() {
+		if p := settings.FindPreset(name)[s.Task.ModelTask()]; p.Family == s.Family && p.Config != nil {
+			marked = append(marked, p)
+		}
+	}
+	_, isReleased := settings.FindRepo(s.Model)
+	if marked == nil || isReleased || settings.FindPreset(s.Model) != nil || s.Preset != "" || s.Origin("model").Recorded {
+		return none, nil
+	}
+
+	folder, name := taskFolder(s), "transformer/config.json"
+	switch {
+	case isFolder(s.Transformer):
+		folder, name = s.Transformer, path.Base(name)
+	case !isFolder(s.Model) && looksLikeID(s.Model):
+		snapshots, err := hub.New(remote).Get(ctx, hub.Request{Repo: s.Model, Revision: s.Revision, Files: hub.All(indexFiles, hub.Optional(name))})
+		if err != nil {
+			return none, offerDemo(downloadError{err})
+		}
+		folder = snapshots[0].Dir
+	}
+	var config map[string]any
+	_ = (&family.Files{Folder: folder}).ReadJSON(name, &config) // opening the model will explain
+	for _, p := range marked {
+		alike := true
+		for key, value := range p.Config {
+			alike = alike && fmt.Sprint(config[key]) == value
+		}
+		if alike {
+			return p, nil
+		}
+	}
+	return none, nil
 }
 
 // findVariant heeds what tells checkpoints of one shape apart. A file's name chooses the preset that goes with

@@ -50,13 +50,14 @@ type Preset struct {
 	Repo, Revision string // on the hub, in the diffusers layout
 	// Transformer, if set, is a file that replaces the layout's. It is on the main branch of its Repo.
 	Transformer *struct{ Repo, File string }
-	Gated       bool     // a download needs a token, and a licence that was accepted
-	Tasks       []Task   // if it does fewer than its family
-	Alias       string   // its name in NVIDIA's TensorRT demo
-	BuiltIn     bool     `yaml:"built-in"` // in the binary, and in no repository
-	Word        string   // in the name of a --transformer file, it chooses this preset
-	World       string   // all that it can draw, if that fits in a line
-	Lacks       []string // tasks that it was not trained for, and "video" if it continues pictures only
+	Gated       bool              // a download needs a token, and a licence that was accepted
+	Tasks       []Task            // if it does fewer than its family
+	Alias       string            // its name in NVIDIA's TensorRT demo
+	BuiltIn     bool              `yaml:"built-in"` // in the binary, and in no repository
+	Word        string            // in the name of a --transformer file, it chooses this preset
+	Config      map[string]string // values in a transformer's config.json that give a folder or a hub id this preset's settings
+	World       string            // all that it can draw, if that fits in a line
+	Lacks       []string          // tasks that it was not trained for, and "video" if it continues pictures only
 	Settings    builtInLayer
 	Recipes     map[string]builtInLayer // settings that hold under one recipe only
 }

@@ -26,6 +26,8 @@ type Identifier func(Settings) (Identity, error)
 // An Identity is what a model's files tell before they are opened.
 type Identity struct {
 	Family *Family
+	// Like is the preset that the transformer's config marks it as, if any. Its settings apply to the jobs within its remit.
+	Like Preset
 	// Layer goes over the user's. It may name the very model or file that was meant, and the preset that goes with it.
 	Layer Layer
 }
@@ -64,14 +66,24 @@ func (r Request) Resolve() (Settings, error) {
 
 // checkRemit refuses a job that a named model was not trained for.
 func (s Settings) checkRemit() error {
-	lacks, what := FindPreset(s.Model)[s.Task.ModelTask()].Lacks, "gen "+string(s.Task)
-	if s.Task == Video2World && s.Video != "" && slices.Contains(lacks, "video") {
-		what = "continuing a video"
-	} else if !slices.Contains(lacks, string(s.Task)) {
-		return nil
+	if what := FindPreset(s.Model)[s.Task.ModelTask()].lacking(s); what != "" {
+		return s.Errorf("model", "%s was not trained for %s; try --model %s", s.Model, what, s.Family.Model(s.Task))
 	}
-	return s.Errorf("model", "%s was not trained for %s; try --model %s", s.Model, what, s.Family.Model(s.Task))
+	return nil
 }
+
+// lacking returns what a job asks for that the model was not trained for, or "".
+func (p Preset) lacking(s Settings) string {
+	switch {
+	case s.continuesVideo() && slices.Contains(p.Lacks, "video"):
+		return "continuing a video"
+	case slices.Contains(p.Lacks, string(s.Task)):
+		return "gen " + string(s.Task)
+	}
+	return ""
+}
+
+func (s Settings) continuesVideo() bool { return s.Task == Video2World && s.Video != "" }
 
 // modelFor names a model that can do a task.
 func modelFor(task Task) string {
@@ -107,6 +119,9 @@ func (r Request) Fold() (Settings, error) {
 	}
 	if below.preset, err = s.choosePreset(); err != nil {
 		return s, err
+	}
+	if below.preset == "" && id.Like.lacking(s) == "" {
+		below.preset = id.Like.Name
 	}
 	below.recipe, below.section = s.Recipe, s.section()
 	if s, err = r.over(below); err != nil {
@@ -219,7 +234,7 @@ func (b base) layers() []Layer {
 		return layers
 	}
 	preset := FindPreset(b.preset)[b.task.ModelTask()]
-	own := []Layer{Layer(b.family.Recipes[b.recipe][b.section]), Layer(preset.Settings), Layer(preset.Recipes[b.recipe])}
+	own := []Layer{Layer(preset.Settings), Layer(preset.Recipes[b.recipe]), Layer(b.family.Recipes[b.recipe][b.section])}
 	return slices.Concat(layers, b.family.Defaults.layers(b.task), b.family.Recipes[b.recipe].layers(b.task), own)
 }
 

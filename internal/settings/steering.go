@@ -95,10 +95,16 @@ func name(field *string) Value {
 	return single("NAME", field, func(s string) (string, error) { return strings.ToLower(strings.TrimSpace(s)), nil })
 }
 
-// section names the built-in settings that are for this job's one kind of control, if it has only one.
+// section names the recipe's settings that hold whatever the model: those for
+// actions, for one kind of control alone, or for continuing a video.
 func (s Settings) section() Task {
-	if controls := s.Controls(); len(controls) == 1 {
+	switch controls := s.Controls(); {
+	case len(controls) == 1:
 		return s.Task + " " + Task(controls[0].Kind)
+	case s.continuesVideo():
+		return s.Task + " video"
+	case s.Task == Action:
+		return s.Task
 	}
 	return ""
 }
