@@ -33,21 +33,21 @@ func (g *gauge) Begin(label string, _ int) {
 	g.live = append(g.live, int(stats.HeapAlloc))
 }
 
-// longJob returns a job of some chunks, each of which adds 16 frames of 128x128.
+// longJob returns a job of some chunks, each of which adds 4 frames of 128x128.
 func longJob(t *testing.T, kind string, chunks int) testCase {
 	folder, actions := t.TempDir(), filepath.Join(t.TempDir(), "actions.csv")
 	var frame strings.Builder
-	err := errors.Join(png.Encode(&frame, image.NewGray(image.Rect(0, 0, 128, 128))), os.WriteFile(actions, []byte(strings.Repeat("0.5,1\n", 16*chunks)), 0o666))
-	for i := range 16*chunks + 1 {
+	err := errors.Join(png.Encode(&frame, image.NewGray(image.Rect(0, 0, 128, 128))), os.WriteFile(actions, []byte(strings.Repeat("0.5,1\n", 4*chunks)), 0o666))
+	for i := range 4*chunks + 1 {
 		err = errors.Join(err, os.WriteFile(fmt.Sprintf("%s/%d.png", folder, i), []byte(frame.String()), 0o666))
 	}
 	if err != nil {
 		t.Fatal(err)
 	}
 	c := map[string]testCase{
-		"transfer":   {"task": "transfer", "control": "depth=" + folder, "chunk-frames": 17, "width": 128, "height": 128},
-		"action":     {"task": "action", "mode": "forward", "domain": "pusht", "actions": actions, "image": folder + "/0.png"},
-		"init-video": {"task": "text2world", "init-video": folder, "chunk-frames": 17, "cond-frames": 1, "width": 128, "height": 128},
+		"transfer":   {"task": "transfer", "control": "depth=" + folder, "chunk-frames": 5, "width": 128, "height": 128},
+		"action":     {"task": "action", "mode": "forward", "domain": "pusht", "horizon": 4, "actions": actions, "image": folder + "/0.png"},
+		"init-video": {"task": "text2world", "init-video": folder, "chunk-frames": 5, "cond-frames": 1, "width": 128, "height": 128},
 	}[kind]
 	c["model"], c["prompt"], c["steps"], c["guidance-scale"] = "nano", "A robot.", 2, 1
 	return c
@@ -55,7 +55,7 @@ func longJob(t *testing.T, kind string, chunks int) testCase {
 
 func TestMemoryDoesNotGrowWithLength(t *testing.T) {
 	readCases(t)
-	const chunks, chunkBytes = 10, 5 * 8 * 8 * 5 * 4
+	const chunks, chunkBytes = 10, 2 * 8 * 8 * 5 * 4
 	for _, kind := range []string{"transfer", "action", "init-video"} {
 		t.Run(kind, func(t *testing.T) {
 			s, err := longJob(t, kind, chunks).resolve(t)
