@@ -119,7 +119,7 @@ func TestBadRequestsAreRefusedAtOnce(t *testing.T) {
 		{"guard-cmd=true", 400, "guard-cmd", "no field"},
 		{"refine-url=" + r.url, 400, "refine-url", "no field"},
 		{"refine_url=" + r.url, 400, "refine_url", "no field"},
-		{"extra_params[refine_url]=" + r.url, 400, "extra_params.refine_url", "no field"},
+		{`extra_params={"refine_url": "` + r.url + `"}`, 400, "extra_params.refine_url", "no field"},
 		{"control=depth=a.mp4", 400, "control", "no field"},
 		{"control_reference=a.mp4", 400, "control_reference", "uploaded file"},
 		{"actions=a.json", 400, "actions", "no field"},

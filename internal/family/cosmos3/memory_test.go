@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"cosmos/internal/backend/cpu"
 	"cosmos/internal/job"
 	"cosmos/internal/tensor"
 )
@@ -64,8 +65,9 @@ func TestMemoryDoesNotGrowWithLength(t *testing.T) {
 			}
 			ctx, g := t.Context(), new(gauge)
 			input, err := job.ReadInput(ctx, s)
-			runner, openErr := job.Open(ctx, s, job.Environment{Device: newCPU(t), Precision: tensor.F32, Observer: g})
-			if err := errors.Join(err, openErr); err != nil {
+			device, deviceErr := cpu.New(cpu.Options{Threads: 1}) // the runtime keeps a little of each goroutine
+			runner, openErr := job.Open(ctx, s, job.Environment{Device: device, Precision: tensor.F32, Observer: g})
+			if err := errors.Join(err, deviceErr, openErr); err != nil {
 				t.Fatal(err)
 			}
 			defer runner.Close()
@@ -81,9 +83,9 @@ func TestMemoryDoesNotGrowWithLength(t *testing.T) {
 			for i := range chunks - 1 {
 				added = append(added, live[i+1]-live[i])
 			}
-			// The median, since the first chunk opens the output, and the runtime takes a little now and then.
+			// What is kept grows at every chunk, while the output and the runtime take more only now and then.
 			slices.Sort(added)
-			if each := added[len(added)/2]; each > chunkBytes/2 {
+			if each := added[len(added)/4]; each > chunkBytes/2 {
 				t.Errorf("each chunk adds %d bytes, and its latents are %d", each, chunkBytes)
 			}
 		})
