@@ -13,7 +13,7 @@ import (
 const triesName = "tries"
 
 const (
-	// suspectDeaths is more than one unlucky kill. After so many, a job waits for the others, and shares the process with no later one.
+	// suspectDeaths is more than one unlucky kill. After so many, a job waits for the others, and runs alone.
 	suspectDeaths = 2
 	maxDeaths     = 5
 )

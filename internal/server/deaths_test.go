@@ -1,11 +1,14 @@
 package server
 
 import (
+	"context"
 	"os"
 	"path"
 	"path/filepath"
 	"testing"
 	"time"
+
+	"cosmos/internal/guard"
 )
 
 // leaveTried leaves a job as it is after servers have died in it.
@@ -53,4 +56,19 @@ func TestOnlyADeathCountsAgainstAJob(t *testing.T) {
 	if _, err := os.Stat(tries); err == nil {
 		t.Error("an orderly stop counts")
 	}
+}
+
+func TestASuspectJobWaitsUntilTheLastIsPublished(t *testing.T) {
+	r := tiny(t)
+	suspect, other := r.leaveTried(suspectDeaths), r.leaveTried(0)
+	r.guard = guardFunc(func(_ context.Context, seen guard.Request) error {
+		if _, err := os.Stat(filepath.Join(other.dir, "result.gif")); err != nil && seen.Stage == guard.Output {
+			time.Sleep(200 * time.Millisecond)
+			if suspect.countDeaths() != suspectDeaths {
+				t.Error("the suspect job has begun")
+			}
+		}
+		return nil
+	})
+	r.start().await("/v1/videos/"+suspect.id, completed)
 }

@@ -26,19 +26,23 @@ type turn struct {
 // work runs jobs until ctx ends. The device is the calling goroutine's.
 func (srv *Server) work(ctx context.Context) {
 	prepared, sampled := make(chan turn), make(chan turn)
-	var finishing sync.WaitGroup
+	var finishing, unpublished sync.WaitGroup
 	finishing.Go(func() {
 		for t := range sampled {
 			srv.finish(ctx, t)
+			unpublished.Done()
 		}
 	})
 	go srv.feed(ctx, prepared)
 	for t := range prepared {
-		t.err = srv.sample(ctx, &t)
 		if t.entry.suspect() {
-			srv.finish(ctx, t)
-		} else {
-			sampled <- t
+			unpublished.Wait()
+		}
+		t.err = srv.sample(ctx, &t)
+		unpublished.Add(1)
+		sampled <- t
+		if t.entry.suspect() {
+			unpublished.Wait()
 		}
 	}
 	close(sampled)
