@@ -160,7 +160,7 @@ func presetByConfig(ctx context.Context, s settings.Settings, remote hub.Options
 	case isFolder(s.Transformer):
 		folder, name = s.Transformer, path.Base(name)
 	case !isFolder(s.Model) && looksLikeID(s.Model):
-		snapshots, err := hub.New(remote).Get(ctx, hub.Request{Repo: s.Model, Revision: s.Revision, Files: hub.All(indexFiles, hub.Optional(name))})
+		snapshots, err := hub.New(remote).Get(ctx, hub.Request{Repo: s.Model, Revision: s.Revision, Files: hub.Files(name)})
 		if err != nil {
 			return none, offerDemo(downloadError{err})
 		}
