@@ -31,10 +31,10 @@ func newGenCommand() *cobra.Command {
   cosmos gen video2world --video belt.mp4 --prompt "The belt keeps moving" --num-frames 181`),
 		newTaskCommand(settings.Text2World, "Generate an image from a prompt, then a clip that continues it", `
   cosmos gen text2world --prompt "A forklift crosses a warehouse" -o forklift.mp4`),
-		newTaskCommand(settings.Action, "Generate a clip from actions, the actions in a clip, or both from a picture", `
+		newTaskCommand(settings.Action, "Generate a clip from actions, the actions in a clip, or both", `
   cosmos gen action --model cosmos3-edge --mode forward --domain av --image road.jpg --actions turn.csv "Drive" -o turn.mp4
   cosmos gen action --model cosmos3-edge --mode policy --domain droid_lerobot --image desk.jpg "Open the drawer" --save-actions plan.json`),
-		newTaskCommand(settings.Transfer, "Generate a clip that follows control videos, such as edges or depth", `
+		newTaskCommand(settings.Transfer, "Generate a clip that follows control videos, such as depth", `
   cosmos gen transfer --model cosmos3-nano --video day.mp4 --control edge "The same street on a rainy night" -o night.mp4`),
 	)
 	return gen

@@ -215,11 +215,12 @@ func findVariant(s settings.Settings) (settings.Layer, error) {
 		named = released
 	}
 	preset, found := trainedFor(s, named)
-	if !found {
+	switch {
+	case !found:
 		return nil, nil
-	} else if settings.FindPreset(s.Model) != nil || !isFolder(folder) {
+	case settings.FindPreset(s.Model) != nil || !isFolder(folder):
 		return settings.Layer{{Key: "model", Values: []string{preset.Name}}}, nil
-	} else if preset.Transformer == nil || !exists(filepath.Join(folder, preset.Transformer.File)) {
+	case preset.Transformer == nil || !exists(filepath.Join(folder, preset.Transformer.File)):
 		return nil, nil
 	}
 	return settings.Layer{

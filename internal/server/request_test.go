@@ -257,7 +257,7 @@ func TestLists(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "clip")
 	_ = os.WriteFile(path, r.ok("POST /v1/videos/sync", "prompt=a robot", "output_format=gif").body, 0o666)
 	for want, items := range map[string][]string{"cond-frames=1": {item + "0"}, "cond-frames=5": {item + "0", item + "1"}} {
-		fields := append(items, "prompt=a robot", "output_format=gif", "input_reference=@"+path, "extra_params[num_video_frames_per_chunk]=9")
+		fields := slices.Concat(items, []string{"prompt=a robot", "output_format=gif", "input_reference=@" + path, "extra_params[num_video_frames_per_chunk]=9"})
 		expect(t, recorded(t, ".gif", r.ok("POST /v1/videos/sync", fields...).body), want)
 	}
 	if got := r.call("POST /v1/videos", "prompt=a robot", "extra_params[action][][]=0.5"); !strings.Contains(got.Error.Message, "JSON string") {

@@ -10,7 +10,7 @@ import (
 func Caption(input string) string {
 	input = filepath.Clean(input)
 	for _, stem := range []string{strings.TrimSuffix(input, filepath.Ext(input)), input} {
-		for _, extension := range []string{".txt", ".TXT"} {
+		for _, extension := range []string{".txt", ".TXT", ".Txt"} {
 			if info, err := os.Stat(stem + extension); err == nil && info.Mode().IsRegular() && stem+extension != input {
 				return stem + extension
 			}

@@ -18,17 +18,17 @@ func TestTheReleasedGridIsPaged(t *testing.T) {
 		{Frames: 3, Height: 88, Width: 160}:  " 3x64 9x64 27x32 75x32 147x32",
 		{Frames: 24, Height: 54, Width: 96}:  "",
 	} {
-		var got string
+		var pages []byte
 		for _, g := range config.Graphs(tensor.BF16, clip, 512) {
 			for _, node := range g.Nodes {
 				if op, ok := node.Op.(graph.NeighborhoodAttention); ok {
 					if a, ok := newNeighborhood(op, node).inPages(); ok {
-						got += fmt.Sprintf(" %dx%d", a.Keys/a.Page, a.Page)
+						pages = fmt.Appendf(pages, " %dx%d", a.Keys/a.Page, a.Page)
 					}
 				}
 			}
 		}
-		if got != want {
+		if got := string(pages); got != want {
 			t.Errorf("%+v: got %q, want %q", clip, got, want)
 		}
 	}
