@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"cosmos/internal/backend"
 	"cosmos/internal/model"
@@ -139,10 +140,15 @@ func (f *Forecaster) add(ctx context.Context, total *Forecast, o outline, s sett
 	if err != nil {
 		return err
 	}
+	// A busy moment spoils a short measurement, so a real model's rate is measured for longer.
+	effort := 60 * time.Millisecond
+	if o.model.Bytes() > 1e9 {
+		effort = 600 * time.Millisecond
+	}
 	seconds, err := o.Seconds(s, func(device backend.Device) (rate nn.Rate, err error) {
 		rate, known := f.rates[device]
 		if !known {
-			rate, err = nn.RateOf(ctx, device, f.env.Precision)
+			rate, err = nn.RateOf(ctx, device, f.env.Precision, effort)
 			f.rates[device] = rate
 		}
 		return rate, err

@@ -34,7 +34,7 @@ func TestTwoCUDADevicesRunSideBySide(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	rate, _ := nn.RateOf(t.Context(), m.Placement.Device, tensor.BF16)
+	rate, _ := nn.RateOf(t.Context(), m.Placement.Device, tensor.BF16, 0)
 	if first, second := m.Placement.Device.Name(), m.Placement.Second.Name(); first != "cuda (Stand-in 1)" || second != "cuda (Stand-in 0)" || rate.FLOPs.Linear < 5e14 {
 		t.Errorf("got %s and %s, at %g FLOP/s", first, second, rate.FLOPs.Linear)
 	}

@@ -24,8 +24,8 @@ func (r Rate) Seconds(w Work) float64 {
 	return arithmetic + float64(w.Weights+w.Values)/r.Elements + float64(w.Nodes)/r.Nodes
 }
 
-// RateOf returns a card's rate from its data sheet, and measures that of any other device, which takes under a tenth of a second.
-func RateOf(ctx context.Context, device backend.Device, precision tensor.DType) (Rate, error) {
+// RateOf returns a card's rate from its data sheet, and measures that of any other device, for about so long.
+func RateOf(ctx context.Context, device backend.Device, precision tensor.DType, effort time.Duration) (Rate, error) {
 	if card, ok := device.(*SharedCard); ok {
 		// NVIDIA's own code reaches 60% of an H100's peak. A card moves an element in the time of some thousand operations.
 		if flops := 0.6 * backend.FLOPS(card.Card, precision); flops > 0 {
@@ -44,15 +44,14 @@ func RateOf(ctx context.Context, device backend.Device, precision tensor.DType) 
 	var seconds [4]float64
 	var errs [4]error
 	for i, g := range []*graph.Graph{linear, attention, conv, sum} {
-		seconds[i], errs[i] = timeGraph(ctx, device, g)
+		seconds[i], errs[i] = timeGraph(ctx, device, g, effort/4)
 	}
 	flops := graph.FLOPs{Linear: linear.FLOPs().Linear / seconds[0], Attention: attention.FLOPs().Attention / seconds[1], Conv: conv.FLOPs().Conv / seconds[2]}
 	return Rate{FLOPs: flops, Elements: float64(x.Shape.Len()) / seconds[3], Nodes: 100_000}, errors.Join(errs[:]...)
 }
 
 // timeGraph returns the shortest of a few runs on zeros. The first also pays for the memory's pages.
-func timeGraph(ctx context.Context, device backend.Device, g *graph.Graph) (float64, error) {
-	const enough = 15 * time.Millisecond
+func timeGraph(ctx context.Context, device backend.Device, g *graph.Graph, enough time.Duration) (float64, error) {
 	zeros := weights.Memory{}
 	for _, param := range g.Params {
 		zeros[param.Name] = tensor.New(tensor.BF16, param.Shape...)
