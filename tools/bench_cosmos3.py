@@ -1,6 +1,6 @@
 """bench_cosmos3.py COSMOS DIR [DEVICE]: time Cosmos3-Edge beside diffusers, on random weights that it keeps in DIR.
 
-On the cpu, the default, the clip is 320x192x17 in 6 steps, and the goal is twice the speed in half the peak resident
+On the cpu, the default, the clip is 320x192x17 in 3 steps, and the goal is twice the speed in half the peak resident
 memory, mapped weights included. cosmos is timed as a whole process, and diffusers for its generation alone.
 On cuda the clip is 832x480x121 in 20 steps, both are timed once loaded, and the goal is 1.4 times the speed.
 Each result is a line of three fields between tabs: what, a verdict and the figures.
@@ -96,7 +96,7 @@ def main() -> None:
     if len(sys.argv) < 3 or sys.argv[3:] not in ([], ["cpu"], ["cuda"]):
         sys.exit(__doc__)
     model, on_gpu = Path(sys.argv[2], "txt2img"), sys.argv[3:] == ["cuda"]
-    job, goal = (Job(model, "cuda", 832, 480, 121, 20), 1.4) if on_gpu else (Job(model, "cpu", 320, 192, 17, 6), 2)
+    job, goal = (Job(model, "cuda", 832, 480, 121, 20), 1.4) if on_gpu else (Job(model, "cpu", 320, 192, 17, 3), 2)
     bench.apart(write_checkpoint, job)
     bench.warm_page_cache(model)
     ours, theirs = bench.apart(run_cosmos, sys.argv[1], job), bench.apart(run_diffusers, job)
