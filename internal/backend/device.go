@@ -1,9 +1,8 @@
 // Package backend is the boundary between the networks and the hardware.
 //
-// A [Device] compiles a graph and runs it. One that runs operator by operator supplies
-// a [Kernel] for each and leaves the rest to [Compile], which plans the memory and walks
-// the graph. One that fuses or splits operators gives its own steps to [Sequence]. One that
-// compiles whole graphs implements [Program] itself.
+// A [Device] compiles a graph and runs it. One that runs operator by operator gives [Sequence] its
+// steps, each with a [Kernel], and gets the memory plan and the executor. One that compiles whole
+// graphs implements [Program] itself.
 package backend
 
 import (
@@ -24,9 +23,10 @@ type Device interface {
 	FixedShapes() bool
 	// Alloc returns a buffer of zeros.
 	Alloc(bytes int64) (Buffer, error)
-	// Load makes a weight available to a parameter of the given format. The buffer is
-	// read-only, and may be t's own memory, which must therefore outlive it.
-	Load(t tensor.Tensor, as tensor.DType) (Buffer, error)
+	// Load makes weights of one shape available, end to end, to a parameter of the given format. The buffer
+	// is read-only, and may be their own memory, which must therefore outlive it.
+	Load(as tensor.DType, weights ...tensor.Tensor) (Buffer, error)
+
 	Compile(ctx context.Context, g *graph.Graph) (Program, error)
 }
 

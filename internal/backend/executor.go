@@ -20,23 +20,8 @@ type Step struct {
 	Kernel Kernel
 }
 
-// Compile returns a program that runs g one node at a time, with the kernels that kernelFor gives.
-func Compile(g *graph.Graph, kernelFor func(node *graph.Value) (Kernel, error)) (Program, error) {
-	if err := g.Err(); err != nil {
-		return nil, err
-	}
-	steps := stepsOf(g)
-	for i, s := range steps {
-		var err error
-		if steps[i].Kernel, err = kernelFor(s.Node); err != nil {
-			return nil, fmt.Errorf("graph %s: %v: %w", g.Name, s.Node, err)
-		}
-	}
-	return Sequence(g, steps), nil
-}
-
-// stepsOf returns a step, with no kernel yet, for each node that is not a mere view.
-func stepsOf(g *graph.Graph) []Step {
+// Steps returns a step, with no kernel yet, for each node that is not a mere view.
+func Steps(g *graph.Graph) []Step {
 	var steps []Step
 	for _, node := range g.Nodes {
 		if node.Storage() == node {
@@ -69,10 +54,14 @@ func (e *executor) Run(ctx context.Context, in, out []Buffer, scratch Buffer) er
 	}
 	given := slices.Concat(in, out)
 	buffer := func(v *graph.Value) Buffer {
-		if i, ok := e.bindings[v.Storage()]; ok {
+		switch i, bound := e.bindings[v.Storage()]; {
+		case !bound:
+			return scratch.Slice(e.plan.Offsets[v.Storage()]+v.Offset(), v.Bytes())
+		case v.Bytes() < v.Storage().Bytes():
+			return given[i].Slice(v.Offset(), v.Bytes())
+		default:
 			return given[i]
 		}
-		return scratch.Slice(e.plan.Offsets[v.Storage()], v.Bytes())
 	}
 
 	var args []Buffer

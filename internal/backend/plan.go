@@ -24,7 +24,7 @@ type lease struct {
 }
 
 // NewPlan plans for running g one node at a time.
-func NewPlan(g *graph.Graph) Plan { return planSteps(g, stepsOf(g)) }
+func NewPlan(g *graph.Graph) Plan { return planSteps(g, Steps(g)) }
 
 // planSteps lets values share memory when their lifetimes do not overlap. It places the
 // largest first, each in the lowest gap that fits (Pisarchyk and Lee 2020, "greedy by size").

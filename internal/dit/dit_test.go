@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"cosmos/internal/backend"
 	"cosmos/internal/backend/optest"
 	"cosmos/internal/dit"
 	"cosmos/internal/nn/nntest"
@@ -88,6 +89,15 @@ func TestReleasedSizes(t *testing.T) {
 		if got != want || c.Positions() != 128 {
 			t.Errorf("%s: %d parameters and %d positions, want %d and 128", config, got, c.Positions(), want)
 		}
+	}
+}
+
+// Each step is a launch on a GPU. A block has 6 products, 2 attentions, 3 norms of heads, 2 rotations, a first norm and 3 sums.
+func TestStepsInAPass(t *testing.T) {
+	c, err := dit.ParseConfig([]byte(`{"extra_pos_embed_type": null, "num_attention_heads": 16}`))
+	graphs := c.Graphs(tensor.BF16, dit.Clip{Frames: 2, Height: 4, Width: 6}, 512)
+	if embed, block := len(backend.FusedSteps(graphs[0])), len(backend.FusedSteps(graphs[2])); embed > c.Layers+18 || block != 17 || err != nil {
+		t.Errorf("%d steps before the blocks, and %d in each (%v)", embed, block, err)
 	}
 }
 

@@ -8,8 +8,7 @@ import (
 	"cosmos/internal/tensor"
 )
 
-// A builder makes the transformer's graphs for one size of clip. embed's outputs,
-// the tokens and the time embedding, are the first inputs of block and of head.
+// A builder makes the transformer's graphs for one size of clip.
 type builder struct {
 	Config
 	precision       tensor.DType
@@ -36,34 +35,43 @@ func (b builder) blocks(textRows int) (graphs []*graph.Graph) {
 	return graphs
 }
 
+// embed gives the tokens, then each block's modulation, and last the head's.
 func (b builder) embed() *graph.Graph {
 	g := graph.New("dit.embed", b.precision)
 	patches := g.Input("patches", tensor.F32, b.frames, b.patches, b.patchDim())
+	g.Output(nn.NewLinear(g.Scope().Sub("patch_embed.proj"), b.patchDim(), b.dim()).ForwardF32(patches))
+
 	time := embedTime(g.Scope().Sub("time_embed"), b.Config, g.Input("sinusoids", tensor.F32, b.frames, b.dim()))
-	x := nn.NewLinear(g.Scope().Sub("patch_embed.proj"), b.patchDim(), b.dim()).ForwardF32(patches)
-	g.Output(x, time.activated, time.shared)
+	var norms []string
+	for i := range b.Layers {
+		norms = append(norms, blockPrefix(i)+"norm1", blockPrefix(i)+"norm2", blockPrefix(i)+"norm3")
+	}
+	all := modulate(g.Scope(), b.Config, time, "transformer_blocks.norms", norms, blockParts)
+	for _, block := range all.Reshape(b.Layers, blockNorms, b.frames, blockParts, b.dim()).Unstack() {
+		g.Output(block.Transpose(1))
+	}
+	g.Output(modulate(g.Scope(), b.Config, time, "norm_out", []string{"norm_out"}, headParts).Transpose(1))
 	return g
 }
 
-func (b builder) embedded(g *graph.Graph) (x *graph.Value, time timeEmbedding) {
-	return g.Input("tokens", tensor.F32, b.frames, b.patches, b.dim()), timeEmbedding{
-		activated: g.Input("time", b.precision, b.frames, b.dim()),
-		shared:    g.Input("modulation", tensor.F32, b.frames, 3*b.dim()),
-	}
+// embedded declares the first inputs of a block or of the head, which embed has made.
+func (b builder) embedded(g *graph.Graph, norms, parts int) (x *graph.Value, adaLN []modulation) {
+	x = g.Input("tokens", tensor.F32, b.frames, b.patches, b.dim())
+	return x, modulations(g.Input("modulation", tensor.F32, norms, parts, b.frames, b.dim()))
 }
 
 // text gives one block's keys and values for a text of so many rows.
 func (b builder) text(rows int) *graph.Graph {
 	g := graph.New("dit.text", b.precision)
-	g.Output(newKeyValues(g.Scope().Sub("attn2"), b.Config, b.TextDim, false).forward(g.Input("text", tensor.F32, rows, b.TextDim)))
+	g.Output(textKeyValues(g.Scope().Sub("attn2"), b.Config, g.Input("text", tensor.F32, rows, b.TextDim)))
 	return g
 }
 
 // block updates the tokens.
 func (b builder) block(k kind, textRows int, folded bool) *graph.Graph {
 	g := graph.New("dit.block"+k.suffix(), b.precision)
-	x, time := b.embedded(g)
-	c := conditioning{time: time, rope: b.ropeInputs(g), attend: b.selfAttention(k), text: b.textInputs(g, textRows, folded)}
+	x, adaLN := b.embedded(g, blockNorms, blockParts)
+	c := conditioning{adaLN: adaLN, rope: b.ropeInputs(g), attend: b.selfAttention(k), text: b.textInputs(g, textRows, folded)}
 	g.Update(x, newBlock(g.Scope(), b.Config, b.quantize).forward(x, c))
 	return g
 }
@@ -71,15 +79,15 @@ func (b builder) block(k kind, textRows int, folded bool) *graph.Graph {
 // beforeText and fromText are the first block in two parts.
 func (b builder) beforeText() *graph.Graph {
 	g := graph.New("dit.self", b.precision)
-	x, time := b.embedded(g)
-	g.Output(newBlock(g.Scope(), b.Config, b.quantize).forward(x, conditioning{time: time, rope: b.ropeInputs(g), attend: b.selfAttention(b.kinds()[0])}))
+	x, adaLN := b.embedded(g, blockNorms, blockParts)
+	g.Output(newBlock(g.Scope(), b.Config, b.quantize).forward(x, conditioning{adaLN: adaLN, rope: b.ropeInputs(g), attend: b.selfAttention(b.kinds()[0])}))
 	return g
 }
 
 func (b builder) fromText(textRows int) *graph.Graph {
 	g := graph.New("dit.cross", b.precision)
-	x, time := b.embedded(g)
-	g.Output(newBlock(g.Scope(), b.Config, b.quantize).forward(x, conditioning{time: time, text: b.textInputs(g, textRows, true)}))
+	x, adaLN := b.embedded(g, blockNorms, blockParts)
+	g.Output(newBlock(g.Scope(), b.Config, b.quantize).forward(x, conditioning{adaLN: adaLN, text: b.textInputs(g, textRows, true)}))
 	return g
 }
 
@@ -104,7 +112,7 @@ func (b builder) textInputs(g *graph.Graph, rows int, folded bool) *textContext 
 
 func (b builder) head() *graph.Graph {
 	g := graph.New("dit.head", b.precision)
-	h, _ := newAdaLN(g.Scope().Sub("norm_out"), b.Config, 2).forward(b.embedded(g))
-	g.Output(nn.NewLinear(g.Scope().Sub("proj_out"), b.dim(), Patch*Patch*b.OutChannels).ForwardF32(h))
+	x, adaLN := b.embedded(g, 1, headParts)
+	g.Output(nn.NewLinear(g.Scope().Sub("proj_out"), b.dim(), Patch*Patch*b.OutChannels).ForwardF32(adaLN[0].normalize(x)))
 	return g
 }

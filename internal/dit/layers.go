@@ -12,25 +12,24 @@ const (
 	qkEps   = 1e-5 // diffusers' default for Attention, which its Cosmos model leaves alone
 )
 
-// A block is CosmosTransformerBlock in diffusers.
+// A block is CosmosTransformerBlock in diffusers, but for its three adaLNs' layers: see [modulate].
 type block struct {
-	norm1, norm2, norm3 adaLN
-	self, cross         attention
-	selfKeys            keyValues
-	up, down            nn.Linear
+	qkv, crossQ nn.Linear
+	normK       nn.RMSNorm
+	self, cross attention
+	up, down    nn.Linear
 }
 
-// newBlock may round the layers that see every token to 8 bits.
+// newBlock may round its layers to 8 bits.
 func newBlock(p graph.Scope, c Config, quantize bool) block {
 	return block{
-		norm1:    newAdaLN(p.Sub("norm1"), c, 3),
-		self:     newAttention(p.Sub("attn1"), c, quantize),
-		selfKeys: newKeyValues(p.Sub("attn1"), c, c.dim(), quantize),
-		norm2:    newAdaLN(p.Sub("norm2"), c, 3),
-		cross:    newAttention(p.Sub("attn2"), c, quantize),
-		norm3:    newAdaLN(p.Sub("norm3"), c, 3),
-		up:       nn.NewLinear(p.Sub("ff.net.0.proj"), c.dim(), c.hiddenDim()).Int8(quantize),
-		down:     nn.NewLinear(p.Sub("ff.net.2"), c.hiddenDim(), c.dim()).Int8(quantize),
+		qkv:    nn.NewStackedLinear(p.Sub("attn1"), "to_qkv", []string{"to_q", "to_k", "to_v"}, c.dim(), c.dim()).Int8(quantize),
+		normK:  nn.NewRMSNorm(p.Sub("attn1.norm_k"), c.HeadDim, qkEps),
+		self:   newAttention(p.Sub("attn1"), c, quantize),
+		crossQ: nn.NewLinear(p.Sub("attn2.to_q"), c.dim(), c.dim()).Int8(quantize),
+		cross:  newAttention(p.Sub("attn2"), c, quantize),
+		up:     nn.NewLinear(p.Sub("ff.net.0.proj"), c.dim(), c.hiddenDim()).Int8(quantize),
+		down:   nn.NewLinear(p.Sub("ff.net.2"), c.hiddenDim(), c.dim()).Int8(quantize),
 	}
 }
 
@@ -46,7 +45,7 @@ type textContext struct {
 // conditioning is all that a block reads besides the tokens. Without rope a block leaves out its
 // self-attention, and without text all that follows it, so that two passes can share the first part.
 type conditioning struct {
-	time   timeEmbedding
+	adaLN  []modulation // of self-attention, cross-attention and the MLP
 	rope   *angles
 	attend attendFunc // dense or sparse self-attention
 	text   *textContext
@@ -55,43 +54,43 @@ type conditioning struct {
 // forward maps x [frames, patches, dim] to the same shape.
 func (b block) forward(x *graph.Value, c conditioning) *graph.Value {
 	if c.rope != nil {
-		h, gate := b.norm1.forward(x, c.time)
-		k, v := b.selfKeys.forward(h)
-		q := b.self.queries(h).RoPE(c.rope.cos, c.rope.sin)
-		x = x.AddGated(gate, b.self.attend(q, k.RoPE(c.rope.cos, c.rope.sin), v, c.attend).Reshape(x.Shape...))
+		h := c.adaLN[0].normalize(x)
+		qkv := b.qkv.Forward(h.Reshape(1, -1, x.Shape.Last())).Unstack()
+		q := b.self.normQ.Forward(b.self.split(qkv[0])).RoPE(c.rope.cos, c.rope.sin)
+		k := b.normK.Forward(b.self.split(qkv[1])).RoPE(c.rope.cos, c.rope.sin)
+		x = c.adaLN[0].add(x, b.self.attend(q, k, b.self.split(qkv[2]), c.attend))
 	}
 	if c.text == nil {
 		return x
 	}
 
 	// Unmasked on purpose: the text's padding takes softmax weight.
-	h, gate := b.norm2.forward(x, c.time)
-	x = x.AddGated(gate, b.cross.attend(b.cross.queries(h), c.text.keys, c.text.values, biased(c.text.bias)).Reshape(x.Shape...))
+	h := c.adaLN[1].normalize(x)
+	q := b.cross.normQ.Forward(b.cross.split(b.crossQ.Forward(h)))
+	x = c.adaLN[1].add(x, b.cross.attend(q, c.text.keys, c.text.values, biased(c.text.bias)))
 
-	h, gate = b.norm3.forward(x, c.time)
-	return x.AddGated(gate, b.down.Forward(b.up.Forward(h).Activate(graph.GELU)))
+	h = c.adaLN[2].normalize(x)
+	return c.adaLN[2].add(x, b.down.Forward(b.up.Forward(h).Activate(graph.GELU)))
 }
 
-// attention is the half of diffusers' Attention that works on the queries.
+// attention is what both uses of diffusers' Attention have in common.
 type attention struct {
-	q, out  nn.Linear
-	norm    nn.RMSNorm
+	normQ   nn.RMSNorm
+	out     nn.Linear
 	heads   int
 	headDim int
 }
 
 func newAttention(p graph.Scope, c Config, quantize bool) attention {
 	return attention{
-		q:     nn.NewLinear(p.Sub("to_q"), c.dim(), c.dim()).Int8(quantize),
-		norm:  nn.NewRMSNorm(p.Sub("norm_q"), c.HeadDim, qkEps),
+		normQ: nn.NewRMSNorm(p.Sub("norm_q"), c.HeadDim, qkEps),
 		out:   nn.NewLinear(p.Sub("to_out.0"), c.dim(), c.dim()).Int8(quantize),
 		heads: c.Heads, headDim: c.HeadDim,
 	}
 }
 
-func (a attention) queries(x *graph.Value) *graph.Value {
-	return a.norm.Forward(a.q.Forward(x).Reshape(-1, a.heads, a.headDim))
-}
+// split returns x as [tokens, heads, head dim].
+func (a attention) split(x *graph.Value) *graph.Value { return x.Reshape(-1, a.heads, a.headDim) }
 
 // An attendFunc is one of the graph's operators of attention.
 type attendFunc func(q, k, v *graph.Value, scale float32) *graph.Value
@@ -107,66 +106,10 @@ func (a attention) attend(q, k, v *graph.Value, operator attendFunc) *graph.Valu
 	return a.out.Forward(operator(q, k, v, scale).Reshape(-1, a.heads*a.headDim))
 }
 
-// keyValues is the other half. It stands apart because, for the text, it runs once a prompt.
-type keyValues struct {
-	k, v    nn.Linear
-	norm    nn.RMSNorm
-	heads   int
-	headDim int
-}
-
-func newKeyValues(p graph.Scope, c Config, in int, quantize bool) keyValues {
-	return keyValues{
-		k:     nn.NewLinear(p.Sub("to_k"), in, c.dim()).Int8(quantize),
-		norm:  nn.NewRMSNorm(p.Sub("norm_k"), c.HeadDim, qkEps),
-		v:     nn.NewLinear(p.Sub("to_v"), in, c.dim()).Int8(quantize),
-		heads: c.Heads, headDim: c.HeadDim,
+// textKeyValues is the part of cross-attention that runs once a prompt.
+func textKeyValues(p graph.Scope, c Config, text *graph.Value) (k, v *graph.Value) {
+	project := func(layer string) *graph.Value {
+		return nn.NewLinear(p.Sub(layer), c.TextDim, c.dim()).Forward(text).Reshape(-1, c.Heads, c.HeadDim)
 	}
-}
-
-func (p keyValues) forward(x *graph.Value) (k, v *graph.Value) {
-	k = p.norm.Forward(p.k.Forward(x).Reshape(-1, p.heads, p.headDim))
-	return k, p.v.Forward(x).Reshape(-1, p.heads, p.headDim)
-}
-
-// A timeEmbedding has one row a frame, where the reference repeats that row for every token.
-type timeEmbedding struct {
-	activated *graph.Value // [frames, dim], the input of every adaLN
-	shared    *graph.Value // [frames, 3·dim], added to every adaLN's output
-}
-
-// embedTime is CosmosEmbedding in diffusers, from the sinusoids [frames, dim] on.
-func embedTime(p graph.Scope, c Config, sinusoids *graph.Value) timeEmbedding {
-	first := nn.NewLinear(p.Sub("t_embedder.linear_1"), c.dim(), c.dim())
-	second := nn.NewLinear(p.Sub("t_embedder.linear_2"), c.dim(), 3*c.dim())
-	norm := nn.NewRMSNorm(p.Sub("norm"), c.dim(), normEps)
-	return timeEmbedding{
-		activated: norm.Forward(sinusoids).Activate(graph.SiLU),
-		shared:    second.ForwardF32(first.ForwardF32(sinusoids).Activate(graph.SiLU)),
-	}
-}
-
-// An adaLN is a layer norm that the timestep modulates: CosmosAdaLayerNormZero in diffusers
-// with three parts (shift, scale, gate), and CosmosAdaLayerNorm with the first two.
-type adaLN struct {
-	down, up nn.Linear
-	parts    int
-}
-
-func newAdaLN(p graph.Scope, c Config, parts int) adaLN {
-	return adaLN{
-		down:  nn.NewLinear(p.Sub("linear_1"), c.dim(), c.AdaLNRank),
-		up:    nn.NewLinear(p.Sub("linear_2"), c.AdaLNRank, parts*c.dim()),
-		parts: parts,
-	}
-}
-
-func (n adaLN) forward(x *graph.Value, t timeEmbedding) (h, gate *graph.Value) {
-	own := n.up.ForwardF32(n.down.Forward(t.activated))
-	parts := own.Add(t.shared.Slice(1, 0, own.Shape.Last())).Chunk(n.parts)
-	shift, scale := parts[0], parts[1]
-	if n.parts > 2 {
-		gate = parts[2]
-	}
-	return x.LayerNormModulate(shift, scale, normEps), gate
+	return nn.NewRMSNorm(p.Sub("norm_k"), c.HeadDim, qkEps).Forward(project("to_k")), project("to_v")
 }

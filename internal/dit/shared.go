@@ -36,7 +36,7 @@ func (p *Session) firstBlock(ctx context.Context, x []float32, times []float64, 
 	if !slices.Equal(o.times, times) || !slices.Equal(o.x, x) {
 		o.x, o.times = append(o.x[:0], x...), append(o.times[:0], times...)
 		p.embedInput(ctx, x, times)
-		p.s.Run(ctx, o.module, blockPrefix(0), o.tokens, slices.Concat(p.embedded, p.rope)...)
+		p.s.Run(ctx, o.module, blockPrefix(0), o.tokens, slices.Concat([]nn.Array{p.embedded[0], p.modulation(0)}, p.rope)...)
 	}
-	p.s.Run(ctx, text.fromText, blockPrefix(0), p.embedded[:1], slices.Concat(o.tokens, p.embedded[1:], text.keysValues[0], text.bias)...)
+	p.s.Run(ctx, text.fromText, blockPrefix(0), p.embedded[:1], slices.Concat([]nn.Array{o.tokens[0], p.modulation(0)}, text.keysValues[0], text.bias)...)
 }

@@ -35,7 +35,7 @@ type Session struct {
 
 	embed, head nn.Module
 	in          []nn.Array // of embed
-	embedded    []nn.Array
+	embedded    []nn.Array // its outputs
 	rope        []nn.Array
 	out         []nn.Array    // of head
 	shared      *sharedPrefix // nil unless passes share it
@@ -140,7 +140,7 @@ func (p *Session) Forward(ctx context.Context, out, x []float32, times []float64
 		p.runBlock(ctx, i, text)
 		tick()
 	}
-	p.s.Run(ctx, p.head, "", p.out, p.embedded...)
+	p.s.Run(ctx, p.head, "", p.out, p.embedded[0], p.modulation(p.Layers))
 
 	if err := p.s.Read(p.result, p.out[0]); err != nil {
 		return err
@@ -158,5 +158,8 @@ func (p *Session) embedInput(ctx context.Context, x []float32, times []float64) 
 }
 
 func (p *Session) runBlock(ctx context.Context, i int, text Text) {
-	p.s.Run(ctx, text.blocks[i], blockPrefix(i), nil, slices.Concat(p.embedded, p.rope, text.keysValues[i], text.bias)...)
+	p.s.Run(ctx, text.blocks[i], blockPrefix(i), nil, slices.Concat([]nn.Array{p.embedded[0], p.modulation(i)}, p.rope, text.keysValues[i], text.bias)...)
 }
+
+// modulation returns that of a block. The head's follows the last block's.
+func (p *Session) modulation(block int) nn.Array { return p.embedded[1+block] }

@@ -10,7 +10,7 @@ func (g *Graph) FLOPs() (f FLOPs) {
 		results := float64(node.Shape.Len())
 		switch op := node.Op.(type) {
 		case Linear, LinearInt8:
-			f.Linear += 2 * results * float64(node.Args[1].Shape[1])
+			f.Linear += 2 * results * float64(node.Args[1].Shape.Last())
 		case Conv3D:
 			f.Conv += 2 * results * float64(node.Args[1].Shape[1:].Len())
 		case Attention:

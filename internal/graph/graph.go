@@ -37,7 +37,8 @@ type Graph struct {
 
 // A Value is a tensor in a graph. Op is nil for inputs and parameters.
 type Value struct {
-	Name  string // of an input or a parameter
+	Name  string   // of an input or a parameter
+	Stack []string // the checkpoint's tensors along the first axis, if it is a parameter made of several
 	Op    Op
 	Args  []*Value
 	DType tensor.DType
@@ -84,12 +85,30 @@ func (g *Graph) Update(input, v *Value) {
 	g.Updates = append(g.Updates, Update{input, v})
 }
 
+// Uses counts the times that each value is an operand, an output or an update.
+func (g *Graph) Uses() map[*Value]int {
+	uses := map[*Value]int{}
+	for _, v := range g.Outputs {
+		uses[v]++
+	}
+	for _, u := range g.Updates {
+		uses[u.Value]++
+	}
+	for _, node := range g.Nodes {
+		for _, arg := range node.Args {
+			uses[arg]++
+		}
+	}
+	return uses
+}
+
 // claim checks that v can be computed straight into a buffer of the caller's.
 func (g *Graph) claim(v *Value) {
 	shares := func(other *Value) bool { return other.Storage() == v.Storage() }
 	taken := slices.ContainsFunc(g.Outputs, shares) ||
 		slices.ContainsFunc(g.Updates, func(u Update) bool { return shares(u.Value) })
-	g.require(v.Storage().Op != nil && !taken, "an output must be computed, and given once", v)
+	whole := v.Bytes() == v.Storage().Bytes()
+	g.require(v.Storage().Op != nil && whole && !taken, "an output must be computed, and given whole and once", v)
 }
 
 func (g *Graph) leaf(name string, dtype tensor.DType, shape tensor.Shape) *Value {
@@ -129,12 +148,24 @@ func (g *Graph) require(ok bool, rule string, culprits ...*Value) bool {
 // Bytes returns the size of v's data.
 func (v *Value) Bytes() int64 { return int64(v.Shape.Len()) * int64(v.DType.Size()) }
 
-// Storage returns the value whose memory v uses: v itself, unless it is a Reshape.
+// Storage returns the value whose memory v uses: v itself, unless it is a Reshape or a Part.
 func (v *Value) Storage() *Value {
-	if _, ok := v.Op.(Reshape); ok {
+	switch v.Op.(type) {
+	case Reshape, Part:
 		return v.Args[0].Storage()
 	}
 	return v
+}
+
+// Offset returns the bytes that come before v in its storage.
+func (v *Value) Offset() int64 {
+	switch op := v.Op.(type) {
+	case Reshape:
+		return v.Args[0].Offset()
+	case Part:
+		return v.Args[0].Offset() + int64(op.Index)*v.Bytes()
+	}
+	return 0
 }
 
 func (v *Value) reads(storage *Value) bool {

@@ -32,8 +32,13 @@ func TestMistakes(t *testing.T) {
 		"needs a count":    func(_ *graph.Graph, x *graph.Value) { k := x.Reshape(2, 3, 2); k.PaddedAttention(k, k, x, 1) },
 		"cannot be empty":  func(g *graph.Graph, _ *graph.Value) { g.Input("y", tensor.F32, 0) },
 		"must be computed": func(g *graph.Graph, x *graph.Value) { g.Output(x.Reshape(12)) },
-		"given once":       func(g *graph.Graph, x *graph.Value) { y := x.Add(x); g.Output(y, y.Reshape(12)) },
-		"still read":       func(g *graph.Graph, x *graph.Value) { g.Update(x, x.Add(x)) },
+		"given whole":      func(g *graph.Graph, x *graph.Value) { g.Output(x.Add(x).Unstack()[0]) },
+		"Unstack needs":    func(_ *graph.Graph, x *graph.Value) { x.Reshape(12).Unstack() },
+		"Linear with a stack": func(g *graph.Graph, x *graph.Value) {
+			x.Reshape(2, 1, 6).Linear(g.Scope().Stack("w", []string{"a", "b", "c"}, 4, 6), nil)
+		},
+		"and once":   func(g *graph.Graph, x *graph.Value) { y := x.Add(x); g.Output(y, y.Reshape(12)) },
+		"still read": func(g *graph.Graph, x *graph.Value) { g.Update(x, x.Add(x)) },
 		"read after its Update": func(g *graph.Graph, x *graph.Value) {
 			g.Update(x, x.Add(x).Activate(graph.ReLU))
 			x.Activate(graph.ReLU)

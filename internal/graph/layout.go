@@ -39,6 +39,17 @@ func (v *Value) Chunk(n int) []*Value {
 	return parts
 }
 
+// Unstack returns each [Part] of v.
+func (v *Value) Unstack() []*Value {
+	parts := slices.Repeat([]*Value{v}, v.Shape[0])
+	if v.graph.require(len(v.Shape) > 1, "Unstack needs two axes or more", v) {
+		for i := range parts {
+			parts[i] = v.graph.node(Part{i}, v.DType, v.Shape[1:], v)
+		}
+	}
+	return parts
+}
+
 // Concat applies [Concat] to v and the values that follow it.
 func (v *Value) Concat(rest ...*Value) *Value {
 	length := v.Shape[0]

@@ -24,6 +24,13 @@ func (v *Value) LinearInt8(w *Value) *Value {
 }
 
 func (v *Value) linear(w, bias *Value, dtype tensor.DType) *Value {
+	if w.Stack != nil {
+		ok := len(w.Shape) == 3 && len(v.Shape) == 3 && (v.Shape[0] == 1 || v.Shape[0] == w.Shape[0]) && v.Shape[2] == w.Shape[2] && bias == nil
+		if !v.graph.require(ok, "Linear with a stack [n, out, in] needs x [1 or n, rows, in] and no bias", v, w, bias) {
+			return v
+		}
+		return v.graph.node(Linear{}, dtype, tensor.Shape{w.Shape[0], v.Shape[1], w.Shape[1]}, v.Cast(w.DType), w)
+	}
 	ok := len(w.Shape) == 2 && v.Shape.Last() == w.Shape[1] && (bias == nil || bias.isF32(w.Shape[0]))
 	if !v.graph.require(ok, "Linear needs x [..., in], w [out, in] and bias [out]", v, w, bias) {
 		return v
@@ -75,7 +82,8 @@ func (v *Value) Activate(f Activation) *Value { return v.graph.node(f, v.DType, 
 
 // Add applies [Add].
 func (v *Value) Add(y *Value) *Value {
-	v.graph.require(slices.Equal(v.Shape, y.Shape), "Add needs operands of one shape", v, y)
+	ok := slices.Equal(y.Shape, v.Shape) || slices.Equal(y.Shape, with(v.Shape, 0, 1))
+	v.graph.require(ok, "Add needs operands of one shape, or a second whose first extent is 1", v, y)
 	return v.graph.node(Add{}, v.DType, v.Shape, v, y)
 }
 

@@ -5,7 +5,8 @@ package graph
 type Op interface{ op() }
 
 type (
-	// Linear is x·wᵀ + bias, for x [..., in], w [out, in] and bias? [out].
+	// Linear is x·wᵀ + bias, for x [..., in], w [out, in] and bias? [out]. With a stack of weights
+	// [n, out, in] it is n products at once: x is [1 or n, rows, in], and there is no bias.
 	Linear struct{}
 
 	// LinearInt8 is x·wᵀ with each row of x and of w first rounded to the nearest 127th of its
@@ -50,7 +51,7 @@ type (
 	// Activation applies a function to each element of x.
 	Activation uint8
 
-	// Add is x + y, for operands of one shape.
+	// Add is x + y, for operands of one shape. If y's first extent is 1, it is repeated along that axis.
 	Add struct{}
 
 	// Mul is x·y, element by element, for operands of one shape.
@@ -64,6 +65,9 @@ type (
 
 	// Reshape is x under another shape. It shares x's memory, so no kernel runs for it.
 	Reshape struct{}
+
+	// Part is x at an index of its first axis. Like Reshape, it shares x's memory.
+	Part struct{ Index int }
 
 	// Slice copies x from index From of an axis, as far as the result reaches.
 	Slice struct{ Axis, From int }
@@ -112,6 +116,7 @@ func (Mul) op()                   {}
 func (AddGated) op()              {}
 func (Cast) op()                  {}
 func (Reshape) op()               {}
+func (Part) op()                  {}
 func (Slice) op()                 {}
 func (Concat) op()                {}
 func (Transpose) op()             {}

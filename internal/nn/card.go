@@ -47,11 +47,11 @@ func (c *SharedCard) Alloc(bytes int64) (backend.Buffer, error) {
 }
 
 // Load implements [backend.Device].
-func (c *SharedCard) Load(t tensor.Tensor, as tensor.DType) (backend.Buffer, error) {
-	if err := c.evict(int64(t.Shape.Len() * as.Size())); err != nil {
+func (c *SharedCard) Load(as tensor.DType, weights ...tensor.Tensor) (backend.Buffer, error) {
+	if err := c.evict(int64(len(weights) * weights[0].Shape.Len() * as.Size())); err != nil {
 		return nil, err
 	}
-	return c.Card.Load(t, as)
+	return c.Card.Load(as, weights...)
 }
 
 func (c *SharedCard) evict(bytes int64) error {

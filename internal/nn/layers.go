@@ -18,6 +18,16 @@ func NewLinearWithBias(p graph.Scope, in, out int) Linear {
 	return Linear{weight: p.Weight("weight", out, in), bias: p.Vector("bias", out)}
 }
 
+// NewStackedLinear declares several layers of one shape, with no bias, whose products are done at once.
+// It maps x [1 or layers, rows, in] to [layers, rows, out].
+func NewStackedLinear(p graph.Scope, name string, layers []string, in, out int) Linear {
+	weights := make([]string, len(layers))
+	for i, layer := range layers {
+		weights[i] = layer + ".weight"
+	}
+	return Linear{weight: p.Stack(name+".weight", weights, out, in)}
+}
+
 // Int8 returns the layer with the factors of Forward rounded to 8 bits, or not. One with a bias is never rounded.
 func (l Linear) Int8(on bool) Linear { return Linear{l.weight, l.bias, on && l.bias == nil} }
 

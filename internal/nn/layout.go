@@ -15,7 +15,10 @@ type Layout map[string]tensor.Shape
 // Add records the parameters of g, which the checkpoint holds under a prefix.
 func (l Layout) Add(prefix string, g *graph.Graph) {
 	for _, param := range g.Params {
-		l[prefix+param.Name] = param.Shape
+		names, shape := param.Tensors()
+		for _, name := range names {
+			l[prefix+name] = shape
+		}
 	}
 }
 

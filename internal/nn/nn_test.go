@@ -19,9 +19,9 @@ type ledger struct {
 	loaded []tensor.DType
 }
 
-func (l *ledger) Load(t tensor.Tensor, as tensor.DType) (backend.Buffer, error) {
-	l.loaded = append(l.loaded, t.DType)
-	return l.Device.Load(t, as)
+func (l *ledger) Load(as tensor.DType, weights ...tensor.Tensor) (backend.Buffer, error) {
+	l.loaded = append(l.loaded, weights[0].DType)
+	return l.Device.Load(as, weights...)
 }
 
 func twoLayers() *graph.Graph {

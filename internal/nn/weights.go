@@ -54,31 +54,43 @@ func (w *Weights) buffer(prefix string, param *graph.Value) (backend.Buffer, err
 }
 
 // load is buffer for a caller that will close the result.
-func (w *Weights) load(prefix string, param *graph.Value) (backend.Buffer, error) {
-	name := prefix + param.Name
-	t, err := w.Source.Tensor(name)
+func (w *Weights) load(prefix string, param *graph.Value) (_ backend.Buffer, err error) {
+	names, shape := param.Tensors()
+	parts := make([]tensor.Tensor, len(names))
+	for i, name := range names {
+		if parts[i], err = w.tensor(prefix+name, shape, param.DType); err != nil {
+			return nil, fmt.Errorf("%s: %w", prefix+name, err)
+		}
+	}
+	b, err := w.Device.Load(param.DType, parts...)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
-	}
-	if !slices.Equal(t.Shape, param.Shape) {
-		return nil, fmt.Errorf("%s: has shape %v, want %v", name, t.Shape, param.Shape)
-	}
-	// A device may keep t itself. That is free for a view of a file, but not for a merged weight.
-	if info, err := w.Source.Info(name); err == nil && info.Computed {
-		t = t.To(param.DType)
-	}
-	b, err := w.Device.Load(t, param.DType)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
+		return nil, fmt.Errorf("%s: %w", prefix+param.Name, err)
 	}
 	return b, nil
 }
 
+func (w *Weights) tensor(name string, shape tensor.Shape, as tensor.DType) (tensor.Tensor, error) {
+	t, err := w.Source.Tensor(name)
+	if err != nil {
+		return t, err
+	}
+	if !slices.Equal(t.Shape, shape) {
+		return t, fmt.Errorf("has shape %v, want %v", t.Shape, shape)
+	}
+	// A device may keep t itself. That is free for a view of a file, but not for a merged weight.
+	if info, err := w.Source.Info(name); err == nil && info.Computed {
+		t = t.To(as)
+	}
+	return t, nil
+}
+
 // Evict takes the files' pages of a graph's weights out of the host's resident memory, until they are next read.
 func (w *Weights) Evict(prefix string, g *graph.Graph) {
-	for _, param := range g.Params {
-		if info, err := w.Source.Info(prefix + param.Name); err == nil && !info.Computed {
-			t, _ := w.Source.Tensor(prefix + param.Name) // one that cannot be read has no pages
+	layout := Layout{}
+	layout.Add(prefix, g)
+	for name := range layout {
+		if info, err := w.Source.Info(name); err == nil && !info.Computed {
+			t, _ := w.Source.Tensor(name) // one that cannot be read has no pages
 			mapped.Evict(t.Data)
 		}
 	}

@@ -71,6 +71,9 @@ func (w *writer) spread(v *graph.Value) term { return w.reshape(w.value(v), v.Sh
 // That keeps the tensor cores: TF32 holds every bf16 exactly.
 func (w *writer) linear(node *graph.Value) term {
 	operand := func(i int) term { return w.cast(w.value(node.Args[i]), node.DType) }
+	if node.Args[1].Stack != nil {
+		return w.op("MatMul", operand(0), w.transpose(operand(1), 0, 2, 1))
+	}
 	y := w.op("MatMul", operand(0), w.transpose(operand(1), 1, 0))
 	if len(node.Args) > 2 {
 		return w.op("Add", y, operand(2))

@@ -52,9 +52,12 @@ func (l Limits) translate(name string, m Model, nodes []*graph.Value) []byte {
 // value returns v in its own format.
 func (w *writer) value(v *graph.Value) term {
 	if _, ok := w.rounded[v]; !ok {
-		if storage := v.Storage(); storage != v {
-			w.rounded[v] = w.reshape(w.value(storage), v.Shape...)
-		} else {
+		switch op := v.Op.(type) {
+		case graph.Reshape:
+			w.rounded[v] = w.reshape(w.value(v.Args[0]), v.Shape...)
+		case graph.Part:
+			w.rounded[v] = w.reshape(w.slice(w.value(v.Args[0]), 0, op.Index, op.Index+1), v.Shape...)
+		default:
 			w.rounded[v] = w.cast(w.results[v], v.DType)
 		}
 	}

@@ -88,11 +88,11 @@ func (d *Device) SlowInt8() bool {
 
 // Compile implements [backend.Device].
 func (d *Device) Compile(_ context.Context, g *graph.Graph) (backend.Program, error) {
-	e := engine{d.set.f32, d.team, d.set.int8, !g.Batched}
+	e := engine{kernels: d.set.f32, team: d.team, int8: d.set.int8, mixesRows: !g.Batched}
 	if g.Precision == tensor.BF16 {
 		e.kernels = d.set.bf16
 	}
-	return host.Compile(g, e.compute)
+	return host.Compile(g, backend.FusedSteps, e.step)
 }
 
 // An engine runs operators with one set of kernels.
@@ -100,7 +100,21 @@ type engine struct {
 	kernels
 	*team
 	int8      int8Kernels
-	mixesRows bool // lets the rounding of a row depend on other rows
+	mixesRows bool              // lets the rounding of a row depend on other rows
+	epilogue  *graph.Activation // of the product at hand, if it has one
+}
+
+// step does one of [backend.FusedSteps].
+func (e engine) step(ctx context.Context, s backend.Step, out tensor.Tensor, in []tensor.Tensor) error {
+	if s.Out != s.Node {
+		switch op := s.Out.Op.(type) {
+		case graph.Activation:
+			e.epilogue = &op
+		case graph.LayerNormModulate:
+			return e.addAndNormalize(ctx, op.Eps, out, in)
+		}
+	}
+	return e.compute(ctx, s.Node, out, in)
 }
 
 func (e engine) compute(ctx context.Context, node *graph.Value, out tensor.Tensor, in []tensor.Tensor) error {
@@ -136,7 +150,7 @@ func (e engine) compute(ctx context.Context, node *graph.Value, out tensor.Tenso
 	case graph.Activation:
 		return e.elements(ctx, out, func(at span) { e.activate(at.of(out), at.of(x), op) })
 	case graph.Add:
-		return e.elements(ctx, out, func(at span) { e.add(at.of(out), at.of(x), at.of(in[1]), matrix{}) })
+		return e.addRepeated(ctx, out, x, in[1])
 	case graph.Mul:
 		return e.elements(ctx, out, func(at span) { e.mul(at.of(out), at.of(x), at.of(in[1])) })
 	case graph.Cast:

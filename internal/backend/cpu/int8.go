@@ -59,6 +59,7 @@ func (e engine) linearInt8(ctx context.Context, out, x, w matrix) error {
 				k.multiply(sums, tokens.words.block(span{0, r.len()}, d), b, j > 0)
 			}
 			k.restore(out.block(r, c), sums, tokens, channels)
+			e.applyEpilogue(out.block(r, c))
 		})
 		if err != nil {
 			return err

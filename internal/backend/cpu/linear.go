@@ -39,11 +39,19 @@ func (e engine) linear(ctx context.Context, out, x, w matrix, bias tensor.Tensor
 	})
 }
 
-// finish stores sums in out, with the given columns of the bias added if there is one.
+// finish stores sums in out, with the given columns of the bias added if there is one, and applies the epilogue.
 func (e engine) finish(out, sums matrix, bias tensor.Tensor, cols span) {
 	if bias.Data == nil {
 		e.convert(out, sums)
 	} else {
 		e.add(out, sums, cols.of(bias).repeat(0), matrix{})
+	}
+	e.applyEpilogue(out)
+}
+
+// applyEpilogue works on the rounded result, so it gives the bits of an activation that stands alone.
+func (e engine) applyEpilogue(out matrix) {
+	if e.epilogue != nil {
+		e.activate(out, out, *e.epilogue)
 	}
 }

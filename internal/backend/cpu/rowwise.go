@@ -32,6 +32,25 @@ func (e engine) addGated(ctx context.Context, out, x, gate, y tensor.Tensor) err
 	})
 }
 
+// addAndNormalize is addGated and then layerNormModulate, a few rows at a time.
+func (e engine) addAndNormalize(ctx context.Context, eps float32, out tensor.Tensor, in []tensor.Tensor) error {
+	x, gate, y, shift, scale, sum := rowsOf(in[0]), rowsOf(in[1]), rowsOf(in[2]), rowsOf(in[3]), rowsOf(in[4]), rowsOf(in[5])
+	return e.byFrame(ctx, out, func(frame int, rows span) {
+		e.add(sum.rowSpan(rows), x.rowSpan(rows), y.rowSpan(rows), gate.repeat(frame))
+		e.normalize(rowsOf(out).rowSpan(rows), sum.rowSpan(rows), scale.repeat(frame), shift.repeat(frame), eps)
+	})
+}
+
+// addRepeated adds y to each stretch of x that is as long.
+func (e engine) addRepeated(ctx context.Context, out, x, y tensor.Tensor) error {
+	return e.elements(ctx, y, func(at span) {
+		for from := 0; from < x.Shape.Len(); from += y.Shape.Len() {
+			here := span{from + at.from, from + at.to}
+			e.add(here.of(out), here.of(x), at.of(y), matrix{})
+		}
+	})
+}
+
 // byFrame shares out the rows of x [frames, patches, dim] in spans that lie within a frame.
 func (e engine) byFrame(ctx context.Context, x tensor.Tensor, do func(frame int, rows span)) error {
 	patches := x.Shape[1]

@@ -55,6 +55,14 @@ func TestStrassen(t *testing.T) {
 		everywhere(t, fmt.Sprint(s), exactLinear(x, w, bias), func(e engine, out tensor.Tensor) error {
 			return e.strassen(t.Context(), rowsOf(out), rowsOf(x), rowsOf(w), bias)
 		})
+		rectified, relu := exactLinear(x, w, tensor.New(tensor.F32, s[2])), graph.ReLU
+		for i, sum := range rectified.Floats() {
+			rectified.Floats()[i] = max(sum, 0)
+		}
+		everywhere(t, fmt.Sprint(s, " with ReLU"), rectified, func(e engine, out tensor.Tensor) error {
+			e.epilogue = &relu
+			return e.strassen(t.Context(), rowsOf(out), rowsOf(x), rowsOf(w), tensor.Tensor{})
+		})
 	}
 }
 

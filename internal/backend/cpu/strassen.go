@@ -61,19 +61,18 @@ func (e engine) strassen(ctx context.Context, out, x, w matrix, bias tensor.Tens
 	for i := range rows.count() {
 		for j := range depths.count() {
 			r, d := rows.piece(i), depths.piece(j)
-			if err := e.addProducts(ctx, out.rowSpan(r), x.block(r, d), w.block(span{0, w.rows}, d), j == 0); err != nil {
+			first, finishes := j == 0, j == depths.count()-1 && (bias.Data != nil || e.epilogue != nil)
+			if err := e.addProducts(ctx, out.rowSpan(r), x.block(r, d), w.block(span{0, w.rows}, d), bias, first, finishes); err != nil {
 				return err
 			}
 		}
 	}
-	if bias.Data == nil {
-		return nil
-	}
-	return e.rows(ctx, out.rows, out.cols, func(r span) { e.finish(out.rowSpan(r), out.rowSpan(r), bias, span{0, out.cols}) })
+	return nil
 }
 
-// addProducts adds x·wᵀ to out, which it clears at first. The threads share the sums of x, and each task has some columns to itself.
-func (e engine) addProducts(ctx context.Context, out, x, w matrix, first bool) error {
+// addProducts adds x·wᵀ to out, which it may clear first and finish afterwards.
+// The threads share the sums of x, and each task has some columns to itself.
+func (e engine) addProducts(ctx context.Context, out, x, w matrix, bias tensor.Tensor, first, finishes bool) error {
 	t := e.tile()
 	rows, width, depth := span{0, ceilDiv(out.rows, 2)}, out.cols/2, span{0, x.cols / 2}
 	size, bands := t.stripBytes(rows.len(), depth.len()), split{rows.len(), 4 * t.rows}
@@ -103,6 +102,11 @@ func (e engine) addProducts(ctx context.Context, out, x, w matrix, first bool) e
 			}
 			e.sumPanels(b, sumOf(w, p.w, c, depth))
 			e.multiplyInto(sumOf(out, p.out, rows, c), strips[i*size:][:size], b, next)
+		}
+		for left := 0; finishes && left < out.cols; left += width {
+			own := span{left + c.from, left + c.to}
+			sums := out.block(span{0, out.rows}, own)
+			e.finish(sums, sums, bias, own)
 		}
 	})
 }

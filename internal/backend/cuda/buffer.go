@@ -26,13 +26,18 @@ func (d *Device) Alloc(bytes int64) (backend.Buffer, error) {
 }
 
 // Load implements [backend.Device]. The copy runs beside the work that is already queued.
-func (d *Device) Load(t tensor.Tensor, as tensor.DType) (backend.Buffer, error) {
-	bytes := t.Shape.Len() * as.Size()
-	t.Shape = tensor.Shape{t.Shape.Len()}
-	return d.alloc(int64(bytes), func(at nvidia.Address) error {
-		return d.gpu.Upload(at, bytes, func(dst []byte, from int) {
-			copy(dst, t.Slice(from/as.Size(), (from+len(dst))/as.Size()).To(as).Data)
-		})
+func (d *Device) Load(as tensor.DType, weights ...tensor.Tensor) (backend.Buffer, error) {
+	length := weights[0].Shape.Len()
+	bytes := length * as.Size()
+	return d.alloc(int64(len(weights)*bytes), func(at nvidia.Address) (err error) {
+		for i := 0; err == nil && i < len(weights); i++ {
+			t := weights[i]
+			t.Shape = tensor.Shape{length}
+			err = d.gpu.Upload(at+nvidia.Address(i*bytes), bytes, func(dst []byte, from int) {
+				copy(dst, t.Slice(from/as.Size(), (from+len(dst))/as.Size()).To(as).Data)
+			})
+		}
+		return err
 	})
 }
 

@@ -26,9 +26,12 @@ type compiler struct {
 }
 
 func (c *compiler) compile() error {
-	for _, c.node = range c.graph.Nodes {
-		if c.node.Storage() == c.node && !c.fused[c.node] {
-			c.lower(c.node, c.node.Args)
+	for _, s := range backend.FusedSteps(c.graph) {
+		c.node = s.Node
+		if s.Out != s.Node {
+			c.lowerPair(s.Out, s.In)
+		} else if !c.fused[s.Node] {
+			c.lower(s.Node.Op, s.Out, s.In)
 		}
 		if c.err != nil {
 			return fmt.Errorf("graph %s: %v: %w", c.graph.Name, c.node, c.err)
@@ -37,9 +40,20 @@ func (c *compiler) compile() error {
 	return nil
 }
 
-func (c *compiler) lower(out *graph.Value, in []*graph.Value) {
-	x, dim := in[0], out.Shape.Last()
+// lowerPair does one of the pairs of [backend.FusedSteps].
+func (c *compiler) lowerPair(out *graph.Value, in []*graph.Value) {
 	switch op := out.Op.(type) {
+	case graph.Activation: // in place, and not in cuBLASLt's epilogue, whose GELU is the tanh approximation
+		c.lower(c.node.Op, out, in)
+		c.activate(out, out, op)
+	case graph.LayerNormModulate:
+		c.layerNormModulate(out, in[0], in[1], in[2], in[5])
+	}
+}
+
+func (c *compiler) lower(op graph.Op, out *graph.Value, in []*graph.Value) {
+	x, dim := in[0], out.Shape.Last()
+	switch op := op.(type) {
 	case graph.Linear:
 		c.linear(out, x, in[1])
 		c.addBias(out, optional(in, 2))
@@ -51,7 +65,7 @@ func (c *compiler) lower(out *graph.Value, in []*graph.Value) {
 	case graph.NeighborhoodAttention:
 		c.neighborhoodAttention(newNeighborhood(op, out))
 	case graph.LayerNormModulate:
-		c.overRows("layer_norm_modulate", rowsOf(out), dim, out, x, in[1], in[2], out.Shape[1], dim, op.Eps)
+		c.layerNormModulate(out, x, nil, nil, nil)
 	case graph.RMSNorm:
 		c.rmsNorm(out, out, identity)
 	case graph.RoPE:
@@ -61,7 +75,7 @@ func (c *compiler) lower(out *graph.Value, in []*graph.Value) {
 	case graph.Cast:
 		c.activate(out, x, identity)
 	case graph.Add:
-		c.overElements("add", out.Shape.Len(), out.Shape.Len(), out, x, in[1])
+		c.overElements("add", out.Shape.Len(), in[1].Shape.Len(), out, x, in[1], in[1].Shape.Len())
 	case graph.Mul:
 		c.overElements("mul", out.Shape.Len(), out.Shape.Len(), out, x, in[1])
 	case graph.AddGated:

@@ -90,7 +90,10 @@ func TestReplayOnAnyGPU(t *testing.T) {
 		runs := func(d *Device) (results []tensor.Tensor) {
 			rng, src := rand.New(rand.NewPCG(1, 2)), weights.Memory{}
 			for _, param := range g.Params {
-				src[param.Name] = tensortest.Random(rng, 1, param.DType, param.Shape...)
+				names, shape := param.Tensors()
+				for _, name := range names {
+					src[name] = tensortest.Random(rng, 1, param.DType, shape...)
+				}
 			}
 			w := &nn.Weights{Source: src, Device: d}
 			s := nn.NewSession(w)
@@ -118,7 +121,7 @@ func TestLongTransfersOnAnyGPU(t *testing.T) {
 	want := stored.To(tensor.F32).Data
 	got := make([]byte, len(want))
 
-	loaded := must(d.Load(stored, tensor.F32))
+	loaded := must(d.Load(tensor.F32, stored))
 	defer loaded.Close()
 	if err := loaded.Read(got); err != nil || !bytes.Equal(got, want) {
 		t.Errorf("a weight came back changed (%v)", err)

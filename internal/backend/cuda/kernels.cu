@@ -78,10 +78,11 @@ KERNEL(map)(Index count, Array out, Array x, Index f) {
 	if (i < count) out.store(i, activate(x.load(i), f));
 }
 
-KERNEL(add)(Index count, Array out, Array x, Array y) {
+// y has so many elements, and is repeated.
+KERNEL(add)(Index count, Array out, Array x, Array y, Index length) {
 	Index i = element();
 	if (i >= count) return;
-	Floats a = x.load(i), b = y.load(i);
+	Floats a = x.load(i), b = y.load(i % length);
 	EACH(j) a[j] += b[j];
 	out.store(i, a);
 }
@@ -101,14 +102,6 @@ KERNEL(add_gated)(Index count, Array out, Array x, Array gate, Array y, Index fr
 	Floats a = x.load(i), b = y.load(i), g = gate.load(i / frame * dim + i % dim);
 	EACH(j) a[j] += g[j] * b[j];
 	out.store(i, a);
-}
-
-KERNEL(add_bias)(Index count, Array x, Array bias, Index dim) {
-	Index i = element();
-	if (i >= count) return;
-	Floats a = x.load(i), b = bias.load(i % dim);
-	EACH(j) a[j] += b[j];
-	x.store(i, a);
 }
 
 // copy moves a box [any, n1, n2, n3] between arrays with the given strides. The last are 1.
@@ -186,10 +179,19 @@ __device__ inline float squares(Floats x) {
 
 __device__ inline float inverse_root(float sum, Index dim, double eps) { return 1 / sqrtf(sum / dim + float(eps)); }
 
-KERNEL(layer_norm_modulate)(Index rows, Index lanes, Array out, Array x, Array shift, Array scale,
-                            Index patches, Index dim, double eps) {
+// Given a gate, residual = x + gate·y comes first, and is what is normalised. A thread reads back only what it wrote itself.
+KERNEL(layer_norm_modulate)(Index rows, Index lanes, Array out, Array x, Array gate, Array y, Array residual,
+                            Array shift, Array scale, Index patches, Index dim, double eps) {
 	Row row(rows, dim, lanes);
 	Index at = row.index * dim, frame = row.index / patches * dim;
+	if (gate.given()) {
+		ALONG(row, i) {
+			Floats a = x.load(at + i), b = y.load(at + i), g = gate.load(frame + i);
+			EACH(j) a[j] += g[j] * b[j];
+			residual.store(at + i, a);
+		}
+		x = residual;
+	}
 	float sum = 0;
 	ALONG(row, i) {
 		Floats a = x.load(at + i);

@@ -14,18 +14,7 @@ const identity = graph.ReLU2 + 1
 // fusedNorms finds the RMS norms whose only reader is RoPE, as in attention, or an activation, as
 // in the VAE. One kernel then does both, which halves their traffic.
 func fusedNorms(g *graph.Graph) map[*graph.Value]bool {
-	uses := map[*graph.Value]int{}
-	for _, v := range g.Outputs {
-		uses[v]++
-	}
-	for _, u := range g.Updates {
-		uses[u.Value]++
-	}
-	for _, node := range g.Nodes {
-		for _, arg := range node.Args {
-			uses[arg]++
-		}
-	}
+	uses := g.Uses()
 	// The norm moves to its reader's place, by which an input may have been overwritten.
 	updated := func(v *graph.Value) bool {
 		return slices.ContainsFunc(g.Updates, func(u graph.Update) bool { return u.Input == v.Storage() })
@@ -50,6 +39,12 @@ func (c *compiler) activate(out, x *graph.Value, f graph.Activation) {
 	c.overElements("map", out.Shape.Len(), out.Shape.Len(), out, x, int(f))
 }
 
+// layerNormModulate computes the node out from x or, given a gate, from sum = x + gate·y.
+func (c *compiler) layerNormModulate(out, x, gate, y, sum *graph.Value) {
+	dim, shift, scale := out.Shape.Last(), out.Args[1], out.Args[2]
+	c.overRows("layer_norm_modulate", rowsOf(out), dim, out, x, gate, y, sum, shift, scale, out.Shape[1], dim, out.Op.(graph.LayerNormModulate).Eps)
+}
+
 // rmsNorm computes f of the node norm.
 func (c *compiler) rmsNorm(out, norm *graph.Value, f graph.Activation) {
 	dim := out.Shape.Last()
@@ -69,6 +64,6 @@ func (c *compiler) rope(out, x, cos, sin *graph.Value) {
 // addBias works in place. The libraries' own epilogues want a bias in the result's format, not float32.
 func (c *compiler) addBias(x, bias *graph.Value) {
 	if dim := x.Shape.Last(); bias != nil {
-		c.overElements("add_bias", x.Shape.Len(), dim, x, bias, dim)
+		c.overElements("add", x.Shape.Len(), dim, x, x, bias, dim)
 	}
 }

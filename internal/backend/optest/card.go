@@ -8,6 +8,7 @@ import (
 	"cosmos/internal/backend/ref"
 	"cosmos/internal/graph"
 	"cosmos/internal/tensor"
+	"cosmos/internal/tensor/tensortest"
 )
 
 // ErrFull is a Card's error for want of memory.
@@ -38,9 +39,9 @@ func (c *Card) Alloc(bytes int64) (backend.Buffer, error) {
 }
 
 // Load implements [backend.Device].
-func (c *Card) Load(t tensor.Tensor, as tensor.DType) (backend.Buffer, error) {
+func (c *Card) Load(as tensor.DType, weights ...tensor.Tensor) (backend.Buffer, error) {
 	c.Loads++
-	data := t.To(as).Data
+	data := tensortest.Stack(as, weights).Data
 	b, err := c.Alloc(int64(len(data)))
 	if err != nil {
 		return nil, err

@@ -33,6 +33,10 @@ func (b builder) f32(shape ...int) *graph.Value { return b.g.Input("x", tensor.F
 
 func (b builder) weight(shape ...int) *graph.Value { return b.g.Scope().Weight("weight", shape...) }
 
+func (b builder) stack(out, in int) *graph.Value {
+	return b.g.Scope().Stack("stack", []string{"a", "b", "c"}, out, in)
+}
+
 func (b builder) vector(n int) *graph.Value { return b.g.Scope().Vector("vector", n) }
 
 var linearSizes = [][3]int{{1, 1, 1}, {1, 68, 5}, {12, 64, 32}, {13, 33, 65}, {7, 1101, 19}, {3, 40, 1030}, {1600, 5, 3}}
@@ -41,6 +45,9 @@ func int8Cases() (all []testCase) {
 	for _, s := range linearSizes {
 		all = append(all, testCase{fmt.Sprint("int8", s), 1, func(b builder) *graph.Value { return b.x(s[0], s[1]).LinearInt8(b.weight(s[2], s[1])) }})
 	}
+	all = append(all, testCase{"int8 stack with an activation", 1, func(b builder) *graph.Value {
+		return b.x(1, 5, 24).LinearInt8(b.stack(7, 24)).Activate(graph.GELU)
+	}})
 	return append(all, testCase{"int8 with rows of zeros", 1, func(b builder) *graph.Value {
 		return b.x(20, 1).Activate(graph.ReLU).LinearInt8(b.weight(3, 1))
 	}})
@@ -58,6 +65,26 @@ func cases() []testCase {
 	}
 	add("linear with bias", 1, func(b builder) *graph.Value { return b.x(2, 9, 31).Linear(b.weight(150, 31), b.vector(150)) })
 	add("linear in float32", 1, func(b builder) *graph.Value { return b.f32(5, 48).LinearF32(b.weight(17, 48), nil) })
+	for _, dim := range []int{13, 32} {
+		add(fmt.Sprint("stack on one input ", dim), 1, func(b builder) *graph.Value { return b.x(1, 5, 24).Linear(b.stack(dim, 24), nil) })
+		add(fmt.Sprint("stack on an input each ", dim), 1, func(b builder) *graph.Value { return b.x(3, 5, dim).LinearF32(b.stack(9, dim), nil) })
+		add(fmt.Sprint("parts ", dim), 1, func(b builder) *graph.Value {
+			given, computed := b.x(2, 2, 3, dim).Unstack()[1].Unstack(), b.x(3, 3, dim).Activate(graph.ReLU).Unstack()
+			return given[1].Concat(computed[2], given[0], computed[1])
+		})
+		add(fmt.Sprint("repeated sum ", dim), 1, func(b builder) *graph.Value { return b.x(4, 3, dim).Add(b.x(1, 3, dim)) })
+		add(fmt.Sprint("product and activation ", dim), 0.2, func(b builder) *graph.Value {
+			return b.x(70, 24).LinearF32(b.weight(dim, 24), b.vector(dim)).Activate(graph.GELU)
+		})
+		add(fmt.Sprint("activation of a product that is read again ", dim), 0.2, func(b builder) *graph.Value {
+			y := b.x(7, 24).Linear(b.weight(dim, 24), nil)
+			return y.Activate(graph.ReLU).Concat(y)
+		})
+		add(fmt.Sprint("gated sum and its norm ", dim), 1, func(b builder) *graph.Value {
+			sum := b.f32(3, 5, dim).AddGated(b.f32(3, dim), b.x(3, 5, dim))
+			return sum.LayerNormModulate(b.f32(3, dim), b.f32(3, dim), 1e-6).Cast(tensor.F32).Concat(sum)
+		})
+	}
 
 	one, causal := [3]int{1, 1, 1}, [3][2]int{{2, 0}, {1, 1}, {1, 1}}
 	for _, c := range []struct {

@@ -89,7 +89,10 @@ func newProblem(c testCase, v variant) problem {
 	}
 	for _, param := range p.graph.Params {
 		// A device may round a stored weight to its parameter's format, or not: leave nothing to round.
-		p.weights[param.Name] = tensortest.Random(rng, 1, param.DType, param.Shape...).To(v.stored)
+		names, shape := param.Tensors()
+		for _, name := range names {
+			p.weights[name] = tensortest.Random(rng, 1, param.DType, shape...).To(v.stored)
+		}
 	}
 	return p
 }

@@ -88,7 +88,7 @@ func run(ctx context.Context, d backend.Device, g *graph.Graph, operands []tenso
 	}
 	for i := 0; err == nil && i < len(operands); i++ {
 		if t := operands[i]; i >= len(g.Inputs) {
-			keep(d.Load(t, t.DType))
+			keep(d.Load(t.DType, t))
 		} else if keep(d.Alloc(int64(len(t.Data)))); err == nil {
 			err = buffers[2+i].Write(t.Data)
 		}

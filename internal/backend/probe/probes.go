@@ -42,6 +42,9 @@ var one = [3]int{1, 1, 1}
 var All = []Probe{
 	{"a linear layer", func(o Operands) *graph.Value { return o.x(24, 2048).Linear(o.weight(48, 2048), nil) }},
 	{"the patch embedding", func(o Operands) *graph.Value { return o.f32(40, 68).LinearF32(o.weight(256, 68), nil) }},
+	{"a stack of products", func(o Operands) *graph.Value {
+		return o.x(1, 24, 256).Linear(o.Scope().Stack("qkv", []string{"q", "k", "v"}, 48, 256), nil)
+	}},
 	{"the transformer's attention", func(o Operands) *graph.Value {
 		return o.x(136, 2, 128).Attention(o.x(150, 2, 128), o.x(150, 2, 128), nil, 0.088)
 	}},
@@ -64,6 +67,10 @@ var All = []Probe{
 	{"a halving convolution", convolution([]int{2, 6, 8, 96}, []int{8, 96, 1, 3, 3}, [3]int{1, 2, 2}, [3][2]int{{}, {0, 1}, {0, 1}})},
 	{"a modulated layer norm", func(o Operands) *graph.Value {
 		return o.f32(2, 2, 2560).LayerNormModulate(o.f32(2, 2560), o.f32(2, 2560), 1e-6)
+	}},
+	{"a gated residual with its norm", func(o Operands) *graph.Value {
+		gate, shift, scale := o.f32(2, 2560), o.f32(2, 2560), o.f32(2, 2560)
+		return o.f32(2, 2, 2560).AddGated(gate, o.x(2, 2, 2560)).LayerNormModulate(shift, scale, 1e-6)
 	}},
 	{"T5's norm", func(o Operands) *graph.Value { return o.f32(5, 1024).RMSNorm(o.vector(1024), 1e-6) }},
 	{"a norm with RoPE", func(o Operands) *graph.Value {

@@ -23,7 +23,7 @@ func (Device) Precision() tensor.DType { return tensor.F32 }
 
 // Compile implements [backend.Device].
 func (Device) Compile(_ context.Context, g *graph.Graph) (backend.Program, error) {
-	return host.Compile(g, compute)
+	return host.Compile(g, backend.Steps, compute)
 }
 
 // An array is an operand.
@@ -58,15 +58,15 @@ func (a array) row(index []int) []float32 {
 // An element function returns an operator's result at one index, given in row-major order.
 type element func(i []int) float64
 
-func compute(_ context.Context, node *graph.Value, out tensor.Tensor, in []tensor.Tensor) error {
+func compute(_ context.Context, step backend.Step, out tensor.Tensor, in []tensor.Tensor) error {
 	const most = 4 // operands, but for Concat
 	args := make([]array, max(len(in), most))
 	for i, t := range in {
 		args[i] = array{t.Floats(), t.Shape}
 	}
-	f := define(node.Op, args)
+	f := define(step.Node.Op, args)
 	if f == nil {
-		return fmt.Errorf("no kernel for %T", node.Op)
+		return fmt.Errorf("no kernel for %T", step.Node.Op)
 	}
 
 	values, index := make([]float32, out.Shape.Len()), make([]int, len(out.Shape))

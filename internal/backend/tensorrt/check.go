@@ -128,7 +128,11 @@ func deviation(g *graph.Graph, v *graph.Value) float64 {
 		}
 		second := node.Args[1].Storage() == v
 		switch node.Op.(type) {
-		case graph.Linear, graph.Conv3D:
+		case graph.Linear:
+			if second {
+				return 1 / math.Sqrt(float64(v.Shape.Last()))
+			}
+		case graph.Conv3D:
 			if second {
 				return 1 / math.Sqrt(float64(v.Shape[1:].Len()))
 			}

@@ -22,7 +22,7 @@ func TestTensorRTFinishesTheRunsOfAClosedProgram(t *testing.T) {
 	defer device.Close()
 
 	values, program := []float32{1, 2, 3}, must(device.Compile(t.Context(), doubling(3)))
-	x, scratch := must(device.Load(tensor.Of(values, 3), tensor.F32)), must(device.Alloc(program.Scratch()))
+	x, scratch := must(device.Load(tensor.F32, tensor.Of(values, 3))), must(device.Alloc(program.Scratch()))
 	err := errors.Join(program.Run(t.Context(), []backend.Buffer{x}, nil, scratch), program.Close(), x.Read(tensor.Bytes(values)), x.Close(), scratch.Close())
 	if err != nil || !slices.Equal(values, []float32{2, 4, 6}) {
 		t.Errorf("got %v and %v", values, err)

@@ -46,3 +46,12 @@ func Close(t testing.TB, name string, got, want tensor.Tensor, tolerance float64
 		}
 	}
 }
+
+// Stack joins tensors of one shape along a new first axis, in the given format.
+func Stack(as tensor.DType, parts []tensor.Tensor) tensor.Tensor {
+	stack := tensor.Tensor{DType: as, Shape: append(tensor.Shape{len(parts)}, parts[0].Shape...)}
+	for _, t := range parts {
+		stack.Data = append(stack.Data, t.To(as).Data...)
+	}
+	return stack
+}

@@ -119,8 +119,8 @@ namespace width_8 {
 const Kernel *find_kernel(const std::string &name) {
 #define BOTH(kernel) {#kernel "_1", bind(width_1::kernel##_1)}, {#kernel "_8", bind(width_8::kernel##_8)}
 	static const std::map<std::string, Kernel> kernels = {
-		BOTH(map),      BOTH(add),  BOTH(add_gated), BOTH(add_bias),           BOTH(copy), BOTH(upsample),
-		BOTH(rms_norm), BOTH(rope), BOTH(softmax),   BOTH(layer_norm_modulate), BOTH(mul),  BOTH(lengths), BOTH(gather),
+		BOTH(map),      BOTH(add),  BOTH(add_gated), BOTH(mul),                 BOTH(copy),    BOTH(upsample),
+		BOTH(rms_norm), BOTH(rope), BOTH(softmax),   BOTH(layer_norm_modulate), BOTH(lengths), BOTH(gather),
 	};
 	return kernels.count(name) ? &kernels.at(name) : nullptr;
 }

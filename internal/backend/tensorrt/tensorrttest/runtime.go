@@ -15,6 +15,7 @@ import (
 	"cosmos/internal/backend/tensorrt"
 	"cosmos/internal/onnx"
 	"cosmos/internal/tensor"
+	"cosmos/internal/tensor/tensortest"
 )
 
 // Worker is the command that starts tools/onnx_worker.py, if there is one.
@@ -27,8 +28,8 @@ type Card struct{ backend.Device }
 func (Card) Available() (int64, error) { return 1 << 32, nil }
 
 // Load implements [backend.Device].
-func (c Card) Load(t tensor.Tensor, as tensor.DType) (backend.Buffer, error) {
-	return c.Device.Load(t.To(as), as)
+func (c Card) Load(as tensor.DType, weights ...tensor.Tensor) (backend.Buffer, error) {
+	return c.Device.Load(as, tensortest.Stack(as, weights))
 }
 
 // Host is the part of a [tensorrt.Library] that is the same for all that work on a Card.
