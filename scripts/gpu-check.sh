@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
 # gpu-check.sh [CHECK...]: verify cosmos on this machine's GPU, and print one table.
 #
-# The checks are doctor, operators, conformance, demo, image, clip, memory, edge, tensorrt and profile; all by default.
-# It runs what `make gpu-kit` built, and builds that if it is missing. image, clip, memory, edge and profile need
+# The checks are doctor, operators, conformance, families, demo, image, clip, sparse, memory, edge, tensorrt and profile; all by default.
+# It runs what `make gpu-kit` built, and builds that if it is missing. image, clip, sparse, memory, edge and profile need
 # a Python with PyTorch and transformers, 30 GB of disk and, for diffusers' sake, a GPU of 40 GB.
 #
 #   KIT      the kit's folder (dist/gpu-kit)
+#   FAMILIES a folder of the newer families' cases, for the conformance checker in the kit (dist/families)
 #   LOGS     where each check's output goes (dist/gpu-check)
 #   WEIGHTS  a folder that keeps the random checkpoints for another run
 #   BUDGET   the seconds after which checks are stopped or left out (570)
@@ -13,9 +14,10 @@ set -uo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
 kit=$(realpath -m "${KIT:-$root/dist/gpu-kit}")
+families=$(realpath -m "${FAMILIES:-$root/dist/families}")
 logs=$(realpath -m "${LOGS:-$root/dist/gpu-check}")
 budget=${BUDGET:-570}
-all="doctor operators conformance demo image clip memory edge tensorrt profile"
+all="doctor operators conformance families demo image clip sparse memory edge tensorrt profile"
 wanted=" ${*:-$all} "
 for name in "$@"; do
 	[[ " $all " == *" $name "* ]] || { echo "gpu-check.sh: no check named $name; choose from $all" >&2; exit 2; }
@@ -111,13 +113,23 @@ if wants conformance && [ -d "$kit/conformance" ]; then
 elif wants conformance; then
 	row conformance skipped "the kit was made without CONFORMANCE"
 fi
+if wants families && [ -d "$kit/conformance" ] && [ -d "$families" ]; then
+	for precision in fp32 bf16; do
+		for group in predict2.5 anima cosmos3 control sparse; do
+			COSMOS_CUDA_DEBUG=unchecked check "families: $group, $precision" checks 240 python3 "$kit/conformance/check.py" \
+				"$families" "$kit/cosmos" --device cuda --precision $precision --group $group
+		done &
+	done
+elif wants families; then
+	row families skipped "it needs the folder FAMILIES, and a kit made with CONFORMANCE"
+fi
 for wheel in "$kit"/wheels/*.whl; do python3 -m zipfile -e "$wheel" "$scratch/site"; done
-if wants image || wants clip || wants memory || wants profile; then
+if wants image || wants clip || wants sparse || wants memory || wants profile; then
 	bench weights 240
 fi
 wait
 
-for part in image clip memory; do
+for part in image clip sparse memory; do
 	! wants $part || bench $part 240
 done
 ! wants edge || edge_rows

@@ -1,7 +1,7 @@
 """bench_gpu.py COSMOS DIR PART: time cosmos beside diffusers on a GPU, for scripts/gpu-check.sh.
 
 The parts are weights, which writes the 2B checkpoints to DIR with random values, and image, clip,
-memory and profile, which use them. Each result is a line of three fields between tabs: what, a
+sparse, memory and profile, which use them. Each result is a line of three fields between tabs: what, a
 verdict and the figures.
 
 With no GPU for PyTorch it rehearses: the same steps on the tiny test models, whose figures mean nothing.
@@ -32,6 +32,7 @@ TESTDATA = Path(__file__).resolve().parent.parent / "testdata"
 REAL = torch.cuda.is_available()
 DEVICE = "cuda" if REAL else "cpu"
 BACKENDS = [SDPBackend.CUDNN_ATTENTION, SDPBackend.FLASH_ATTENTION] if REAL else [SDPBackend.MATH]
+DEFAULT_PASSES = 72  # 35 steps and a last estimate, with guidance
 CARD = 12e9  # bytes
 LEVELS = 8  # of 255. Two bf16 runs of a few steps differ by a level or two, and unrelated pictures by some 40.
 
@@ -193,6 +194,18 @@ class Bench:
             times[backend.name] = self.theirs(replace(CLIP, steps=2), pipe, backend, decode=False).seconds["pass"]
         compare("a pass of the clip", one, times, 1.1)
 
+    def sparse(self) -> None:
+        """The default clip's time is worked out from a few passes, since all of them would use up the budget."""
+        config = json.loads((self.root / CLIP.task / "transformer/config.json").read_text(encoding="utf-8"))
+        if config["num_layers"] != 28:
+            row("sparse clip", "skipped", "the mask is for 2B's 28 blocks")
+            return
+        run = self.ours(CLIP, "--attention", "natten", "--warmup", "1")
+        one, keys = run.seconds["transformer"] / (CLIP.steps - 1), "gathered" if "gathers" in run.log else "paged"
+        whole = run.seconds["total"] - run.seconds["transformer"] + DEFAULT_PASSES * one
+        figures = f"a pass takes {one:.2f} s with {keys} keys, so {DEFAULT_PASSES} and the rest take {whole:.0f} s"
+        row("sparse clip in 75 s", goal(whole <= 75), figures)
+
     def memory(self) -> None:
         """Take all of the GPU but a small card's worth, and forbid cosmos to stream the transformer."""
         ballast = torch.empty(max(int(free_bytes() - CARD), 0), dtype=torch.uint8, device=DEVICE)
@@ -228,7 +241,7 @@ def agree(what: str, ours: Run, theirs: Run) -> None:
 
 
 def main() -> None:
-    if len(sys.argv) != 4 or sys.argv[3] not in ("weights", "image", "clip", "memory", "profile"):
+    if len(sys.argv) != 4 or sys.argv[3] not in ("weights", "image", "clip", "sparse", "memory", "profile"):
         sys.exit(__doc__)
     getattr(Bench(sys.argv[1], Path(sys.argv[2]) if REAL else TESTDATA / "models"), sys.argv[3])()
 
