@@ -189,7 +189,7 @@ func (p *Pipeline) refusal(f footprint, t stageNeed, all []stageNeed) error {
 	if t.streamed < t.Layers && t.Bytes(t.Layers) <= t.capacity {
 		remedies = append(remedies, fmt.Sprintf("--%s-ws-percentage %d", t.stage, 100*((t.capacity-t.Bytes(t.Layers))/t.Layer)/int64(t.Layers)))
 	}
-	if t.stage == DenoiseStage && f.frames > 1 {
+	if t.stage == DenoiseStage && f.frames > 1 && t.excess() < t.Sized {
 		remedies = append(remedies, "shorter chunks (--chunk-frames)")
 	}
 	owner, last := "this process", "a higher memory limit"

@@ -141,8 +141,8 @@ func TestWideBlocksAreStreamed(t *testing.T) {
 }
 
 func TestARefusalNamesASizeThatFits(t *testing.T) {
-	for _, m := range []*model.Model{released(heads2B, 28), released(heads14B, 36)} {
-		for _, mib := range []int{4000, 6000, 7500} {
+	for m, cards := range map[*model.Model][]int{released(heads2B, 28): {4000, 6000, 7500}, released(heads14B, 36): {5000, 6000, 7500}} {
+		for _, mib := range cards {
 			t.Run(fmt.Sprint(m.Checkpoint(checkpoint.Transformer).Parsed.(dit.Config).Heads, " heads in ", mib), func(t *testing.T) {
 				r := rehearse(t, m, mib)
 				err := r.Pipeline.Fit(t.Context(), r.Settings)
@@ -159,5 +159,13 @@ func TestARefusalNamesASizeThatFits(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+// Two of 14B's blocks, its adaLNs and its texts fill this card, whatever the size of the clip.
+func TestARefusalOffersNoSizeWhereNoneFits(t *testing.T) {
+	r := rehearse(t, released(heads14B, 36), 3500)
+	if err := r.Pipeline.Fit(t.Context(), r.Settings); err == nil || !strings.HasSuffix(err.Error(), "; try --transformer-device cpu") {
+		t.Error(err)
 	}
 }

@@ -130,7 +130,7 @@ func deviation(g *graph.Graph, v *graph.Value) float64 {
 		switch node.Op.(type) {
 		case graph.Linear:
 			if second {
-				return 1 / math.Sqrt(float64(v.Shape.Last()))
+				return 1 / math.Sqrt(float64(node.Args[1].Shape.Last()))
 			}
 		case graph.Conv3D:
 			if second {
