@@ -35,6 +35,9 @@ func (c SharedCard) Through(card backend.Card) *SharedCard {
 	return &c
 }
 
+// FLOPS implements [backend.Rated], if the card does.
+func (c *SharedCard) FLOPS(precision tensor.DType) float64 { return backend.FLOPS(c.Card, precision) }
+
 // EvictAll releases all the weights that no session is using.
 func (c *SharedCard) EvictAll() error { return c.evict(math.MaxInt64) }
 

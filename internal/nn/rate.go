@@ -26,11 +26,9 @@ func (r Rate) Seconds(w Work) float64 {
 
 // RateOf returns a card's rate from its data sheet, and measures that of any other device, for about so long.
 func RateOf(ctx context.Context, device backend.Device, precision tensor.DType, effort time.Duration) (Rate, error) {
-	if card, ok := device.(*SharedCard); ok {
-		// NVIDIA's own code reaches 60% of an H100's peak. A card moves an element in the time of some thousand operations.
-		if flops := 0.6 * backend.FLOPS(card.Card, precision); flops > 0 {
-			return Rate{FLOPs: graph.FLOPs{Linear: flops, Attention: flops, Conv: flops}, Elements: flops / 1000, Nodes: 100_000}, nil
-		}
+	// NVIDIA's own code reaches 60% of an H100's peak. A card moves an element in the time of some thousand operations.
+	if flops := 0.6 * backend.FLOPS(device, precision); flops > 0 {
+		return Rate{FLOPs: graph.FLOPs{Linear: flops, Attention: flops, Conv: flops}, Elements: flops / 1000, Nodes: 100_000}, nil
 	}
 
 	linear, attention, conv, sum := graph.New("linear", precision), graph.New("attention", precision), graph.New("conv", precision), graph.New("sum", precision)

@@ -28,7 +28,7 @@ type Port struct {
 
 // Limits bound the memory that models need.
 type Limits struct {
-	// Scores is the number in one tile of unfused attention.
+	// Scores is the number in one tile of unfused attention, and that of the weights in one piece of a stack.
 	Scores int
 	// Replaced is the size in bytes of the updates after which a model ends, at its next sum, where a
 	// residual block does and few values are alive. In a single model, all the VAE's caches would exist twice.

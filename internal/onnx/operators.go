@@ -12,6 +12,9 @@ func (w *writer) compute(node *graph.Value) term {
 	x, args := node.Args[0], node.Args
 	switch op := node.Op.(type) {
 	case graph.Linear:
+		if args[1].Stack != nil {
+			return w.stackedLinear(node)
+		}
 		return w.linear(node)
 	case graph.Conv3D:
 		return w.conv(op, node)
@@ -71,14 +74,28 @@ func (w *writer) spread(v *graph.Value) term { return w.reshape(w.value(v), v.Sh
 // That keeps the tensor cores: TF32 holds every bf16 exactly.
 func (w *writer) linear(node *graph.Value) term {
 	operand := func(i int) term { return w.cast(w.value(node.Args[i]), node.DType) }
-	if node.Args[1].Stack != nil {
-		return w.op("MatMul", operand(0), w.transpose(operand(1), 0, 2, 1))
-	}
 	y := w.op("MatMul", operand(0), w.transpose(operand(1), 1, 0))
 	if len(node.Args) > 2 {
 		return w.op("Add", y, operand(2))
 	}
 	return y
+}
+
+// stackedLinear takes a large stack in pieces. 14B's adaLNs, widened all at once, would take 1.7 GB.
+func (w *writer) stackedLinear(node *graph.Value) term {
+	x, stack := node.Args[0], node.Args[1]
+	count, most := stack.Shape[0], max(w.Scores/stack.Shape[1:].Len(), 1)
+	var products []term
+	for from := 0; from < count; from += most {
+		piece := func(v *graph.Value) term {
+			if v.Shape[0] <= most {
+				return w.cast(w.value(v), node.DType)
+			}
+			return w.cast(w.slice(w.value(v), 0, from, min(from+most, count)), node.DType)
+		}
+		products = append(products, w.op("MatMul", piece(x), w.transpose(piece(stack), 0, 2, 1)))
+	}
+	return w.concat(0, products...)
 }
 
 // conv turns to ONNX's channels-first layout and back, which TensorRT is free to undo.
