@@ -64,10 +64,11 @@ func (t Transformer) Need(ctx context.Context, clip Clip, texts, length int) (nn
 	embed, head, text, blocks := b.embed(), b.head(), b.text(length), b.blocks(length)
 	layers, layer, rope := int64(t.Layers), nn.Bytes(text.Params, blocks[0].Params), int64(4*b.frames*b.patches*t.HeadDim)
 	perText := nn.Bytes(text.Inputs) + layers*nn.Bytes(text.Outputs)
+	tokens, modulations := embed.Outputs[:1], embed.Outputs[1:]
 	scratch, err := t.Weights.Scratch(ctx, append(blocks, embed, head, text)...)
 	return nn.Need{
-		Fixed:  nn.Bytes(embed.Params, head.Params) + layers*layer + int64(texts)*perText,
-		Sized:  nn.Bytes(embed.Inputs, embed.Outputs, head.Outputs) + rope + scratch,
+		Fixed:  nn.Bytes(embed.Params, head.Params, modulations) + layers*layer + int64(texts)*perText,
+		Sized:  nn.Bytes(embed.Inputs, tokens, head.Outputs) + rope + scratch,
 		Layers: t.Layers, Layer: layer,
 	}, err
 }

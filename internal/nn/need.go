@@ -9,7 +9,7 @@ import (
 
 // A Need is the memory that a network takes on a card.
 type Need struct {
-	Fixed int64 // weights and texts
+	Fixed int64 // weights, texts and modulations
 	Sized int64 // the rest, which is about in proportion to the pixels
 
 	Layers int   // that can be streamed
