@@ -35,10 +35,12 @@ func (k Key) Unseal(sealed []byte) []byte {
 	return sealed[:n]
 }
 
-func (k Key) sum(data []byte) []byte {
+func (k Key) sum(parts ...[]byte) []byte {
 	h := sha256.New()
 	h.Write(k[:])
-	h.Write(data)
+	for _, part := range parts {
+		h.Write(part)
+	}
 	return h.Sum(nil)
 }
 
@@ -71,10 +73,15 @@ func (f Folder) Use(k Key) string {
 	return f.file(k)
 }
 
-// Put stores an entry. It does not wait for the disk: one that a crash spoils fails its checksum.
-func (f Folder) Put(k Key, data []byte) error {
+// Put stores some parts as one entry. It does not wait for the disk: an entry that a crash spoils fails its checksum.
+func (f Folder) Put(k Key, parts ...[]byte) error {
 	return f.Write(k, func(w io.Writer) error {
-		_, err := w.Write(k.Seal(data))
+		for _, part := range parts {
+			if _, err := w.Write(part); err != nil {
+				return err
+			}
+		}
+		_, err := w.Write(k.sum(parts...))
 		return err
 	})
 }

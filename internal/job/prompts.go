@@ -2,7 +2,6 @@ package job
 
 import (
 	"fmt"
-	"slices"
 
 	"cosmos/internal/cache"
 	"cosmos/internal/tensor"
@@ -39,7 +38,7 @@ func (c *promptCache) Put(tokens []string, texts []tensor.Tensor) {
 	}
 	defer c.env.Prompts.Trim()
 	for i, t := range texts {
-		if err := c.env.Prompts.Put(c.key(tokens[i]), append(slices.Clip(t.Data), byte(t.DType))); err != nil {
+		if err := c.env.Prompts.Put(c.key(tokens[i]), t.Data, []byte{byte(t.DType)}); err != nil {
 			c.env.Observer.Note(fmt.Sprintf("prompts are not being cached (%v); COSMOS_CACHE_DIR moves the cache", err))
 			c.readOnly = true
 			return

@@ -101,14 +101,17 @@ type Text struct {
 	keysValues []nn.Array
 }
 
-// Text uploads a prefix that [TextTower.Encode] gave, which may have been flattened since.
+// Text takes a prefix that [TextTower.Encode] gave, which may have been flattened since. It must not change.
 func (p *Session) Text(prefix tensor.Tensor) Text {
 	text := Text{tokens: prefix.Shape.Len() / (2 * p.Layers * p.KVHeads * p.HeadDim)}
 	prefix.Shape = tensor.Shape{2 * p.Layers, text.tokens, p.KVHeads, p.HeadDim}
-	padded := tensor.New(p.precision, p.rows(text.tokens), p.KVHeads, p.HeadDim)
 	for i := range prefix.Shape[0] {
-		copy(padded.Data, prefix.Slice(i, i+1).To(p.precision).Data)
-		text.keysValues = append(text.keysValues, p.s.Upload(padded))
+		part := prefix.Slice(i, i+1).To(p.precision)
+		part.Shape = tensor.Shape{p.rows(text.tokens), p.KVHeads, p.HeadDim}
+		if padding := part.Shape.Len()*part.DType.Size() - len(part.Data); padding > 0 {
+			part.Data = slices.Concat(part.Data, make([]byte, padding))
+		}
+		text.keysValues = append(text.keysValues, p.s.Constant(part))
 	}
 	return text
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"cosmos/internal/backend"
 	"cosmos/internal/backend/optest"
 	"cosmos/internal/mot"
 	"cosmos/internal/mot/mottest"
@@ -140,4 +141,29 @@ func TestNeedIsWhatASessionTakes(t *testing.T) {
 			t.Errorf("%d streamed: needs %d bytes, but took %d (%v)", streamed, need.Bytes(streamed), card.Peak, err)
 		}
 	}
+}
+
+func TestTheProcessorHoldsAPrefixOnce(t *testing.T) {
+	nntest.OnCPU(t, "cpu", nntest.Testdata("cosmos3"), func(t *testing.T, s nntest.Setup) {
+		_, tower := mottest.Towers(t, s, "edge")
+		device := &allocations{Device: s.Device}
+		tower.Weights.Device = device
+		session := tower.Open(t.Context())
+		defer session.Close()
+		device.bytes = 0
+		session.Text(tensor.New(s.Precision, 2*tower.Layers, 100, tower.KVHeads, tower.HeadDim))
+		if device.bytes > 0 {
+			t.Errorf("%d bytes were allocated for it", device.bytes)
+		}
+	})
+}
+
+type allocations struct {
+	backend.Device
+	bytes int64
+}
+
+func (a *allocations) Alloc(bytes int64) (backend.Buffer, error) {
+	a.bytes += bytes
+	return a.Device.Alloc(bytes)
 }

@@ -85,6 +85,16 @@ func (s *Session) Upload(t tensor.Tensor) Array {
 	return a
 }
 
+// Constant is Upload for a tensor that neither the caller nor a graph will change. The processor reads it where it lies.
+func (s *Session) Constant(t tensor.Tensor) Array {
+	a := Array{DType: t.DType, Shape: t.Shape}
+	if s.err == nil {
+		a.buffer, s.err = s.weights.Device.Load(t.DType, t)
+		s.own(a.buffer)
+	}
+	return a
+}
+
 // UploadParts returns a new array of float32, which the host never holds whole. fill sets all of each part along the first axis.
 func (s *Session) UploadParts(shape tensor.Shape, fill func(i int, part []float32)) Array {
 	a, part := s.alloc(tensor.F32, shape), tensor.New(tensor.F32, shape[1:]...)
