@@ -99,12 +99,14 @@ test-arm64:
 lint-cuda:
 	$(WITH_CUDA) golangci-lint run --allow-parallel-runners --build-tags cuda$(TENSORRT_TAG) ./$(CUDA)/... ./internal/cli ./internal/machine $(if $(TENSORRT_TAG),./internal/trt ./$(TENSORRT))
 
-# What scripts/gpu-check.sh needs on a machine that has PyTorch, but no Go and no network.
+# What scripts/gpu-check.sh needs on a machine that has PyTorch, but no Go and no network, in one small archive.
 gpu-kit: STRIP = -s -w
 gpu-kit: python
 	rm -rf $(KIT)
-	$(WITH_CUDA) go build $(GO_CUDA) -o $(KIT)/cosmos ./cmd/cosmos
-	$(WITH_CUDA) go test $(GO_CUDA) -c -o $(KIT)/cuda.test ./$(CUDA)
-	$(PYTHON) -m pip download -q --no-deps -d $(KIT)/wheels $$(grep '^diffusers==' tools/requirements.txt) importlib_metadata zipp
-	$(if $(CONFORMANCE),cp -RL $(CONFORMANCE) $(KIT)/conformance)
+	$(WITH_CUDA) go build $(GO_CUDA) -o $(KIT)/files/cosmos ./cmd/cosmos
+	$(WITH_CUDA) go test $(GO_CUDA) -c -o $(KIT)/files/cuda.test ./$(CUDA)
+	$(PYTHON) -m pip download -q --no-deps -d $(KIT)/files/wheels $$(grep '^diffusers==' tools/requirements.txt) importlib_metadata zipp
+	$(if $(CONFORMANCE),cp -RL --no-preserve=mode $(CONFORMANCE) $(KIT)/files/conformance)
+	tar -C $(KIT)/files -czf $(KIT)/kit.tar.gz .
+	rm -r $(KIT)/files
 	du -sh $(KIT)

@@ -13,7 +13,7 @@
 set -uo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
-kit=$(realpath -m "${KIT:-$root/dist/gpu-kit}")
+archive=$(realpath -m "${KIT:-$root/dist/gpu-kit}")/kit.tar.gz
 families=$(realpath -m "${FAMILIES:-$root/dist/families}")
 logs=$(realpath -m "${LOGS:-$root/dist/gpu-check}")
 budget=${BUDGET:-570}
@@ -22,7 +22,7 @@ wanted=" ${*:-$all} "
 for name in "$@"; do
 	[[ " $all " == *" $name "* ]] || { echo "gpu-check.sh: no check named $name; choose from $all" >&2; exit 2; }
 done
-[ -x "$kit/cosmos" ] || make -C "$root" gpu-kit KIT="$kit" || exit
+[ -f "$archive" ] || make -C "$root" gpu-kit KIT="${archive%/*}" || exit
 SECONDS=0
 
 # Unless the user's Python has PyTorch, take the one that making the kit installed.
@@ -31,7 +31,8 @@ python3 -c 'import importlib.util as u; exit(not u.find_spec("torch"))' 2>/dev/n
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-mkdir -p "$logs" && : >"$scratch/rows" || exit
+kit=$scratch/kit
+mkdir -p "$logs" "$kit" && tar -C "$kit" -xzf "$archive" && : >"$scratch/rows" || exit
 export PYTHONUNBUFFERED=1 HF_HUB_OFFLINE=1 COSMOS_CACHE_DIR=$scratch/cache
 # The libraries that PyTorch uses, so that both sides of a comparison have the same.
 wheels=$(python3 -c 'import nvidia; print(":".join(nvidia.__path__))' 2>/dev/null)
