@@ -14,6 +14,7 @@ import (
 	"cosmos/internal/cache"
 	"cosmos/internal/checkpoint"
 	"cosmos/internal/model"
+	"cosmos/internal/pipeline"
 	"cosmos/internal/settings"
 	"cosmos/internal/weights"
 )
@@ -96,5 +97,10 @@ var threadCount = regexp.MustCompile(`threads: \d+`)
 
 // key returns the key of a result that a version of cosmos computed here.
 func (e Environment) key(version string, parts ...any) cache.Key {
-	return cache.NewKey(append(parts, version, threadCount.ReplaceAllString(e.Device.Name(), ""), e.Precision.String())...)
+	name := e.Device.Name()
+	if p, ok := e.Device.(pipeline.Placement); ok && p.Second != nil && p.Second.Name() == p.Device.Name() {
+		p.Second = nil // two cards of one kind give the bits of one
+		name = p.Name()
+	}
+	return cache.NewKey(append(parts, version, threadCount.ReplaceAllString(name, ""), e.Precision.String())...)
 }
