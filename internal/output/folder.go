@@ -57,13 +57,16 @@ type frameJob struct {
 	err      error
 }
 
+// allowedThreads is read at the start, before the CPU device raises GOMAXPROCS past it.
+var allowedThreads = runtime.GOMAXPROCS(0)
+
 func createFolder(ctx context.Context, path string, opt Options) (Writer, error) {
 	series, err := atomicfile.NewSeries(path, atomicfile.Kind{Noun: "a frame", Named: isFrameName, Ours: isFrame}, opt.policy())
 	if err != nil {
 		return nil, err
 	}
 	// By default there is one more than the cores, which then stay busy while a frame waits for the disk.
-	f := &folder{series: series, settings: settingsChunk(opt.Settings), threads: cmp.Or(opt.Threads, runtime.GOMAXPROCS(0)+1)}
+	f := &folder{series: series, settings: settingsChunk(opt.Settings), threads: cmp.Or(opt.Threads, allowedThreads+1)}
 	return &writer{ctx: ctx, path: path, draft: series.Draft, enc: f, publish: series.Publish}, nil
 }
 
