@@ -69,7 +69,7 @@ func refusedByName(kind Kind, path string, opt Options) string {
 	switch v := VariantOf(path); {
 	case kind != Transformer:
 	case v.Sparse && !opt.Sparse:
-		return "by its name a sparse-attention (NATTEN) variant, which would go wrong with dense attention; add --attention natten"
+		return "by its name a sparse-attention (NATTEN) variant, which would go wrong with dense attention"
 	case v.FastTokenizer:
 		return "by its name the variant for the fast tokenizer, which cosmos does not run"
 	}

@@ -38,7 +38,8 @@ func decode(cmd *cobra.Command, path string, flags settings.Layer, guards *guard
 	} else if err != nil {
 		return err
 	}
-	s, err := settings.Request{Task: file.Task, Layers: []settings.Layer{file.FindBeside(path).Layer, flags}, Identify: identifier(cmd)}.Resolve()
+	layers := []settings.Layer{file.FindBeside(path).Layer, flags}
+	s, err := settings.Request{Task: file.Task, Layers: layers, Identify: identifier(cmd), Decoding: true}.Resolve()
 	if err != nil {
 		return err
 	}

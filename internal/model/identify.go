@@ -50,8 +50,11 @@ func identify(ctx context.Context, s settings.Settings, remote hub.Options) (id 
 		return id, err
 	}
 	s.Family = id.Family
-	if find := familyOf(s.Family).Native; find != nil && s.Transformer == "" && isFolder(s.Model) && !isPipeline(taskFolder(s)) {
-		s.Transformer = find(s)["transformer"]
+	if s.Transformer == "" && isFolder(s.Model) {
+		s.Transformer = sparseFileInFolder(s)
+		if find := familyOf(s.Family).Native; find != nil && s.Transformer == "" && !isPipeline(taskFolder(s)) {
+			s.Transformer = find(s)["transformer"]
+		}
 		if s.Transformer != "" {
 			id.Layer = settings.Layer{{Key: "transformer", Values: []string{s.Transformer}}}
 		}
@@ -61,6 +64,7 @@ func identify(ctx context.Context, s settings.Settings, remote hub.Options) (id 
 	}
 	variant, err := findVariant(s)
 	id.Layer = append(id.Layer, variant...)
+	id.Attention = attentionByName(s, id.Layer)
 	return id, err
 }
 

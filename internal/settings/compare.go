@@ -12,7 +12,7 @@ import (
 func (s Settings) canonical(spell func(path string) string) map[string]string {
 	texts := map[string]string{taskKey: string(s.Task)}
 	for _, f := range s.fields(spell) {
-		if f.zero {
+		if f.zero || f.key == "attention" && s.Attention == Dense {
 			continue
 		}
 		for _, value := range f.values {

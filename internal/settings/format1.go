@@ -13,6 +13,7 @@ type changedDefault struct {
 var changedDefaults = []changedDefault{
 	{nil, (*Settings).forgetIdentity},
 	{[]string{"image-negative-prompt", "negative-prompt"}, func(s *Settings) { s.First.NegativePrompt = "" }},
+	{[]string{"attention", "preset"}, func(s *Settings) { s.Attention = "" }},
 	{[]string{"resample"}, func(s *Settings) { s.Resample = false }},
 	{[]string{"strict-lora"}, func(s *Settings) { s.StrictLoRA = false }},
 	{[]string{"as-displayed"}, func(s *Settings) { s.AsDisplayed = false }},

@@ -139,7 +139,7 @@ func (s *Settings) Keys() []Key {
 	add("text-encoder", path(&s.TextEncoder), nil, "a checkpoint that replaces the model's")
 	add("vae", path(&s.VAE), nil, "a checkpoint that replaces the model's")
 	add("tokenizer", path(&s.Tokenizer), nil, "a tokenizer that replaces the model's")
-	add("attention", choice(&s.Attention, "dense", Natten), clips, "the self-attention that the weights were trained with (default: the model's)")
+	add("attention", choice(&s.Attention, Dense, Natten), clips, "the self-attention that the weights were trained with (default: the model's)")
 	add("ema", onOff(&s.EMA), nil, "use a training checkpoint's moving average")
 	add("lora", list(&s.LoRAs, path), nil, "an adapter to merge; repeat it for several")
 	add("lora-scale", list(&s.LoRAScales, scale), nil, "the scale of all adapters, or repeated for each (default 1)")

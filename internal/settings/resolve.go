@@ -18,6 +18,7 @@ type Request struct {
 	Layers []Layer // lowest first: a config file, then the flags
 	// Identify looks at the model's files. Without it, a model that has no name is of the default family.
 	Identify Identifier
+	Decoding bool // only the VAE is to run
 }
 
 // An Identifier is given the user's settings over the common defaults.
@@ -28,6 +29,8 @@ type Identity struct {
 	Family *Family
 	// Like is the preset that the transformer's config marks it as, if any. Its settings apply to the jobs within its remit.
 	Like Preset
+	// Attention is the one that the weights' name tells, if it does.
+	Attention string
 	// Layer goes over the user's. It may name the very model or file that was meant, and the preset that goes with it.
 	Layer Layer
 }
@@ -109,6 +112,9 @@ func (r Request) Fold() (Settings, error) {
 			return s, err
 		}
 	}
+	if s.chosen("model") {
+		r.Layers = id.Family.withoutForeignRecords(r.Layers)
+	}
 	asked := r.Layers
 	if id.Layer != nil {
 		r.Layers = append(slices.Clip(r.Layers), id.Layer)
@@ -137,6 +143,9 @@ func (r Request) Fold() (Settings, error) {
 	if s.Fast && s.outranks("fast", "step-cache") {
 		s.StepCache = fastStepCache
 	}
+	if !r.Decoding {
+		err = s.settleAttention(id.Attention, FindPreset(below.preset)[s.Task.ModelTask()])
+	}
 	s.settleSchedule()
 	s.settleInit()
 	s.fillSize()
@@ -145,7 +154,7 @@ func (r Request) Fold() (Settings, error) {
 	}
 	s.settleSteering()
 	s.Frames = cmp.Or(s.Frames, s.ChunkFrames)
-	return s, nil
+	return s, err
 }
 
 // choosePreset returns the name of the preset whose settings apply, if there is one.
@@ -161,6 +170,18 @@ func (s Settings) choosePreset() (string, error) {
 		return "", s.Errorf("preset", "%s is of the family %s, but the model is of %s; remove it", s.Preset, preset.Family.Title, s.Family.Title)
 	}
 	return "", s.Errorf("preset", "%s has no %s model; try %s", s.Preset, s.Task.ModelTask(), modelFor(s.Task))
+}
+
+// withoutForeignRecords drops what a record says of other families' settings, which no flag could undo.
+func (f *Family) withoutForeignRecords(layers []Layer) []Layer {
+	foreign := func(e Entry) bool { return e.Origin.Recorded && slices.Contains(f.refused, e.Key) }
+	layers = slices.Clone(layers)
+	for i, layer := range layers {
+		if slices.ContainsFunc(layer, foreign) {
+			layers[i] = slices.DeleteFunc(slices.Clone(layer), foreign)
+		}
+	}
+	return layers
 }
 
 // checkFamily refuses what the family cannot honour.

@@ -44,6 +44,7 @@ const (
 	ZeroText    = "zeros"
 	FinalZero   = "zero"
 	SampleNoise = "sample"
+	Dense       = "dense"
 	Natten      = "natten"
 	Interpolate = "interpolate"
 	Crop        = "crop"
@@ -70,7 +71,7 @@ type Settings struct {
 
 	Model, Preset, Revision                  string
 	Transformer, TextEncoder, VAE, Tokenizer string
-	Attention                                string // empty for dense
+	Attention                                string // empty is dense too
 	EMA                                      bool
 	LoRAs                                    []string
 	LoRAScales                               []float64
@@ -248,7 +249,7 @@ func (s Settings) FirstFrame() Settings {
 		s.Width, s.Height = s.First.Width, s.First.Height
 	}
 	// These belong to the video model.
-	s.Transformer, s.Revision, s.EMA, s.LoRAs, s.LoRAScales = "", "", false, nil, nil
+	s.Transformer, s.Revision, s.Attention, s.EMA, s.LoRAs, s.LoRAScales = "", "", "", false, nil, nil
 	s.layers = []Layer{{{Key: "model", Origin: s.Origin("image-model")}, {Key: "prompt", Origin: s.Origin("prompt")}}}
 	return s
 }
