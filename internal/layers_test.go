@@ -32,7 +32,7 @@ var layers = [][]string{
 	{"backend", "weights"},
 	{"onnx", "trt", "atomicfile", "demo"},
 	{"graph"},
-	{"mp4", "tensor", "usage", "cache", "wait", "retry", "mapped"},
+	{"mp4", "tensor", "usage", "cache", "wait", "retry", "mapped", "cores"},
 }
 
 // onlyIn names the packages that may have each of some imports.

@@ -8,12 +8,12 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"strings"
 	"sync"
 
 	"cosmos/internal/atomicfile"
+	"cosmos/internal/cores"
 )
 
 // frameKeyword names the text chunk, holding the frame's file name, that tells the
@@ -57,16 +57,13 @@ type frameJob struct {
 	err      error
 }
 
-// allowedThreads is read at the start, before the CPU device raises GOMAXPROCS past it.
-var allowedThreads = runtime.GOMAXPROCS(0)
-
 func createFolder(ctx context.Context, path string, opt Options) (Writer, error) {
 	series, err := atomicfile.NewSeries(path, atomicfile.Kind{Noun: "a frame", Named: isFrameName, Ours: isFrame}, opt.policy())
 	if err != nil {
 		return nil, err
 	}
 	// By default there is one more than the cores, which then stay busy while a frame waits for the disk.
-	f := &folder{series: series, settings: settingsChunk(opt.Settings), threads: cmp.Or(opt.Threads, allowedThreads+1)}
+	f := &folder{series: series, settings: settingsChunk(opt.Settings), threads: cmp.Or(opt.Threads, cores.Allowed+1)}
 	return &writer{ctx: ctx, path: path, draft: series.Draft, enc: f, publish: series.Publish}, nil
 }
 

@@ -2,21 +2,18 @@ package weights
 
 import (
 	"cmp"
-	"runtime"
 	"sync"
 	"sync/atomic"
 
+	"cosmos/internal/cores"
 	"cosmos/internal/mapped"
 )
-
-// allowedThreads is read at the start, before the CPU device raises GOMAXPROCS past it.
-var allowedThreads = runtime.GOMAXPROCS(0)
 
 // inParallel covers [0, n) with calls of work on ranges of at most chunk. 0 threads means all that are allowed.
 func inParallel(threads, n, chunk int, work func(from, to int)) {
 	var next atomic.Int64
 	var workers sync.WaitGroup
-	for range min(cmp.Or(threads, allowedThreads), (n+chunk-1)/chunk) {
+	for range min(cmp.Or(threads, cores.Allowed), (n+chunk-1)/chunk) {
 		workers.Go(func() {
 			defer mapped.Guard(nil)() // the Source's Check reports it
 			for {
