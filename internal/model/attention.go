@@ -1,7 +1,6 @@
 package model
 
 import (
-	"cmp"
 	"path/filepath"
 
 	"cosmos/internal/checkpoint"
@@ -23,9 +22,9 @@ func attentionByName(s settings.Settings, own settings.Layer) string {
 		return settings.Dense
 	case s.Transformer != "":
 		return ""
-	case isNamed:
-		return cmp.Or(named.Value("attention"), settings.Dense)
-	case isReleased:
+	case named.Sparse():
+		return settings.Natten
+	case isNamed, isReleased:
 		return settings.Dense
 	case checkpoint.VariantOf(s.Model).Sparse:
 		return settings.Natten
@@ -36,7 +35,7 @@ func attentionByName(s settings.Settings, own settings.Layer) string {
 // sparseFileInFolder returns the checkpoint of a sparse --preset, if --model is a copy of its repository.
 func sparseFileInFolder(s settings.Settings) string {
 	preset := settings.FindPreset(s.Preset)[s.Task.ModelTask()]
-	if preset.Value("attention") != settings.Natten {
+	if !preset.Sparse() {
 		return ""
 	}
 	for _, folder := range []string{taskFolder(s), filepath.Join(s.Model, preset.Repo)} {

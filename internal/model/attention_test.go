@@ -130,6 +130,12 @@ func TestDecodingKeepsTheRecordedAttention(t *testing.T) {
 	}
 }
 
+func TestTheFirstFramesModelIsDense(t *testing.T) {
+	if s := mustResolve(t, request(t, nil, "model: 2b-natten")).FirstFrame(); s.Attention != "" {
+		t.Errorf("the attention is %q", s.Attention)
+	}
+}
+
 func TestSayingDenseRedoesNoJob(t *testing.T) {
 	plain, said := mustResolve(t, request(t, nil, "")), mustResolve(t, request(t, nil, "attention: dense"))
 	if differs := said.Differences(plain); len(differs) > 0 || said.Key() != plain.Key() {

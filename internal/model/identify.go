@@ -234,7 +234,7 @@ func findVariant(s settings.Settings) (settings.Layer, error) {
 
 // trainedFor returns the other model in a named one's repository that was trained for the job's resolution and frame rate.
 func trainedFor(s settings.Settings, named settings.Preset) (settings.Preset, bool) {
-	want := checkpoint.Variant{Sparse: named.Value("attention") != ""}
+	want := checkpoint.Variant{Sparse: named.Sparse()}
 	if named.Repo == "" || named.Transformer != nil && !want.Sparse {
 		return named, false
 	}
@@ -274,7 +274,7 @@ func closest(s settings.Settings, named settings.Preset, want checkpoint.Variant
 		p, ok := settings.FindPreset(name)[s.Task.ModelTask()]
 		is := func(key string, value int) bool { return value == 0 || p.Value(key) == fmt.Sprint(value) }
 		if !ok || p.Family != s.Family || !allowed(p) || !is("resolution", want.Resolution) || !is("fps", want.FPS) ||
-			want.Sparse != (p.Value("attention") != "") || want.Distilled != (p.Value("sigmas") != "") {
+			want.Sparse != p.Sparse() || want.Distilled != (p.Value("sigmas") != "") {
 			continue
 		}
 		points := 0

@@ -144,7 +144,9 @@ func (r Request) Fold() (Settings, error) {
 		s.StepCache = fastStepCache
 	}
 	if !r.Decoding {
-		err = s.settleAttention(id.Attention, FindPreset(below.preset)[s.Task.ModelTask()])
+		if err := s.settleAttention(id.Attention, FindPreset(below.preset)[s.Task.ModelTask()]); err != nil {
+			return s, err
+		}
 	}
 	s.settleSchedule()
 	s.settleInit()
@@ -154,7 +156,7 @@ func (r Request) Fold() (Settings, error) {
 	}
 	s.settleSteering()
 	s.Frames = cmp.Or(s.Frames, s.ChunkFrames)
-	return s, err
+	return s, nil
 }
 
 // choosePreset returns the name of the preset whose settings apply, if there is one.
