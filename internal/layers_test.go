@@ -13,8 +13,7 @@ import (
 	"testing"
 )
 
-// layers lists the packages from the top down. A package may import those
-// in lower rows, and its own subpackages or parent.
+// layers lists the packages from the top down. A package may import those in lower rows.
 var layers = [][]string{
 	{"cli"},
 	{"dataset"},
@@ -22,17 +21,22 @@ var layers = [][]string{
 	{"episode"},
 	{"machine"},
 	{"job", "prep"},
-	{"pipeline", "prefetch"},
+	{"pipeline"},
 	{"model"},
+	{"family/anima", "family/cosmos3", "family/predict2", "family/predict25"},
 	{"family"},
 	{"report", "critic"},
 	{"settings", "mot"},
-	{"t5", "llm", "dit", "action", "vae", "scheduler", "checkpoint", "video", "control", "output", "guard"},
-	{"nn", "ledger", "program", "tokenizer", "hub", "chat", "resize", "ffmpeg"},
+	{"t5", "llm", "llm/vision", "dit", "action", "vae", "scheduler", "checkpoint", "video", "control", "output", "guard"},
+	{"nn", "ledger", "program", "tokenizer", "hub", "chat", "resize", "ffmpeg", "output/palette"},
+	{"backend/tensorrt/tensorrttest"},
+	{"backend/tensorrt"},
+	{"backend/cpu", "backend/cuda", "backend/ref"},
+	{"backend/cuda/nvidia", "backend/host", "backend/probe"},
 	{"backend", "weights"},
 	{"onnx", "trt", "atomicfile", "demo"},
 	{"graph"},
-	{"mp4", "tensor", "usage", "cache", "wait", "retry", "mapped", "cores"},
+	{"mp4", "tensor", "usage", "cache", "wait", "retry", "mapped", "cores", "prefetch"},
 }
 
 // onlyIn names the packages that may have each of some imports.
@@ -88,9 +92,8 @@ func TestOnlyTheTableNamesAFamily(t *testing.T) {
 	}
 }
 
-func layerOf(pkg string) (top string, row int) {
-	top, _, _ = strings.Cut(pkg, "/")
-	return top, slices.IndexFunc(layers, func(row []string) bool { return slices.Contains(row, top) })
+func layerOf(pkg string) int {
+	return slices.IndexFunc(layers, func(row []string) bool { return slices.Contains(row, pkg) })
 }
 
 func TestImportsPointDown(t *testing.T) {
@@ -103,12 +106,11 @@ func TestImportsPointDown(t *testing.T) {
 		if err != nil {
 			return err
 		}
-		top, row := layerOf(pkg)
+		row := layerOf(pkg)
 		for _, spec := range file.Imports {
 			name, _ := strconv.Unquote(spec.Path.Value)
 			own, ours := strings.CutPrefix(name, "cosmos/internal/")
-			otherTop, otherRow := layerOf(own)
-			if allowed, limited := onlyIn[name]; limited && !slices.Contains(allowed, pkg) || row < 0 || ours && otherTop != top && otherRow <= row {
+			if allowed, limited := onlyIn[name]; limited && !slices.Contains(allowed, pkg) || row < 0 || ours && layerOf(own) <= row {
 				t.Errorf("%s may not import %s", path, name)
 			}
 		}
