@@ -24,14 +24,14 @@ test:
 
 # The tests in which goroutines meet. `go test -race ./...` takes several times as long.
 test-race:
-	go test -race -short $(addprefix ./internal/,batch cache hub prefetch report server)
+	go test -race -short $(addprefix ./internal/,batch sys/cache model/hub sys/prefetch dataset/report server)
 	go test -race -short -run 'Threads|IntoOneFolder|Merge|GuardPasses|FailedJob|TestScripts/^(batch|gen_signal)$$' \
-		$(addprefix ./internal/,backend/cpu cli job output weights)
+		$(addprefix ./internal/,ml/backend/cpu cli job video/output model/weights)
 
 # The language model, the tokenizer and the chat template on the trained SmolLM2-135M-Instruct: a download of 270 MB.
 test-smollm: python
 	$(PYTHON) tools/smollm.py $(CACHE)/smollm
-	COSMOS_SMOLLM=$(CACHE)/smollm go test -run SmolLM ./internal/llm ./internal/tokenizer
+	COSMOS_SMOLLM=$(CACHE)/smollm go test -run SmolLM ./internal/model/llm ./internal/model/tokenizer
 
 # cosmos serve with OpenAI's Python client. NVIDIA_README, the README.md of NVIDIA/cosmos, adds its curl examples.
 test-clients: build python
@@ -81,11 +81,11 @@ bench-serve:
 	go test ./internal/cli -run '^$$' -bench '^BenchmarkServe' -benchtime 1x -timeout 1h
 
 bench-kernels:
-	go test ./internal/backend/cpu -run '^$$' -bench .
+	go test ./internal/ml/backend/cpu -run '^$$' -bench .
 
 # One 2B block of each kind, sparse against dense. The default clip takes about 6 GB; FRAMES counts its latent frames.
 bench-sparse:
-	go test ./internal/dit -run '^$$' -bench SparseBlocks -benchtime 1x -timeout 6h -frames $(or $(FRAMES),24)
+	go test ./internal/model/dit -run '^$$' -bench SparseBlocks -benchtime 1x -timeout 6h -frames $(or $(FRAMES),24)
 
 bench-shortcuts:
 	go test ./internal/demo -run '^$$' -bench . -benchtime 1x -images 48 -clips 8
@@ -96,7 +96,7 @@ full-size: python
 
 test-full-size: full-size
 	$(PYTHON) tools/fullsize_cosmos3.py $(FULL_SIZE)/cosmos3-short 2
-	COSMOS_FULL_SIZE=$(FULL_SIZE) COSMOS_FULL_SIZE_COSMOS3=$(FULL_SIZE)/cosmos3-short go test -p 1 -timeout 1h -v -run Against ./internal/t5 ./internal/family/predict25 ./internal/family/anima ./internal/dit ./internal/mot ./internal/vae
+	COSMOS_FULL_SIZE=$(FULL_SIZE) COSMOS_FULL_SIZE_COSMOS3=$(FULL_SIZE)/cosmos3-short go test -p 1 -timeout 1h -v -run Against ./internal/t5 ./internal/model/family/predict25 ./internal/model/family/anima ./internal/model/dit ./internal/model/family/cosmos3/mot ./internal/vae
 
 include scripts/libraries.mk scripts/cuda.mk scripts/tensorrt.mk scripts/datasets.mk
 

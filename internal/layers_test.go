@@ -18,41 +18,41 @@ var layers = [][]string{
 	{"cli"},
 	{"dataset"},
 	{"server", "batch"},
-	{"episode"},
+	{"batch/episode"},
 	{"machine"},
-	{"job", "prep"},
+	{"job", "dataset/prep"},
 	{"pipeline"},
 	{"model"},
-	{"family/anima", "family/cosmos3", "family/predict2", "family/predict25"},
-	{"family"},
-	{"report", "critic"},
-	{"settings", "mot"},
-	{"t5", "llm", "llm/vision", "dit", "action", "vae", "scheduler", "checkpoint", "video", "control", "output", "guard"},
-	{"nn", "ledger", "program", "tokenizer", "hub", "chat", "resize", "ffmpeg", "output/palette"},
-	{"backend/tensorrt/tensorrttest"},
-	{"backend/tensorrt"},
-	{"backend/cpu", "backend/cuda", "backend/ref"},
-	{"backend/cuda/nvidia", "backend/host", "backend/probe"},
-	{"backend", "weights"},
-	{"onnx", "trt", "atomicfile", "demo"},
-	{"graph"},
-	{"mp4", "tensor", "usage", "cache", "wait", "retry", "mapped", "cores", "prefetch"},
+	{"model/family/anima", "model/family/cosmos3", "model/family/predict2", "model/family/predict25"},
+	{"model/family"},
+	{"dataset/report", "dataset/critic"},
+	{"settings", "model/family/cosmos3/mot"},
+	{"t5", "model/llm", "model/llm/vision", "model/dit", "job/action", "vae", "scheduler", "model/checkpoint", "video", "job/control", "video/output", "guard"},
+	{"ml/nn", "job/ledger", "sys/program", "model/tokenizer", "model/hub", "sys/chat", "video/resize", "video/ffmpeg", "video/output/palette"},
+	{"ml/backend/tensorrt/tensorrttest"},
+	{"ml/backend/tensorrt"},
+	{"ml/backend/cpu", "ml/backend/cuda", "ml/backend/ref"},
+	{"ml/backend/cuda/nvidia", "ml/backend/host", "ml/backend/probe"},
+	{"ml/backend", "model/weights"},
+	{"ml/onnx", "trt", "sys/atomicfile", "demo"},
+	{"ml/graph"},
+	{"video/mp4", "ml/tensor", "sys/usage", "sys/cache", "sys/wait", "sys/retry", "sys/mapped", "sys/cores", "sys/prefetch"},
 }
 
 // onlyIn names the packages that may have each of some imports.
 var onlyIn = map[string][]string{
-	"C":                                {"backend/cpu", "backend/cuda/nvidia", "mapped", "trt"},
-	"cosmos/internal/backend/cpu":      {"machine"},
-	"cosmos/internal/backend/cuda":     {"machine", "backend/tensorrt"},
-	"cosmos/internal/backend/ref":      {},
-	"cosmos/internal/backend/tensorrt": {"machine"},
-	"github.com/spf13/cobra":           {"cli"},
-	"gorgonia.org/cu":                  {"backend/cuda/nvidia"},
+	"C":                                   {"ml/backend/cpu", "ml/backend/cuda/nvidia", "sys/mapped", "trt"},
+	"cosmos/internal/ml/backend/cpu":      {"machine"},
+	"cosmos/internal/ml/backend/cuda":     {"machine", "ml/backend/tensorrt"},
+	"cosmos/internal/ml/backend/ref":      {},
+	"cosmos/internal/ml/backend/tensorrt": {"machine"},
+	"github.com/spf13/cobra":              {"cli"},
+	"gorgonia.org/cu":                     {"ml/backend/cuda/nvidia"},
 }
 
 // Only the table in package model may name a family, so that adding one changes nothing above it.
 func TestOnlyTheTableNamesAFamily(t *testing.T) {
-	folders, _ := filepath.Glob("family/*/*.go")
+	folders, _ := filepath.Glob("model/family/*/*.go")
 	if len(folders) == 0 {
 		t.Fatal("no families")
 	}

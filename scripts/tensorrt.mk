@@ -17,7 +17,7 @@ ONNX_PACKAGES := onnx==1.24.0 onnxruntime==1.32.0 ml-dtypes==0.7.0 flatbuffers==
 	tensorrt-rtx-cu13-libs==$(RTX_VERSION) tensorrt-rtx-cu13-bindings==$(RTX_VERSION)
 WITH_ONNX = COSMOS_ONNX_WORKER='PYTHONPATH=$(TOOLS)/onnx $(PYTHON) $(CURDIR)/tools/onnx_worker.py'
 ONNX_PRECISIONS ?= fp32 bf16
-TENSORRT := internal/backend/tensorrt
+TENSORRT := internal/ml/backend/tensorrt
 TENSORRT_STANDIN := $(STANDIN)/$(if $(TENSORRT_RTX_INCLUDE),rtx,tensorrt)
 # For the tests, this crate has the headers of both libraries, which are under Apache-2.0.
 TRTX := $(TOOLS)/trtx-sys-0.9.1

@@ -23,7 +23,7 @@ from transformers import AutoTokenizer, PreTrainedTokenizerFast, Qwen3Config, Qw
 
 PROJECT = Path(__file__).resolve().parent.parent
 ROOT = PROJECT / "testdata/models/anima"
-QWEN_TOKENIZER = PROJECT / "internal/tokenizer/testdata/bpe/qwen2"
+QWEN_TOKENIZER = PROJECT / "internal/model/tokenizer/testdata/bpe/qwen2"
 WEIGHTS = "diffusion_pytorch_model.safetensors"
 
 # Keys are the flags' names.

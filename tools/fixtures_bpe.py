@@ -14,7 +14,7 @@ from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_to
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 from transformers.models.qwen2.tokenization_qwen2 import PRETOKENIZE_REGEX
 
-ROOT = Path("internal/tokenizer/testdata/bpe")
+ROOT = Path("internal/model/tokenizer/testdata/bpe")
 SPECIAL = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
 MORE = (*SPECIAL, "<|im_", "<left>", "It'S", "we'LL", "'ſ", "iPhone", "  12", "./\n/", "zebra", " zebra")
 UPPER, LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"

@@ -1,4 +1,4 @@
-"""Writes internal/control/testdata: a frame, and OpenCV's edges and blur of it at NVIDIA's presets."""
+"""Writes internal/job/control/testdata: a frame, and OpenCV's edges and blur of it at NVIDIA's presets."""
 
 from pathlib import Path
 from typing import Any
@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-OUT = Path(__file__).resolve().parent.parent / "internal/control/testdata"
+OUT = Path(__file__).resolve().parent.parent / "internal/job/control/testdata"
 WIDTH, HEIGHT = 110, 42  # which the presets' factors do not divide
 PRESETS = {
     "very_low": (20, 50, 1, 4),

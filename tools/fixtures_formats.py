@@ -1,4 +1,4 @@
-"""Write the test files of internal/weights and internal/checkpoint with torch, diffusers and peft.
+"""Write the test files of internal/model/weights and internal/model/checkpoint with torch, diffusers and peft.
 
 python tools/fixtures_formats.py
 """
@@ -22,7 +22,7 @@ from peft import LoraConfig, get_peft_model, get_peft_model_state_dict, inject_a
 from safetensors.torch import save_file
 from to_native import native_name
 
-INTERNAL = Path(__file__).resolve().parent.parent / "internal"
+MODEL = Path(__file__).resolve().parent.parent / "internal/model"
 Tensors = dict[str, torch.Tensor]
 
 
@@ -207,7 +207,7 @@ def write_wan_names(out: Path) -> None:
 
 def main() -> None:
     torch.manual_seed(0)
-    weights, checkpoint = INTERNAL / "weights" / "testdata", INTERNAL / "checkpoint" / "testdata"
+    weights, checkpoint = MODEL / "weights" / "testdata", MODEL / "checkpoint" / "testdata"
     weights.mkdir(exist_ok=True)
     write_views(weights)
     write_fp8(weights)

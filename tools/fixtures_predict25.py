@@ -57,7 +57,7 @@ def write_model(root: Path, text: dict[str, Any], vision: dict[str, Any], transf
     flow = {"prediction_type": "flow_prediction", "use_flow_sigmas": True, "use_karras_sigmas": True}
     UniPCMultistepScheduler(sigma_max=90.0, sigma_min=0.02, **flow).save_pretrained(root / "scheduler")
     (root / "model_index.json").write_text(json.dumps({"_class_name": "Cosmos2_5_PredictBasePipeline"}) + "\n")
-    tokenizer = REPOSITORY / "internal/tokenizer/testdata/bpe/qwen2"
+    tokenizer = REPOSITORY / "internal/model/tokenizer/testdata/bpe/qwen2"
     reference.link(
         root / "tokenizer", Path("../../..", tokenizer.relative_to(REPOSITORY)) if root == ROOT else tokenizer
     )

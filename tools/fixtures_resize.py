@@ -1,4 +1,4 @@
-"""Record what Pillow and torchvision make of small noisy pictures, for internal/resize's tests.
+"""Record what Pillow and torchvision make of small noisy pictures, for internal/video/resize's tests.
 
 Usage: python tools/fixtures_resize.py
 """
@@ -14,7 +14,7 @@ import torch
 import torchvision.transforms.functional as tv
 from PIL import Image
 
-OUTPUT = Path(__file__).parent.parent / "internal/resize/testdata/reference.json"
+OUTPUT = Path(__file__).parent.parent / "internal/video/resize/testdata/reference.json"
 
 # (width, height) before and after: smaller, larger, mixed, odd margins either way, a sliver, and
 # two on either side of where Pillow changes the order of its passes.

@@ -15,7 +15,7 @@ from awkward_text import awkward_strings, write_cases
 from transformers import T5TokenizerFast
 
 TOKENIZER = Path("testdata/tokenizer")
-CASES = Path("internal/tokenizer/testdata")
+CASES = Path("internal/model/tokenizer/testdata")
 MOST_PIECES, EXTRA_IDS = 200, 8
 
 CORPUS = """\

@@ -1,6 +1,6 @@
 """Fill a folder with the trained HuggingFaceTB/SmolLM2-135M-Instruct and what transformers makes of it.
 
-    python tools/smollm.py DIR && COSMOS_SMOLLM=DIR go test ./internal/llm ./internal/tokenizer
+    python tools/smollm.py DIR && COSMOS_SMOLLM=DIR go test ./internal/model/llm ./internal/model/tokenizer
 
 It has the architecture of the Qwen text encoders, less their biases and norms of heads. Beside the model's
 own files, DIR gets hidden.safetensors, with the float32 states of three prompts after each layer.

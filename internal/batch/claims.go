@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"cosmos/internal/job"
-	"cosmos/internal/output"
+	"cosmos/internal/video/output"
 )
 
 // claims are the ids and the files of a list's jobs. No two jobs may share an id or an output, and none may

@@ -14,8 +14,8 @@ import (
 	"strings"
 
 	"cosmos/internal/job"
-	"cosmos/internal/output"
 	"cosmos/internal/settings"
+	"cosmos/internal/video/output"
 )
 
 // A Job is one output of a list.

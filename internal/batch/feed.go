@@ -5,7 +5,7 @@ import (
 	"iter"
 
 	"cosmos/internal/job"
-	"cosmos/internal/prefetch"
+	"cosmos/internal/sys/prefetch"
 )
 
 // A ready job has its input, and has passed the guard; or else it has the error that ends it.

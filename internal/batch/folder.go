@@ -10,11 +10,11 @@ import (
 	"strconv"
 	"strings"
 
-	"cosmos/internal/episode"
+	"cosmos/internal/batch/episode"
 	"cosmos/internal/job"
-	"cosmos/internal/ledger"
+	"cosmos/internal/job/ledger"
 	"cosmos/internal/settings"
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 // FolderOptions are what the command line says of a folder of episodes.

@@ -12,9 +12,9 @@ import (
 
 	"cosmos/internal/guard"
 	"cosmos/internal/job"
-	"cosmos/internal/ledger"
-	"cosmos/internal/output"
+	"cosmos/internal/job/ledger"
 	"cosmos/internal/settings"
+	"cosmos/internal/video/output"
 )
 
 // A locator gives a plan's outputs their full paths, with no links above the folder that holds them all.

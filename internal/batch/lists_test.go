@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 func TestNoRowIsLostOrInvented(t *testing.T) {

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	"cosmos/internal/episode"
+	"cosmos/internal/batch/episode"
 	"cosmos/internal/job"
 	"cosmos/internal/settings"
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 // Options are what the command line says of a list.

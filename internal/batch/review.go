@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"cosmos/internal/job"
-	"cosmos/internal/ledger"
+	"cosmos/internal/job/ledger"
 )
 
 // reviewsAtOnce is above the number of cores, since each may wait for a network disk, and for ffmpeg.

@@ -13,7 +13,7 @@ import (
 
 	"cosmos/internal/guard"
 	"cosmos/internal/job"
-	"cosmos/internal/ledger"
+	"cosmos/internal/job/ledger"
 	"cosmos/internal/settings"
 )
 

@@ -9,11 +9,11 @@ import (
 	"testing"
 	"time"
 
-	"cosmos/internal/backend/cpu"
 	"cosmos/internal/guard"
 	"cosmos/internal/job"
-	"cosmos/internal/nn/nntest"
-	"cosmos/internal/tensor"
+	"cosmos/internal/ml/backend/cpu"
+	"cosmos/internal/ml/nn/nntest"
+	"cosmos/internal/ml/tensor"
 )
 
 // A watcher is both the observer and the guard of a batch. Either may hold it up.

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"cosmos/internal/settings"
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 // ParseShard reads I/N, auto or auto/N. The last two look at the scheduler's variables.

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 func TestParseShard(t *testing.T) {

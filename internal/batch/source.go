@@ -6,8 +6,8 @@ import (
 	"os"
 	"strings"
 
-	"cosmos/internal/episode"
-	"cosmos/internal/ledger"
+	"cosmos/internal/batch/episode"
+	"cosmos/internal/job/ledger"
 )
 
 // An origin is what a row has besides its settings.

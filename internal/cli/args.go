@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"cosmos/internal/settings"
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 // group returns a command that only holds other commands.

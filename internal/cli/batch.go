@@ -9,14 +9,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"cosmos/internal/atomicfile"
 	"cosmos/internal/batch"
+	"cosmos/internal/dataset/report"
 	"cosmos/internal/job"
 	"cosmos/internal/machine"
-	"cosmos/internal/report"
 	"cosmos/internal/settings"
-	"cosmos/internal/usage"
-	"cosmos/internal/wait"
+	"cosmos/internal/sys/atomicfile"
+	"cosmos/internal/sys/usage"
+	"cosmos/internal/sys/wait"
 )
 
 type batchCommand struct {

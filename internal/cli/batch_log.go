@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"cosmos/internal/batch"
+	"cosmos/internal/dataset/report"
 	"cosmos/internal/job"
 	"cosmos/internal/pipeline"
-	"cosmos/internal/report"
 	"cosmos/internal/settings"
 )
 

@@ -13,15 +13,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"cosmos/internal/atomicfile"
-	"cosmos/internal/graph"
 	"cosmos/internal/machine"
+	"cosmos/internal/ml/graph"
+	"cosmos/internal/ml/onnx"
+	"cosmos/internal/ml/tensor"
 	"cosmos/internal/model"
-	"cosmos/internal/onnx"
 	"cosmos/internal/pipeline"
 	"cosmos/internal/settings"
-	"cosmos/internal/tensor"
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/atomicfile"
+	"cosmos/internal/sys/usage"
 )
 
 // buildSettings are those of gen's settings that shape a graph, or say where things are.

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"cosmos/internal/dataset"
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 // setFlags are those of every command that reads a folder of outputs.

@@ -10,8 +10,8 @@ import (
 	"syscall"
 	"testing"
 
-	"cosmos/internal/ledger"
-	"cosmos/internal/output"
+	"cosmos/internal/job/ledger"
+	"cosmos/internal/video/output"
 )
 
 // measure runs a command in a folder, and reports its processor time and peak memory. It returns the standard output.

@@ -6,9 +6,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"cosmos/internal/job"
-	"cosmos/internal/output"
 	"cosmos/internal/settings"
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
+	"cosmos/internal/video/output"
 )
 
 func newDecodeCommand() *cobra.Command {

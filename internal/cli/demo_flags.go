@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"cosmos/internal/settings"
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 // demoFlags are those of NVIDIA's TensorRT demo that are not just another name for one of ours.

@@ -7,10 +7,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"cosmos/internal/batch"
-	"cosmos/internal/hub"
 	"cosmos/internal/job"
 	"cosmos/internal/machine"
 	"cosmos/internal/model"
+	"cosmos/internal/model/hub"
 	"cosmos/internal/settings"
 )
 

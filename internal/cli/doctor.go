@@ -12,12 +12,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"cosmos/internal/backend/probe"
 	"cosmos/internal/machine"
+	"cosmos/internal/ml/backend/probe"
+	"cosmos/internal/ml/tensor"
 	"cosmos/internal/model"
 	"cosmos/internal/pipeline"
 	"cosmos/internal/settings"
-	"cosmos/internal/tensor"
 )
 
 // printFinding writes one line of the doctor's report.

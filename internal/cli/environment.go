@@ -9,12 +9,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"cosmos/internal/cache"
 	"cosmos/internal/guard"
-	"cosmos/internal/hub"
 	"cosmos/internal/job"
+	"cosmos/internal/model/hub"
 	"cosmos/internal/settings"
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/cache"
+	"cosmos/internal/sys/usage"
 )
 
 // newJobEnvironment is newEnvironment with the guard and the caches.

@@ -18,10 +18,10 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
-	"cosmos/internal/output"
-	"cosmos/internal/resize"
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 	"cosmos/internal/video"
+	"cosmos/internal/video/output"
+	"cosmos/internal/video/resize"
 )
 
 type framesOptions struct {

@@ -14,10 +14,10 @@ import (
 	"cosmos/internal/guard"
 	"cosmos/internal/job"
 	"cosmos/internal/machine"
-	"cosmos/internal/output"
 	"cosmos/internal/settings"
-	"cosmos/internal/usage"
-	"cosmos/internal/wait"
+	"cosmos/internal/sys/usage"
+	"cosmos/internal/sys/wait"
+	"cosmos/internal/video/output"
 )
 
 func newGenCommand() *cobra.Command {

@@ -7,10 +7,10 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"cosmos/internal/chat"
 	"cosmos/internal/guard"
-	"cosmos/internal/program"
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/chat"
+	"cosmos/internal/sys/program"
+	"cosmos/internal/sys/usage"
 )
 
 // guardFlags choose the content guard. They are not settings, so that no config file

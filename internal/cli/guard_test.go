@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 func TestGuardFlags(t *testing.T) {

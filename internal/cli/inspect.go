@@ -12,12 +12,12 @@ import (
 	"github.com/spf13/cobra"
 	"gopkg.in/yaml.v3"
 
-	"cosmos/internal/atomicfile"
-	"cosmos/internal/checkpoint"
 	"cosmos/internal/job"
-	"cosmos/internal/output"
+	"cosmos/internal/model/checkpoint"
 	"cosmos/internal/settings"
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/atomicfile"
+	"cosmos/internal/sys/usage"
+	"cosmos/internal/video/output"
 )
 
 func newInspectCommand() *cobra.Command {

@@ -13,8 +13,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"cosmos/internal/hub"
 	"cosmos/internal/model"
+	"cosmos/internal/model/hub"
 	"cosmos/internal/settings"
 )
 

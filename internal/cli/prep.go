@@ -11,14 +11,14 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"cosmos/internal/dataset/prep"
 	"cosmos/internal/job"
-	"cosmos/internal/llm/vision"
+	"cosmos/internal/ml/tensor"
 	"cosmos/internal/model"
+	"cosmos/internal/model/llm/vision"
 	"cosmos/internal/pipeline"
-	"cosmos/internal/prep"
 	"cosmos/internal/settings"
-	"cosmos/internal/tensor"
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 type prepOptions struct {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"cosmos/internal/weights"
+	"cosmos/internal/model/weights"
 )
 
 func init() { scriptCommands["sametensors"] = sameTensors }

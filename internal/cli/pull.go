@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"cosmos/internal/hub"
 	"cosmos/internal/model"
+	"cosmos/internal/model/hub"
 	"cosmos/internal/settings"
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 type pullOptions struct {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"cosmos/internal/hub/hubtest"
+	"cosmos/internal/model/hub/hubtest"
 )
 
 func init() { scriptCommands["hub"] = serveHub }

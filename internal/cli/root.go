@@ -16,7 +16,7 @@ import (
 
 	"cosmos/internal/batch"
 	"cosmos/internal/guard"
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 // Exit codes. An interrupted run exits with 128 plus the signal's number.

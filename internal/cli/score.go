@@ -10,10 +10,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"cosmos/internal/batch"
-	"cosmos/internal/chat"
-	"cosmos/internal/critic"
 	"cosmos/internal/dataset"
-	"cosmos/internal/usage"
+	"cosmos/internal/dataset/critic"
+	"cosmos/internal/sys/chat"
+	"cosmos/internal/sys/usage"
 )
 
 type scoreCommand struct {

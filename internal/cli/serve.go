@@ -13,10 +13,10 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"cosmos/internal/hub"
+	"cosmos/internal/model/hub"
 	"cosmos/internal/server"
 	"cosmos/internal/settings"
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 type serveCommand struct {

@@ -4,7 +4,7 @@ import (
 	"crypto/sha256"
 	"slices"
 
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 // A Choice narrows a set's finished clips.

@@ -9,9 +9,9 @@ import (
 	"path/filepath"
 	"slices"
 
-	"cosmos/internal/ledger"
-	"cosmos/internal/output"
+	"cosmos/internal/job/ledger"
 	"cosmos/internal/settings"
+	"cosmos/internal/video/output"
 )
 
 // A Status says whether a clip can go into a training set, and if not, why.

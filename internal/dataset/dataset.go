@@ -15,10 +15,10 @@ import (
 	"strings"
 	"sync"
 
-	"cosmos/internal/atomicfile"
-	"cosmos/internal/ledger"
-	"cosmos/internal/output"
-	"cosmos/internal/usage"
+	"cosmos/internal/job/ledger"
+	"cosmos/internal/sys/atomicfile"
+	"cosmos/internal/sys/usage"
+	"cosmos/internal/video/output"
 )
 
 // A Set is a folder's outputs, with the jobs that should have one.

@@ -18,11 +18,11 @@ import (
 	"slices"
 	"strings"
 
-	"cosmos/internal/atomicfile"
-	"cosmos/internal/ledger"
-	"cosmos/internal/output"
+	"cosmos/internal/job/ledger"
 	"cosmos/internal/settings"
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/atomicfile"
+	"cosmos/internal/sys/usage"
+	"cosmos/internal/video/output"
 )
 
 // The layouts of an export.

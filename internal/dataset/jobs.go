@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"cosmos/internal/batch"
-	"cosmos/internal/ledger"
+	"cosmos/internal/job/ledger"
 )
 
 // A placedBatch has only those of its jobs whose outputs lie in the set, under their names there.

@@ -10,9 +10,9 @@ import (
 	"strconv"
 	"strings"
 
-	"cosmos/internal/atomicfile"
-	"cosmos/internal/ledger"
+	"cosmos/internal/job/ledger"
 	"cosmos/internal/settings"
+	"cosmos/internal/sys/atomicfile"
 )
 
 // ManifestName is the one that Hugging Face's datasets looks for.

@@ -5,10 +5,10 @@ import (
 	"path/filepath"
 	"slices"
 
-	"cosmos/internal/ledger"
-	"cosmos/internal/output"
-	"cosmos/internal/report"
+	"cosmos/internal/dataset/report"
+	"cosmos/internal/job/ledger"
 	"cosmos/internal/video"
+	"cosmos/internal/video/output"
 )
 
 // WritePage writes the page on which the clips are watched and rejected.

@@ -11,10 +11,10 @@ import (
 	"sync"
 	"time"
 
-	"cosmos/internal/critic"
-	"cosmos/internal/ledger"
+	"cosmos/internal/dataset/critic"
+	"cosmos/internal/job/ledger"
 	"cosmos/internal/settings"
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 // A Rating is what cosmos score has found of a clip.

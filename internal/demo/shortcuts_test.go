@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"cosmos/internal/backend/cpu"
+	"cosmos/internal/ml/backend/cpu"
 )
 
 // A cost is a mode's mean over some seeds.

@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"time"
 
-	"cosmos/internal/program"
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/program"
+	"cosmos/internal/sys/usage"
 )
 
 // Format is the version of what a guard program reads and answers.

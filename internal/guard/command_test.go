@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"cosmos/internal/program"
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/program"
+	"cosmos/internal/sys/usage"
 )
 
 const allow = `echo '{"allow": true}'`

@@ -7,7 +7,7 @@ import (
 	"image/jpeg"
 	"slices"
 
-	"cosmos/internal/resize"
+	"cosmos/internal/video/resize"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 var prompt = Request{Stage: Input, Prompts: []string{"a robot"}}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/disintegration/imaging"
 
-	"cosmos/internal/chat"
+	"cosmos/internal/sys/chat"
 )
 
 // policy is the system message. docs/guard.md lists its categories.

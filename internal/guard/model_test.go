@@ -16,8 +16,8 @@ import (
 	"testing"
 	"time"
 
-	"cosmos/internal/chat"
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/chat"
+	"cosmos/internal/sys/usage"
 )
 
 const key = "sk-hunter2"

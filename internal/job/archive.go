@@ -13,7 +13,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"cosmos/internal/output"
+	"cosmos/internal/video/output"
 )
 
 // archiveName is hidden, so that tools which gather a folder's clips pass over it.

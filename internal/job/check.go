@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	"cosmos/internal/action"
-	"cosmos/internal/atomicfile"
-	"cosmos/internal/output"
+	"cosmos/internal/job/action"
 	"cosmos/internal/settings"
+	"cosmos/internal/sys/atomicfile"
+	"cosmos/internal/video/output"
 )
 
 // A File is a path that a job reads or writes, with the name of the flag that gave it.

@@ -9,10 +9,10 @@ import (
 	"slices"
 	"strings"
 
-	"cosmos/internal/mapped"
 	"cosmos/internal/model"
+	"cosmos/internal/model/weights"
 	"cosmos/internal/settings"
-	"cosmos/internal/weights"
+	"cosmos/internal/sys/mapped"
 )
 
 // weightFiles returns the files that a model was read from. The built-in model has none.

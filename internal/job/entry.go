@@ -8,10 +8,10 @@ import (
 	"io"
 	"os"
 
-	"cosmos/internal/cache"
+	"cosmos/internal/ml/tensor"
 	"cosmos/internal/pipeline"
 	"cosmos/internal/scheduler"
-	"cosmos/internal/tensor"
+	"cosmos/internal/sys/cache"
 )
 
 // An entry of the state's log has one finished chunk, or the steps of an unfinished one.

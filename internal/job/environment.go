@@ -4,13 +4,13 @@ import (
 	"context"
 	"slices"
 
-	"cosmos/internal/backend"
-	"cosmos/internal/cache"
 	"cosmos/internal/guard"
-	"cosmos/internal/hub"
+	"cosmos/internal/ml/backend"
+	"cosmos/internal/ml/tensor"
+	"cosmos/internal/model/hub"
 	"cosmos/internal/pipeline"
 	"cosmos/internal/settings"
-	"cosmos/internal/tensor"
+	"cosmos/internal/sys/cache"
 )
 
 // An Environment is where jobs run.

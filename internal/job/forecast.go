@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"cosmos/internal/backend"
+	"cosmos/internal/ml/backend"
+	"cosmos/internal/ml/nn"
 	"cosmos/internal/model"
-	"cosmos/internal/nn"
 	"cosmos/internal/pipeline"
 	"cosmos/internal/settings"
 )

@@ -7,13 +7,13 @@ import (
 	"fmt"
 	"strings"
 
-	"cosmos/internal/cache"
-	"cosmos/internal/checkpoint"
+	"cosmos/internal/ml/tensor"
 	"cosmos/internal/model"
+	"cosmos/internal/model/checkpoint"
 	"cosmos/internal/pipeline"
 	"cosmos/internal/scheduler"
 	"cosmos/internal/settings"
-	"cosmos/internal/tensor"
+	"cosmos/internal/sys/cache"
 )
 
 // This file reads saved state of format 1. Its key hashed the text of Go structs, and its body is a gob of

@@ -12,10 +12,10 @@ import (
 
 	"github.com/disintegration/imaging"
 
-	"cosmos/internal/prefetch"
-	"cosmos/internal/resize"
 	"cosmos/internal/settings"
+	"cosmos/internal/sys/prefetch"
 	"cosmos/internal/video"
+	"cosmos/internal/video/resize"
 )
 
 // An Input is the frames that a job continues, at the job's size, and what steers it.

@@ -11,17 +11,17 @@ import (
 	"slices"
 	"testing"
 
-	"cosmos/internal/backend/cpu"
-	"cosmos/internal/cache"
-	"cosmos/internal/checkpoint"
 	"cosmos/internal/guard"
-	"cosmos/internal/hub"
+	"cosmos/internal/ml/backend/cpu"
+	"cosmos/internal/ml/nn/nntest"
+	"cosmos/internal/ml/tensor"
 	"cosmos/internal/model"
-	"cosmos/internal/nn/nntest"
-	"cosmos/internal/output"
+	"cosmos/internal/model/checkpoint"
+	"cosmos/internal/model/hub"
 	"cosmos/internal/pipeline"
 	"cosmos/internal/settings"
-	"cosmos/internal/tensor"
+	"cosmos/internal/sys/cache"
+	"cosmos/internal/video/output"
 )
 
 func must[T any](value T, err error) T {

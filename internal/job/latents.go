@@ -8,14 +8,14 @@ import (
 	"os"
 	"slices"
 
+	"cosmos/internal/ml/tensor"
 	"cosmos/internal/model"
-	"cosmos/internal/output"
+	"cosmos/internal/model/weights"
 	"cosmos/internal/pipeline"
 	"cosmos/internal/settings"
-	"cosmos/internal/tensor"
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 	"cosmos/internal/vae"
-	"cosmos/internal/weights"
+	"cosmos/internal/video/output"
 )
 
 // A file of latents is safetensors. Each chunk is float32 [1, channels, frames, height, width],

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"unicode"
 
-	"cosmos/internal/atomicfile"
 	"cosmos/internal/settings"
+	"cosmos/internal/sys/atomicfile"
 )
 
 // A Job makes one output. Its settings have one prompt, and the final paths.

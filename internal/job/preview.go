@@ -5,8 +5,8 @@ import (
 	"sync"
 
 	"cosmos/internal/guard"
-	"cosmos/internal/hub"
 	"cosmos/internal/model"
+	"cosmos/internal/model/hub"
 	"cosmos/internal/settings"
 )
 

@@ -3,8 +3,8 @@ package job
 import (
 	"fmt"
 
-	"cosmos/internal/cache"
-	"cosmos/internal/tensor"
+	"cosmos/internal/ml/tensor"
+	"cosmos/internal/sys/cache"
 )
 
 // promptsFormat is part of each key, so entries of another format are never found. An entry is a flat tensor,

@@ -8,13 +8,13 @@ import (
 	"slices"
 	"time"
 
-	"cosmos/internal/action"
-	"cosmos/internal/atomicfile"
 	"cosmos/internal/guard"
-	"cosmos/internal/output"
+	"cosmos/internal/job/action"
+	"cosmos/internal/ml/tensor"
 	"cosmos/internal/pipeline"
 	"cosmos/internal/settings"
-	"cosmos/internal/tensor"
+	"cosmos/internal/sys/atomicfile"
+	"cosmos/internal/video/output"
 )
 
 // A Result says what a job made, and how long it took.

@@ -3,8 +3,8 @@ package job
 import (
 	"image"
 
+	"cosmos/internal/ml/tensor"
 	"cosmos/internal/pipeline"
-	"cosmos/internal/tensor"
 )
 
 // A queue is a sink that feeds another on its own goroutine, so that the device need not wait for the disk.

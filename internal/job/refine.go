@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"cosmos/internal/chat"
-	"cosmos/internal/resize"
 	"cosmos/internal/settings"
+	"cosmos/internal/sys/chat"
+	"cosmos/internal/video/resize"
 )
 
 const (

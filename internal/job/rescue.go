@@ -8,7 +8,7 @@ import (
 	"regexp"
 	"strings"
 
-	"cosmos/internal/atomicfile"
+	"cosmos/internal/sys/atomicfile"
 )
 
 // rescue keeps the latents, which are nearly all of a job's cost, after a

@@ -9,12 +9,12 @@ import (
 	"path/filepath"
 	"slices"
 
-	"cosmos/internal/action"
-	"cosmos/internal/atomicfile"
 	"cosmos/internal/guard"
-	"cosmos/internal/output"
+	"cosmos/internal/job/action"
 	"cosmos/internal/settings"
+	"cosmos/internal/sys/atomicfile"
 	"cosmos/internal/video"
+	"cosmos/internal/video/output"
 )
 
 // An Action is what a batch does with a job.

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"cosmos/internal/hub"
+	"cosmos/internal/ml/tensor"
+	"cosmos/internal/model/hub"
 	"cosmos/internal/settings"
-	"cosmos/internal/tensor"
 )
 
 func shorten(path string, by int) {

@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"cosmos/internal/guard"
-	"cosmos/internal/mapped"
+	"cosmos/internal/ml/tensor"
 	"cosmos/internal/pipeline"
-	"cosmos/internal/tensor"
+	"cosmos/internal/sys/mapped"
 )
 
 // Run makes and publishes a job's outputs. input is from [ReadInput], and has passed [Environment.Screen]. A job that

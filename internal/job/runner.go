@@ -12,12 +12,12 @@ import (
 	"strings"
 	"sync"
 
-	"cosmos/internal/checkpoint"
-	"cosmos/internal/hub"
-	"cosmos/internal/mapped"
 	"cosmos/internal/model"
+	"cosmos/internal/model/checkpoint"
+	"cosmos/internal/model/hub"
 	"cosmos/internal/pipeline"
 	"cosmos/internal/settings"
+	"cosmos/internal/sys/mapped"
 )
 
 // A Runner runs jobs that share a model: those with one [ModelOf].

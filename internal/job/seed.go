@@ -5,7 +5,7 @@ import (
 	"os"
 	"strconv"
 
-	"cosmos/internal/atomicfile"
+	"cosmos/internal/sys/atomicfile"
 )
 
 // A job with a random seed that has saved progress keeps that seed in a hidden file beside its output.

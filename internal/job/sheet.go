@@ -5,9 +5,9 @@ import (
 	"context"
 	"image"
 
-	"cosmos/internal/output"
 	"cosmos/internal/settings"
 	"cosmos/internal/video"
+	"cosmos/internal/video/output"
 )
 
 // maxSheetPictures bounds the cells of a [Sheet]. Of more pictures, it shows evenly spaced ones.

@@ -11,12 +11,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"cosmos/internal/cache"
-	"cosmos/internal/checkpoint"
 	"cosmos/internal/model"
+	"cosmos/internal/model/checkpoint"
+	"cosmos/internal/model/weights"
 	"cosmos/internal/pipeline"
 	"cosmos/internal/settings"
-	"cosmos/internal/weights"
+	"cosmos/internal/sys/cache"
 )
 
 // stampWeights returns a text that changes whenever a checkpoint's files are written, and does not read them.

@@ -3,7 +3,7 @@ package job
 import (
 	"testing"
 
-	"cosmos/internal/backend"
+	"cosmos/internal/ml/backend"
 	"cosmos/internal/pipeline"
 )
 

@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"cosmos/internal/cache"
+	"cosmos/internal/sys/cache"
 )
 
 // stateFormat is part of the key that saved state is sealed with.

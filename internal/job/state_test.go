@@ -6,9 +6,9 @@ import (
 	"path/filepath"
 	"testing"
 
-	"cosmos/internal/nn/nntest"
+	"cosmos/internal/ml/nn/nntest"
+	"cosmos/internal/ml/tensor"
 	"cosmos/internal/settings"
-	"cosmos/internal/tensor"
 )
 
 // A kill may leave the file as it was at any moment, or cut anywhere.

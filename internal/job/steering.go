@@ -9,14 +9,14 @@ import (
 	"math"
 	"slices"
 
-	"cosmos/internal/action"
-	"cosmos/internal/control"
 	"cosmos/internal/guard"
+	"cosmos/internal/job/action"
+	"cosmos/internal/job/control"
+	"cosmos/internal/ml/tensor"
 	"cosmos/internal/pipeline"
-	"cosmos/internal/resize"
 	"cosmos/internal/settings"
-	"cosmos/internal/tensor"
 	"cosmos/internal/video"
+	"cosmos/internal/video/resize"
 )
 
 // A Steering is the actions and the videos that steer a clip. The videos stay on the disk until their chunk is due.

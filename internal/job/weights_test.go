@@ -7,10 +7,10 @@ import (
 	"strings"
 	"testing"
 
-	"cosmos/internal/cache"
+	"cosmos/internal/ml/tensor"
+	"cosmos/internal/model/weights"
 	"cosmos/internal/settings"
-	"cosmos/internal/tensor"
-	"cosmos/internal/weights"
+	"cosmos/internal/sys/cache"
 )
 
 // writeLoRA writes an adapter of rank 1 that adds value to the first row of one layer of a component of the image model.

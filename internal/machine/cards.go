@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 // errNoGPU is the one reason for which auto gives a long job to the CPU.

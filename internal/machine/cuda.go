@@ -10,11 +10,11 @@ import (
 	"slices"
 	"strings"
 
-	"cosmos/internal/backend"
-	"cosmos/internal/backend/cuda"
-	"cosmos/internal/backend/cuda/nvidia"
-	"cosmos/internal/cache"
-	"cosmos/internal/hub"
+	"cosmos/internal/ml/backend"
+	"cosmos/internal/ml/backend/cuda"
+	"cosmos/internal/ml/backend/cuda/nvidia"
+	"cosmos/internal/model/hub"
+	"cosmos/internal/sys/cache"
 )
 
 // openGPU returns a GPU that has passed a check.

@@ -5,7 +5,7 @@ package machine
 import (
 	"errors"
 
-	"cosmos/internal/backend"
+	"cosmos/internal/ml/backend"
 )
 
 var errWithoutCUDA = errors.New("this cosmos was built without CUDA")

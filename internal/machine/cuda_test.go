@@ -8,13 +8,13 @@ import (
 	"strings"
 	"testing"
 
-	"cosmos/internal/backend"
-	"cosmos/internal/backend/probe"
-	"cosmos/internal/backend/ref"
 	"cosmos/internal/job"
-	"cosmos/internal/nn"
-	"cosmos/internal/tensor"
-	"cosmos/internal/usage"
+	"cosmos/internal/ml/backend"
+	"cosmos/internal/ml/backend/probe"
+	"cosmos/internal/ml/backend/ref"
+	"cosmos/internal/ml/nn"
+	"cosmos/internal/ml/tensor"
+	"cosmos/internal/sys/usage"
 )
 
 // strict is an observer that takes a warning for a failure.

@@ -6,14 +6,14 @@ import (
 	"fmt"
 	"path/filepath"
 
-	"cosmos/internal/backend"
-	"cosmos/internal/backend/tensorrt"
-	"cosmos/internal/graph"
-	"cosmos/internal/hub"
-	"cosmos/internal/nn"
-	"cosmos/internal/onnx"
+	"cosmos/internal/ml/backend"
+	"cosmos/internal/ml/backend/tensorrt"
+	"cosmos/internal/ml/graph"
+	"cosmos/internal/ml/nn"
+	"cosmos/internal/ml/onnx"
+	"cosmos/internal/model/hub"
 	"cosmos/internal/settings"
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 // errNoTensorRT is the one reason for which auto does without TensorRT and gives no warning.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"cosmos/internal/backend/cpu"
+	"cosmos/internal/ml/backend/cpu"
 )
 
 // A Finding says what there is of one part of the machine.

@@ -12,15 +12,15 @@ import (
 	"strconv"
 	"strings"
 
-	"cosmos/internal/backend"
-	"cosmos/internal/backend/cpu"
-	"cosmos/internal/backend/probe"
 	"cosmos/internal/job"
-	"cosmos/internal/nn"
+	"cosmos/internal/ml/backend"
+	"cosmos/internal/ml/backend/cpu"
+	"cosmos/internal/ml/backend/probe"
+	"cosmos/internal/ml/nn"
+	"cosmos/internal/ml/tensor"
 	"cosmos/internal/pipeline"
 	"cosmos/internal/settings"
-	"cosmos/internal/tensor"
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 // Options say which devices to open, and how.

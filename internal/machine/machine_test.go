@@ -9,7 +9,7 @@ import (
 	"testing/fstest"
 
 	"cosmos/internal/job"
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 type warnings struct {

@@ -6,9 +6,9 @@ package machine
 // That takes whole jobs through the exported models, and needs nothing of NVIDIA's.
 
 import (
-	"cosmos/internal/backend"
-	"cosmos/internal/backend/tensorrt"
-	"cosmos/internal/backend/tensorrt/tensorrttest"
+	"cosmos/internal/ml/backend"
+	"cosmos/internal/ml/backend/tensorrt"
+	"cosmos/internal/ml/backend/tensorrt/tensorrttest"
 )
 
 func (m *Machine) openGPU(int, func(backend.Device) error) (backend.Card, error) {

@@ -6,10 +6,10 @@ import (
 	"errors"
 	"fmt"
 
-	"cosmos/internal/backend"
-	"cosmos/internal/backend/cuda"
-	"cosmos/internal/backend/cuda/nvidia"
-	"cosmos/internal/backend/tensorrt"
+	"cosmos/internal/ml/backend"
+	"cosmos/internal/ml/backend/cuda"
+	"cosmos/internal/ml/backend/cuda/nvidia"
+	"cosmos/internal/ml/backend/tensorrt"
 	"cosmos/internal/trt"
 )
 

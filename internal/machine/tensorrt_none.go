@@ -5,8 +5,8 @@ package machine
 import (
 	"fmt"
 
-	"cosmos/internal/backend"
-	"cosmos/internal/backend/tensorrt"
+	"cosmos/internal/ml/backend"
+	"cosmos/internal/ml/backend/tensorrt"
 )
 
 const withoutTensorRT = "this cosmos was built without TensorRT; `make TENSORRT_RTX_INCLUDE=FOLDER` or `make TENSORRT_INCLUDE=FOLDER` builds one with it"

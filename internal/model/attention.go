@@ -3,7 +3,7 @@ package model
 import (
 	"path/filepath"
 
-	"cosmos/internal/checkpoint"
+	"cosmos/internal/model/checkpoint"
 	"cosmos/internal/settings"
 )
 

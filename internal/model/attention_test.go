@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"cosmos/internal/hub"
 	"cosmos/internal/model"
+	"cosmos/internal/model/hub"
 	"cosmos/internal/settings"
 )
 

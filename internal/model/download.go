@@ -10,8 +10,8 @@ import (
 	"slices"
 
 	"cosmos/internal/demo"
-	"cosmos/internal/family"
-	"cosmos/internal/hub"
+	"cosmos/internal/model/family"
+	"cosmos/internal/model/hub"
 	"cosmos/internal/settings"
 )
 

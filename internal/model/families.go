@@ -3,11 +3,11 @@ package model
 import (
 	"slices"
 
-	"cosmos/internal/family"
-	"cosmos/internal/family/anima"
-	"cosmos/internal/family/cosmos3"
-	"cosmos/internal/family/predict2"
-	"cosmos/internal/family/predict25"
+	"cosmos/internal/model/family"
+	"cosmos/internal/model/family/anima"
+	"cosmos/internal/model/family/cosmos3"
+	"cosmos/internal/model/family/predict2"
+	"cosmos/internal/model/family/predict25"
 	"cosmos/internal/settings"
 )
 

@@ -11,9 +11,9 @@ import (
 	"strings"
 	"sync"
 
-	"cosmos/internal/checkpoint"
-	"cosmos/internal/family"
-	"cosmos/internal/hub"
+	"cosmos/internal/model/checkpoint"
+	"cosmos/internal/model/family"
+	"cosmos/internal/model/hub"
 	"cosmos/internal/settings"
 )
 

@@ -8,11 +8,11 @@ import (
 	"slices"
 	"strings"
 
-	"cosmos/internal/checkpoint"
-	"cosmos/internal/family"
-	"cosmos/internal/hub"
+	"cosmos/internal/model/checkpoint"
+	"cosmos/internal/model/family"
+	"cosmos/internal/model/hub"
 	"cosmos/internal/settings"
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 // A location says where a model's components lie. A component is known by its folder in the diffusers layout.

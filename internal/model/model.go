@@ -9,11 +9,11 @@ import (
 	"fmt"
 	"slices"
 
-	"cosmos/internal/checkpoint"
-	"cosmos/internal/family"
-	"cosmos/internal/hub"
+	"cosmos/internal/ml/tensor"
+	"cosmos/internal/model/checkpoint"
+	"cosmos/internal/model/family"
+	"cosmos/internal/model/hub"
 	"cosmos/internal/settings"
-	"cosmos/internal/tensor"
 	"cosmos/internal/vae"
 )
 

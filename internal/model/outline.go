@@ -7,9 +7,9 @@ import (
 	"path/filepath"
 	"slices"
 
-	"cosmos/internal/checkpoint"
-	"cosmos/internal/family"
-	"cosmos/internal/hub"
+	"cosmos/internal/model/checkpoint"
+	"cosmos/internal/model/family"
+	"cosmos/internal/model/hub"
 	"cosmos/internal/settings"
 )
 

@@ -4,8 +4,8 @@ import (
 	"path"
 	"slices"
 
-	"cosmos/internal/checkpoint"
-	"cosmos/internal/hub"
+	"cosmos/internal/model/checkpoint"
+	"cosmos/internal/model/hub"
 	"cosmos/internal/settings"
 )
 

@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 
-	"cosmos/internal/checkpoint"
-	"cosmos/internal/family"
-	"cosmos/internal/hub"
-	"cosmos/internal/llm/vision"
+	"cosmos/internal/model/checkpoint"
+	"cosmos/internal/model/family"
+	"cosmos/internal/model/hub"
+	"cosmos/internal/model/llm/vision"
 	"cosmos/internal/settings"
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 // DefaultVisionModel names a model whose text encoder has a vision tower.

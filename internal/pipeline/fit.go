@@ -11,12 +11,12 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"cosmos/internal/backend"
-	"cosmos/internal/family"
-	"cosmos/internal/nn"
+	"cosmos/internal/ml/backend"
+	"cosmos/internal/ml/nn"
+	"cosmos/internal/ml/tensor"
+	"cosmos/internal/model/family"
 	"cosmos/internal/settings"
-	"cosmos/internal/tensor"
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 	"cosmos/internal/vae"
 )
 

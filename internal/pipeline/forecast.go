@@ -3,8 +3,8 @@ package pipeline
 import (
 	"context"
 
-	"cosmos/internal/backend"
-	"cosmos/internal/nn"
+	"cosmos/internal/ml/backend"
+	"cosmos/internal/ml/nn"
 	"cosmos/internal/settings"
 	"cosmos/internal/vae"
 )

@@ -5,12 +5,12 @@ import (
 	"math"
 	"testing"
 
-	"cosmos/internal/backend"
-	"cosmos/internal/backend/cpu"
-	"cosmos/internal/graph"
-	"cosmos/internal/nn"
+	"cosmos/internal/ml/backend"
+	"cosmos/internal/ml/backend/cpu"
+	"cosmos/internal/ml/graph"
+	"cosmos/internal/ml/nn"
+	"cosmos/internal/ml/tensor"
 	"cosmos/internal/pipeline"
-	"cosmos/internal/tensor"
 )
 
 // A countingDevice adds up the arithmetic that it really runs.

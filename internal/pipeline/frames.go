@@ -6,8 +6,8 @@ import (
 	"image"
 	"math"
 
+	"cosmos/internal/ml/tensor"
 	"cosmos/internal/settings"
-	"cosmos/internal/tensor"
 	"cosmos/internal/vae"
 )
 

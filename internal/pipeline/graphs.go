@@ -3,10 +3,10 @@ package pipeline
 import (
 	"slices"
 
-	"cosmos/internal/graph"
+	"cosmos/internal/ml/graph"
+	"cosmos/internal/ml/tensor"
 	"cosmos/internal/model"
 	"cosmos/internal/settings"
-	"cosmos/internal/tensor"
 )
 
 // Graphs returns all that a device with fixed shapes may compile for jobs of s's size, whatever their prompts and input.

@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 
-	"cosmos/internal/family"
+	"cosmos/internal/ml/tensor"
+	"cosmos/internal/model/family"
 	"cosmos/internal/scheduler"
-	"cosmos/internal/tensor"
 )
 
 // sessions are the transformer on one card, or on each of two.

@@ -3,9 +3,9 @@ package pipeline
 import (
 	"slices"
 
+	"cosmos/internal/ml/tensor"
 	"cosmos/internal/scheduler"
 	"cosmos/internal/settings"
-	"cosmos/internal/tensor"
 )
 
 // A noise gives a chunk's random numbers. A sample is latents, and then any actions.

@@ -11,12 +11,12 @@ import (
 	"slices"
 	"sync"
 
-	"cosmos/internal/backend"
-	"cosmos/internal/family"
+	"cosmos/internal/ml/backend"
+	"cosmos/internal/ml/tensor"
 	"cosmos/internal/model"
+	"cosmos/internal/model/family"
 	"cosmos/internal/scheduler"
 	"cosmos/internal/settings"
-	"cosmos/internal/tensor"
 	"cosmos/internal/vae"
 )
 

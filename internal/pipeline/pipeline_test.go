@@ -13,18 +13,18 @@ import (
 	"strings"
 	"testing"
 
-	"cosmos/internal/backend/cpu"
-	"cosmos/internal/checkpoint"
-	"cosmos/internal/family"
-	"cosmos/internal/hub"
 	"cosmos/internal/job"
+	"cosmos/internal/ml/backend/cpu"
+	"cosmos/internal/ml/nn/nntest"
+	"cosmos/internal/ml/tensor"
+	"cosmos/internal/ml/tensor/tensortest"
 	"cosmos/internal/model"
-	"cosmos/internal/nn/nntest"
+	"cosmos/internal/model/checkpoint"
+	"cosmos/internal/model/family"
+	"cosmos/internal/model/hub"
+	"cosmos/internal/model/weights"
 	"cosmos/internal/pipeline"
 	"cosmos/internal/settings"
-	"cosmos/internal/tensor"
-	"cosmos/internal/tensor/tensortest"
-	"cosmos/internal/weights"
 )
 
 // A run is one job on the tiny models, and all that it reported.

@@ -1,6 +1,6 @@
 package pipeline
 
-import "cosmos/internal/backend"
+import "cosmos/internal/ml/backend"
 
 // A Placement is a device for [New] that gives each network a device of its own.
 type Placement struct {

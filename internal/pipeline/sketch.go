@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"image"
 
-	"cosmos/internal/family"
+	"cosmos/internal/ml/tensor"
+	"cosmos/internal/model/family"
 	"cosmos/internal/scheduler"
 	"cosmos/internal/settings"
-	"cosmos/internal/tensor"
 )
 
 const (

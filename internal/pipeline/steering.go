@@ -5,10 +5,10 @@ import (
 	"image"
 	"slices"
 
-	"cosmos/internal/family"
-	"cosmos/internal/resize"
+	"cosmos/internal/ml/tensor"
+	"cosmos/internal/model/family"
 	"cosmos/internal/settings"
-	"cosmos/internal/tensor"
+	"cosmos/internal/video/resize"
 )
 
 // An Input is what a job is given besides its prompts. All frames are at the job's size, but for those of a

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"slices"
 
-	"cosmos/internal/family"
+	"cosmos/internal/ml/tensor"
+	"cosmos/internal/model/family"
 	"cosmos/internal/settings"
-	"cosmos/internal/tensor"
 )
 
 // A text is the conditioning of a job's prompts.

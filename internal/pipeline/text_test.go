@@ -5,7 +5,7 @@ import (
 	"runtime"
 	"testing"
 
-	"cosmos/internal/tensor"
+	"cosmos/internal/ml/tensor"
 )
 
 func TestATextIsCheckedToItsEndWithNoCopy(t *testing.T) {

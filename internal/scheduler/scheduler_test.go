@@ -6,10 +6,10 @@ import (
 	"math"
 	"testing"
 
-	"cosmos/internal/nn/nntest"
+	"cosmos/internal/ml/nn/nntest"
+	"cosmos/internal/ml/tensor"
+	"cosmos/internal/ml/tensor/tensortest"
 	"cosmos/internal/scheduler"
-	"cosmos/internal/tensor"
-	"cosmos/internal/tensor/tensortest"
 )
 
 func TestNoise(t *testing.T) {

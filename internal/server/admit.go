@@ -11,9 +11,9 @@ import (
 	"strconv"
 	"strings"
 
-	"cosmos/internal/atomicfile"
 	"cosmos/internal/job"
 	"cosmos/internal/settings"
+	"cosmos/internal/sys/atomicfile"
 	"cosmos/internal/video"
 )
 

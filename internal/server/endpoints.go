@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strconv"
 
-	"cosmos/internal/action"
+	"cosmos/internal/job/action"
 )
 
 // runAndWait calls reply with a job that has completed. The job is not stored, and stops if its client leaves.

@@ -15,7 +15,7 @@ import (
 	"cosmos/internal/guard"
 	"cosmos/internal/job"
 	"cosmos/internal/settings"
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 // A problem is an error in OpenAI's shape, which is fit for a client to read.

@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"slices"
 
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 // A field is something that a request may say. No other text of a client's reaches the settings.

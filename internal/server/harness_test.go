@@ -17,14 +17,14 @@ import (
 	"testing"
 	"time"
 
-	"cosmos/internal/backend/cpu"
 	"cosmos/internal/guard"
-	"cosmos/internal/hub"
 	"cosmos/internal/job"
+	"cosmos/internal/ml/backend/cpu"
+	"cosmos/internal/ml/nn/nntest"
+	"cosmos/internal/ml/tensor"
 	"cosmos/internal/model"
-	"cosmos/internal/nn/nntest"
+	"cosmos/internal/model/hub"
 	"cosmos/internal/settings"
-	"cosmos/internal/tensor"
 )
 
 func must[T any](value T, err error) T {

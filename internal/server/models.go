@@ -12,7 +12,7 @@ import (
 
 	"cosmos/internal/job"
 	"cosmos/internal/settings"
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 // models has what the server opened at its start. A request opens nothing.

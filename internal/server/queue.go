@@ -14,8 +14,8 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"cosmos/internal/atomicfile"
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/atomicfile"
+	"cosmos/internal/sys/usage"
 )
 
 // maxEnded bounds the jobs that are kept after their end, since each has its record in memory.

@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 func TestAFullQueueAndDeletion(t *testing.T) {

@@ -16,7 +16,7 @@ import (
 	"cosmos/internal/guard"
 	"cosmos/internal/job"
 	"cosmos/internal/settings"
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 func TestEveryFieldHasItsSetting(t *testing.T) {

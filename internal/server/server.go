@@ -19,7 +19,7 @@ import (
 
 	"cosmos/internal/job"
 	"cosmos/internal/settings"
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 // The two kinds of result.

@@ -12,9 +12,9 @@ import (
 	"regexp"
 	"time"
 
-	"cosmos/internal/atomicfile"
 	"cosmos/internal/job"
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/atomicfile"
+	"cosmos/internal/sys/usage"
 )
 
 // The state folder has a folder for each job, named by its id. That holds the uploads, the saved progress and the

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 // Sparse and dense checkpoints have the same tensors, and either gives a wrong clip with the other's attention.

@@ -6,7 +6,7 @@ import (
 	"math"
 	"slices"
 
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 // Every family takes sides that are multiples of SideUnit.

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 // A File is a config file, or the settings that an output recorded.

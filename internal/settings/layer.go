@@ -6,7 +6,7 @@ import (
 	"strings"
 	"sync"
 
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 // A Layer is the settings that come from one place.

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"sync"
 
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 // A Request is what the user asked for.

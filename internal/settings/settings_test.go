@@ -10,7 +10,7 @@ import (
 	"testing"
 	"testing/quick"
 
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 // resolve resolves config files, lowest first, over one that makes any task complete.

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 // The modes of gen action.

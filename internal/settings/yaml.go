@@ -11,7 +11,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 // ReadYAML reads a file of "key: value" lines, whatever its keys are. An error in

@@ -3,9 +3,9 @@ package t5
 import (
 	"fmt"
 
-	"cosmos/internal/graph"
-	"cosmos/internal/nn"
-	"cosmos/internal/tensor"
+	"cosmos/internal/ml/graph"
+	"cosmos/internal/ml/nn"
+	"cosmos/internal/ml/tensor"
 )
 
 // A block is T5Block in transformers.

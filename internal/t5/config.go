@@ -4,8 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"cosmos/internal/nn"
-	"cosmos/internal/tensor"
+	"cosmos/internal/ml/nn"
+	"cosmos/internal/ml/tensor"
 )
 
 // Config is the part of a T5 config.json that shapes the encoder.

@@ -8,9 +8,9 @@ import (
 	"math"
 	"slices"
 
-	"cosmos/internal/graph"
-	"cosmos/internal/nn"
-	"cosmos/internal/tensor"
+	"cosmos/internal/ml/graph"
+	"cosmos/internal/ml/nn"
+	"cosmos/internal/ml/tensor"
 )
 
 // An Encoder is T5EncoderModel in transformers.

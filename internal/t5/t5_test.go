@@ -8,12 +8,12 @@ import (
 	"strings"
 	"testing"
 
-	"cosmos/internal/backend/cpu"
-	"cosmos/internal/backend/optest"
-	"cosmos/internal/nn/nntest"
+	"cosmos/internal/ml/backend/cpu"
+	"cosmos/internal/ml/backend/optest"
+	"cosmos/internal/ml/nn/nntest"
+	"cosmos/internal/ml/tensor"
+	"cosmos/internal/ml/tensor/tensortest"
 	"cosmos/internal/t5"
-	"cosmos/internal/tensor"
-	"cosmos/internal/tensor/tensortest"
 )
 
 func ids(t tensor.Tensor) []int {

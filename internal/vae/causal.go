@@ -1,8 +1,8 @@
 package vae
 
 import (
-	"cosmos/internal/graph"
-	"cosmos/internal/tensor"
+	"cosmos/internal/ml/graph"
+	"cosmos/internal/ml/tensor"
 )
 
 // A position is where a chunk stands in its clip.

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"cosmos/internal/nn"
-	"cosmos/internal/tensor"
+	"cosmos/internal/ml/nn"
+	"cosmos/internal/ml/tensor"
 )
 
 // Stride is the number of frames that a latent frame stands for. The first stands for just one.

@@ -3,9 +3,9 @@ package vae
 import (
 	"slices"
 
-	"cosmos/internal/graph"
-	"cosmos/internal/nn"
-	"cosmos/internal/tensor"
+	"cosmos/internal/ml/graph"
+	"cosmos/internal/ml/nn"
+	"cosmos/internal/ml/tensor"
 )
 
 const colours = 3

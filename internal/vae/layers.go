@@ -3,7 +3,7 @@ package vae
 import (
 	"math"
 
-	"cosmos/internal/graph"
+	"cosmos/internal/ml/graph"
 )
 
 // Each layer declares its weights as it is applied to x [frames, height, width, channels].

@@ -10,9 +10,9 @@ import (
 	"fmt"
 	"math"
 
-	"cosmos/internal/graph"
-	"cosmos/internal/nn"
-	"cosmos/internal/tensor"
+	"cosmos/internal/ml/graph"
+	"cosmos/internal/ml/nn"
+	"cosmos/internal/ml/tensor"
 )
 
 // An Autoencoder is a config with its weights.

@@ -5,10 +5,10 @@ import (
 	"strings"
 	"testing"
 
-	"cosmos/internal/backend/optest"
-	"cosmos/internal/nn"
-	"cosmos/internal/nn/nntest"
-	"cosmos/internal/tensor"
+	"cosmos/internal/ml/backend/optest"
+	"cosmos/internal/ml/nn"
+	"cosmos/internal/ml/nn/nntest"
+	"cosmos/internal/ml/tensor"
 	"cosmos/internal/vae"
 	"cosmos/internal/vae/vaetest"
 )

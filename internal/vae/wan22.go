@@ -1,8 +1,8 @@
 package vae
 
 import (
-	"cosmos/internal/graph"
-	"cosmos/internal/tensor"
+	"cosmos/internal/ml/graph"
+	"cosmos/internal/ml/tensor"
 )
 
 // Wan 2.2 adds layers without weights: patches at both ends, and a shortcut around each change of size.

@@ -13,7 +13,7 @@ import (
 	"github.com/kovidgoyal/imaging/apng"
 	"github.com/kovidgoyal/imaging/webp"
 
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 // maxAnimated is the most pixels, in all frames together, of an APNG or WebP file. Their decoders hold every frame.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"regexp"
 
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 // ffmpeg decodes AVIF, but passes over these boxes of its header, in some versions or in all (ISO/IEC 23008-12).

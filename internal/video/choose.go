@@ -7,7 +7,7 @@ import (
 	"math/big"
 	"sort"
 
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 // Check returns a usage error if the clip lacks a frame at one of indices.

@@ -16,7 +16,7 @@ import (
 	"os"
 	"slices"
 
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 // Limits on input. Each is checked before the memory is allocated.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 // Without these flags swscale repeats chroma and comes out up to three levels dark.

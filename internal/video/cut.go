@@ -6,7 +6,7 @@ import (
 	"math"
 	"os"
 
-	"cosmos/internal/mp4"
+	"cosmos/internal/video/mp4"
 )
 
 // shorterThanDeclared reports whether an MP4 or AVI file stops inside its media data, as an

@@ -9,8 +9,8 @@ import (
 	"regexp"
 	"strings"
 
-	"cosmos/internal/ffmpeg"
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
+	"cosmos/internal/video/ffmpeg"
 )
 
 // containers are the demuxers that ffmpeg may use. Each reads its one file. Left out are

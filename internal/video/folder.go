@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 // A file with one of these extensions is a frame even if it cannot be read, so that it is an error and not a gap.

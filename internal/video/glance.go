@@ -10,7 +10,7 @@ import (
 	"strings"
 	"syscall"
 
-	"cosmos/internal/mp4"
+	"cosmos/internal/video/mp4"
 )
 
 var movieExtensions = strings.Fields(".mp4 .m4v .mov .mkv .webm .avi .mpg .mpeg .ts .mts .m2ts .wmv .flv .ogv .3gp .mxf .y4m .h264 .h265 .hevc .mjpeg .gif .apng")

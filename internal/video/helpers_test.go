@@ -14,7 +14,7 @@ import (
 
 	"github.com/disintegration/imaging"
 
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 var (

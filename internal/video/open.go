@@ -9,8 +9,8 @@ import (
 	"os"
 	"strings"
 
-	"cosmos/internal/usage"
-	"cosmos/internal/wait"
+	"cosmos/internal/sys/usage"
+	"cosmos/internal/sys/wait"
 )
 
 // MaxStream is the most bytes that [OpenStream] copies.

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 // A probe is what ffprobe says of a file's headers, and of itself.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/kovidgoyal/imaging/prism/meta/icc"
 
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 // display returns a decoded picture as a viewer shows it: in sRGB, over white and upright. It may change img.

@@ -8,7 +8,7 @@ import (
 	"math/big"
 	"sort"
 
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 // A Selection says which frames of a file or a folder a model sees.

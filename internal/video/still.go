@@ -20,9 +20,9 @@ import (
 	_ "golang.org/x/image/tiff"              // for image.Decode
 	_ "golang.org/x/image/webp"              // for image.Decode
 
-	"cosmos/internal/ffmpeg"
-	"cosmos/internal/usage"
-	"cosmos/internal/wait"
+	"cosmos/internal/sys/usage"
+	"cosmos/internal/sys/wait"
+	"cosmos/internal/video/ffmpeg"
 )
 
 // stills is a source with one picture file a frame.

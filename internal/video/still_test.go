@@ -17,7 +17,7 @@ import (
 
 	"github.com/disintegration/imaging"
 
-	"cosmos/internal/usage"
+	"cosmos/internal/sys/usage"
 )
 
 func encode(img image.Image, format imaging.Format) []byte {

@@ -5,10 +5,10 @@ import (
 	"slices"
 	"testing"
 
-	"cosmos/internal/backend"
-	"cosmos/internal/nn/nntest"
-	"cosmos/internal/tensor"
-	"cosmos/internal/tensor/tensortest"
+	"cosmos/internal/ml/backend"
+	"cosmos/internal/ml/nn/nntest"
+	"cosmos/internal/ml/tensor"
+	"cosmos/internal/ml/tensor/tensortest"
 	"cosmos/internal/vae"
 )
 

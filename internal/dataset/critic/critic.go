@@ -1,0 +1,108 @@
+// Package critic rates clips: by their pixels alone, with a vision model, or with a user's program.
+// Only a clear number is a score.
+package critic
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"image"
+	"image/jpeg"
+	"strings"
+	"time"
+
+	"cosmos/internal/sys/program"
+	"cosmos/internal/sys/usage"
+)
+
+// A Critic rates clips. It is safe for concurrent use.
+type Critic interface {
+	Rate(context.Context, Request) (Verdict, error)
+	// Name tells it from other critics, and spells no secret, address or folder.
+	Name() string
+}
+
+// A Request is what a critic is shown.
+type Request struct {
+	Output, Prompt, Input string
+	Seed                  int
+	Frames                []*image.NRGBA
+}
+
+// A Verdict is a critic's answer. A higher score is better.
+type Verdict struct {
+	Score  float64
+	Reason string
+}
+
+// Format is the version of what a critic program reads and answers.
+const Format = 1
+
+type command struct{ program.Program }
+
+// NewCommand returns the critic that runs a command once for each clip.
+func NewCommand(text string, timeout time.Duration) (Critic, error) {
+	args, err := program.Split("--critic", text)
+	if err != nil {
+		return nil, err
+	}
+	p, err := program.New("--critic", args, timeout)
+	return command{p}, err
+}
+
+func (c command) Name() string {
+	return strings.TrimSpace(c.Program.Name() + " " + c.ArgumentsDigest())
+}
+
+func (c command) Rate(ctx context.Context, r Request) (Verdict, error) {
+	frames := make([][]byte, len(r.Frames))
+	for i, frame := range r.Frames {
+		frames[i] = encodeJPEG(frame)
+	}
+	answer, err := c.Run(ctx, map[string]any{"format": Format, "output": r.Output, "prompt": r.Prompt, "input": r.Input, "seed": r.Seed, "frames": frames})
+	if err != nil {
+		return Verdict{}, fmt.Errorf("the critic failed: %w", err)
+	}
+	verdict, ok := parseVerdict(answer)
+	if !ok {
+		return verdict, fmt.Errorf(`the critic printed %#q, not the likes of {"score": 0.7}`, usage.OneLine(string(answer)))
+	}
+	return verdict, nil
+}
+
+// parseVerdict takes one JSON object with one score. An object that also has an error is a failure, whatever its score.
+func parseVerdict(text []byte) (Verdict, bool) {
+	var answer struct {
+		Score  once
+		Reason any
+		Error  any
+	}
+	if json.Unmarshal(text, &answer) != nil || !answer.Score.given || answer.Error != nil && answer.Error != "" && answer.Error != false {
+		return Verdict{}, false
+	}
+	reason, _ := answer.Reason.(string)
+	return Verdict{answer.Score.value, usage.OneLine(reason)}, true
+}
+
+// once is a JSON number. encoding/json would take null for 0, and let a second number overrule the first.
+type once struct {
+	given bool
+	value float64
+}
+
+func (o *once) UnmarshalJSON(text []byte) error {
+	if o.given || string(text) == "null" {
+		return errors.New("not one number")
+	}
+	o.given = true
+	return json.Unmarshal(text, &o.value)
+}
+
+func encodeJPEG(frame *image.NRGBA) []byte {
+	var file bytes.Buffer
+	// Opaque NRGBA is RGBA, for which image/jpeg has a fast path. Only a side of 65,536 could fail.
+	_ = jpeg.Encode(&file, (*image.RGBA)(frame), &jpeg.Options{Quality: 90})
+	return file.Bytes()
+}

@@ -1,0 +1,211 @@
+//go:build cuda
+
+package nvidia
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+	"unsafe"
+
+	"gorgonia.org/cu"
+
+	"cosmos/internal/sys/usage"
+)
+
+// A GPU is a card that the driver offers.
+type GPU struct {
+	Name                       string
+	Capability                 int // 90 for compute capability 9.0
+	Memory                     int64
+	Multiprocessors, Kilohertz int
+
+	device cu.Device
+}
+
+// HasBF16 reports whether the card is an Ampere or a later one.
+func (g GPU) HasBF16() bool { return g.Capability >= 80 }
+
+// GPUs lists those that CUDA_VISIBLE_DEVICES leaves.
+func GPUs() ([]GPU, error) {
+	if err := Driver().Err; err != nil {
+		return nil, err
+	}
+	count, err := cu.NumDevices()
+	if err != nil {
+		return nil, named("cuDeviceGetCount", err)
+	}
+	gpus := make([]GPU, count)
+	for i := range gpus {
+		device, err := cu.GetDevice(i)
+		if err != nil {
+			return nil, named("cuDeviceGet", err)
+		}
+		name, nameErr := device.Name()
+		memory, memoryErr := device.TotalMem()
+		major, majorErr := device.Attribute(cu.ComputeCapabilityMajor)
+		minor, minorErr := device.Attribute(cu.ComputeCapabilityMinor)
+		rates, ratesErr := device.Attributes(cu.MultiprocessorCount, cu.ClockRate)
+		if err := errors.Join(nameErr, memoryErr, majorErr, minorErr, ratesErr); err != nil {
+			return nil, fmt.Errorf("asking the driver about GPU %d: %w", i, err)
+		}
+		gpus[i] = GPU{name, 10*major + minor, memory, rates[0], rates[1], device}
+	}
+	return gpus, nil
+}
+
+// A Context is a GPU's primary context, which NVIDIA's libraries share, and a stream of work on it.
+// Its methods, and those of all that it makes, may only be called within Do.
+type Context struct {
+	GPU
+	context cu.CUContext
+	mutex   sync.Mutex
+	undo    []func() error // for Close
+
+	work, uploads cu.Stream
+	runs          [2]cu.Event // the ends of the last runs that Pace queued, the older first
+	stages        []*stage
+}
+
+// Open returns the context of a GPU, with all the libraries loaded.
+func Open(ordinal int) (*Context, error) {
+	gpus, err := GPUs()
+	switch {
+	case err != nil:
+		return nil, usage.Errorf("%w", err)
+	case ordinal >= len(gpus):
+		return nil, usage.Errorf("there is no GPU %d: the driver offers %d, numbered from 0 among those in CUDA_VISIBLE_DEVICES", ordinal, len(gpus))
+	case !gpus[ordinal].HasBF16():
+		return nil, usage.Errorf("the %s has no bf16; cosmos needs Ampere (compute capability 8.0) or later", gpus[ordinal].Name)
+	}
+	for _, l := range Libraries() {
+		if l.Err != nil {
+			return nil, usage.Errorf("%w; run `%s` in cosmos's folder, or name the folder of %s in COSMOS_CUDA_LIBS", l.Err, InstallCommand, l.Name)
+		}
+	}
+	c := &Context{GPU: gpus[ordinal]}
+	if c.context, err = c.device.RetainPrimaryCtx(); err != nil {
+		return nil, fmt.Errorf("%s: %w", c.Name, named("cuDevicePrimaryCtxRetain", err))
+	}
+	if err := c.Do(c.prepare); err != nil {
+		c.Close()
+		return nil, fmt.Errorf("%s: %w", c.Name, err)
+	}
+	return c, nil
+}
+
+func (c *Context) prepare() (err error) {
+	for _, stream := range []*cu.Stream{&c.work, &c.uploads} {
+		if *stream, err = cu.MakeStream(cu.NonBlocking); err != nil {
+			return named("cuStreamCreate", err)
+		}
+		c.onClose(func() error { return named("cuStreamDestroy", stream.Destroy()) })
+	}
+	if err := errors.Join(c.newEvent(&c.runs[0], cu.DisableTiming), c.newEvent(&c.runs[1], cu.DisableTiming)); err != nil {
+		return err
+	}
+	return c.makeStages()
+}
+
+func (c *Context) newEvent(event *cu.Event, flags cu.EventFlags) (err error) {
+	if *event, err = cu.MakeEvent(flags); err == nil {
+		c.onClose(func() error { return named("cuEventDestroy", cu.DestroyEvent(event)) })
+	}
+	return named("cuEventCreate", err)
+}
+
+func (c *Context) onClose(undo func() error) { c.undo = append(c.undo, undo) }
+
+// Close waits for the queued work, and frees all that the context has made but its allocations.
+func (c *Context) Close() error {
+	err := c.Do(func() error {
+		err := c.Wait()
+		for _, undo := range slices.Backward(c.undo) {
+			err = errors.Join(err, undo())
+		}
+		c.undo = nil
+		return err
+	})
+	return errors.Join(err, named("cuDevicePrimaryCtxRelease", c.device.ReleasePrimaryCtx()))
+}
+
+// Do runs f on a thread whose current context this is. Go moves goroutines between threads.
+func (c *Context) Do(f func() error) error {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	if err := cu.SetCurrentContext(c.context); err != nil {
+		return named("cuCtxSetCurrent", err)
+	}
+	return f()
+}
+
+// Stream returns the CUstream on which work is queued.
+func (c *Context) Stream() unsafe.Pointer { return unsafe.Pointer(c.work.C()) }
+
+// Wait returns when the queued work is done.
+func (c *Context) Wait() error { return waited("cuStreamSynchronize", c.work.Synchronize()) }
+
+// Pace lets queue add its work once the GPU has finished all but the last run that was queued in this way. The GPU
+// then always has work, and yet a job that is cancelled waits for two blocks at most, and not for a whole pass.
+func (c *Context) Pace(queue func() error) error {
+	if err := c.runs[0].Synchronize(); err != nil {
+		return waited("cuEventSynchronize", err)
+	}
+	if err := queue(); err != nil {
+		return err
+	}
+	c.runs[0], c.runs[1] = c.runs[1], c.runs[0]
+	return named("cuEventRecord", c.runs[1].Record(c.work))
+}
+
+// StartTimer marks the end of the queued work. stop, which must be called once, waits for
+// what has been queued since, and returns how long the GPU took over that.
+func (c *Context) StartTimer() (stop func() (time.Duration, error)) {
+	start, startErr := cu.MakeEvent(cu.DefaultEvent)
+	end, endErr := cu.MakeEvent(cu.DefaultEvent)
+	err := named("cuEventCreate", cmp.Or(startErr, endErr))
+	if err == nil {
+		err = named("cuEventRecord", start.Record(c.work))
+	}
+	return func() (time.Duration, error) {
+		defer func() { _, _ = cu.DestroyEvent(&start), cu.DestroyEvent(&end) }()
+		if err != nil {
+			return 0, err
+		}
+		if err := errors.Join(named("cuEventRecord", end.Record(c.work)), named("cuEventSynchronize", end.Synchronize())); err != nil {
+			return 0, err
+		}
+		milliseconds, err := start.Elapsed(end)
+		return time.Duration(milliseconds * float64(time.Millisecond)), named("cuEventElapsedTime", err)
+	}
+}
+
+// Time waits for the work that f queues, and returns how long the GPU took over it.
+func (c *Context) Time(f func() error) (time.Duration, error) {
+	stop := c.StartTimer()
+	queueErr := f()
+	took, err := stop()
+	return took, cmp.Or(queueErr, err)
+}
+
+// named says which of the driver's calls gave err, if there is one.
+func named(call string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", call, err)
+}
+
+// waited is named for a call that reports the faults of earlier work.
+func waited(call string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w; set COSMOS_CUDA_DEBUG=trace to learn which operator failed", call, err)
+}

@@ -1,0 +1,80 @@
+// Package backend is the boundary between the networks and the hardware.
+//
+// A [Device] compiles a graph and runs it. One that runs operator by operator gives [Sequence] its
+// steps, each with a [Kernel], and gets the memory plan and the executor. One that compiles whole
+// graphs implements [Program] itself.
+package backend
+
+import (
+	"context"
+
+	"cosmos/internal/ml/graph"
+	"cosmos/internal/ml/tensor"
+)
+
+// A Device holds buffers and runs programs, one at a time.
+type Device interface {
+	// Name says what runs the programs, for people.
+	Name() string
+	// Precision is the fastest format for matrix products on this device.
+	Precision() tensor.DType
+	// FixedShapes reports whether a new shape of attention takes long to compile, so that
+	// it is better to pad a text than to follow its length.
+	FixedShapes() bool
+	// Alloc returns a buffer of zeros.
+	Alloc(bytes int64) (Buffer, error)
+	// Load makes weights of one shape available, end to end, to a parameter of the given format. The buffer
+	// is read-only, and may be their own memory, which must therefore outlive it.
+	Load(as tensor.DType, weights ...tensor.Tensor) (Buffer, error)
+
+	Compile(ctx context.Context, g *graph.Graph) (Program, error)
+}
+
+// A Card is a device with a memory of its own, which can run out.
+type Card interface {
+	Device
+	// Available returns the bytes that Alloc and Load can still take.
+	Available() (int64, error)
+}
+
+// A Rated device knows its nominal speed.
+type Rated interface {
+	// FLOPS returns the floating-point operations a second that the maker gives for dense matrix products.
+	FLOPS(precision tensor.DType) float64
+}
+
+// FLOPS returns a device's nominal speed, or 0 if it is not [Rated].
+func FLOPS(d Device, precision tensor.DType) float64 {
+	if rated, ok := d.(Rated); ok {
+		return rated.FLOPS(precision)
+	}
+	return 0
+}
+
+// A Quantizer is a device that may have [graph.LinearInt8].
+type Quantizer interface {
+	HasInt8() bool
+	// SlowInt8 reports whether it takes longer than [graph.Linear].
+	SlowInt8() bool
+}
+
+// A Buffer is memory on a device.
+type Buffer interface {
+	// Slice returns a view, which needs no closing.
+	Slice(offset, bytes int64) Buffer
+	Write(src []byte) error
+	// Read waits for the programs that write the buffer.
+	Read(dst []byte) error
+	Close() error
+}
+
+// A Program is a compiled graph.
+type Program interface {
+	// Scratch is the memory that Run needs for intermediate values. Nothing in it lasts
+	// from one run to the next, so programs can share one block.
+	Scratch() int64
+	// Run takes the graph's inputs followed by its parameters, and fills its outputs.
+	// Inputs that the graph updates are overwritten.
+	Run(ctx context.Context, in, out []Buffer, scratch Buffer) error
+	Close() error
+}

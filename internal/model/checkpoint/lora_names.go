@@ -1,0 +1,203 @@
+package checkpoint
+
+import (
+	"cmp"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"cosmos/internal/sys/usage"
+)
+
+// LoRANames says how a LoRA's keys map onto a network. It sees them as kohya's
+// trainers spell them, with underscores for dots, since that spelling loses the most.
+type LoRANames struct {
+	// Prefix matches what trainers put before a layer. If it is nil, the network takes no LoRA.
+	Prefix *regexp.Regexp
+	// Layer, if set, gives the network's own name for a layer, in either spelling, or "".
+	Layer func(layer string) string
+	// Sign, if set, matches keys that only a LoRA of this family has.
+	Sign *regexp.Regexp
+	// TrainedOn, if set, matches what trainers write in the header of such a LoRA.
+	TrainedOn *regexp.Regexp
+}
+
+// flat spells a layer as kohya's trainers do.
+func flat(layer string) string { return strings.ReplaceAll(layer, ".", "_") }
+
+// loraPrefix matches the names of trainers' wrappers, and then a pattern.
+func loraPrefix(then string) *regexp.Regexp {
+	const wrappers = `base_model|diffusion_model|model|module|state_dict|net_ema|net|transformer|lora_transformer|lora_unet|unet|lycoris`
+	return regexp.MustCompile(`^((` + wrappers + `)_)*` + then)
+}
+
+var textEncoderPrefix = loraPrefix(`((lora_te\d?|te|text_encoders?|t5xxl|qwen3(_06b)?|transformer|language_model|model)_)*`)
+
+// A role is what a tensor is to its layer.
+type role int
+
+const (
+	noRole role = iota
+	down
+	up
+	alpha
+	weightDiff // added to the weight as it is
+	biasDiff
+	roles
+)
+
+var (
+	// loraMark matches names that only an adapter has.
+	loraMark = regexp.MustCompile(`\.(lora_[AB]|lora[._](down|up)|hada_w1_a|lokr_w1\w*|diff|w_norm)(\.|$)`)
+	// adapterTensor tells an adapter's tensors from those of the base that it was saved with.
+	adapterTensor = regexp.MustCompile(`\.(lora[._]|dora_|hada_|lokr_|alpha$)`)
+	// loraKey splits a key into its layer and its role. PEFT may add the adapter's name.
+	loraKey   = regexp.MustCompile(`^(.+)\.(?:(?:lora_(A|B)|lora[._](down|up))(?:(?:\.[\w-]+)?\.weight)?|(alpha|diff|diff_b|w_norm|b_norm))$`)
+	roleNames = map[string]role{
+		"A": down, "down": down, "B": up, "up": up, "alpha": alpha,
+		"diff": weightDiff, "w_norm": weightDiff, "diff_b": biasDiff, "b_norm": biasDiff,
+	}
+)
+
+func splitLoRAKey(name string) (layer string, r role) {
+	m := loraKey.FindStringSubmatch(name)
+	if m == nil {
+		return "", noRole
+	}
+	return m[1], roleNames[strings.Join(m[2:], "")]
+}
+
+// A loraLayer holds the archive's keys for one adapted layer.
+type loraLayer [roles]string
+
+// keys lists those that it has.
+func (l loraLayer) keys() []string {
+	return slices.DeleteFunc(l[:], func(key string) bool { return key == "" })
+}
+
+// adapterKeys returns the keys of a file that holds only an adapter, without its EMA copy.
+func (f *file) adapterKeys() map[string]string {
+	keys := maps.Clone(f.key)
+	maps.DeleteFunc(keys, func(name, _ string) bool { return emaPrefix.MatchString(name) })
+	if len(keys) == 0 {
+		return f.key
+	}
+	return keys
+}
+
+// loraLayers groups an adapter's keys by their layer, as the file spells it.
+func (f *file) loraLayers(keys map[string]string) (layers map[string]loraLayer, others []string, err error) {
+	names := slices.Sorted(maps.Keys(keys))
+	if what := lookalikeOf(LoRA, Header{Names: names}); what != "" {
+		return nil, nil, usage.Errorf("%s is %s; merge it with the tool that trained it", f.Path, what)
+	}
+	layers = map[string]loraLayer{}
+	for _, name := range names {
+		spelled, r := splitLoRAKey(name)
+		layer := layers[spelled]
+		switch {
+		case r == noRole:
+			others = append(others, keys[name])
+		case layer[r] != "":
+			return nil, nil, f.twice(layer[r], keys[name])
+		default:
+			layer[r] = keys[name]
+			layers[spelled] = layer
+		}
+	}
+	for _, spelled := range slices.Sorted(maps.Keys(layers)) {
+		l := layers[spelled]
+		if one := cmp.Or(l[down], l[up], l[alpha]); one != "" && (l[down] == "" || l[up] == "") {
+			return nil, nil, usage.Errorf("%s has %s but not both of that layer's matrices; export the LoRA again", f.Path, one)
+		}
+	}
+	return layers, others, nil
+}
+
+func (f *file) twice(first, second string) error {
+	return usage.Errorf("%s has both %s and %s for one layer; save one adapter to a file", f.Path, first, second)
+}
+
+// find returns the network's own flat name for a layer that a LoRA spells, or "".
+func (n LoRANames) find(spelled string) string {
+	if n.Prefix == nil {
+		return ""
+	}
+	layer := flat(spelled)
+	at := n.Prefix.FindStringIndex(layer)
+	switch {
+	case at == nil:
+		return ""
+	case n.Layer == nil:
+		return layer[at[1]:]
+	}
+	return flat(n.Layer(layer[at[1]:]))
+}
+
+// A target is a layer of one of a model's parts.
+type target struct {
+	part  *Part
+	layer string
+}
+
+// targets returns a function that finds the layer that a LoRA spells. Its part is nil if there is none.
+func targets(parts []*Part) func(spelled string) target {
+	layers := make([]map[string]string, len(parts))
+	for i, part := range parts {
+		layers[i] = map[string]string{}
+		for _, name := range part.Weights.Names() {
+			if layer, ok := strings.CutSuffix(name, ".weight"); ok {
+				layers[i][flat(layer)] = layer
+			}
+		}
+	}
+	return func(spelled string) target {
+		for i, part := range parts {
+			if layer, ok := layers[i][part.Format.LoRA.find(spelled)]; ok {
+				return target{part, layer}
+			}
+		}
+		return target{}
+	}
+}
+
+// trainedOn returns what a LoRA's header says about its base model.
+func (f *file) trainedOn() string {
+	header := f.archive.Metadata
+	return strings.Join([]string{header["ss_network_module"], header["ss_base_model_version"], header["modelspec.architecture"]}, " ")
+}
+
+// signed returns a format of the family that some keys or a header show a LoRA to be for, or nil.
+func (c Catalog) signed(keys []string, trainedOn string) *Format {
+	for _, format := range c {
+		n := format.LoRA
+		signs := func(key string) bool { return n.Sign != nil && n.Sign.MatchString(flat(key)) }
+		if n.TrainedOn != nil && n.TrainedOn.MatchString(trainedOn) || slices.ContainsFunc(keys, signs) {
+			return format
+		}
+	}
+	return nil
+}
+
+// foreign returns the error for a LoRA that its header or its unmatched keys show to be of another family than own, or nil.
+func (c Catalog) foreign(f *file, own *Format, unmatched []string, trainedOn string) error {
+	if format := c.signed(unmatched, trainedOn); format != nil && format.Family != own.Family {
+		return usage.Errorf("%s is a LoRA for %s; use --model %s, or else a LoRA that was trained on %s", f.Path, format.Family, format.Model, own.Family)
+	}
+	// Several families have the same transformer, and then only that much can be told.
+	var families []string
+	for _, format := range c {
+		knows := func(key string) bool {
+			layer, _ := splitLoRAKey(key)
+			return format.LoRA.Layer != nil && format.LoRA.find(layer) != ""
+		}
+		if format.Mark != own.Mark && slices.ContainsFunc(unmatched, knows) {
+			families = append(families, format.Family)
+		}
+	}
+	if len(families) > 1 {
+		return usage.Errorf("%s is a LoRA for %s; use one that was trained on %s", f.Path, strings.Join(families, " or "), own.Family)
+	}
+	return nil
+}

@@ -1,0 +1,160 @@
+// Package cosmos3 is Cosmos 3: one transformer of two towers, which reads the text and makes
+// pictures, clips and actions, and Wan 2.2's VAE. Its sound and its reasoning are left out.
+package cosmos3
+
+import (
+	"encoding/json"
+	"errors"
+	"slices"
+
+	"cosmos/internal/model/checkpoint"
+	"cosmos/internal/model/family"
+	"cosmos/internal/model/family/cosmos3/mot"
+	"cosmos/internal/model/tokenizer"
+	"cosmos/internal/settings"
+	"cosmos/internal/sys/usage"
+)
+
+// Family is the row of the table.
+var Family = &family.Family{
+	Name:       "cosmos3",
+	Pipelines:  []string{"Cosmos3OmniPipeline", "Cosmos3OmniDiffusersPipeline", "Cosmos3OmniModularPipeline", "Cosmos3DistilledModularPipeline"},
+	Networks:   []*checkpoint.Format{checkpoint.Cosmos3, checkpoint.Wan22},
+	Text:       []*checkpoint.Format{checkpoint.Cosmos3},
+	Tokenizers: []string{tokenizerFolder},
+	Extras:     []string{negativeFile},
+	New:        newModel,
+}
+
+const (
+	tokenizerFolder = "text_tokenizer"
+	negativeFile    = "assets/negative_prompt.json"
+)
+
+// The recipes differ in more than their settings: in the prompt's sentences, the schedule, and how controls combine.
+const diffusersRecipe = "diffusers"
+
+type model struct {
+	family.Part[mot.Config]
+	files     *family.Files
+	tokenizer *tokenizer.BPE
+	index     index
+	scheduler family.UniPC
+	negative  string // the one that the checkpoint ships, if any
+}
+
+// An index is what a folder's index files say of its pipeline.
+type index struct {
+	SystemPrompt   bool      `json:"default_use_system_prompt"`
+	NativeSchedule bool      `json:"use_native_flow_schedule"`
+	Levels         []float64 `json:"distilled_sigmas"`
+}
+
+func newModel(files *family.Files) (family.Model, error) {
+	part, err := family.Parse(files, checkpoint.Cosmos3, mot.ParseConfig)
+	if err != nil {
+		return nil, err
+	}
+	if vae := files.VAE; vae.Config.Channels != part.Config.Channels || vae.Config.Scale() != settings.SideUnit {
+		return nil, family.Mismatch("the VAE %s has %d latent channels and shrinks a side %d times, but the transformer %s needs %d and %d",
+			vae.Path, vae.Config.Channels, vae.Config.Scale(), part.Path, part.Config.Channels, settings.SideUnit)
+	}
+	m := &model{Part: part, files: files, index: index{SystemPrompt: true}}
+	m.scheduler, err = files.ReadUniPC()
+	var negative json.RawMessage
+	err = errors.Join(err, files.ReadJSON(negativeFile, &negative))
+	for _, name := range slices.Backward(family.IndexFiles) {
+		err = errors.Join(err, files.ReadJSON(name, &m.index))
+	}
+	if err != nil {
+		return nil, err
+	}
+	if value, ok := parseJSON(string(negative)); ok {
+		m.negative = dumps(value)
+	}
+	m.tokenizer, err = family.OpenTokenizer(files, tokenizerFolder, tokenizer.OpenBPE, part.Path, part.Config.Vocabulary)
+	return m, err
+}
+
+func (m *model) CheckTask(task settings.Task) error {
+	if task == settings.Action && !m.Config.HasActions {
+		return usage.Errorf("%s has no layers for actions; try --model cosmos3-edge or cosmos3-nano", m.Path)
+	}
+	return nil
+}
+
+func (m *model) Complete(s settings.Settings) (settings.Settings, error) {
+	if s.Task == settings.Action {
+		if err := m.checkDomain(s); err != nil {
+			return s, err
+		}
+	}
+	if s.Recipe == diffusersRecipe && s.ControlWeights != nil {
+		return s, s.Errorf("control-weight", "has no meaning in the diffusers recipe, whose controls share one attention; remove it, or use --recipe nvidia")
+	}
+	layer, err := m.sampling(s)
+	if err != nil {
+		return s, err
+	}
+	isClip := s.Task != settings.Txt2Img && s.Task != settings.Action
+	if s.Recipe != diffusersRecipe && isClip && m.index.Levels == nil {
+		layer = append(layer, m.files.Entry(negativeFile, "negative-prompt", m.negative))
+	}
+	if s, err = s.WithModel(layer); err != nil {
+		return s, err
+	}
+	return m.makeRoomForPrompts(s)
+}
+
+func (m *model) checkDomain(s settings.Settings) error {
+	switch id := s.Family.Domains[s.Domain].ID; {
+	case id >= m.Config.Domains:
+		return s.Errorf("domain", "%s is number %d, but %s has only %d domains; use a model that was trained on it", s.Domain, id, m.Path, m.Config.Domains)
+	case s.ActionWidth > m.Config.ActionDim:
+		return s.Errorf("domain", "%s has actions of %d values, but %s takes %d at most; use a model that was trained on it", s.Domain, s.ActionWidth, m.Path, m.Config.ActionDim)
+	}
+	return nil
+}
+
+// sampling returns the settings that the checkpoint's own files give. NVIDIA's code reads only a distilled model's.
+func (m *model) sampling(s settings.Settings) (settings.Layer, error) {
+	if m.index.Levels != nil {
+		return m.distilled(s)
+	}
+	if s.Recipe != diffusersRecipe {
+		return nil, nil
+	}
+	c := m.scheduler
+	if err := c.CheckSolver(s); err != nil {
+		return nil, err
+	}
+	entry := func(key string, value any) settings.Entry { return m.files.Entry(family.SchedulerFile, key, value) }
+	switch {
+	case c.UsesKarras() && !s.Given("flow-shift") && !s.Given("schedule"):
+		return settings.Layer{entry("schedule", "flow-karras"), entry("sigma-max", c.SigmaMax), entry("sigma-min", c.SigmaMin)}, nil
+	case m.index.NativeSchedule && s.Task != settings.Transfer: // whose pipeline does not look at it
+		return settings.Layer{entry("schedule", "flow-native"), entry("flow-shift", c.Shift)}, nil
+	}
+	return settings.Layer{entry("flow-shift", c.Shift)}, nil
+}
+
+func (m *model) distilled(s settings.Settings) (settings.Layer, error) {
+	steps := len(m.index.Levels)
+	switch {
+	case s.Given("steps") && s.Steps != steps && !s.Given("sigmas"):
+		return nil, s.Errorf("steps", "%d is not the %d that this model was distilled for; remove it", s.Steps, steps)
+	case s.Given("guidance-scale") && s.Guided():
+		return nil, s.Errorf("guidance-scale", "%g has no use, since this distilled model has its guidance built in; remove it", s.Guidance)
+	}
+	entry := func(key string, values ...any) settings.Entry {
+		return m.files.Entry(family.IndexFiles[1], key, values...)
+	}
+	levels := make([]any, steps)
+	for i, level := range m.index.Levels {
+		levels[i] = level
+	}
+	return settings.Layer{
+		entry("sampler", "renoise"), entry("schedule", "flow-fixed"), entry("sigmas", levels...),
+		entry("steps", steps), entry("guidance-scale", 1), entry("whole-timesteps", false),
+	}, nil
+}

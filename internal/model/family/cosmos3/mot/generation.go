@@ -1,0 +1,237 @@
+// Package mot is Cosmos 3's mixture of transformers: two towers of like layers, of which the first reads
+// the text, and the second reads video and actions and attends to the first's keys and values too.
+// Reference: Cosmos3OmniTransformer in diffusers.
+package mot
+
+import (
+	"context"
+	"slices"
+
+	"cosmos/internal/ml/graph"
+	"cosmos/internal/ml/nn"
+	"cosmos/internal/ml/tensor"
+)
+
+// A GenerationTower predicts the velocity of a noisy sequence.
+type GenerationTower struct {
+	Config
+	Weights *nn.Weights
+	Int8    bool // rounds the factors of the layers' products
+}
+
+func (t GenerationTower) builder() builder {
+	b := t.Config.builder(t.Weights)
+	b.quantize = t.Int8
+	return b
+}
+
+// Work returns that of one pass after a text of so many tokens.
+func (t GenerationTower) Work(s Sequence, text int) nn.Work {
+	b := t.builder()
+	return nn.Work{}.Add(1, b.time(), b.embed(s), b.head(s)).Add(t.Layers, b.generation(s, b.rows(text)))
+}
+
+// Stream makes so many layers pass through the device at each use, for the sessions that are opened later.
+func (t GenerationTower) Stream(layers int) error {
+	return t.Weights.Stream(layers, t.Layers, layerPrefix)
+}
+
+// Need returns the memory that a session takes on a card, with texts of these lengths and a pass for each over each sequence.
+func (t GenerationTower) Need(ctx context.Context, texts []int, sequences ...Sequence) (nn.Need, error) {
+	b, layers := t.builder(), int64(t.Layers)
+	time := b.time()
+	need, graphs := nn.Need{Layers: t.Layers}, []*graph.Graph{time}
+	for i, s := range sequences {
+		embed, head := b.embed(s), b.head(s)
+		graphs = append(graphs, embed, head)
+		need.Sized += nn.Bytes(embed.Inputs[1:], head.Inputs, head.Outputs)
+		need.Sized += nn.Bytes(named(b.generation(s, 1), "shares"))
+		for _, tokens := range texts {
+			layer := b.generation(s, b.rows(tokens))
+			graphs = append(graphs, layer)
+			need.Layer = nn.Bytes(layer.Params)
+			need.Sized += nn.Bytes(named(layer, "cos", "sin", "keys"))
+			if i == 0 {
+				need.Fixed += layers * nn.Bytes(named(layer, "text_keys", "text_values"))
+			}
+		}
+		if i == 0 {
+			need.Fixed += nn.Bytes(time.Inputs, time.Params, time.Outputs, embed.Params, head.Params) + layers*need.Layer
+		}
+	}
+	scratch, err := t.Weights.Scratch(ctx, graphs...)
+	need.Sized += scratch
+	return need, err
+}
+
+// named returns those of some inputs that g has.
+func named(g *graph.Graph, names ...string) []*graph.Value {
+	return slices.DeleteFunc(slices.Clone(g.Inputs), func(v *graph.Value) bool { return !slices.Contains(names, v.Name) })
+}
+
+// A Session holds the texts and the sequences of one job on the device. Errors of the device are reported by Forward.
+type Session struct {
+	builder
+	weights *nn.Weights
+	s       *nn.Session
+
+	time            nn.Module
+	waves, embedded []nn.Array // its input and output
+}
+
+// Open returns a session, which the caller must close.
+func (t GenerationTower) Open(ctx context.Context) *Session {
+	b, s := t.builder(), nn.NewSession(t.Weights)
+	time := s.Compile(ctx, b.time())
+	return &Session{b, t.Weights, s, time, s.Zeros(time.Graph.Inputs...), s.Zeros(time.Graph.Outputs...)}
+}
+
+// Close frees the session's memory. On the host, the layers make way for the VAE.
+func (p *Session) Close() error {
+	layer := p.generation(Sequence{Frames: 1, Height: 1, Width: 1}, 1)
+	for i := range p.Layers {
+		p.weights.Evict(layerPrefix(i), layer)
+	}
+	return p.s.Close()
+}
+
+// A Text is a prompt's prefix on the device.
+type Text struct {
+	tokens     int
+	keysValues []nn.Array
+}
+
+// Text takes a prefix that [TextTower.Encode] gave, which may have been flattened since. It must not change.
+func (p *Session) Text(prefix tensor.Tensor) Text {
+	text := Text{tokens: prefix.Shape.Len() / (2 * p.Layers * p.KVHeads * p.HeadDim)}
+	prefix.Shape = tensor.Shape{2 * p.Layers, text.tokens, p.KVHeads, p.HeadDim}
+	for i := range prefix.Shape[0] {
+		part := prefix.Slice(i, i+1).To(p.precision)
+		part.Shape = tensor.Shape{p.rows(text.tokens), p.KVHeads, p.HeadDim}
+		if padding := part.Shape.Len()*part.DType.Size() - len(part.Data); padding > 0 {
+			part.Data = slices.Concat(part.Data, make([]byte, padding))
+		}
+		text.keysValues = append(text.keysValues, p.s.Constant(part))
+	}
+	return text
+}
+
+// A Canvas is a sequence on the device. The passes of guidance take turns on one.
+type Canvas struct {
+	*Session
+	sequence    Sequence
+	embed, head nn.Module
+
+	patches    tensor.Tensor   // the host's side of the first input: the controls, then the target
+	velocities []tensor.Tensor // and of the outputs
+
+	in, domainOut, shares, tokens, out []nn.Array
+}
+
+// Canvas prepares a sequence, with its controls' latents.
+func (p *Session) Canvas(ctx context.Context, s Sequence, controls [][]float32) (*Canvas, error) {
+	embed, head := p.embed(s), p.head(s)
+	c := &Canvas{
+		Session: p, sequence: s, embed: p.s.Compile(ctx, embed), head: p.s.Compile(ctx, head),
+		patches:   tensor.New(tensor.F32, s.allPatches(), p.patchDim()),
+		in:        p.s.Zeros(embed.Inputs[1:]...),
+		tokens:    p.s.Zeros(embed.Outputs...),
+		domainOut: p.s.Zeros(head.Inputs[1:]...),
+		out:       p.s.Zeros(head.Outputs...),
+	}
+	for _, out := range head.Outputs {
+		c.velocities = append(c.velocities, tensor.New(tensor.F32, out.Shape...))
+	}
+	for i, control := range controls {
+		p.patchify(c.video(i), control, s)
+	}
+	if s.apart() {
+		var shares []float32
+		for i, weight := range s.Weights {
+			if i == 0 {
+				weight--
+			}
+			shares = append(shares, slices.Repeat([]float32{weight}, p.Heads*p.HeadDim)...)
+		}
+		c.shares = []nn.Array{p.s.Upload(tensor.Of(shares, s.Controls, p.Heads*p.HeadDim))}
+	}
+	if s.Actions > 0 {
+		if err := c.writeDomain(p.actionIn(), c.in[2:]); err != nil {
+			return nil, err
+		}
+	}
+	if s.noisyActions() {
+		return c, c.writeDomain(p.actionOut(), c.domainOut)
+	}
+	return c, nil
+}
+
+// video returns the patches from the start of the sequence's video i.
+func (c *Canvas) video(i int) []float32 {
+	return c.patches.Floats()[i*c.sequence.Frames*c.sequence.patches()*c.patchDim():]
+}
+
+func (c *Canvas) writeDomain(l domainLinear, to []nn.Array) error {
+	weight, bias, err := l.read(c.weights.Source, c.sequence.Domain)
+	if err != nil {
+		return err
+	}
+	c.s.Write(to[0], weight)
+	c.s.Write(to[1], bias)
+	return nil
+}
+
+// A Pass is a sequence after a text.
+type Pass struct {
+	*Canvas
+	text        Text
+	layer       nn.Module
+	rope, count []nn.Array
+}
+
+// After returns the pass over c that follows a text.
+func (c *Canvas) After(ctx context.Context, text Text) Pass {
+	cos, sin := c.rope(c.positions(c.sequence, text.tokens))
+	layer := c.s.Compile(ctx, c.generation(c.sequence, c.rows(text.tokens)))
+	pass := Pass{Canvas: c, text: text, layer: layer, rope: []nn.Array{c.s.Upload(cos), c.s.Upload(sin)}}
+	if c.padded {
+		pass.count = []nn.Array{c.s.Upload(tensor.Of([]float32{float32(c.sequence.seen() + text.tokens)}, 1))}
+	}
+	return pass
+}
+
+// Forward writes to v the velocity of x at a timestep from 0 to 1000. Both hold the target's latents, and then the
+// actions [actions, action dim]. What is clean has no velocity. Forward calls tick after each layer.
+func (p Pass) Forward(ctx context.Context, v, x []float32, timestep float64, tick func()) error {
+	s := p.sequence
+	frame := s.Height * s.Width * p.Channels
+	video := s.Frames * frame
+	p.patchify(p.video(s.Controls), x[:video], s)
+	p.s.Write(p.in[0], p.patches)
+	if s.Actions > 0 {
+		p.s.Write(p.in[1], tensor.Of(x[video:], s.Actions, p.ActionDim))
+	}
+	p.s.Write(p.waves[0], p.sinusoids(timestep))
+	p.s.Run(ctx, p.time, "", p.embedded, p.waves...)
+	p.s.Run(ctx, p.embed, "", p.tokens, slices.Concat(p.embedded, p.in)...)
+
+	for i := 0; i < p.Layers && p.s.Err() == nil; i++ {
+		p.s.Run(ctx, p.layer, layerPrefix(i), nil, slices.Concat(p.tokens, p.rope, p.text.keysValues[2*i:][:2], p.count, p.shares)...)
+		tick()
+	}
+
+	p.s.Run(ctx, p.head, "", p.out, slices.Concat(p.tokens, p.domainOut)...)
+	for i, out := range p.out {
+		if err := p.s.Read(p.velocities[i], out); err != nil {
+			return err
+		}
+	}
+	clear(v)
+	if s.Clean < s.Frames {
+		p.unpatchify(v[s.Clean*frame:video], p.velocities[0].Floats(), s)
+	}
+	if s.noisyActions() {
+		copy(v[video:], p.velocities[len(p.velocities)-1].Floats())
+	}
+	return nil
+}

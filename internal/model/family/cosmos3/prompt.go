@@ -1,0 +1,209 @@
+package cosmos3
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"cosmos/internal/model/family"
+	"cosmos/internal/model/tokenizer"
+	"cosmos/internal/settings"
+	"cosmos/internal/sys/usage"
+)
+
+// The fixed strings in this file are part of the input that the model was trained on, typing mistakes included.
+const (
+	systemMessage   = "You are a helpful assistant who will generate %s from a give prompt."
+	transferMessage = "You are a helpful assistant that generates images or videos following the user's instructions" +
+		" and control signals (edge maps, blur, depth, or segmentation)."
+	followControls = " Follow the %s control video precisely: shape, contour, silhouette," +
+		" position, and motion of every visible structure must align with the %[1]s signal at every frame."
+	visionStart = "<|vision_start|>"
+)
+
+func (m *model) Tokenize(s settings.Settings, negative bool) (p family.Prompt, err error) {
+	ids, err := m.chat(s, caption(s, negative))
+	if err != nil || len(ids) <= s.MaxTokens {
+		return family.Prompt{Tokens: ids}, err
+	}
+	empty, err := m.chat(s, "")
+	closing := 0 // the tokens that follow any caption
+	for closing < min(len(empty), s.MaxTokens) && empty[len(empty)-1-closing] == ids[len(ids)-1-closing] {
+		closing++
+	}
+	p.Tokens = p.Truncate(m.tokenizer, ids, s.MaxTokens, closing)
+	return p, err
+}
+
+// makeRoomForPrompts lengthens the sequence that memory is planned for until it holds the job's prompts,
+// since the references cut none. A length that the user gave stays.
+func (m *model) makeRoomForPrompts(s settings.Settings) (settings.Settings, error) {
+	if m.tokenizer == nil || s.Given("max-sequence-length") {
+		return s, nil
+	}
+	for i := range s.Prompts {
+		for _, negative := range []bool{false, true} {
+			one := s.ForPrompt(i)
+			text := caption(one, negative)
+			if len(text) < s.MaxTokens/2 || negative && !s.Guided() { // a token has a byte at least
+				continue
+			}
+			ids, err := m.chat(one, text)
+			if err != nil {
+				return s, err
+			}
+			if _, key := family.Text(one, negative); len(ids) > settings.MaxTokens {
+				return s, s.Errorf(key, "has %d tokens, and the limit is %d; shorten it", len(ids), settings.MaxTokens)
+			}
+			for s.MaxTokens < len(ids) {
+				s.MaxTokens *= 2
+			}
+		}
+	}
+	return s, nil
+}
+
+// chat returns the tokens of a caption in the checkpoint's chat template, and those that start the generation.
+func (m *model) chat(s settings.Settings, caption string) ([]int, error) {
+	var messages []tokenizer.Message
+	if system := m.system(s); system != "" {
+		messages = append(messages, tokenizer.Message{Role: "system", Content: system})
+	}
+	messages = append(messages, tokenizer.Message{Role: "user", Content: caption})
+	text, err := m.tokenizer.Chat(messages, map[string]any{"add_generation_prompt": true, "add_vision_id": false})
+	if err != nil {
+		return nil, err
+	}
+	start, hasStart := m.tokenizer.ID(visionStart)
+	if m.tokenizer.EOS < 0 || !hasStart {
+		return nil, usage.Errorf("the tokenizer %s lacks an eos_token or %s; use the one that came with the model", m.files.Tokenizers[tokenizerFolder], visionStart)
+	}
+	return append(m.tokenizer.Encode(text), m.tokenizer.EOS, start), nil
+}
+
+// system returns the system message, or "" for none.
+func (m *model) system(s settings.Settings) string {
+	switch {
+	case s.Task == settings.Transfer:
+		return transferMessage
+	case s.Recipe != diffusersRecipe || !m.index.SystemPrompt:
+		return ""
+	case s.Task == settings.Txt2Img:
+		return fmt.Sprintf(systemMessage, "images")
+	}
+	return fmt.Sprintf(systemMessage, "videos")
+}
+
+// caption returns the prompt or the negative prompt, with what the recipe says about the clip.
+func caption(s settings.Settings, negative bool) string {
+	text, _ := family.Text(s, negative)
+	// The references write a server's answer anew, and NVIDIA's does so with a negative prompt from a file.
+	if negative && s.Recipe != diffusersRecipe && strings.Contains(text, "\n") || !negative && s.Refined != "" {
+		if value, ok := parseJSON(text); ok {
+			text = dumps(value)
+		}
+	}
+	switch {
+	case negative && (s.Task == settings.Action || s.BareNegative):
+		return text
+	case s.Task == settings.Action:
+		return actionCaption(s, strings.TrimSpace(text))
+	case s.Recipe == diffusersRecipe:
+		return diffusersCaption(s, text, negative)
+	}
+	return nvidiaCaption(s, text, negative)
+}
+
+// sentences state the clip's length and size, with "is" or "is not".
+func sentences(s settings.Settings, is string) (all []string) {
+	what := "video"
+	if s.Task == settings.Txt2Img {
+		what = "image"
+	} else if !s.OmitDuration {
+		all = append(all, fmt.Sprintf("The video %s %.1f seconds long and %s of %.0f FPS.", is, seconds(s), is, s.FPS))
+	}
+	if !s.OmitResolution {
+		all = append(all, fmt.Sprintf("This %s %s of %dx%d resolution.", what, is, s.Height, s.Width))
+	}
+	return all
+}
+
+func seconds(s settings.Settings) float64 { return float64(s.Window()) / s.FPS }
+
+// Reference: Cosmos3OmniPipeline.tokenize_prompt and Cosmos3TransferTextStep in diffusers.
+func diffusersCaption(s settings.Settings, text string, negative bool) string {
+	if s.Task == settings.Transfer || sentences(s, "is") == nil {
+		return text
+	}
+	is := "is"
+	if negative {
+		is = "is not"
+	}
+	text = strings.TrimRight(text, ".")
+	if text != "" {
+		text += ". "
+	}
+	return text + strings.Join(sentences(s, is), " ")
+}
+
+// Reference: _get_prompt_sample_data and generate_transfer_sample in cosmos-framework.
+func nvidiaCaption(s settings.Settings, text string, negative bool) string {
+	if s.Task == settings.Transfer {
+		s.FPS = max(math.RoundToEven(s.FPS), 1)
+	}
+	value, _ := parseJSON(text)
+	if fields, ok := value.(object); ok && !negative {
+		text = dumps(withFormat(fields, s, s.Width, s.Height))
+	} else if added := sentences(s, "is"); added != nil {
+		text = strings.TrimRight(strings.TrimSpace(text), ".") + ". " + strings.Join(added, " ")
+	}
+	if negative {
+		return strings.TrimSpace(strings.TrimLeft(text, "."))
+	}
+	if s.NameControls {
+		var kinds []string
+		for _, control := range s.Controls() {
+			kinds = append(kinds, control.Kind)
+		}
+		text += fmt.Sprintf(followControls, strings.Join(kinds, ", "))
+	}
+	return text
+}
+
+// actionCaption is a structured prompt around a description. NVIDIA's code leaves an empty description alone.
+// Reference: ActionPromptJsonFormatter in cosmos-framework.
+func actionCaption(s settings.Settings, description string) string {
+	if description == "" && s.Recipe != diffusersRecipe {
+		return ""
+	}
+	if description != "" && !strings.ContainsAny(description[len(description)-1:], ".!?") {
+		description += "."
+	}
+	end := int(math.RoundToEven(seconds(s)))
+	return dumps(withFormat(object{
+		{"cinematography", object{{"framing", s.Family.ViewPoints[s.ViewPoint]}}},
+		{"actions", []any{object{{"time", fmt.Sprintf("0:00-%d:%02d", end/60, end%60)}, {"description", description}}}},
+	}, s, s.CanvasWidth, s.CanvasHeight))
+}
+
+// withFormat makes a structured prompt state the clip's true length and size.
+func withFormat(fields object, s settings.Settings, width, height int) object {
+	if s.Task == settings.Txt2Img {
+		fields = slices.DeleteFunc(fields, func(f field) bool { return f.key == "duration" || f.key == "fps" })
+	} else if !s.OmitDuration {
+		fields = fields.with("duration", fmt.Sprintf("%ds", int(seconds(s)))).with("fps", s.FPS)
+	}
+	if s.OmitResolution {
+		return fields
+	}
+	return fields.with("resolution", object{{"H", height}, {"W", width}}).with("aspect_ratio", aspect(width, height))
+}
+
+// aspect names the nearest of the shapes that the model knows.
+func aspect(width, height int) string {
+	off := func(shape [2]float64) float64 { return math.Abs(shape[0]/shape[1] - float64(width)/float64(height)) }
+	nearest := slices.MinFunc([][2]float64{{1, 1}, {4, 3}, {3, 4}, {16, 9}, {9, 16}}, func(a, b [2]float64) int { return cmp.Compare(off(a), off(b)) })
+	return fmt.Sprintf("%g,%g", nearest[0], nearest[1])
+}
