@@ -1,11 +1,12 @@
 # The CUDA device. Building it takes nothing of NVIDIA's: the declarations that it needs are in nvidia/include.
 CUDA := internal/ml/backend/cuda
 DECLARATIONS := $(CURDIR)/$(CUDA)/nvidia/include
-# A dependency does not see our #cgo lines, so gorgonia.org/cu gets its flags from here.
-# Go's cache does not look into included folders, so their checksum is among the flags.
-WITH_CUDA = CGO_CFLAGS='-O2 "-I$(DECLARATIONS)" -DDECLARATIONS=$(call checksum,$(CUDA)/nvidia/include)' \
-	CGO_LDFLAGS='"-L$(CURDIR)/$(CUDA)/nvidia/lib"' $(WITH_TENSORRT)
-GO_CUDA = -tags cuda$(TENSORRT_TAG) $(GO_BUILD)
+# A dependency does not see our #cgo lines, so gorgonia.org/cu finds its files through the compiler's search paths.
+# With CGO_CFLAGS, every other package of C would be compiled again for this build.
+WITH_CUDA = CPATH='$(DECLARATIONS)' LIBRARY_PATH='$(CURDIR)/$(CUDA)/nvidia/lib' $(WITH_TENSORRT)
+GO_CUDA = -tags cuda$(TENSORRT_TAG) $(GO_BUILD) $(call keyed,gorgonia.org/cu,$(DECLARATIONS)) $(call keyed,./$(CUDA)/nvidia,$(DECLARATIONS)) $(TENSORRT_KEY)
+# $(call keyed,PACKAGE,FOLDER): Go's cache does not look into included folders, so a flag with no effect carries their checksum.
+keyed = -gcflags=$(1)=-D=$(call checksum,$(2))
 checksum = $(firstword $(shell cat $(1)/*.h | cksum))
 
 # The stand-in is compiled against NVIDIA's own headers, from the wheels that PyTorch brings.

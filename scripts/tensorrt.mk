@@ -10,7 +10,8 @@ TENSORRT_HEADERS := $(abspath $(patsubst ~/%,$(HOME)/%,$(TENSORRT_RTX_INCLUDE)$(
 ifneq ($(TENSORRT_HEADERS),)
 $(if $(wildcard $(TENSORRT_HEADERS)/NvInfer.h),,$(error There is no NvInfer.h in $(TENSORRT_HEADERS). Name the folder include of NVIDIA's package))
 TENSORRT_TAG := ,tensorrt
-WITH_TENSORRT = CGO_CXXFLAGS='-O2 -I$(TENSORRT_HEADERS) -DHEADERS=$(call checksum,$(TENSORRT_HEADERS))'
+WITH_TENSORRT = CPLUS_INCLUDE_PATH='$(TENSORRT_HEADERS)'
+TENSORRT_KEY = $(call keyed,./internal/trt,$(TENSORRT_HEADERS))
 endif
 
 ONNX_PACKAGES := onnx==1.24.0 onnxruntime==1.32.0 ml-dtypes==0.7.0 flatbuffers==26.12.11 \
