@@ -36,7 +36,7 @@ var layers = [][]string{
 	{"ml/backend", "model/weights"},
 	{"ml/onnx", "trt", "sys/atomicfile", "demo"},
 	{"ml/graph"},
-	{"video/mp4", "ml/tensor", "sys/usage", "sys/cache", "sys/wait", "sys/retry", "sys/mapped", "sys/cores", "sys/prefetch"},
+	{"video/mp4", "ml/tensor", "sys/usage", "sys/cache", "sys/wait", "sys/retry", "sys/mapped", "sys/cores", "sys/prefetch", "sys/lock", "sys/paths"},
 }
 
 // onlyIn names the packages that may have each of some imports.

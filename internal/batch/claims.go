@@ -3,13 +3,12 @@ package batch
 import (
 	"fmt"
 	"hash/maphash"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"cosmos/internal/job"
+	"cosmos/internal/sys/paths"
 	"cosmos/internal/video/output"
 )
 
@@ -20,18 +19,12 @@ type claims struct {
 	videos, pictures   map[token]int32 // what may be a folder of frames, and the folders that get a picture
 
 	seeds   [2]maphash.Seed
-	folders map[string]folder
+	paths   paths.Resolver
 	formats map[format]error
 }
 
 // A token stands for a name, in less memory.
 type token [2]uint64
-
-// A folder is where a path really leads.
-type folder struct {
-	path   string
-	exists bool
-}
 
 type format struct {
 	extension string
@@ -41,11 +34,11 @@ type format struct {
 func newClaims(reads []string) *claims {
 	c := &claims{
 		ids: map[token]int32{}, written: map[token]int32{}, read: map[token]int32{}, pictures: map[token]int32{}, videos: map[token]int32{},
-		seeds: [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}, folders: map[string]folder{}, formats: map[format]error{},
+		seeds: [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}, formats: map[format]error{},
 	}
 	for _, path := range reads {
 		if path != "" {
-			c.addRead(c.resolve(path), commandLine)
+			c.addRead(c.paths.Real(path), commandLine)
 		}
 	}
 	return c
@@ -70,7 +63,7 @@ func (c *claims) addRead(file string, line int32) (writer int32, written bool) {
 }
 
 func (c *claims) addInput(j Job, input job.File) error {
-	file := c.resolve(input.Path)
+	file := c.paths.Real(input.Path)
 	line, written := c.addRead(file, int32(j.Line))
 	if input.IsVideo() && !written {
 		c.videos[c.token(file)] = int32(j.Line)
@@ -83,7 +76,7 @@ func (c *claims) addInput(j Job, input job.File) error {
 }
 
 func (c *claims) addOutput(j Job, path string) error {
-	resolved := c.resolve(path)
+	resolved := c.paths.Real(path)
 	if j.OutputDir != "" && !c.staysInside(j.OutputDir, path, resolved) {
 		return fmt.Errorf("%s leads out of --output-dir %s; give a path inside it, or leave that flag out", path, j.OutputDir)
 	}
@@ -112,7 +105,7 @@ func (c *claims) staysInside(folder, path, resolved string) bool {
 	if slices.Contains(strings.Split(strings.TrimPrefix(path, folder), "/"), "..") {
 		return false
 	}
-	relative, err := filepath.Rel(c.folder(filepath.Clean(folder)).path, resolved)
+	relative, err := filepath.Rel(c.paths.Real(folder), resolved)
 	return err == nil && filepath.IsLocal(relative)
 }
 
@@ -154,42 +147,4 @@ func (c *claims) checkFormat(j Job) error {
 
 func (c *claims) token(name string) token {
 	return token{maphash.String(c.seeds[0], name), maphash.String(c.seeds[1], name)}
-}
-
-// resolve returns one absolute path for all the ways to write it, through links too.
-func (c *claims) resolve(path string) string {
-	parent, name := filepath.Split(filepath.Clean(path))
-	return c.folder(filepath.Clean(parent)).enter(name).path
-}
-
-func (c *claims) folder(path string) folder {
-	f, ok := c.folders[path]
-	if ok {
-		return f
-	}
-	f = folder{path, true}
-	if parent := filepath.Dir(path); parent != path {
-		f = c.folder(parent).enter(filepath.Base(path))
-	} else if path == "." {
-		f.path, _ = os.Getwd()
-		f.path, _ = filepath.EvalSymlinks(f.path)
-	}
-	c.folders[path] = f
-	return f
-}
-
-// enter returns where a name in the folder really leads.
-func (f folder) enter(name string) folder {
-	f.path = filepath.Join(f.path, name)
-	if !f.exists {
-		return f
-	}
-	info, err := os.Lstat(f.path)
-	f.exists = err == nil
-	if f.exists && info.Mode()&fs.ModeSymlink != 0 {
-		if target, err := filepath.EvalSymlinks(f.path); err == nil {
-			f.path = target
-		}
-	}
-	return f
 }

@@ -14,6 +14,7 @@ import (
 	"cosmos/internal/job"
 	"cosmos/internal/job/ledger"
 	"cosmos/internal/settings"
+	"cosmos/internal/sys/paths"
 	"cosmos/internal/sys/usage"
 )
 
@@ -48,7 +49,7 @@ func LoadFolder(root string, folder FolderOptions, opt Options) (*Plan, error) {
 		return nil, err
 	}
 	outputs := cmp.Or(f.defaults.OutputDir, ".")
-	if inside, _ := filepath.Rel(ledger.Real(root), ledger.Real(outputs)); inside == "." {
+	if inside, _ := filepath.Rel(paths.Real(root), paths.Real(outputs)); inside == "." {
 		return nil, usage.Errorf("the clips would lie among the episodes in %s, and be taken for episodes next time; give another folder with --output-dir", root)
 	}
 	opt.Flags = append(opt.Flags, settings.Entry{Key: "output-dir", Values: []string{outputs}})

@@ -2,18 +2,23 @@ package batch
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"cosmos/internal/guard"
 	"cosmos/internal/job"
 	"cosmos/internal/job/ledger"
 	"cosmos/internal/settings"
+	"cosmos/internal/sys/lock"
+	"cosmos/internal/sys/paths"
 	"cosmos/internal/video/output"
 )
 
@@ -24,8 +29,8 @@ type locator struct {
 
 // newLocator is for outputs that all lie below a folder.
 func newLocator(folder string) locator {
-	wd := ledger.Real(".")
-	return locator{wd, locator{wd: wd}.absolute(folder), ledger.Real(folder)}
+	wd := paths.Real(".")
+	return locator{wd, locator{wd: wd}.absolute(folder), paths.Real(folder)}
 }
 
 func (l locator) absolute(path string) string {
@@ -71,7 +76,8 @@ type recorder struct {
 	defaults string // what all the jobs' keys share
 	results  *ledger.Journal[ledger.Result]
 	known    map[string]ledger.Result
-	locks    ledger.Locks
+	locks    *lock.Table // nil if the ledger cannot be written
+	held     sync.Map    // how to unlock each output that this process has
 }
 
 // variantKeys are the defaults that give a row more jobs, and change none that it has.
@@ -102,7 +108,7 @@ func (b *recorder) open(p *Plan) {
 	l := ledger.Ledger{Folder: b.real}
 	source := ledger.Source{Typed: p.name, Time: time.Now()}
 	if info, err := os.Stat(p.name); err == nil && p.name != Stdin && !strings.HasPrefix(p.name, "/dev/") && (info.IsDir() || info.Mode().IsRegular()) {
-		source.Path, _ = filepath.Rel(b.real, ledger.Real(p.name))
+		source.Path, _ = filepath.Rel(b.real, paths.Real(p.name))
 	}
 	err := l.WriteJobs(source, func(add func(ledger.Job) error) error {
 		return p.expand(p.rows, func(int) bool { return true }, func(j Job) error { return add(b.entry(j)) })
@@ -165,5 +171,25 @@ func (b *recorder) close() {
 	if b.results != nil {
 		b.warn(b.results.Close())
 	}
-	b.locks.Close()
+	if b.locks != nil {
+		b.locks.Close()
+	}
+}
+
+// take locks an output, unless another process has it.
+func (b *recorder) take(ctx context.Context, output string) bool {
+	if _, held := b.held.Load(output); held || b.locks == nil {
+		return true
+	}
+	unlock, err := b.locks.Try(ctx, b.name(output))
+	if err == nil {
+		b.held.Store(output, unlock)
+	}
+	return !errors.Is(err, lock.ErrHeld)
+}
+
+func (b *recorder) free(output string) {
+	if unlock, held := b.held.LoadAndDelete(output); held {
+		unlock.(func())()
+	}
 }

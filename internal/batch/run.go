@@ -87,7 +87,7 @@ func (p *Plan) Run(ctx context.Context, env job.Environment, report func(Outcome
 					stop(err)
 				}
 			}
-			r.recorder.locks.Free(r.recorder.name(o.Output))
+			r.recorder.free(o.Output)
 		}
 	})
 	var err error
@@ -208,7 +208,7 @@ func (r *run) round(ctx context.Context, runner *job.Runner, jobs []Job) {
 	r.begin()
 	for jobs = r.runFree(ctx, runner, jobs); len(jobs) > 0; jobs = r.runFree(ctx, runner, jobs) {
 		r.env.Observer.Note(fmt.Sprintf("waiting for %q, which another batch is making", jobs[0].ID))
-		for name := r.recorder.name(jobs[0].Output); !r.recorder.locks.Take(name); {
+		for !r.recorder.take(ctx, jobs[0].Output) {
 			select {
 			case <-ctx.Done():
 				return
@@ -235,7 +235,7 @@ func (r *run) runFree(ctx context.Context, runner *job.Runner, jobs []Job) (take
 		}
 		prepare()
 		r.work(time.Now())
-		if !r.recorder.locks.Take(r.recorder.name(next.Output)) {
+		if !r.recorder.take(ctx, next.Output) {
 			taken = append(taken, next.Job)
 		} else if len(r.skipFinished(ctx, runner, []Job{next.Job})) > 0 { // another process may have made it since the round began
 			r.begun++

@@ -13,10 +13,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"cosmos/internal/job/ledger"
 	"cosmos/internal/sys/atomicfile"
+	"cosmos/internal/sys/paths"
 	"cosmos/internal/sys/usage"
 	"cosmos/internal/video/output"
 )
@@ -46,7 +48,7 @@ func Open(ctx context.Context, folder string, opt Options) (*Set, error) {
 	if !atomicfile.IsFolder(folder) {
 		return nil, usage.Errorf("%s is not a folder; give the --output-dir of a batch", folder)
 	}
-	s := &Set{Folder: folder, root: ledger.Real(folder)}
+	s := &Set{Folder: folder, root: paths.Real(folder)}
 	clips, err := s.walk(ctx)
 	if err != nil {
 		return nil, err
@@ -79,22 +81,14 @@ const readers = 8
 
 // inParallel calls do with each item, starting them in order, until ctx ends.
 func inParallel[T any](ctx context.Context, items []T, workers int, do func(T)) {
-	queue := make(chan T)
-	var running sync.WaitGroup
-	for range workers {
-		running.Go(func() {
-			for item := range queue {
-				if ctx.Err() == nil {
-					do(item)
-				}
-			}
-		})
-	}
+	var running errgroup.Group
+	running.SetLimit(workers)
 	for _, item := range items {
-		queue <- item
+		if ctx.Err() == nil {
+			running.Go(func() error { do(item); return nil })
+		}
 	}
-	close(queue)
-	running.Wait()
+	_ = running.Wait()
 }
 
 // walk finds the files that may be outputs, and the ledgers in, below and above the folder.

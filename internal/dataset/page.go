@@ -7,13 +7,14 @@ import (
 
 	"cosmos/internal/dataset/report"
 	"cosmos/internal/job/ledger"
+	"cosmos/internal/sys/paths"
 	"cosmos/internal/video"
 	"cosmos/internal/video/output"
 )
 
 // WritePage writes the page on which the clips are watched and rejected.
 func (s *Set) WritePage(path string) error {
-	page := ledger.Real(filepath.Dir(path))
+	page := paths.Real(filepath.Dir(path))
 	g := report.Gallery{Title: filepath.Base(s.root), Critic: s.Critic}
 	type source struct {
 		episode, file string

@@ -12,9 +12,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gofrs/flock"
-
 	"cosmos/internal/sys/atomicfile"
+	"cosmos/internal/sys/lock"
 	"cosmos/internal/sys/usage"
 )
 
@@ -40,10 +39,10 @@ func (r record) ended() bool { return !r.Ended.IsZero() }
 
 // A queue has the jobs that wait, those that run, and those that are kept after their end.
 type queue struct {
-	opt  Options
-	dir  string
-	lock *flock.Flock
-	wake chan struct{}
+	opt    Options
+	dir    string
+	unlock func()
+	wake   chan struct{}
 
 	keyed sync.Mutex // held while a job with an Idempotency-Key is looked for and stored
 
@@ -59,18 +58,18 @@ func openQueue(opt Options) (*queue, error) {
 	if err == nil {
 		err = os.MkdirAll(dir, 0o700)
 	}
-	q := &queue{opt: opt, dir: dir, lock: flock.New(filepath.Join(dir, "server.lock")), wake: make(chan struct{}, 1)}
-	locked := false
+	q := &queue{opt: opt, dir: dir, wake: make(chan struct{}, 1)}
 	if err == nil {
-		locked, err = q.lock.TryLock()
+		q.unlock, err = lock.Try(context.Background(), filepath.Join(dir, "server.lock"))
 	}
-	if err != nil {
-		return nil, usage.Errorf("--state-dir cannot be used: %w; choose another folder", err)
-	} else if !locked {
+	if errors.Is(err, lock.ErrHeld) {
 		return nil, usage.Errorf("--state-dir %s belongs to a server that is running; give each its own folder", opt.StateDir)
+	} else if err != nil {
+		return nil, usage.Errorf("--state-dir cannot be used: %w; choose another folder", err)
 	}
 	if q.stored, err = readEntries(dir); err != nil {
-		return nil, errors.Join(err, q.close())
+		q.unlock()
+		return nil, err
 	}
 	var suspects []*entry
 	for _, e := range q.stored {
@@ -85,8 +84,6 @@ func openQueue(opt Options) (*queue, error) {
 	q.expire(time.Now())
 	return q, nil
 }
-
-func (q *queue) close() error { return q.lock.Close() }
 
 // reserve returns a place with an empty folder. It comes before a request is read, so the queue bounds the uploads too.
 func (q *queue) reserve() (*entry, error) {

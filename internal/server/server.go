@@ -70,7 +70,7 @@ func Open(opt Options) (*Server, error) {
 		return nil, err
 	}
 	if i := slices.IndexFunc(q.waiting, func(e *entry) bool { return e.Model != opt.Name }); i >= 0 {
-		q.close()
+		q.unlock()
 		return nil, usage.Errorf("--state-dir %s has unfinished jobs for the model %s; serve that until they are done, or choose another folder",
 			opt.StateDir, q.waiting[i].Model)
 	}
@@ -81,7 +81,7 @@ func Open(opt Options) (*Server, error) {
 }
 
 // Close gives up the state folder.
-func (srv *Server) Close() error { return srv.queue.close() }
+func (srv *Server) Close() { srv.queue.unlock() }
 
 // Serve opens the model and runs jobs on the calling goroutine. It answers requests from the
 // start, and returns once ctx has ended and the running job has saved its progress.

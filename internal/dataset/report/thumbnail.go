@@ -8,7 +8,8 @@ import (
 	"image"
 	"image/jpeg"
 	"runtime"
-	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"cosmos/internal/video"
 	"cosmos/internal/video/resize"
@@ -22,16 +23,17 @@ const (
 )
 
 func addThumbnails(ctx context.Context, cards []*card) {
-	readers := min(runtime.GOMAXPROCS(0), maxReaders)
-	var wg sync.WaitGroup
-	for first := range readers {
-		wg.Go(func() {
-			for i := first; i < len(cards) && ctx.Err() == nil; i += readers {
-				cards[i].Thumbnail = thumbnail(ctx, cards[i].Output)
+	var readers errgroup.Group
+	readers.SetLimit(min(runtime.GOMAXPROCS(0), maxReaders))
+	for _, c := range cards {
+		readers.Go(func() error {
+			if ctx.Err() == nil {
+				c.Thumbnail = thumbnail(ctx, c.Output)
 			}
+			return nil
 		})
 	}
-	wg.Wait()
+	_ = readers.Wait()
 }
 
 // thumbnail shows an output's last frame, since a clip's first is only its input.

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"path/filepath"
 	"time"
 
 	"cosmos/internal/sys/atomicfile"
@@ -87,20 +86,4 @@ func (l Ledger) Batches() ([]Batch, error) {
 		}
 	}
 	return batches, err
-}
-
-// Real returns a full path with no links in it, even if its last parts do not exist yet.
-func Real(path string) string {
-	if !filepath.IsAbs(path) {
-		wd, _ := filepath.Abs(".")
-		path = wd + "/" + path // Join would resolve the .. of link/.. by its spelling
-	}
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		return resolved
-	}
-	path = filepath.Clean(path)
-	if parent := filepath.Dir(path); parent != path {
-		return filepath.Join(Real(parent), filepath.Base(path))
-	}
-	return path
 }

@@ -7,6 +7,7 @@ package ledger
 
 import (
 	"bufio"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,8 +19,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/google/uuid"
-
+	"cosmos/internal/sys/lock"
 	"cosmos/internal/sys/usage"
 )
 
@@ -94,7 +94,7 @@ type Journal[T any] struct {
 }
 
 func newJournal[T any](l Ledger, kind string) *Journal[T] {
-	return &Journal[T]{path: l.path(fileName(kind, time.Now().UTC().Format("20060102T150405-")+uuid.NewString()[:8]))}
+	return &Journal[T]{path: l.path(fileName(kind, time.Now().UTC().Format("20060102T150405-")+strings.ToLower(rand.Text()[:8])))}
 }
 
 // Add appends an entry in one write, so that a kill leaves all of it or none.
@@ -189,3 +189,11 @@ func (l Ledger) NewScores() *Journal[Score] { return newJournal[Score](l, "score
 
 // Scores calls each with every score that was ever given.
 func (l Ledger) Scores(each func(Score)) error { return readJournals(l, "scores", each) }
+
+// Locks opens the table that keeps two processes from making one output at once.
+func (l Ledger) Locks() (*lock.Table, error) {
+	if err := os.MkdirAll(l.path(""), 0o777); err != nil {
+		return nil, err
+	}
+	return lock.OpenTable(l.path("locks"))
+}

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"cosmos/internal/sys/paths"
 	"cosmos/internal/sys/usage"
 )
 
@@ -54,7 +55,7 @@ func Readings(folder, line string) (paths []string) {
 // asPrinted reads a path as batch and score print it: through the folder's own name, or in full and perhaps through links.
 func asPrinted(folder, path string) []string {
 	if filepath.IsAbs(path) {
-		return []string{filepath.Join(Real(filepath.Dir(path)), filepath.Base(path))}
+		return []string{filepath.Join(paths.Real(filepath.Dir(path)), filepath.Base(path))}
 	}
 	first, _, _ := strings.Cut(path, "/")
 	for above := folder; above != filepath.Dir(above); {

@@ -4,10 +4,12 @@ import (
 	"errors"
 	"os"
 	"testing"
+
+	"cosmos/internal/sys/paths"
 )
 
 func TestAnOutputIsRejectedByThePathThatWasPrinted(t *testing.T) {
-	root := Real(t.TempDir())
+	root := paths.Real(t.TempDir())
 	folder := root + "/runs/clips"
 	lines := "clips/a.mp4\n./runs/clips/day/b.mp4\n" + root + "/link/clips/c.mp4\nother/d.mp4\n"
 	err := errors.Join(os.MkdirAll(folder, 0o777), os.Symlink("runs", root+"/link"), os.WriteFile(folder+"/"+RejectsName, []byte(lines), 0o666))

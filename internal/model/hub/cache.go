@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"context"
 	"fmt"
 	"io/fs"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"github.com/google/renameio/v2"
 	"golang.org/x/sys/unix"
 
+	"cosmos/internal/sys/lock"
 	"cosmos/internal/sys/usage"
 )
 
@@ -133,4 +135,9 @@ func (c cache) setRef(revision, commit string) error {
 	}
 	// No newline: huggingface_hub would take it for part of the hash.
 	return renameio.WriteFile(c.ref(revision), []byte(commit), 0o666, renameio.WithTempDir(filepath.Dir(c.ref(revision))))
+}
+
+// lock takes the lock of f's blob, which is the one that huggingface_hub takes.
+func (c cache) lock(ctx context.Context, f file, waiting func()) (unlock func(), err error) {
+	return lock.Wait(ctx, filepath.Join(c.locks(), f.checksum+".lock"), waiting)
 }

@@ -5,7 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
+
+	"golang.org/x/sync/errgroup"
 )
 
 const connections = 4
@@ -79,23 +80,16 @@ func (s shortfall) repos() string {
 
 // runAll runs a few transfers at a time. The first failure stops the others.
 func runAll(ctx context.Context, transfers []*transfer, progress Progress) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	var running sync.WaitGroup
-	slots := make(chan struct{}, connections)
+	running, ctx := errgroup.WithContext(ctx)
+	running.SetLimit(connections)
 	for _, t := range transfers {
-		slots <- struct{}{}
-		if ctx.Err() != nil {
-			break
-		}
 		t.progress = progress
-		running.Go(func() {
-			defer func() { <-slots }()
-			if err := t.run(ctx); err != nil {
-				cancel(err)
+		running.Go(func() error {
+			if ctx.Err() != nil {
+				return context.Cause(ctx)
 			}
+			return t.run(ctx)
 		})
 	}
-	running.Wait()
-	return context.Cause(ctx)
+	return running.Wait()
 }

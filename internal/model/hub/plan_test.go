@@ -1,17 +1,12 @@
 package hub
 
 import (
-	"context"
-	"errors"
 	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-	"testing/synctest"
-	"time"
 
-	"github.com/gofrs/flock"
 	"golang.org/x/sys/unix"
 
 	"cosmos/internal/model/hub/hubtest"
@@ -111,35 +106,12 @@ func replace[T any](t *testing.T, variable *T, value T) {
 
 func TestPoorFileSystems(t *testing.T) {
 	refuse := func(string, string) error { return unix.EPERM }
-	replace(t, &tryFlock, func(*flock.Flock) (bool, error) { return false, unix.ENOSYS })
-	t.Run("no flock", TestSimultaneousPullsFetchOnce)
 	replace(t, &symlink, refuse)
-	t.Run("nor symbolic links", func(t *testing.T) { newWorld(t).getTwins() })
+	t.Run("no symbolic links", func(t *testing.T) { newWorld(t).getTwins() })
 	replace(t, &hardLink, refuse)
 	t.Run("nor hard links", func(t *testing.T) {
 		w := newWorld(t)
 		w.getTwins()
 		w.holds(w.cache.blobs(), nil) // nothing is stored twice
-	})
-}
-
-func TestSoftLockIsTakenOnlyFromTheDead(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "lock")
-	synctest.Test(t, func(t *testing.T) {
-		if err := os.WriteFile(path, nil, 0o644); err != nil {
-			t.Fatal(err)
-		}
-		unlock, err := softLock(t.Context(), path, func() {})
-		if err != nil {
-			t.Fatal(err)
-		}
-		ctx, cancel := context.WithTimeout(t.Context(), 2*abandoned+time.Second)
-		defer cancel()
-		if _, err := softLock(ctx, path, func() {}); !errors.Is(err, context.DeadlineExceeded) {
-			t.Errorf("a held lock gave %v", err)
-		}
-		if err := unlock(); err != nil {
-			t.Error(err)
-		}
 	})
 }

@@ -45,7 +45,7 @@ func (t *transfer) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer unlock() //nolint:errcheck // a lock that stays behind is taken over
+	defer unlock()
 	if t.isDone() {
 		t.reach(t.file.size)
 		return nil

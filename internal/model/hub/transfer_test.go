@@ -204,7 +204,8 @@ func TestWaitsForAnotherProcess(t *testing.T) {
 	unlock, err := w.cache.lock(t.Context(), weightsFile, nil)
 	w.check(err)
 	w.onReport = sync.OnceFunc(func() { // it finishes once we wait
-		if err := errors.Join(os.WriteFile(w.cache.blob(weightsFile), []byte(weights), 0o644), unlock()); err != nil {
+		defer unlock()
+		if err := os.WriteFile(w.cache.blob(weightsFile), []byte(weights), 0o644); err != nil {
 			t.Error(err)
 		}
 	})

@@ -2,8 +2,8 @@ package weights
 
 import (
 	"cmp"
-	"sync"
-	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
 
 	"cosmos/internal/sys/cores"
 	"cosmos/internal/sys/mapped"
@@ -11,19 +11,14 @@ import (
 
 // inParallel covers [0, n) with calls of work on ranges of at most chunk. 0 threads means all that are allowed.
 func inParallel(threads, n, chunk int, work func(from, to int)) {
-	var next atomic.Int64
-	var workers sync.WaitGroup
-	for range min(cmp.Or(threads, cores.Allowed), (n+chunk-1)/chunk) {
-		workers.Go(func() {
+	var workers errgroup.Group
+	workers.SetLimit(cmp.Or(threads, cores.Allowed))
+	for from := 0; from < n; from += chunk {
+		workers.Go(func() error {
 			defer mapped.Guard(nil)() // the Source's Check reports it
-			for {
-				from := int(next.Add(1)-1) * chunk
-				if from >= n {
-					return
-				}
-				work(from, min(from+chunk, n))
-			}
+			work(from, min(from+chunk, n))
+			return nil
 		})
 	}
-	workers.Wait()
+	_ = workers.Wait()
 }

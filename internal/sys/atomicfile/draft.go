@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 
+	"cosmos/internal/sys/paths"
 	"cosmos/internal/sys/usage"
 )
 
@@ -44,9 +45,7 @@ func NewFile(path string, policy Policy) (*Draft, error) {
 	case exists && !info.Mode().IsRegular():
 		return nil, usage.Errorf("cannot write %s: it is a device, pipe or socket; give the name of a file", path)
 	case exists:
-		if d.target, err = filepath.EvalSymlinks(path); err != nil {
-			return nil, refuse(path, filepath.Dir(path), err)
-		}
+		d.target = paths.Real(path)
 	}
 	return d.open()
 }
@@ -72,16 +71,10 @@ func (d *Draft) open() (*Draft, error) {
 	if !filepath.IsLocal(missing) {
 		return nil, usage.Errorf("cannot write %s: it has .. after a folder that does not exist; leave both out", d.name)
 	}
+	sweep(parent)
+	var err error
 	// Absolute and free of links, so that it can be joined, and passed to other programs.
-	resolved, err := filepath.EvalSymlinks(parent)
-	if err == nil {
-		resolved, err = absolute(resolved)
-	}
-	if err == nil {
-		sweep(parent)
-		d.scratch, d.release, err = newScratch(resolved)
-	}
-	if err != nil {
+	if d.scratch, d.release, err = newScratch(paths.Real(parent)); err != nil {
 		return nil, refuse(d.name, parent, err)
 	}
 	// Only the file system knows which names it takes, so try them.
@@ -94,18 +87,6 @@ func (d *Draft) open() (*Draft, error) {
 		return nil, refuse(d.name, parent, err)
 	}
 	return d, nil
-}
-
-// absolute is [filepath.Abs], but right for "../x" when the working folder was reached through a link.
-func absolute(path string) (string, error) {
-	if filepath.IsAbs(path) {
-		return path, nil
-	}
-	wd, err := os.Getwd()
-	if err != nil {
-		return "", err
-	}
-	return filepath.EvalSymlinks(wd + "/" + path)
 }
 
 // splitExisting splits path after its nearest parent that exists. It does not clean

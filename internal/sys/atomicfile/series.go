@@ -1,6 +1,7 @@
 package atomicfile
 
 import (
+	"context"
 	"errors"
 	"io"
 	"io/fs"
@@ -8,8 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
+	"cosmos/internal/sys/lock"
 	"cosmos/internal/sys/usage"
 )
 
@@ -81,12 +82,11 @@ func (s *Series) Publish() (string, error) {
 // comes, and the first by name goes first and comes last: even after a kill, the folder
 // has the files of one run only, and has all of them if it has the first.
 func (s *Series) merge() error {
-	dir, err := os.Open(s.path)
+	unlock, err := lock.Wait(context.Background(), s.path, nil) // another run holds it only while it merges
 	if err != nil {
 		return err
 	}
-	defer dir.Close()
-	_ = syscall.Flock(int(dir.Fd()), syscall.LOCK_EX) // runs take turns, where the file system has locks
+	defer unlock()
 	earlier, err := s.earlier()
 	if err != nil {
 		return err

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"cosmos/internal/sys/lock"
 )
 
 // A draft's hidden folder is named after its machine and its process, so that a later run can tell that it was
@@ -37,18 +39,7 @@ func newScratch(parent string) (folder string, stop func(), err error) {
 	if err != nil {
 		return "", nil, err
 	}
-	stopped := make(chan struct{})
-	go func() {
-		for {
-			select {
-			case now := <-time.After(heartbeat):
-				_ = os.Chtimes(folder, now, now)
-			case <-stopped:
-				return
-			}
-		}
-	}()
-	return folder, sync.OnceFunc(func() { close(stopped) }), nil
+	return folder, lock.KeepFresh(folder, heartbeat), nil
 }
 
 // swept has the folders that this process has cleared.

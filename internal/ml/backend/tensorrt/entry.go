@@ -12,13 +12,12 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/gofrs/flock"
-
 	"cosmos/internal/ml/graph"
 	"cosmos/internal/ml/onnx"
 	"cosmos/internal/ml/tensor"
 	"cosmos/internal/sys/atomicfile"
 	"cosmos/internal/sys/cache"
+	"cosmos/internal/sys/lock"
 )
 
 // format is part of every key. It changes when the files that are there must no longer be used.
@@ -118,16 +117,12 @@ func (f file) write(data []byte) error {
 	})
 }
 
-// lock calls waiting if another process has the file. Where there are no locks, as on some
-// cluster file systems, it returns at once: each process then builds, and any one's file will do.
+// lock calls waiting if another process has the file. It returns at once if the cache is read-only.
 func (f file) lock(ctx context.Context, waiting func()) (unlock func()) {
-	if f.path == "" || os.MkdirAll(filepath.Dir(f.path), 0o777) != nil {
-		return func() {}
+	if f.path != "" && os.MkdirAll(filepath.Dir(f.path), 0o777) == nil {
+		if unlock, err := lock.Wait(ctx, f.path+".lock", waiting); err == nil {
+			return unlock
+		}
 	}
-	l := flock.New(f.path+".lock", flock.SetPermissions(0o666))
-	if got, err := l.TryLock(); err == nil && !got {
-		waiting()
-		_, _ = l.TryLockContext(ctx, 100*time.Millisecond)
-	}
-	return func() { l.Close() }
+	return func() {}
 }
