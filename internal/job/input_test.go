@@ -60,7 +60,7 @@ func TestSizeFollowsTheInput(t *testing.T) {
 				t.Errorf("%v with %s gives %v, want %s", c.shape, c.config, got, c.want)
 			}
 		}
-		if old := planned.WithFormat1Defaults(); c.config == "{}" && (old.Width != 1280 || old.Height != 704 || old.NeedsShape()) {
+		if old := planned.WithDefaults(1); c.config == "{}" && (old.Width != 1280 || old.Height != 704 || old.NeedsShape()) {
 			t.Errorf("%v was %dx%d in format 1", c.shape, old.Width, old.Height)
 		}
 	}

@@ -124,8 +124,8 @@ func (c criteria) differences(ctx context.Context, j Job) []string {
 			wanted.Refined, wanted.MaxTokens = stored.Refined, max(wanted.MaxTokens, stored.MaxTokens)
 		}
 		differs := c.compare(wanted, stored, made)
-		if len(differs) > 0 && i == 0 && (made.Format == 1 || made.Provenance.Defaults == 1) {
-			wanted = wanted.WithFormat1Defaults()
+		if len(differs) > 0 && i == 0 && made.DefaultsVersion() < settings.DefaultsVersion {
+			wanted = wanted.WithDefaults(made.DefaultsVersion())
 			differs = c.compare(wanted, stored, made)
 		}
 		if len(differs) > 0 {

@@ -11,6 +11,7 @@ import (
 	"cosmos/internal/guard"
 	"cosmos/internal/ml/tensor"
 	"cosmos/internal/pipeline"
+	"cosmos/internal/settings"
 	"cosmos/internal/sys/mapped"
 )
 
@@ -82,22 +83,36 @@ type attempt struct {
 
 // resume finds a job's saved progress. A job that was begun before its defaults changed goes on under the old ones.
 func (r *Runner) resume(ctx context.Context, j Job, input Input) *attempt {
-	now, old := r.newAttempt(j, input, 0), j
-	old.Settings = j.WithFormat1Defaults()
-	sameWeights := len(j.LoRAs) == 0 || ModelOf(old.Settings) == ModelOf(j.Settings)
-	if now.progress.position() != nil || !sameWeights || len(j.Differences(old.Settings)) == 0 {
+	now := r.newAttempt(j, input, settings.DefaultsVersion)
+	if now.progress.position() != nil {
 		return now
+	}
+	for version := settings.DefaultsVersion - 1; version > 0; version-- {
+		if then := r.begunUnder(ctx, now, version); then != nil {
+			return then
+		}
+	}
+	return now
+}
+
+// begunUnder returns nil unless the job has saved progress from an earlier version of the defaults.
+func (r *Runner) begunUnder(ctx context.Context, now *attempt, version int) *attempt {
+	old, input := now.Job, now.input
+	old.Settings = now.WithDefaults(version)
+	if len(now.LoRAs) > 0 && ModelOf(old.Settings) != ModelOf(now.Settings) {
+		return nil
 	}
 	var err error
-	if _, missing := os.Stat(now.state.path); missing == nil { // state in the cache is not worth decoding every input twice
+	_, missing := os.Stat(now.state.path) // state in the cache is not worth decoding every input twice
+	if missing == nil && len(now.Differences(old.Settings)) > 0 {
 		input, err = ReadInput(ctx, old.Settings)
 	}
-	then := r.newAttempt(old, input, 1)
+	then := r.newAttempt(old, input, version)
 	if err != nil || then.progress.position() == nil {
-		return now
+		return nil
 	}
 	if _, err := r.Complete(ctx, old.Settings); err != nil || r.env.Screen(ctx, old.Settings, input) != nil {
-		return now
+		return nil
 	}
 	return then
 }
@@ -107,9 +122,13 @@ func (r *Runner) newAttempt(j Job, input Input, defaults int) *attempt {
 	for _, m := range r.modelsOf(j.Settings) {
 		stamp1.WriteString(m.stamp1)
 	}
+	sealed := defaults
+	if defaults == 2 { // which wrote 0 for itself
+		sealed = 0
+	}
 	state := &stateFile{
 		path: statePath(j.Output), cache: r.env.Unfinished,
-		key:  r.env.key("", stateFormat, r.weightsDigest(j.Settings), j.Key(), digest(input), defaults),
+		key:  r.env.key("", stateFormat, r.weightsDigest(j.Settings), j.Key(), digest(input), sealed),
 		key1: r.env.format1Key(j.Settings, stamp1.String(), digest(input)),
 	}
 	return &attempt{Job: j, input: input, defaults: defaults, progress: state.load(), state: state}

@@ -65,7 +65,7 @@ func TestAJobBegunUnderOldDefaultsEndsUnderThem(t *testing.T) {
 	s.Resample = true // as a default would
 	r, j := b.open(s)
 	old := j
-	old.Settings = j.WithFormat1Defaults()
+	old.Settings = j.WithDefaults(1)
 	a := r.newAttempt(old, must(ReadInput(t.Context(), old.Settings)), 1)
 	must(0, r.generate(t.Context(), a, new(lastFrame)))
 

@@ -144,7 +144,7 @@ func TestSayingDenseRedoesNoJob(t *testing.T) {
 }
 
 func TestFormat1RanEveryFolderDense(t *testing.T) {
-	if s := mustResolve(t, request(t, nil, "model: mine-natten")).WithFormat1Defaults(); s.Attention != "" {
+	if s := mustResolve(t, request(t, nil, "model: mine-natten")).WithDefaults(1); s.Attention != "" {
 		t.Errorf("the attention is %q", s.Attention)
 	}
 }

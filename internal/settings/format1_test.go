@@ -33,7 +33,7 @@ func TestRecordsOfFormat1(t *testing.T) {
 		if keys := mustResolve(t, file.Task, text).Differences(stored); len(keys) > 0 {
 			t.Errorf("%s %s replays with another %v", file.Task, request, keys)
 		}
-		again := mustResolve(t, file.Task, request).WithFormat1Defaults()
+		again := mustResolve(t, file.Task, request).WithDefaults(1)
 		if keys := again.Differences(stored); len(keys) > 0 {
 			t.Errorf("%s %s would be redone for its %v", file.Task, request, keys)
 		}

@@ -68,6 +68,14 @@ func (l Layer) For(task Task) Layer {
 	return l
 }
 
+// Given reports whether the user set a key, in any layer.
+func (s Settings) Given(key string) bool {
+	return slices.ContainsFunc(s.layers, func(layer Layer) bool {
+		e, ok := layer.Find(key)
+		return ok && !e.Origin.BuiltIn
+	})
+}
+
 // chosen reports whether the user set a key, and no record did.
 func (s Settings) chosen(key string) bool { return s.Given(key) && !s.Origin(key).Recorded }
 

@@ -2,6 +2,7 @@ package settings
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"reflect"
 	"slices"
@@ -35,7 +36,7 @@ type Provenance struct {
 	Output         string    `yaml:"output,omitempty"`
 	Weights        string    `yaml:"weights,omitempty"`  // a digest of each model's files
 	Commit         string    `yaml:"commit,omitempty"`   // of the model's repository on the hub
-	Defaults       int       `yaml:"defaults,omitempty"` // 1 for a job that was begun under those of format 1
+	Defaults       int       `yaml:"defaults,omitempty"` // the [DefaultsVersion] that the job was begun under
 }
 
 // meaningfulWhenEmpty lists the keys whose zero value overrides a default, and so is recorded.
@@ -78,13 +79,18 @@ func (s Settings) fields(spell func(path string) string) (fields []field) {
 // Record returns all that shapes the result, as YAML that --config replays. Nothing is
 // left to a default that a later release might change, and paths are as they were typed.
 func (s Settings) Record(p Provenance) ([]byte, error) {
-	return encodeRecord(Format, s.Task, s.fields(AbbreviateHome), p)
+	return s.record(AbbreviateHome, p)
 }
 
 // PublicRecord is Record with the last name of each path. It replays beside files of those names.
 func (s Settings) PublicRecord(p Provenance) ([]byte, error) {
 	p.Output = ""
-	return encodeRecord(Format, s.Task, s.fields(PublicName), p)
+	return s.record(PublicName, p)
+}
+
+func (s Settings) record(spell func(path string) string, p Provenance) ([]byte, error) {
+	p.Defaults = cmp.Or(p.Defaults, DefaultsVersion)
+	return encodeRecord(Format, s.Task, s.fields(spell), p)
 }
 
 func encodeRecord(format int, task Task, fields []field, p Provenance) ([]byte, error) {

@@ -133,6 +133,7 @@ func (r Request) Fold() (Settings, error) {
 	if s, err = r.over(below); err != nil {
 		return s, err
 	}
+	s.preset = FindPreset(below.preset)[s.Task.ModelTask()].Name
 	if id.Layer != nil {
 		s.asked = asked
 	}

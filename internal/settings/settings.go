@@ -138,6 +138,7 @@ type Settings struct {
 	Machine
 	Terminal
 
+	preset    string      // the named model whose settings apply, if any
 	givenSize image.Point // the sides that were not taken from the table
 	shaped    bool        // the input chose the aspect
 	layers    []Layer     // those that made it, lowest first

@@ -1,0 +1,62 @@
+package settings
+
+import (
+	"cmp"
+	"slices"
+)
+
+// DefaultsVersion counts the releases that changed a default. Every output records it.
+const DefaultsVersion = 3
+
+// A changedDefault is a setting whose default has changed.
+type changedDefault struct {
+	since   int             // the first version with the new default
+	keys    []string        // a user who gives any of these has chosen the value
+	restore func(*Settings) // gives it the default that it had before
+}
+
+// changedDefaults keeps an upgrade from redoing jobs. Add a row at the top when a default changes, or when
+// a new setting gets a default other than its zero value. The first such row after a release raises [DefaultsVersion].
+var changedDefaults = []changedDefault{
+	{2, nil, (*Settings).forgetIdentity},
+	{2, []string{"image-negative-prompt", "negative-prompt"}, func(s *Settings) { s.First.NegativePrompt = "" }},
+	{2, []string{"attention", "preset"}, func(s *Settings) { s.Attention = "" }},
+	{2, []string{"resample"}, func(s *Settings) { s.Resample = false }},
+	{2, []string{"strict-lora"}, func(s *Settings) { s.StrictLoRA = false }},
+	{2, []string{"as-displayed"}, func(s *Settings) { s.AsDisplayed = false }},
+	{2, []string{"aspect"}, (*Settings).forgetShape},
+}
+
+// WithDefaults returns the job that the same request gave under an earlier version of the defaults.
+func (s Settings) WithDefaults(version int) Settings {
+	for _, changed := range changedDefaults {
+		if changed.since > version && !slices.ContainsFunc(changed.keys, s.Given) {
+			changed.restore(&s)
+		}
+	}
+	return s
+}
+
+// DefaultsVersion returns the version of the defaults that a record's job ran under.
+// Until records said so, it was the same as their format.
+func (f File) DefaultsVersion() int { return cmp.Or(f.Provenance.Defaults, f.Format) }
+
+// forgetIdentity undoes the choice of weights by --resolution and --fps, and of a preset by a file's name.
+func (s *Settings) forgetIdentity() {
+	if s.asked == nil {
+		return
+	}
+	if old, err := (Request{Task: s.Task, Layers: s.asked}).Fold(); err == nil {
+		s.Model, s.Resolution, s.FPS, s.Frames, s.ChunkFrames = old.Model, old.Resolution, old.FPS, old.Frames, old.ChunkFrames
+		s.Transformer = old.Transformer
+		s.Sampler, s.Schedule, s.Sigmas, s.Steps, s.Guidance = old.Sampler, old.Schedule, old.Sigmas, old.Steps, old.Guidance
+	}
+}
+
+// forgetShape undoes the choice of a size by the input's shape.
+func (s *Settings) forgetShape() {
+	if s.shaped {
+		s.Aspect = Auto
+	}
+	s.setAspect(s.fixedAspect())
+}
