@@ -14,6 +14,7 @@ import (
 	"cosmos/internal/ml/backend/cpu"
 	"cosmos/internal/ml/nn/nntest"
 	"cosmos/internal/ml/tensor"
+	"cosmos/internal/pipeline"
 )
 
 // A watcher is both the observer and the guard of a batch. Either may hold it up.
@@ -22,7 +23,7 @@ type watcher struct {
 	check func(guard.Request) error
 }
 
-func (w watcher) Begin(label string, _ int)                      { w.begin(label) }
+func (w watcher) Begin(phase pipeline.Phase)                     { w.begin(phase.String()) }
 func (watcher) Advance()                                         {}
 func (watcher) End()                                             {}
 func (watcher) Warn(string)                                      {}

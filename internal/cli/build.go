@@ -167,7 +167,7 @@ func graphsOf(cmd *cobra.Command, jobs []settings.Settings) (graphs []modelGraph
 		if s, err = m.Complete(s); err != nil {
 			return nil, err
 		}
-		for _, g := range pipeline.Graphs(m, s, precision) {
+		for _, g := range pipeline.Graphs(m, model.SpecOf(s), precision) {
 			graphs = append(graphs, modelGraph{g, s.Task.ModelTask()})
 		}
 	}

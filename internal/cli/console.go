@@ -10,6 +10,8 @@ import (
 
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
+
+	"cosmos/internal/pipeline"
 )
 
 // A console shows progress and warnings on standard error: as a bar on
@@ -32,7 +34,10 @@ func newConsole(w io.Writer, quiet bool) *console {
 	return &console{w: w, quiet: quiet, terminal: ok && term.IsTerminal(int(file.Fd())), now: time.Now}
 }
 
-func (c *console) Begin(label string, units int) {
+func (c *console) Begin(phase pipeline.Phase) { c.Start(phase.String(), phase.Units) }
+
+// Start shows work of so many equal units, until End.
+func (c *console) Start(label string, units int) {
 	c.label, c.done, c.units, c.began, c.said = label, 0, units, c.now(), c.now()
 	if c.quiet || !c.terminal {
 		c.Note(label)

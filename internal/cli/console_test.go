@@ -10,7 +10,7 @@ func TestProgressInALogIsSparse(t *testing.T) {
 	var log strings.Builder
 	c, clock := newConsole(&log, false), time.Unix(0, 0)
 	c.now = func() time.Time { return clock }
-	c.Begin("denoising", 3600)
+	c.Start("denoising", 3600)
 	for range 3600 {
 		clock = clock.Add(time.Second)
 		c.Advance()

@@ -132,7 +132,7 @@ func runSelfTest(cmd *cobra.Command, name, device string, precision tensor.DType
 		ramp.Pix[i] = uint8(i / ramp.Stride * (i%4 + 1))
 	}
 	var clip frameList
-	if err := p.Generate(cmd.Context(), s, []*image.NRGBA{ramp, ramp, ramp, ramp, ramp}, &clip); err != nil {
+	if err := p.Generate(cmd.Context(), model.SpecOf(s), []*image.NRGBA{ramp, ramp, ramp, ramp, ramp}, &clip); err != nil {
 		return nil, err
 	}
 	return pipeline.Pixels(clip).Floats(), nil

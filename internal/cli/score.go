@@ -116,7 +116,7 @@ func (s *scoreCommand) run(folder string) (err error) {
 		}
 		return encoder.Encode(line)
 	}
-	console.Begin("scoring", max(set.Unscored(run), 1))
+	console.Start("scoring", max(set.Unscored(run), 1))
 	err = set.Score(s.Context(), run)
 	console.End()
 	console.Note(cmp.Or(listCounts(counts), "there is no finished clip to score"))

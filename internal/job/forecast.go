@@ -131,12 +131,12 @@ func (f *Forecaster) add(ctx context.Context, total *Forecast, o outline, s sett
 	}
 	s, err := o.model.Complete(s)
 	if err == nil {
-		err = o.Fit(ctx, s)
+		err = o.Fit(ctx, model.SpecOf(s))
 	}
 	if err != nil {
 		return err
 	}
-	memory, err := o.Memory(ctx, s)
+	memory, err := o.Memory(ctx, model.SpecOf(s))
 	if err != nil {
 		return err
 	}
@@ -145,7 +145,7 @@ func (f *Forecaster) add(ctx context.Context, total *Forecast, o outline, s sett
 	if o.model.Bytes() > 1e9 {
 		effort = 600 * time.Millisecond
 	}
-	seconds, err := o.Seconds(s, func(device backend.Device) (rate nn.Rate, err error) {
+	seconds, err := o.Seconds(model.SpecOf(s), func(device backend.Device) (rate nn.Rate, err error) {
 		rate, known := f.rates[device]
 		if !known {
 			rate, err = nn.RateOf(ctx, device, f.env.Precision, effort)

@@ -38,11 +38,11 @@ type bench struct {
 	ticked func()
 }
 
-func (*bench) Begin(string, int) {}
-func (b *bench) Advance()        { b.ticked() }
-func (*bench) End()              {}
-func (*bench) Warn(string)       {}
-func (*bench) Note(string)       {}
+func (*bench) Begin(pipeline.Phase) {}
+func (b *bench) Advance()           { b.ticked() }
+func (*bench) End()                 {}
+func (*bench) Warn(string)          {}
+func (*bench) Note(string)          {}
 
 func newBench(t *testing.T) *bench {
 	models := must(filepath.Abs(nntest.Testdata("models")))

@@ -114,7 +114,9 @@ func Decode(ctx context.Context, path string, j Job, made settings.Provenance, e
 		j.Frames = j.ChunkFrames + (len(chunks)-1)*(j.ChunkFrames-j.CondFrames)
 	}
 	j.Precision = env.Precision.String()
-	decode := func(sink pipeline.Sink) error { return r.main.Decode(ctx, j.Settings, chunks, sink.Frame) }
+	decode := func(sink pipeline.Sink) error {
+		return r.main.Decode(ctx, model.SpecOf(j.Settings), chunks, sink.Frame)
+	}
 	return r.produce(&files{ctx: ctx, job: j, actions: actions, provenance: env.provenance(j.Settings, made)}, 0, decode)()
 }
 

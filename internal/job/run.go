@@ -10,6 +10,7 @@ import (
 
 	"cosmos/internal/guard"
 	"cosmos/internal/ml/tensor"
+	"cosmos/internal/model"
 	"cosmos/internal/pipeline"
 	"cosmos/internal/settings"
 	"cosmos/internal/sys/mapped"
@@ -181,13 +182,13 @@ func (r *Runner) generate(ctx context.Context, a *attempt, sink pipeline.Sink) (
 	if a.TwoStage() {
 		var picture lastFrame
 		imageModel := r.imageModel(a.Settings)
-		err := imageModel.Resume(ctx, a.FirstFrame(), pipeline.Input{Init: input.Init}, &a.progress.Picture, savingSink{&picture, a})
+		err := imageModel.Resume(ctx, model.SpecOf(a.FirstFrame()), pipeline.Input{Init: input.Init}, &a.progress.Picture, savingSink{&picture, a})
 		if err = errors.Join(err, imageModel.Close()); err != nil { // the video model needs the room
 			return err
 		}
 		input.Frames = []*image.NRGBA{Fit(picture.NRGBA, a.Settings)}
 	}
-	return r.main.Resume(ctx, a.Settings, input, &a.progress.Clip, savingSink{sink, a})
+	return r.main.Resume(ctx, model.SpecOf(a.Settings), input, &a.progress.Clip, savingSink{sink, a})
 }
 
 // A savingSink saves each chunk as it is finished, so that it survives SIGKILL and can leave memory.

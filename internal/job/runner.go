@@ -14,6 +14,7 @@ import (
 
 	"cosmos/internal/model"
 	"cosmos/internal/model/checkpoint"
+	"cosmos/internal/model/family"
 	"cosmos/internal/model/hub"
 	"cosmos/internal/pipeline"
 	"cosmos/internal/settings"
@@ -103,7 +104,7 @@ func (r *Runner) Complete(ctx context.Context, s settings.Settings) (settings.Se
 	s.Precision = r.env.Precision.String()
 	s, err := r.main.model.Complete(s)
 	if err == nil {
-		err = r.main.Fit(ctx, s)
+		err = r.main.Fit(ctx, model.SpecOf(s))
 	}
 	if err != nil || !s.TwoStage() {
 		return s, err
@@ -118,7 +119,7 @@ func (r *Runner) Complete(ctx context.Context, s settings.Settings) (settings.Se
 	if _, err := imageModel.model.Complete(s.FirstFrame()); err != nil {
 		return s, err
 	}
-	return s, imageModel.Fit(ctx, s.FirstFrame())
+	return s, imageModel.Fit(ctx, model.SpecOf(s.FirstFrame()))
 }
 
 // imageModel returns the model for the first frame of a text2world job.
@@ -155,16 +156,14 @@ func (r *Runner) Close() error {
 // Prepare encodes the prompts of the jobs that come next. The time counts towards the first that runs.
 func (r *Runner) Prepare(ctx context.Context, jobs []settings.Settings) (err error) {
 	defer mapped.Guard(&err)()
-	jobs = slices.DeleteFunc(slices.Clone(jobs), settings.Settings.AwaitsRefinement)
-	err = r.main.Prepare(ctx, jobs...)
-	pictures := map[*loadedModel][]settings.Settings{}
-	for _, s := range jobs {
-		if s.TwoStage() {
-			pictures[r.imageModel(s)] = append(pictures[r.imageModel(s)], s.FirstFrame())
+	specs := map[*loadedModel][]family.Spec{}
+	for _, s := range slices.DeleteFunc(slices.Clone(jobs), settings.Settings.AwaitsRefinement) {
+		for i, m := range r.modelsOf(s) {
+			specs[m] = append(specs[m], model.SpecOf(stagesOf(s)[i]))
 		}
 	}
-	for imageModel, jobs := range pictures {
-		err = errors.Join(err, imageModel.Prepare(ctx, jobs...))
+	for m, jobs := range specs {
+		err = errors.Join(err, m.Prepare(ctx, jobs...))
 	}
 	return err
 }
@@ -173,7 +172,7 @@ func (r *Runner) Prepare(ctx context.Context, jobs []settings.Settings) (err err
 func (r *Runner) Warnings(s settings.Settings) (warnings []string) {
 	models := r.modelsOf(s)
 	for i, stage := range stagesOf(s) {
-		for _, warning := range models[i].Warnings(stage) {
+		for _, warning := range models[i].Warnings(model.SpecOf(stage)) {
 			if !slices.Contains(warnings, warning) {
 				warnings = append(warnings, warning)
 			}
@@ -183,4 +182,4 @@ func (r *Runner) Warnings(s settings.Settings) (warnings []string) {
 }
 
 // CheckPrompts refuses a job if the model cannot read one of its prompts. Otherwise that is found when its turn comes.
-func (r *Runner) CheckPrompts(s settings.Settings) error { return r.main.CheckPrompts(s) }
+func (r *Runner) CheckPrompts(s settings.Settings) error { return r.main.model.CheckPrompts(s) }

@@ -1,6 +1,9 @@
 package machine
 
-import "cosmos/internal/job"
+import (
+	"cosmos/internal/job"
+	"cosmos/internal/pipeline"
+)
 
 // A profiler is an observer that also puts each stage on the timeline of NVIDIA's profilers.
 type profiler struct {
@@ -11,9 +14,9 @@ type profiler struct {
 	end func()
 }
 
-func (p *profiler) Begin(label string, units int) {
-	p.Observer.Begin(label, units)
-	p.end = p.mark(label)
+func (p *profiler) Begin(phase pipeline.Phase) {
+	p.Observer.Begin(phase)
+	p.end = p.mark(phase.String())
 }
 
 func (p *profiler) End() {

@@ -52,8 +52,8 @@ func identify(ctx context.Context, s settings.Settings, remote hub.Options) (id 
 	s.Family = id.Family
 	if s.Transformer == "" && isFolder(s.Model) {
 		s.Transformer = sparseFileInFolder(s)
-		if find := familyOf(s.Family).Native; find != nil && s.Transformer == "" && !isPipeline(taskFolder(s)) {
-			s.Transformer = find(s)["transformer"]
+		if s.Transformer == "" {
+			s.Transformer = findNative(s)["transformer"]
 		}
 		if s.Transformer != "" {
 			id.Layer = settings.Layer{{Key: "transformer", Values: []string{s.Transformer}}}

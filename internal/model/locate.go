@@ -36,8 +36,8 @@ func locate(s settings.Settings, networks []*checkpoint.Format, tokenizers []str
 	}
 	at := &location{paths: map[string]string{}, settings: s, preset: preset, close: func() {}}
 	var native map[string]string
-	if find := familyOf(s.Family).Native; find != nil && preset.Repo == "" && !preset.BuiltIn && !isPipeline(taskFolder(s)) {
-		native = find(s)
+	if preset.Repo == "" && !preset.BuiltIn {
+		native = findNative(s)
 	}
 
 	place := func(component, key, given string, inFile bool) error {
@@ -128,8 +128,16 @@ func taskFolder(s settings.Settings) string {
 	return s.Model
 }
 
-// isPipeline reports whether a folder is in the diffusers layout.
-func isPipeline(folder string) bool { return isFolder(filepath.Join(folder, "transformer")) }
+// findNative returns the components in the folder of --model, if that is in its family's own layout and not in diffusers'.
+func findNative(s settings.Settings) map[string]string {
+	find := familyOf(s.Family).Native
+	if find == nil || isFolder(filepath.Join(taskFolder(s), "transformer")) {
+		return nil
+	}
+	return find(family.Search{
+		Folder: s.Model, Task: s.Task, Resolution: s.Resolution, AnyResolution: !s.Given("resolution"), FPS: s.FPS, HasTransformer: s.Transformer != "",
+	})
+}
 
 // use takes the components that have no other place from a folder in the diffusers layout.
 func (at *location) use(folder string) error {

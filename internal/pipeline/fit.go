@@ -23,25 +23,21 @@ import (
 // A footprint is all of a job that decides its memory.
 type footprint struct {
 	width, height, frames, context, texts, tokens int
-	attention                                     string
 	encoded                                       image.Point // the size of what the VAE encodes
 	actions, controls, passes                     int
-	sketches                                      bool
+	sparse, previews                              bool
 }
 
-func footprintOf(s settings.Settings) footprint {
+func footprintOf(s family.Spec) footprint {
 	f := footprint{
-		width: s.Width, height: s.Height, frames: s.Window(), context: s.InputFrames(), texts: 1, tokens: s.MaxTokens, attention: s.Attention,
-		encoded: image.Pt(cmp.Or(s.CanvasWidth, s.Width), cmp.Or(s.CanvasHeight, s.Height)),
-		actions: s.Horizon, controls: len(s.ControlTexts), passes: passesInAStep(s), sketches: s.PreviewFile != "",
+		width: s.Width, height: s.Height, frames: s.Window, context: s.InputFrames, texts: s.Passes(), tokens: s.MaxTokens, sparse: s.Sparse,
+		encoded: image.Pt(cmp.Or(s.Canvas.X, s.Width), cmp.Or(s.Canvas.Y, s.Height)),
+		actions: s.Horizon, controls: len(s.Controls), passes: passesInAStep(s), previews: s.Previews,
 	}
-	if s.Guided() {
-		f.texts = 2
-	}
-	if s.Chunks() > 1 {
+	if s.Chunks > 1 {
 		f.context = max(f.context, s.CondFrames)
 	}
-	if f.controls > 0 || s.HasInit() {
+	if f.controls > 0 || s.HasInit {
 		f.context = f.frames
 	}
 	return f
@@ -61,7 +57,7 @@ func (t stageNeed) excess() int64 { return t.Bytes(t.streamed) - t.capacity }
 
 // Fit refuses a job that its devices cannot run, such as one too large for their memory, and decides
 // how many of the transformer's blocks must be streamed. It reads no weight.
-func (p *Pipeline) Fit(ctx context.Context, s settings.Settings) error {
+func (p *Pipeline) Fit(ctx context.Context, s family.Spec) error {
 	if err := p.checkInt8(s); err != nil {
 		return err
 	}
@@ -89,10 +85,10 @@ func (p *Pipeline) Fit(ctx context.Context, s settings.Settings) error {
 	return nil
 }
 
-func (p *Pipeline) checkInt8(s settings.Settings) error {
+func (p *Pipeline) checkInt8(s family.Spec) error {
 	device := p.denoiseDevice.Device
 	switch q, ok := device.(backend.Quantizer); {
-	case s.Quantize != settings.Int8:
+	case !s.Int8:
 	case !ok || !q.HasInt8():
 		return s.Errorf("quantize", "int8 needs a CPU with AVX2, and the transformer is on %s; leave it out", device.Name())
 	case q.SlowInt8():
@@ -104,7 +100,7 @@ func (p *Pipeline) checkInt8(s settings.Settings) error {
 }
 
 // applyFit puts what Fit decides into effect.
-func (p *Pipeline) applyFit(ctx context.Context, s settings.Settings) error {
+func (p *Pipeline) applyFit(ctx context.Context, s family.Spec) error {
 	if err := p.Fit(ctx, s); err != nil {
 		return err
 	}
@@ -116,7 +112,7 @@ func (p *Pipeline) applyFit(ctx context.Context, s settings.Settings) error {
 }
 
 // needs returns those of a job's stages.
-func (p *Pipeline) needs(ctx context.Context, s settings.Settings) ([]stageNeed, error) {
+func (p *Pipeline) needs(ctx context.Context, s family.Spec) ([]stageNeed, error) {
 	f, chunk := footprintOf(s), p.chunk(s)
 	text, textErr := p.encoder.Need(ctx, chunk)
 	denoise, denoiseErr := p.transformer.Need(ctx, chunk)
@@ -124,7 +120,7 @@ func (p *Pipeline) needs(ctx context.Context, s settings.Settings) ([]stageNeed,
 	if err := cmp.Or(textErr, denoiseErr, decodeErr); err != nil {
 		return nil, err
 	}
-	if f.sketches && p.vaeDevice.Device == p.denoiseDevice.Device { // the decoder runs between the steps
+	if f.previews && p.vaeDevice.Device == p.denoiseDevice.Device { // the decoder runs between the steps
 		size, _ := p.sketchSize(s)
 		sketch, err := p.vae.DecodeNeed(ctx, f.frames, size.Y, size.X)
 		if err != nil {

@@ -60,7 +60,7 @@ func onCard(t *testing.T, capacity int64, kept *int) carded {
 func (c carded) sample(t *testing.T) (latents tensor.Tensor, loads int) {
 	t.Helper()
 	before := c.card.Loads
-	if err := c.Generate(t.Context(), c.settings, nil, c.run); err != nil {
+	if err := c.Generate(t.Context(), model.SpecOf(c.settings), nil, c.run); err != nil {
 		t.Fatal(err)
 	}
 	return c.latents[len(c.latents)-1], c.card.Loads - before
@@ -115,7 +115,7 @@ func TestARefusalNamesAShareThatFits(t *testing.T) {
 	capacity := whole.card.Peak * 3 / 4
 
 	c := onCard(t, capacity, new(100))
-	err := c.Generate(t.Context(), c.settings, nil, c.run)
+	err := c.Generate(t.Context(), model.SpecOf(c.settings), nil, c.run)
 	_, advice, _ := strings.Cut(fmt.Sprint(err), "--transformer-ws-percentage ")
 	var kept int
 	if _, unread := fmt.Sscanf(advice, "%d,", &kept); unread != nil || kept == 0 || !usage.Is(err) || c.card.Loads > 0 {
@@ -140,7 +140,7 @@ func TestEachNetworkRunsWhereItIsPlaced(t *testing.T) {
 	}
 	for range 2 { // the second finds every weight in its place
 		p.ForgetTexts()
-		if err := p.Generate(t.Context(), r.settings, nil, r); err != nil {
+		if err := p.Generate(t.Context(), model.SpecOf(r.settings), nil, r); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -169,7 +169,7 @@ func TestSlowInt8IsSaidOnce(t *testing.T) {
 			p := pipeline.New(r.model, quantizer{ref.Device{}, c.slow}, tensor.F32, &pipeline.Monitor{Observer: r})
 			defer p.Close()
 			for range 2 {
-				must(0, p.Fit(t.Context(), r.settings))
+				must(0, p.Fit(t.Context(), model.SpecOf(r.settings)))
 			}
 			if len(r.warnings) != c.warnings {
 				t.Errorf("warned %q", r.warnings)
@@ -182,9 +182,9 @@ func TestARefusalOnTheProcessorNamesASizeThatFits(t *testing.T) {
 	r, device := newRun(t, "{width: 1024, height: 512}"), must(cpu.New(cpu.Options{}))
 	fit := func(limit int64) error {
 		place := pipeline.Placement{Device: device, T5: device, VAE: device, HostMemory: limit}
-		return pipeline.New(r.model, place, tensor.F32, &pipeline.Monitor{Observer: r}).Fit(t.Context(), r.settings)
+		return pipeline.New(r.model, place, tensor.F32, &pipeline.Monitor{Observer: r}).Fit(t.Context(), model.SpecOf(r.settings))
 	}
-	need := must(pipeline.New(r.model, device, tensor.F32, nil).Memory(t.Context(), r.settings))
+	need := must(pipeline.New(r.model, device, tensor.F32, nil).Memory(t.Context(), model.SpecOf(r.settings)))
 	if err := fit(need); err != nil {
 		t.Fatal(err)
 	}
@@ -205,7 +205,7 @@ func TestTwoCardsGiveTheBitsOfOne(t *testing.T) {
 	for i, place := range []pipeline.Placement{{Device: cards[0]}, {Device: cards[1], Second: cards[2]}} {
 		runs[i], place.T5, place.VAE = newRun(t, config), place.Device, place.Device
 		p := pipeline.New(runs[i].model, place, tensor.F32, &pipeline.Monitor{Observer: runs[i]})
-		if err := errors.Join(p.Generate(t.Context(), runs[i].settings, runs[i].input, runs[i]), p.Close()); err != nil {
+		if err := errors.Join(p.Generate(t.Context(), model.SpecOf(runs[i].settings), runs[i].input, runs[i]), p.Close()); err != nil {
 			t.Fatal(err)
 		}
 	}

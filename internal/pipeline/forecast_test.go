@@ -10,6 +10,7 @@ import (
 	"cosmos/internal/ml/graph"
 	"cosmos/internal/ml/nn"
 	"cosmos/internal/ml/tensor"
+	"cosmos/internal/model"
 	"cosmos/internal/pipeline"
 )
 
@@ -27,10 +28,10 @@ func TestTheForecastCountsTheWorkThatIsDone(t *testing.T) {
 	} {
 		r, device := newRun(t, config), &countingDevice{Device: must(cpu.New(cpu.Options{}))}
 		p := pipeline.New(r.model, device, tensor.F32, &pipeline.Monitor{Observer: r})
-		forecast := must(p.Seconds(r.settings, func(backend.Device) (nn.Rate, error) {
+		forecast := must(p.Seconds(model.SpecOf(r.settings), func(backend.Device) (nn.Rate, error) {
 			return nn.Rate{FLOPs: graph.FLOPs{Linear: 1, Attention: 1, Conv: 1}, Elements: math.Inf(1), Nodes: math.Inf(1)}, nil
 		}))
-		if err := p.Generate(t.Context(), r.settings, r.input, r); err != nil {
+		if err := p.Generate(t.Context(), model.SpecOf(r.settings), r.input, r); err != nil {
 			t.Fatal(err)
 		}
 		// The forecast guesses the prompts' lengths, and leaves out their keys and values.

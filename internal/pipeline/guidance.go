@@ -36,11 +36,11 @@ func (s sessions) Close() error {
 
 // denoiser returns the estimate of the clean sample, with guidance if the job has it.
 func (s sessions) denoiser(ctx context.Context, t text) scheduler.Denoiser {
-	cond, scale := estimate(ctx, s.Session, t.prompt, false), float32(s.chunk.Guidance-s.chunk.Family.Unguided)
+	cond, scale := estimate(ctx, s.Session, t.prompt, false), float32(s.chunk.Guidance)
 	switch {
 	case s.second != nil:
 		return scheduler.GuideAtOnce(cond, estimate(ctx, s.second, t.negative, true), scale)
-	case s.chunk.Guided():
+	case s.chunk.Guided:
 		return scheduler.Guide(cond, estimate(ctx, s.Session, t.negative, true), scale)
 	}
 	return cond

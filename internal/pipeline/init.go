@@ -5,13 +5,13 @@ import (
 	"errors"
 	"slices"
 
-	"cosmos/internal/settings"
+	"cosmos/internal/model/family"
 )
 
 // encodeInit returns the latents that a chunk's noise is added to, or nil if the job starts from noise alone
 // (SDEdit, Meng et al. 2022). Past the clip's end, its last frame stands still.
-func (p *Pipeline) encodeInit(ctx context.Context, s settings.Settings, chunk int, init Video) ([]float32, error) {
-	if !s.HasInit() {
+func (p *Pipeline) encodeInit(ctx context.Context, s family.Spec, chunk int, init Video) ([]float32, error) {
+	if !s.HasInit {
 		return nil, nil
 	} else if init == nil {
 		return nil, errors.New("pipeline: the job has an init, but was not given its frames")
@@ -21,5 +21,5 @@ func (p *Pipeline) encodeInit(ctx context.Context, s settings.Settings, chunk in
 	if err != nil {
 		return nil, err
 	}
-	return p.encodeClean(ctx, s, append(frames, slices.Repeat(frames[n-1:], s.Window()-n)...), nil)
+	return p.encodeClean(ctx, s, append(frames, slices.Repeat(frames[n-1:], s.Window-n)...), nil)
 }

@@ -22,10 +22,33 @@ const (
 // Stages lists them in order.
 var Stages = []Stage{TextStage, EncodeStage, DenoiseStage, DecodeStage, GuardStage, WriteStage}
 
+// A Phase is one run of a stage.
+type Phase struct {
+	Stage         Stage
+	Chunk, Chunks int // which of the clip's it denoises or decodes, from 0
+	Units         int // equal parts of its work, each of which ends with [Observer.Advance]
+}
+
+// String says what is being done.
+func (p Phase) String() string {
+	switch {
+	case p.Stage == TextStage:
+		return "reading the prompt"
+	case p.Stage == EncodeStage:
+		return "encoding the input"
+	case p.Stage == DenoiseStage && p.Chunks > 1:
+		return fmt.Sprintf("denoising chunk %d of %d", p.Chunk+1, p.Chunks)
+	case p.Stage == DenoiseStage:
+		return "denoising"
+	case p.Stage == DecodeStage:
+		return "decoding"
+	}
+	return string(p.Stage)
+}
+
 // An Observer shows a job's progress.
 type Observer interface {
-	// Begin starts a stage of so many equal units of work.
-	Begin(label string, units int)
+	Begin(Phase)
 	Advance()
 	// End follows each Begin, whether or not the stage succeeded.
 	End()
@@ -57,10 +80,10 @@ func (m *Monitor) Time(stage Stage, do func() error) error {
 }
 
 // run is Time with progress.
-func (m *Monitor) run(stage Stage, label string, units int, do func() error) error {
-	m.Begin(label, units)
+func (m *Monitor) run(phase Phase, do func() error) error {
+	m.Begin(phase)
 	defer m.End()
-	return m.Time(stage, do)
+	return m.Time(phase.Stage, do)
 }
 
 func (m *Monitor) skipStep(units int) {

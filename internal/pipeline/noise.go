@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"cosmos/internal/ml/tensor"
+	"cosmos/internal/model/family"
 	"cosmos/internal/scheduler"
-	"cosmos/internal/settings"
 )
 
 // A noise gives a chunk's random numbers. A sample is latents, and then any actions.
@@ -19,9 +19,9 @@ type noise struct {
 	steps            int
 }
 
-func newNoise(s settings.Settings, chunk int, latents, actions tensor.Shape) *noise {
+func newNoise(s family.Spec, chunk int, latents, actions tensor.Shape) *noise {
 	stream := func(seed, stream int, torch bool) scheduler.Noise {
-		if torch || s.Noise == settings.TorchNoise {
+		if torch || s.TorchNoise {
 			return scheduler.Torch(uint32(seed), uint32(stream)) // torch too keeps the low 32 bits
 		}
 		return scheduler.NumPy(uint32(seed), uint32(stream))

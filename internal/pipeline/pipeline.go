@@ -16,7 +16,6 @@ import (
 	"cosmos/internal/model"
 	"cosmos/internal/model/family"
 	"cosmos/internal/scheduler"
-	"cosmos/internal/settings"
 	"cosmos/internal/vae"
 )
 
@@ -36,7 +35,7 @@ type Pipeline struct {
 
 	monitor  *Monitor
 	texts    map[string]tensor.Tensor // the conditioning that was last prepared, by [textKey]
-	upcoming []settings.Settings      // the jobs whose conditioning there was no memory for
+	upcoming []family.Spec            // the jobs whose conditioning there was no memory for
 
 	// Cache, if set, keeps this text encoder's conditioning from one process to the next.
 	Cache TextCache
@@ -73,17 +72,13 @@ func (p *Pipeline) Close() (err error) {
 }
 
 // chunk describes each of a job's chunks.
-func (p *Pipeline) chunk(s settings.Settings) family.Chunk {
-	c := family.Chunk{Settings: s, Latents: LatentShape(p.vae.Config, s), Passes: 1}
-	if s.Guided() {
-		c.Passes = 2
-	}
-	return c
+func (p *Pipeline) chunk(s family.Spec) family.Chunk {
+	return family.Chunk{Spec: s, Latents: LatentShape(p.vae.Config, s), Passes: s.Passes()}
 }
 
 // LatentShape returns the shape of each of a job's chunks.
-func LatentShape(c vae.Config, s settings.Settings) tensor.Shape {
-	return tensor.Shape{vae.LatentFrames(s.Window()), s.Height / c.Scale(), s.Width / c.Scale(), c.Channels}
+func LatentShape(c vae.Config, s family.Spec) tensor.Shape {
+	return tensor.Shape{vae.LatentFrames(s.Window), s.Height / c.Scale(), s.Width / c.Scale(), c.Channels}
 }
 
 // A Sink receives a job's results as they are made.
@@ -96,7 +91,7 @@ type Sink interface {
 }
 
 // Generate runs a job with one prompt. input has its context frames, at its size.
-func (p *Pipeline) Generate(ctx context.Context, s settings.Settings, input []*image.NRGBA, sink Sink) error {
+func (p *Pipeline) Generate(ctx context.Context, s family.Spec, input []*image.NRGBA, sink Sink) error {
 	return p.Resume(ctx, s, Input{Frames: input}, new(Progress), sink)
 }
 
@@ -117,7 +112,7 @@ type Progress struct {
 
 // Resume is Generate for a job that may have been stopped before. It keeps progress up to date, however it
 // ends. The sink gets all the job's results: finished chunks are decoded again, but not sampled again.
-func (p *Pipeline) Resume(ctx context.Context, s settings.Settings, input Input, progress *Progress, sink Sink) error {
+func (p *Pipeline) Resume(ctx context.Context, s family.Spec, input Input, progress *Progress, sink Sink) error {
 	if err := p.applyFit(ctx, s); err != nil {
 		return err
 	}
@@ -125,8 +120,8 @@ func (p *Pipeline) Resume(ctx context.Context, s settings.Settings, input Input,
 	if err != nil {
 		return err
 	}
-	joiner := &chunkJoiner{Pipeline: p, settings: s, emit: sink.Frame}
-	for chunk := range s.Chunks() {
+	joiner := &chunkJoiner{Pipeline: p, spec: s, emit: sink.Frame}
+	for chunk := range s.Chunks {
 		if chunk == len(progress.Chunks) {
 			sample, err := p.sample(ctx, s, chunk, text, input, &progress.Sampler)
 			if err != nil {
@@ -134,11 +129,11 @@ func (p *Pipeline) Resume(ctx context.Context, s settings.Settings, input Input,
 			}
 			shape := p.chunk(s).Latents
 			*progress = Progress{Chunks: append(progress.Chunks, InMemory(tensor.Of(sample[:shape.Len()], shape...))), Actions: progress.Actions}
-			if s.PredictsActions() {
+			if s.PredictsActions {
 				progress.Actions = append(progress.Actions, predictedActions(s, chunk, sample[shape.Len():]))
 			}
 		}
-		if s.PredictsActions() {
+		if s.PredictsActions {
 			if err := sink.Actions(progress.Actions[chunk]); err != nil {
 				return err
 			}
@@ -159,8 +154,8 @@ func (p *Pipeline) Resume(ctx context.Context, s settings.Settings, input Input,
 }
 
 // Decode makes the frames that Generate did, or would have, from the latents of its chunks.
-func (p *Pipeline) Decode(ctx context.Context, s settings.Settings, chunks []tensor.Tensor, emit func(*image.NRGBA) error) error {
-	joiner := &chunkJoiner{Pipeline: p, settings: s, emit: emit}
+func (p *Pipeline) Decode(ctx context.Context, s family.Spec, chunks []tensor.Tensor, emit func(*image.NRGBA) error) error {
+	joiner := &chunkJoiner{Pipeline: p, spec: s, emit: emit}
 	for _, latents := range chunks {
 		if err := joiner.decode(ctx, latents); err != nil {
 			return err

@@ -44,7 +44,7 @@ func (r *run) Latents(t tensor.Tensor) error { r.latents = append(r.latents, t);
 func (*run) Actions(tensor.Tensor) error     { return nil }
 
 func (r *run) Frame(f *image.NRGBA) error { r.frames = append(r.frames, f); return nil }
-func (r *run) Begin(_ string, units int)  { r.left += units }
+func (r *run) Begin(phase pipeline.Phase) { r.left += phase.Units }
 func (r *run) Advance()                   { r.left--; r.ticked() }
 func (r *run) End()                       {}
 func (r *run) Warn(message string)        { r.warnings = append(r.warnings, message) }
@@ -83,7 +83,7 @@ const small = "{model: models, prompt: A robot., negative-prompt: '', width: 16,
 func (r *run) generate(ctx context.Context) error {
 	p := pipeline.New(r.model, must(cpu.New(cpu.Options{})), tensor.F32, &pipeline.Monitor{Observer: r})
 	defer p.Close()
-	return p.Generate(ctx, r.settings, r.input, r)
+	return p.Generate(ctx, model.SpecOf(r.settings), r.input, r)
 }
 
 func generate(t *testing.T, config string) *run {
@@ -157,7 +157,7 @@ func TestChaining(t *testing.T) {
 
 func TestTruncationShowsWhatWasCut(t *testing.T) {
 	r := generate(t, "prompt: the robot and the car in the rain\nmax-sequence-length: 3")
-	r.warnings = pipeline.New(r.model, must(cpu.New(cpu.Options{Threads: 1})), tensor.F32, nil).Warnings(r.settings)
+	r.warnings = pipeline.New(r.model, must(cpu.New(cpu.Options{Threads: 1})), tensor.F32, nil).Warnings(model.SpecOf(r.settings))
 	if len(r.warnings) != 1 || !strings.Contains(r.warnings[0], `the car in the rain"`) || strings.Contains(r.warnings[0], `"the robot`) {
 		t.Errorf("warnings: %q", r.warnings)
 	}

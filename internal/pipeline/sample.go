@@ -2,18 +2,17 @@ package pipeline
 
 import (
 	"context"
-	"fmt"
 	"image"
 
+	"cosmos/internal/model/family"
 	"cosmos/internal/scheduler"
-	"cosmos/internal/settings"
 )
 
 // sample returns the latents of one chunk, which continues the input's frames if there are any, and then any actions
 // that it predicts. It starts from noise unless the state has steps behind it.
-func (p *Pipeline) sample(ctx context.Context, s settings.Settings, index int, t text, input Input, state *scheduler.State) (_ []float32, err error) {
+func (p *Pipeline) sample(ctx context.Context, s family.Spec, index int, t text, input Input, state *scheduler.State) (_ []float32, err error) {
 	c := p.chunk(s)
-	if c.Plan, err = s.Plan(); err != nil {
+	if c.Plan, err = scheduler.New(s.Sampler); err != nil {
 		return nil, err
 	}
 	frames, err := p.steer(ctx, &c, index, input)
@@ -32,14 +31,11 @@ func (p *Pipeline) sample(ctx context.Context, s settings.Settings, index int, t
 		return nil, err
 	}
 
-	label, layers := "denoising", passesInAStep(s)*p.transformer.Layers() // in a step
-	if p.second != nil && s.Guided() && s.ControlGuided() {               // the first card counts each of its two passes twice
+	layers := passesInAStep(s) * p.transformer.Layers() // in a step
+	if p.second != nil && s.Guided && s.ControlGuided { // the first card counts each of its two passes twice
 		layers += p.transformer.Layers()
 	}
-	if s.Chunks() > 1 {
-		label = fmt.Sprintf("denoising chunk %d of %d", index+1, s.Chunks())
-	}
-	err = p.monitor.run(DenoiseStage, label, (c.Plan.Steps()-state.Step)*layers, func() error {
+	err = p.monitor.run(Phase{Stage: DenoiseStage, Chunk: index, Chunks: s.Chunks, Units: (c.Plan.Steps() - state.Step) * layers}, func() error {
 		session := p.openSessions(ctx, c)
 		defer session.Close()
 		denoise := session.denoiser(ctx, t)
@@ -55,24 +51,21 @@ func (p *Pipeline) sample(ctx context.Context, s settings.Settings, index int, t
 }
 
 // passesInAStep counts the pass for the prompt, and any for the negative prompt and without the controls.
-func passesInAStep(s settings.Settings) int {
-	passes := 1
-	for _, more := range []bool{s.Guided(), s.ControlGuided()} {
-		if more {
-			passes++
-		}
+func passesInAStep(s family.Spec) int {
+	if s.ControlGuided {
+		return s.Passes() + 1
 	}
-	return passes
+	return s.Passes()
 }
 
 // encodeClean returns the latents of some frames. With no noise to draw, they are the mean of the VAE's posterior.
-func (p *Pipeline) encodeClean(ctx context.Context, s settings.Settings, frames []*image.NRGBA, draw func() []float32) ([]float32, error) {
+func (p *Pipeline) encodeClean(ctx context.Context, s family.Spec, frames []*image.NRGBA, draw func() []float32) ([]float32, error) {
 	moments, err := p.encodeOnCanvas(ctx, s, frames)
 	if err != nil {
 		return nil, err
 	}
 	var spread []float32
-	if s.ContextLatents == settings.SampleNoise && draw != nil {
+	if s.SampleContext && draw != nil {
 		spread = draw() // for the whole chunk, as the reference encodes it whole
 	}
 	clean := p.vae.Sample(moments, spread).Floats()

@@ -8,7 +8,6 @@ import (
 	"cosmos/internal/ml/tensor"
 	"cosmos/internal/model/family"
 	"cosmos/internal/scheduler"
-	"cosmos/internal/settings"
 )
 
 const (
@@ -17,7 +16,7 @@ const (
 )
 
 // sketchSize returns the size of a job's sketches, and how many times smaller than the job's that is.
-func (p *Pipeline) sketchSize(s settings.Settings) (size image.Point, factor int) {
+func (p *Pipeline) sketchSize(s family.Spec) (size image.Point, factor int) {
 	factor = (max(s.Width, s.Height) + sketchSide - 1) / sketchSide
 	side := func(n int) int { return max(n/factor/p.vae.Scale(), 1) * p.vae.Scale() }
 	return image.Pt(side(s.Width), side(s.Height)), factor
@@ -30,7 +29,7 @@ func (p *Pipeline) sketching(denoise scheduler.Denoiser, c family.Chunk) schedul
 		if err := denoise(ctx, x0, x, sigma); err != nil || p.Sketch == nil {
 			return err
 		}
-		frames, err := p.sketch(ctx, c.Settings, tensor.Of(x0[:c.Latents.Len()], c.Latents...))
+		frames, err := p.sketch(ctx, c.Spec, tensor.Of(x0[:c.Latents.Len()], c.Latents...))
 		if err == nil {
 			err = p.Sketch(frames)
 		}
@@ -43,13 +42,13 @@ func (p *Pipeline) sketching(denoise scheduler.Denoiser, c family.Chunk) schedul
 }
 
 // sketch returns evenly spaced frames, the first and the last among them.
-func (p *Pipeline) sketch(ctx context.Context, s settings.Settings, latents tensor.Tensor) (frames []*image.NRGBA, err error) {
+func (p *Pipeline) sketch(ctx context.Context, s family.Spec, latents tensor.Tensor) (frames []*image.NRGBA, err error) {
 	size, factor := p.sketchSize(s)
 	small := shrink(latents, size.Div(p.vae.Scale()), factor)
 	at := 0
 	err = p.vae.Decode(ctx, p.vae.Denormalize(small, float32(s.SigmaData)), func(pixels tensor.Tensor) error {
 		for i := range pixels.Shape[0] {
-			if at == len(frames)*(s.Window()-1)/(sketchFrames-1) {
+			if at == len(frames)*(s.Window-1)/(sketchFrames-1) {
 				frames = append(frames, picture(pixels.Slice(i, i+1)))
 			}
 			at++

@@ -26,15 +26,15 @@ type Input struct {
 type Video func(ctx context.Context, from, n int) ([]*image.NRGBA, error)
 
 // span returns the first frame of a chunk, and how many of its frames lie within the clip.
-func span(s settings.Settings, chunk int) (from, n int) {
-	from = chunk * (s.Window() - s.CondFrames)
-	return from, min(s.Window(), s.Frames-from)
+func span(s family.Spec, chunk int) (from, n int) {
+	from = chunk * (s.Window - s.CondFrames)
+	return from, min(s.Window, s.Frames-from)
 }
 
 // steer gives a chunk its controls and its actions, and returns its context.
 // Past the clip's end, actions and their video stand still, and controls run backwards, as in the references.
 func (p *Pipeline) steer(ctx context.Context, c *family.Chunk, index int, input Input) ([]*image.NRGBA, error) {
-	from, n := span(c.Settings, index)
+	from, n := span(c.Spec, index)
 	if input.Actions.Data != nil {
 		for i := range c.Horizon {
 			at := from + min(i, n-2)
@@ -47,9 +47,9 @@ func (p *Pipeline) steer(ctx context.Context, c *family.Chunk, index int, input 
 			return nil, err
 		}
 		if c.Task == settings.Action {
-			return append(frames, slices.Repeat(frames[n-1:], c.Window()-n)...), nil
+			return append(frames, slices.Repeat(frames[n-1:], c.Window-n)...), nil
 		}
-		control, err := p.encodeClean(ctx, c.Settings, mirror(frames, c.Window()), nil)
+		control, err := p.encodeClean(ctx, c.Spec, mirror(frames, c.Window), nil)
 		if err != nil {
 			return nil, err
 		}
@@ -69,13 +69,13 @@ func mirror(frames []*image.NRGBA, n int) []*image.NRGBA {
 }
 
 // encodeOnCanvas is Encode for frames that a job pads to its canvas, if it has one. The padding's latents are dropped.
-func (p *Pipeline) encodeOnCanvas(ctx context.Context, s settings.Settings, frames []*image.NRGBA) (tensor.Tensor, error) {
-	if s.CanvasWidth == 0 {
+func (p *Pipeline) encodeOnCanvas(ctx context.Context, s family.Spec, frames []*image.NRGBA) (tensor.Tensor, error) {
+	if s.Canvas.X == 0 {
 		return p.Encode(ctx, Pixels(frames))
 	}
 	padded := make([]*image.NRGBA, len(frames))
 	for i, frame := range frames {
-		padded[i] = resize.Extend(frame, s.CanvasWidth, s.CanvasHeight)
+		padded[i] = resize.Extend(frame, s.Canvas.X, s.Canvas.Y)
 	}
 	whole, err := p.Encode(ctx, Pixels(padded))
 	if err != nil {
@@ -91,15 +91,15 @@ func (p *Pipeline) encodeOnCanvas(ctx context.Context, s settings.Settings, fram
 }
 
 // actionShape returns that of the actions which follow the latents in a chunk's sample, at the model's own width.
-func (p *Pipeline) actionShape(s settings.Settings) tensor.Shape {
-	if actor, ok := p.transformer.(family.Actor); ok && s.PredictsActions() {
+func (p *Pipeline) actionShape(s family.Spec) tensor.Shape {
+	if actor, ok := p.transformer.(family.Actor); ok && s.PredictsActions {
 		return tensor.Shape{s.Horizon, actor.ActionDim()}
 	}
 	return tensor.Shape{0, 0}
 }
 
 // predictedActions returns those of a chunk's actions that lie within the clip, at the domain's width.
-func predictedActions(s settings.Settings, chunk int, sample []float32) tensor.Tensor {
+func predictedActions(s family.Spec, chunk int, sample []float32) tensor.Tensor {
 	_, frames := span(s, chunk)
 	var actions []float32
 	for i := range frames - 1 {

@@ -7,7 +7,6 @@ import (
 
 	"cosmos/internal/ml/tensor"
 	"cosmos/internal/model/family"
-	"cosmos/internal/settings"
 )
 
 // A text is the conditioning of a job's prompts.
@@ -28,36 +27,17 @@ const (
 
 func textKey(p family.Prompt) string { return fmt.Sprint(p.Tokens, p.Queries, p.Weights) }
 
-// tokenize returns the job's prompt, and its negative prompt if it has guidance.
-func (p *Pipeline) tokenize(s settings.Settings) (prompts []family.Prompt, err error) {
-	prompts = make([]family.Prompt, p.chunk(s).Passes)
-	for i := 0; err == nil && i < len(prompts); i++ {
-		prompts[i], err = p.model.Tokenize(s, i > 0)
-	}
-	return prompts, err
-}
-
-// CheckPrompts refuses a job whose prompts the model cannot read.
-func (p *Pipeline) CheckPrompts(s settings.Settings) error {
-	for i := range s.Prompts {
-		if _, err := p.tokenize(s.ForPrompt(i)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // Warnings says what the model will not read of a job's prompts. The caller tells the user, with that job.
-func (p *Pipeline) Warnings(s settings.Settings) (warnings []string) {
-	prompts, _ := p.tokenize(s) // the job reports that error
+func (p *Pipeline) Warnings(s family.Spec) (warnings []string) {
+	prompts, _ := family.Tokenize(p.model, s) // the job reports that error
 	for _, prompt := range prompts {
 		warnings = append(warnings, prompt.Warnings...)
 	}
 	return warnings
 }
 
-func (p *Pipeline) encodeText(ctx context.Context, s settings.Settings) (t text, err error) {
-	prompts, err := p.tokenize(s)
+func (p *Pipeline) encodeText(ctx context.Context, s family.Spec) (t text, err error) {
+	prompts, err := family.Tokenize(p.model, s)
 	if err != nil {
 		return t, err
 	}
@@ -67,8 +47,8 @@ func (p *Pipeline) encodeText(ctx context.Context, s settings.Settings) (t text,
 		missing = missing || !found
 	}
 	if missing {
-		next := slices.IndexFunc(p.upcoming, func(other settings.Settings) bool { return other.Prompt() == s.Prompt() })
-		err = p.Prepare(ctx, append([]settings.Settings{s}, p.upcoming[next+1:]...)...)
+		next := slices.IndexFunc(p.upcoming, func(other family.Spec) bool { return other.Prompt == s.Prompt })
+		err = p.Prepare(ctx, append([]family.Spec{s}, p.upcoming[next+1:]...)...)
 	}
 	t.prompt = p.texts[textKey(prompts[0])]
 	t.negative = p.texts[textKey(prompts[len(prompts)-1])]
@@ -77,11 +57,11 @@ func (p *Pipeline) encodeText(ctx context.Context, s settings.Settings) (t text,
 
 // Prepare encodes the prompts of the jobs that come next, as far as memory allows, and forgets all others.
 // The encoder runs only on those that are neither at hand nor in the cache.
-func (p *Pipeline) Prepare(ctx context.Context, jobs ...settings.Settings) error {
+func (p *Pipeline) Prepare(ctx context.Context, jobs ...family.Spec) error {
 	known, bytes := map[string]tensor.Tensor{}, int64(0)
 	var passes []pass
 	for ; len(jobs) > 0 && bytes < preparedBytes; jobs = jobs[1:] {
-		prompts, err := p.tokenize(jobs[0])
+		prompts, err := family.Tokenize(p.model, jobs[0])
 		if err != nil {
 			continue // that job alone fails, when its turn comes
 		}
@@ -103,7 +83,7 @@ func (p *Pipeline) Prepare(ctx context.Context, jobs ...settings.Settings) error
 		return nil
 	}
 
-	err := p.monitor.run(TextStage, "reading the prompt", len(passes)*p.encoder.Layers(), func() error {
+	err := p.monitor.run(Phase{Stage: TextStage, Units: len(passes) * p.encoder.Layers()}, func() error {
 		err := p.encoder.Stream(p.encoder.Layers() - share(p.placement.T5Kept, p.encoder.Layers()))
 		for i := 0; err == nil && i < len(passes); i++ {
 			err = p.encode(ctx, passes[i].prompts)

@@ -24,6 +24,7 @@ import (
 	"cosmos/internal/ml/tensor"
 	"cosmos/internal/model"
 	"cosmos/internal/model/hub"
+	"cosmos/internal/pipeline"
 	"cosmos/internal/settings"
 )
 
@@ -48,7 +49,7 @@ type rig struct {
 	log strings.Builder
 }
 
-func (*rig) Begin(string, int)     {}
+func (*rig) Begin(pipeline.Phase)  {}
 func (*rig) Advance()              {}
 func (*rig) End()                  {}
 func (r *rig) Warn(message string) { r.Note(message) }

@@ -5,11 +5,11 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"cosmos/internal/job"
+	"cosmos/internal/pipeline"
 	"cosmos/internal/settings"
 )
 
@@ -155,11 +155,12 @@ type progress struct {
 // denoisingShare is roughly that of a chunk's time. Decoding has the rest.
 const denoisingShare = 0.9
 
-func (p *progress) Begin(label string, units int) {
-	p.from, p.share, p.units, p.done = float64(p.decoded), 0, max(units, 1), 0
-	if strings.HasPrefix(label, "denoising") {
+func (p *progress) Begin(phase pipeline.Phase) {
+	p.from, p.share, p.units, p.done = float64(p.decoded), 0, max(phase.Units, 1), 0
+	switch phase.Stage {
+	case pipeline.DenoiseStage:
 		p.share = denoisingShare
-	} else if label == "decoding" {
+	case pipeline.DecodeStage:
 		p.from, p.share = p.from+denoisingShare, 1-denoisingShare
 		p.decoded++
 	}

@@ -7,7 +7,10 @@ import (
 )
 
 // Plan returns the job's sampler with its noise levels.
-func (s Settings) Plan() (scheduler.Plan, error) {
+func (s Settings) Plan() (scheduler.Plan, error) { return scheduler.New(s.Sampling()) }
+
+// Sampling names the job's sampler and schedule.
+func (s Settings) Sampling() scheduler.Spec {
 	spec := scheduler.Spec{
 		Sampler: s.Sampler, Schedule: s.Schedule, Steps: s.Steps, Strength: s.Strength,
 		SigmaMax: s.SigmaMax, SigmaMin: s.SigmaMin, Rho: s.Rho, Shift: s.FlowShift, Levels: s.Sigmas[:min(s.Steps, len(s.Sigmas))],
@@ -19,7 +22,7 @@ func (s Settings) Plan() (scheduler.Plan, error) {
 	default:
 		spec.Schedule = "karras-nvidia"
 	}
-	return scheduler.New(spec)
+	return spec
 }
 
 // withShift names the schedule that takes the place of Karras's levels when the user asks for a shift.

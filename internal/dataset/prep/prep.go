@@ -50,7 +50,7 @@ type Job struct {
 	Vision *vision.Tower
 	// Progress, if set, is told of each batch.
 	Progress interface {
-		Begin(label string, units int)
+		Start(label string, units int)
 		Advance()
 		End()
 	}
@@ -129,7 +129,7 @@ func (j *Job) write(ctx context.Context, series *atomicfile.Series, manifest io.
 		references = append(references, picture.Rect.Size())
 	}
 	if j.Progress != nil {
-		j.Progress.Begin("preparing", j.batches())
+		j.Progress.Start("preparing", j.batches())
 		defer j.Progress.End()
 	}
 	opt := prefetch.Options{CacheSize: j.CacheSize, BatchSize: j.BatchSize}

@@ -46,9 +46,9 @@ func (d DiT) CheckText(path string, dim int) error {
 }
 
 // CheckSize checks that the transformer has positions for a job, and any table of sparse attention.
-func (d DiT) CheckSize(s settings.Settings) error {
+func (d DiT) CheckSize(s Spec) error {
 	side, frames := d.Config.Positions()*settings.SideUnit, (d.Config.Positions()-1)*vae.Stride+1
-	if _, err := d.Config.Sparse(); err != nil && s.Attention == settings.Natten {
+	if _, err := d.Config.Sparse(); err != nil && s.Sparse {
 		return s.Errorf("attention", "natten cannot be used: %v", err)
 	}
 	const past = "%d is past the model's position table; use %d or less"
@@ -57,8 +57,8 @@ func (d DiT) CheckSize(s settings.Settings) error {
 		return s.Errorf("width", past, s.Width, side)
 	case s.Height > side:
 		return s.Errorf("height", past, s.Height, side)
-	case s.Window() > frames:
-		return s.Errorf("chunk-frames", past, s.ChunkFrames, frames)
+	case s.Window > frames:
+		return s.Errorf("chunk-frames", past, s.Window, frames)
 	}
 	return nil
 }
@@ -80,10 +80,10 @@ func (d placedDiT) forChunk(c Chunk) (dit.Transformer, dit.Clip) {
 		clip.TimeStep = baseFPS / c.FPS
 	}
 	config := d.Config
-	if c.Attention == settings.Natten {
+	if c.Sparse {
 		config, _ = config.Sparse() // CheckSize has had the error
 	}
-	return dit.Transformer{Config: config, Weights: d.weights, Int8: c.Quantize == settings.Int8}, clip
+	return dit.Transformer{Config: config, Weights: d.weights, Int8: c.Int8}, clip
 }
 
 func (d placedDiT) Layers() int { return d.Config.Layers }

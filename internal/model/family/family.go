@@ -31,24 +31,39 @@ type Family struct {
 	// Extras are other files of its repositories that it reads if they are there.
 	Extras []string
 	// Native, if set, finds components, by their folders' names, in a folder that is not in the diffusers layout.
-	Native func(settings.Settings) map[string]string
+	Native func(Search) map[string]string
 
 	// New checks the files against each other, from their configs and headers.
 	New func(*Files) (Model, error)
+}
+
+// A Search is what a job says of the checkpoint that it wants from a folder.
+type Search struct {
+	Folder         string
+	Task           settings.Task
+	Resolution     string
+	AnyResolution  bool // the user gave none
+	FPS            float64
+	HasTransformer bool // it comes from elsewhere
 }
 
 // A Model is the networks of one family, apart from the VAE, which all families share.
 type Model interface {
 	// CheckTask returns an error if these weights are for another kind of task.
 	CheckTask(settings.Task) error
-	// Complete checks that the model can do a job, and returns the job with the settings that the model's own configs give.
-	// It reads no weight, and so works after the checkpoints are closed.
-	Complete(settings.Settings) (settings.Settings, error)
+	// Defaults checks that the model can do a job, and returns the settings that its own configs give. It reads no weight.
+	Defaults(Spec) (settings.Layer, error)
 	// Tokenize returns the job's prompt, or its negative prompt.
-	Tokenize(s settings.Settings, negative bool) (Prompt, error)
+	Tokenize(s Spec, negative bool) (Prompt, error)
 
 	TextEncoder(on *Device) TextEncoder
 	Transformer(on *Device) Transformer
+}
+
+// WholePrompts is a [Model] whose references cut no prompt.
+type WholePrompts interface {
+	// SequenceLength returns the job's MaxTokens, lengthened until it holds the prompt and the negative prompt.
+	SequenceLength(Spec) (int, error)
 }
 
 // A Device is where one stage's networks run.
@@ -125,7 +140,7 @@ type Session interface {
 
 // A Chunk is the part of a job that is sampled at once.
 type Chunk struct {
-	settings.Settings
+	Spec
 	// Latents is the shape of the sample: [frames, height, width, channels].
 	Latents tensor.Shape
 	// Passes is the number of prompts whose conditioning the device holds at once.
@@ -133,7 +148,7 @@ type Chunk struct {
 
 	// The rest is set only for [Transformer.Open].
 	Clean          []float32   // the latents of the context, which are the first frames of the sample
-	ControlLatents [][]float32 // in the order of [settings.Settings.Controls]
+	ControlLatents [][]float32 // in the order of [Steering.Controls]
 	Actions        []float32   // [horizon, action width], if they are given
 	Noise          []float32   // that the sample starts from
 	Plan           scheduler.Plan
@@ -142,13 +157,3 @@ type Chunk struct {
 
 // CleanFrames returns the number of latent frames in the context.
 func (c Chunk) CleanFrames() int { return len(c.Clean) / c.Latents[1:].Len() }
-
-// GuessTokens estimates the length of the longer of the job's prompts, for English.
-func (c Chunk) GuessTokens() int {
-	const bytesPerToken = 4
-	longest := len(c.NegativePrompt)
-	for _, prompt := range c.Prompts {
-		longest = max(longest, len(c.PromptPrefix)+len(prompt), len(c.Refined))
-	}
-	return min(1+longest/bytesPerToken, c.MaxTokens)
-}

@@ -6,15 +6,15 @@ import (
 	"strings"
 
 	"cosmos/internal/model/tokenizer"
-	"cosmos/internal/settings"
 )
 
-// Text returns the job's prompt or its negative prompt, and the name of that setting.
-func Text(s settings.Settings, negative bool) (text, key string) {
-	if negative {
-		return s.NegativePrompt, "negative-prompt"
+// Tokenize returns a job's prompt, and its negative prompt if it has guidance.
+func Tokenize(m Model, s Spec) (prompts []Prompt, err error) {
+	prompts = make([]Prompt, s.Passes())
+	for i := 0; err == nil && i < len(prompts); i++ {
+		prompts[i], err = m.Tokenize(s, i > 0)
 	}
-	return s.Prompt(), "prompt"
+	return prompts, err
 }
 
 // Truncate cuts ids to a length, keeping so many closing tokens, and warns of what was lost.
@@ -30,10 +30,10 @@ func (p *Prompt) Truncate(t interface{ Decode([]int) string }, ids []int, length
 
 // CheckUnknown warns of the characters that T5's tokenizer has no token for, and refuses a text that is mostly such
 // characters, since any two of those give the same pixels. A default or a stored record is never refused.
-func (p *Prompt) CheckUnknown(t *tokenizer.Tokenizer, s settings.Settings, key, text string) error {
+func (p *Prompt) CheckUnknown(t *tokenizer.Tokenizer, s Spec, key, text string) error {
 	lost, share := t.Lost(text)
 	switch unknown := strings.Join(lost, ""); {
-	case share > 0.5 && s.Given(key) && !s.Origin(key).Recorded:
+	case share > 0.5 && s.Given(key) && !s.Recorded(key):
 		return s.Errorf(key, "is mostly characters that this model's T5 does not know, such as %.8q, so it would be ignored; write it in English", unknown)
 	case share > 0:
 		p.Warnings = append(p.Warnings, fmt.Sprintf("T5 does not know the characters %.40q, and reads them all as the unknown token", unknown))

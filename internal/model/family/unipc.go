@@ -1,7 +1,5 @@
 package family
 
-import "cosmos/internal/settings"
-
 // UniPC is the config of diffusers' UniPCMultistepScheduler.
 type UniPC struct {
 	Karras   *bool   `json:"use_karras_sigmas"` // nil if the model has no such config
@@ -24,7 +22,7 @@ func (f *Files) ReadUniPC() (UniPC, error) {
 func (c UniPC) UsesKarras() bool { return c.Karras != nil && *c.Karras }
 
 // CheckSolver refuses a variant of UniPC that cosmos lacks, unless the job names its own sampler.
-func (c UniPC) CheckSolver(s settings.Settings) error {
+func (c UniPC) CheckSolver(s Spec) error {
 	if c.Order == 2 && c.Solver == "bh2" || s.Given("sampler") {
 		return nil
 	}

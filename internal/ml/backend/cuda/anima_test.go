@@ -19,7 +19,7 @@ func TestAnimaFitsASmallCard(t *testing.T) {
 		job := must(settings.Parse("test", []byte("{model: anima, prompt: A robot."+more+", aspect: '1:1'}")))
 		s := must(settings.Request{Task: settings.Txt2Img, Layers: []settings.Layer{job.Layer}}.Resolve())
 		r := rehearse(t, must(model.Outline(t.Context(), s, hub.Options{})), smallCard)
-		if err := r.Pipeline.Fit(t.Context(), s); err != nil || s.Width != 1024 || s.Height != 1024 || len(r.warnings) > 0 {
+		if err := r.Pipeline.Fit(t.Context(), model.SpecOf(s)); err != nil || s.Width != 1024 || s.Height != 1024 || len(r.warnings) > 0 {
 			t.Errorf("%dx%d: %v, %q", s.Width, s.Height, err, r.warnings)
 		}
 	}

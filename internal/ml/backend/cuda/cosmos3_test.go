@@ -27,7 +27,7 @@ func TestRealCuDNNPlansCosmos3(t *testing.T) {
 		job := must(settings.Parse("test", []byte("{prompt: A robot., image: any, model: "+name+"}")))
 		s := must(settings.Request{Task: settings.Video2World, Layers: []settings.Layer{job.Layer}}.Resolve())
 		m := must(model.Outline(t.Context(), s, hub.Options{}))
-		on, chunk := &family.Device{Device: d, Precision: tensor.BF16}, family.Chunk{Settings: s, Latents: pipeline.LatentShape(m.VAE.Config, s), Passes: 2}
+		on, chunk := &family.Device{Device: d, Precision: tensor.BF16}, family.Chunk{Spec: model.SpecOf(s), Latents: pipeline.LatentShape(m.VAE.Config, model.SpecOf(s)), Passes: 2}
 		text, need := must(m.TextEncoder(on).Need(t.Context(), chunk)), must(m.Transformer(on).Need(t.Context(), chunk))
 		t.Logf("%s at %dx%dx%d: reading a prompt needs %.1f GB, and denoising %.1f GB, or %.1f GB if all is streamed", name, s.Width, s.Height, s.Frames,
 			float64(text.Bytes(text.Layers))/1e9, float64(need.Bytes(0))/1e9, float64(need.Bytes(need.Layers))/1e9)

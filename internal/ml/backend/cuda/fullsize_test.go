@@ -56,7 +56,7 @@ type rehearsal struct {
 	warnings []string
 }
 
-func (*rehearsal) Begin(string, int)           {}
+func (*rehearsal) Begin(pipeline.Phase)        {}
 func (*rehearsal) Advance()                    {}
 func (*rehearsal) End()                        {}
 func (r *rehearsal) Warn(message string)       { r.warnings = append(r.warnings, message) }
@@ -97,7 +97,7 @@ func (r *rehearsal) run(t *testing.T) {
 	for i := range input {
 		input[i] = image.NewNRGBA(image.Rect(0, 0, r.Width, r.Height))
 	}
-	if err := r.Generate(t.Context(), r.Settings, input, &fiveFrames{rehearsal: r}); !errors.Is(err, errDecoded) {
+	if err := r.Generate(t.Context(), model.SpecOf(r.Settings), input, &fiveFrames{rehearsal: r}); !errors.Is(err, errDecoded) {
 		t.Fatal(err)
 	}
 }
@@ -145,16 +145,16 @@ func TestARefusalNamesASizeThatFits(t *testing.T) {
 		for _, mib := range cards {
 			t.Run(fmt.Sprint(m.Checkpoint(checkpoint.Transformer).Parsed.(dit.Config).Heads, " heads in ", mib), func(t *testing.T) {
 				r := rehearse(t, m, mib)
-				err := r.Pipeline.Fit(t.Context(), r.Settings)
+				err := r.Pipeline.Fit(t.Context(), model.SpecOf(r.Settings))
 				_, advice, _ := strings.Cut(fmt.Sprint(err), "try a size of ")
 				if _, unread := fmt.Sscanf(advice, "%dx%d", &r.Width, &r.Height); unread != nil || !usage.Is(err) {
 					t.Fatal(err)
 				}
-				if err := r.Pipeline.Fit(t.Context(), r.Settings); err != nil {
+				if err := r.Pipeline.Fit(t.Context(), model.SpecOf(r.Settings)); err != nil {
 					t.Errorf("then: %v", err)
 				}
 				r.Width, r.Height = r.Width+128, r.Height+64
-				if r.Pipeline.Fit(t.Context(), r.Settings) == nil {
+				if r.Pipeline.Fit(t.Context(), model.SpecOf(r.Settings)) == nil {
 					t.Errorf("%v, but %dx%d fits too", err, r.Width, r.Height)
 				}
 			})
@@ -165,7 +165,7 @@ func TestARefusalNamesASizeThatFits(t *testing.T) {
 // Two of 14B's blocks, its adaLNs and its texts fill this card, whatever the size of the clip.
 func TestARefusalOffersNoSizeWhereNoneFits(t *testing.T) {
 	r := rehearse(t, released(heads14B, 36), 3500)
-	if err := r.Pipeline.Fit(t.Context(), r.Settings); err == nil || !strings.HasSuffix(err.Error(), "; try --transformer-device cpu") {
+	if err := r.Pipeline.Fit(t.Context(), model.SpecOf(r.Settings)); err == nil || !strings.HasSuffix(err.Error(), "; try --transformer-device cpu") {
 		t.Error(err)
 	}
 }

@@ -93,7 +93,7 @@ func TestJobsUnderONNXRuntime(t *testing.T) {
 		generate := func(device backend.Device, precision tensor.DType) (r results) {
 			p := pipeline.New(m, device, precision, &pipeline.Monitor{Observer: strict{t}})
 			defer p.Close()
-			if err := p.Generate(t.Context(), s, context, &r); err != nil {
+			if err := p.Generate(t.Context(), model.SpecOf(s), context, &r); err != nil {
 				t.Fatal(err)
 			}
 			return r
@@ -105,7 +105,7 @@ func TestJobsUnderONNXRuntime(t *testing.T) {
 			opt := options(t, tight)
 			opt.Folder, opt.Limits.Scores = t.TempDir(), 1<<19
 			builder := must(tensorrt.New(processor(), runtime, opt))
-			for _, g := range pipeline.Graphs(m, s, precision) {
+			for _, g := range pipeline.Graphs(m, model.SpecOf(s), precision) {
 				must(builder.Build(t.Context(), g))
 			}
 			opt.Note = opt.Warn

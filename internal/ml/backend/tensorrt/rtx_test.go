@@ -68,7 +68,7 @@ func job(task settings.Task, pairs ...string) settings.Settings {
 // strict is an observer that takes a warning for a failure.
 type strict struct{ *testing.T }
 
-func (strict) Begin(string, int)     {}
+func (strict) Begin(pipeline.Phase)  {}
 func (strict) Advance()              {}
 func (strict) End()                  {}
 func (s strict) Warn(message string) { s.Error(message) }
@@ -89,7 +89,7 @@ func TestRTXBuildsTheReleasedModels(t *testing.T) {
 			m := must(model.Outline(t.Context(), s, hub.Options{}))
 			for _, precision := range precisions {
 				t.Run(fmt.Sprint(name, "/", task, "/", precision), func(t *testing.T) {
-					for _, g := range pipeline.Graphs(m, s, precision) {
+					for _, g := range pipeline.Graphs(m, model.SpecOf(s), precision) {
 						program, err := device.Compile(t.Context(), g)
 						if err != nil {
 							t.Errorf("%s: %v", g.Name, err)
@@ -102,7 +102,7 @@ func TestRTXBuildsTheReleasedModels(t *testing.T) {
 			if name == "anima" || name == "2b" || name == "2.5-2b" {
 				shared := must(nn.NewSharedCard(device))
 				shared.Capacity = smallCard
-				if err := pipeline.New(m, shared, tensor.BF16, &pipeline.Monitor{Observer: strict{t}}).Fit(t.Context(), s); err != nil {
+				if err := pipeline.New(m, shared, tensor.BF16, &pipeline.Monitor{Observer: strict{t}}).Fit(t.Context(), model.SpecOf(s)); err != nil {
 					t.Error(err)
 				}
 			}

@@ -87,9 +87,4 @@ func (m *model) CheckTask(task settings.Task) error {
 	return nil
 }
 
-func (m *model) Complete(s settings.Settings) (settings.Settings, error) {
-	if err := m.CheckSize(s); err != nil {
-		return s, err
-	}
-	return s.WithModel(m.scheduler)
-}
+func (m *model) Defaults(s family.Spec) (settings.Layer, error) { return m.scheduler, m.CheckSize(s) }

@@ -6,6 +6,7 @@ import (
 
 	"cosmos/internal/ml/backend/cpu"
 	"cosmos/internal/ml/nn/nntest"
+	"cosmos/internal/model"
 	"cosmos/internal/model/family"
 	"cosmos/internal/model/family/anima/animatest"
 )
@@ -24,7 +25,7 @@ func TestComfyUIsPrompts(t *testing.T) {
 	m, s := animatest.Open(t, animatest.Folder, "prompt: unread")
 	tokenize := func(text string) family.Prompt {
 		s.Prompts = []string{text}
-		p, err := m.Tokenize(s, false)
+		p, err := m.Tokenize(model.SpecOf(s), false)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -8,12 +8,11 @@ import (
 	"strings"
 
 	"cosmos/internal/model/family"
-	"cosmos/internal/settings"
 )
 
 // Tokenize reads the text twice: Qwen3's tokens with nothing added, and T5's with their end token as the queries.
-func (m *model) Tokenize(s settings.Settings, negative bool) (p family.Prompt, err error) {
-	text, key := family.Text(s, negative)
+func (m *model) Tokenize(s family.Spec, negative bool) (p family.Prompt, err error) {
+	text, key := s.Text(negative)
 	spans := []span{{text, 1}}
 	if s.PromptWeights {
 		if spans, err = parseWeights(text); err != nil {
@@ -26,7 +25,7 @@ func (m *model) Tokenize(s settings.Settings, negative bool) (p family.Prompt, e
 		p.Queries = append(p.Queries, words[:len(words)-1]...)
 		p.Weights = append(p.Weights, slices.Repeat([]float32{float32(span.weight)}, len(words)-1)...)
 	}
-	if len(p.Tokens) == 0 && s.EmptyNegative != settings.ZeroText {
+	if len(p.Tokens) == 0 && !s.ZeroEmptyText {
 		p.Tokens = []int{max(m.qwenTokenizer.Pad, 0)} // as in ComfyUI
 	}
 

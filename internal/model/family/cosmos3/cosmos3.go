@@ -83,41 +83,33 @@ func (m *model) CheckTask(task settings.Task) error {
 	return nil
 }
 
-func (m *model) Complete(s settings.Settings) (settings.Settings, error) {
-	if s.Task == settings.Action {
-		if err := m.checkDomain(s); err != nil {
-			return s, err
-		}
-	}
-	if s.Recipe == diffusersRecipe && s.ControlWeights != nil {
-		return s, s.Errorf("control-weight", "has no meaning in the diffusers recipe, whose controls share one attention; remove it, or use --recipe nvidia")
+func (m *model) Defaults(s family.Spec) (settings.Layer, error) {
+	if err := m.checkSteering(s); err != nil {
+		return nil, err
 	}
 	layer, err := m.sampling(s)
-	if err != nil {
-		return s, err
-	}
 	isClip := s.Task != settings.Txt2Img && s.Task != settings.Action
 	if s.Recipe != diffusersRecipe && isClip && m.index.Levels == nil {
 		layer = append(layer, m.files.Entry(negativeFile, "negative-prompt", m.negative))
 	}
-	if s, err = s.WithModel(layer); err != nil {
-		return s, err
-	}
-	return m.makeRoomForPrompts(s)
+	return layer, err
 }
 
-func (m *model) checkDomain(s settings.Settings) error {
-	switch id := s.Family.Domains[s.Domain].ID; {
-	case id >= m.Config.Domains:
-		return s.Errorf("domain", "%s is number %d, but %s has only %d domains; use a model that was trained on it", s.Domain, id, m.Path, m.Config.Domains)
+func (m *model) checkSteering(s family.Spec) error {
+	switch {
+	case s.Recipe == diffusersRecipe && s.ControlWeights:
+		return s.Errorf("control-weight", "has no meaning in the diffusers recipe, whose controls share one attention; remove it, or use --recipe nvidia")
+	case s.Task != settings.Action:
+	case s.Domain >= m.Config.Domains:
+		return s.Errorf("domain", "is number %d, but %s has only %d domains; use a model that was trained on it", s.Domain, m.Path, m.Config.Domains)
 	case s.ActionWidth > m.Config.ActionDim:
-		return s.Errorf("domain", "%s has actions of %d values, but %s takes %d at most; use a model that was trained on it", s.Domain, s.ActionWidth, m.Path, m.Config.ActionDim)
+		return s.Errorf("domain", "has actions of %d values, but %s takes %d at most; use a model that was trained on it", s.ActionWidth, m.Path, m.Config.ActionDim)
 	}
 	return nil
 }
 
 // sampling returns the settings that the checkpoint's own files give. NVIDIA's code reads only a distilled model's.
-func (m *model) sampling(s settings.Settings) (settings.Layer, error) {
+func (m *model) sampling(s family.Spec) (settings.Layer, error) {
 	if m.index.Levels != nil {
 		return m.distilled(s)
 	}
@@ -138,13 +130,13 @@ func (m *model) sampling(s settings.Settings) (settings.Layer, error) {
 	return settings.Layer{entry("flow-shift", c.Shift)}, nil
 }
 
-func (m *model) distilled(s settings.Settings) (settings.Layer, error) {
+func (m *model) distilled(s family.Spec) (settings.Layer, error) {
 	steps := len(m.index.Levels)
 	switch {
-	case s.Given("steps") && s.Steps != steps && !s.Given("sigmas"):
-		return nil, s.Errorf("steps", "%d is not the %d that this model was distilled for; remove it", s.Steps, steps)
-	case s.Given("guidance-scale") && s.Guided():
-		return nil, s.Errorf("guidance-scale", "%g has no use, since this distilled model has its guidance built in; remove it", s.Guidance)
+	case s.Given("steps") && s.Sampler.Steps != steps && !s.Given("sigmas"):
+		return nil, s.Errorf("steps", "%d is not the %d that this model was distilled for; remove it", s.Sampler.Steps, steps)
+	case s.Given("guidance-scale") && s.Guided:
+		return nil, s.Errorf("guidance-scale", "has no use, since this distilled model has its guidance built in; remove it")
 	}
 	entry := func(key string, values ...any) settings.Entry {
 		return m.files.Entry(family.IndexFiles[1], key, values...)

@@ -22,6 +22,7 @@ import (
 	"cosmos/internal/model"
 	"cosmos/internal/model/hub"
 	"cosmos/internal/model/weights"
+	"cosmos/internal/pipeline"
 	"cosmos/internal/settings"
 )
 
@@ -64,7 +65,7 @@ type observer struct {
 	denoising   bool
 }
 
-func (o *observer) Begin(label string, _ int) { o.denoising = strings.HasPrefix(label, "denoising") }
+func (o *observer) Begin(phase pipeline.Phase) { o.denoising = phase.Stage == pipeline.DenoiseStage }
 
 func (o *observer) Advance() {
 	if !o.denoising {
@@ -196,7 +197,7 @@ func TestALongPromptIsCutOnlyOnRequest(t *testing.T) {
 		}
 		defer m.Close()
 		s, err = m.Complete(s)
-		p, tokenizeErr := m.Tokenize(s, false)
+		p, tokenizeErr := m.Tokenize(model.SpecOf(s), false)
 		if err := errors.Join(err, tokenizeErr); err != nil {
 			t.Fatal(err)
 		}

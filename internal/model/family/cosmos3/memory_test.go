@@ -15,6 +15,7 @@ import (
 	"cosmos/internal/job"
 	"cosmos/internal/ml/backend/cpu"
 	"cosmos/internal/ml/tensor"
+	"cosmos/internal/pipeline"
 )
 
 // A gauge is an observer that notes the live heap as each chunk is about to be decoded.
@@ -23,8 +24,8 @@ type gauge struct {
 	live []int
 }
 
-func (g *gauge) Begin(label string, _ int) {
-	if label != "decoding" {
+func (g *gauge) Begin(phase pipeline.Phase) {
+	if phase.Stage != pipeline.DecodeStage {
 		return
 	}
 	var stats runtime.MemStats

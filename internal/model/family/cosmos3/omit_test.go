@@ -3,6 +3,7 @@ package cosmos3
 import (
 	"testing"
 
+	"cosmos/internal/model/family"
 	"cosmos/internal/settings"
 )
 
@@ -19,9 +20,10 @@ func TestCaptionsMayOmitTheFormat(t *testing.T) {
 		{"nvidia", "A box", true, true, "A box"},
 		{"nvidia", `{"subject": "box"}`, true, true, `{"subject": "box"}`},
 	} {
-		s := settings.Settings{
-			Task: settings.Text2World, Recipe: c.recipe, Prompts: []string{c.prompt}, OmitDuration: c.duration, OmitResolution: c.resolution,
-			Width: 48, Height: 32, Frames: 5, ChunkFrames: 5, FPS: 5,
+		s := family.Spec{
+			Task: settings.Text2World, Recipe: c.recipe,
+			Prompts: family.Prompts{Prompt: c.prompt, OmitDuration: c.duration, OmitResolution: c.resolution},
+			Clip:    family.Clip{Width: 48, Height: 32, Window: 5, FPS: 5},
 		}
 		if got := caption(s, false); got != c.want {
 			t.Errorf("got %q, want %q", got, c.want)

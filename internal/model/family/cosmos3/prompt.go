@@ -23,7 +23,7 @@ const (
 	visionStart = "<|vision_start|>"
 )
 
-func (m *model) Tokenize(s settings.Settings, negative bool) (p family.Prompt, err error) {
+func (m *model) Tokenize(s family.Spec, negative bool) (p family.Prompt, err error) {
 	ids, err := m.chat(s, caption(s, negative))
 	if err != nil || len(ids) <= s.MaxTokens {
 		return family.Prompt{Tokens: ids}, err
@@ -37,36 +37,29 @@ func (m *model) Tokenize(s settings.Settings, negative bool) (p family.Prompt, e
 	return p, err
 }
 
-// makeRoomForPrompts lengthens the sequence that memory is planned for until it holds the job's prompts,
-// since the references cut none. A length that the user gave stays.
-func (m *model) makeRoomForPrompts(s settings.Settings) (settings.Settings, error) {
-	if m.tokenizer == nil || s.Given("max-sequence-length") {
-		return s, nil
-	}
-	for i := range s.Prompts {
-		for _, negative := range []bool{false, true} {
-			one := s.ForPrompt(i)
-			text := caption(one, negative)
-			if len(text) < s.MaxTokens/2 || negative && !s.Guided() { // a token has a byte at least
-				continue
-			}
-			ids, err := m.chat(one, text)
-			if err != nil {
-				return s, err
-			}
-			if _, key := family.Text(one, negative); len(ids) > settings.MaxTokens {
-				return s, s.Errorf(key, "has %d tokens, and the limit is %d; shorten it", len(ids), settings.MaxTokens)
-			}
-			for s.MaxTokens < len(ids) {
-				s.MaxTokens *= 2
-			}
+// SequenceLength implements [family.WholePrompts].
+func (m *model) SequenceLength(s family.Spec) (int, error) {
+	for _, negative := range []bool{false, true}[:s.Passes()] {
+		text := caption(s, negative)
+		if m.tokenizer == nil || len(text) < s.MaxTokens/2 { // a token has a byte at least
+			continue
+		}
+		ids, err := m.chat(s, text)
+		if _, key := s.Text(negative); len(ids) > settings.MaxTokens {
+			err = s.Errorf(key, "has %d tokens, and the limit is %d; shorten it", len(ids), settings.MaxTokens)
+		}
+		if err != nil {
+			return s.MaxTokens, err
+		}
+		for s.MaxTokens < len(ids) {
+			s.MaxTokens *= 2
 		}
 	}
-	return s, nil
+	return s.MaxTokens, nil
 }
 
 // chat returns the tokens of a caption in the checkpoint's chat template, and those that start the generation.
-func (m *model) chat(s settings.Settings, caption string) ([]int, error) {
+func (m *model) chat(s family.Spec, caption string) ([]int, error) {
 	var messages []tokenizer.Message
 	if system := m.system(s); system != "" {
 		messages = append(messages, tokenizer.Message{Role: "system", Content: system})
@@ -84,7 +77,7 @@ func (m *model) chat(s settings.Settings, caption string) ([]int, error) {
 }
 
 // system returns the system message, or "" for none.
-func (m *model) system(s settings.Settings) string {
+func (m *model) system(s family.Spec) string {
 	switch {
 	case s.Task == settings.Transfer:
 		return transferMessage
@@ -97,10 +90,10 @@ func (m *model) system(s settings.Settings) string {
 }
 
 // caption returns the prompt or the negative prompt, with what the recipe says about the clip.
-func caption(s settings.Settings, negative bool) string {
-	text, _ := family.Text(s, negative)
+func caption(s family.Spec, negative bool) string {
+	text, _ := s.Text(negative)
 	// The references write a server's answer anew, and NVIDIA's does so with a negative prompt from a file.
-	if negative && s.Recipe != diffusersRecipe && strings.Contains(text, "\n") || !negative && s.Refined != "" {
+	if negative && s.Recipe != diffusersRecipe && strings.Contains(text, "\n") || !negative && s.Refined {
 		if value, ok := parseJSON(text); ok {
 			text = dumps(value)
 		}
@@ -117,7 +110,7 @@ func caption(s settings.Settings, negative bool) string {
 }
 
 // sentences state the clip's length and size, with "is" or "is not".
-func sentences(s settings.Settings, is string) (all []string) {
+func sentences(s family.Spec, is string) (all []string) {
 	what := "video"
 	if s.Task == settings.Txt2Img {
 		what = "image"
@@ -130,10 +123,10 @@ func sentences(s settings.Settings, is string) (all []string) {
 	return all
 }
 
-func seconds(s settings.Settings) float64 { return float64(s.Window()) / s.FPS }
+func seconds(s family.Spec) float64 { return float64(s.Window) / s.FPS }
 
 // Reference: Cosmos3OmniPipeline.tokenize_prompt and Cosmos3TransferTextStep in diffusers.
-func diffusersCaption(s settings.Settings, text string, negative bool) string {
+func diffusersCaption(s family.Spec, text string, negative bool) string {
 	if s.Task == settings.Transfer || sentences(s, "is") == nil {
 		return text
 	}
@@ -149,7 +142,7 @@ func diffusersCaption(s settings.Settings, text string, negative bool) string {
 }
 
 // Reference: _get_prompt_sample_data and generate_transfer_sample in cosmos-framework.
-func nvidiaCaption(s settings.Settings, text string, negative bool) string {
+func nvidiaCaption(s family.Spec, text string, negative bool) string {
 	if s.Task == settings.Transfer {
 		s.FPS = max(math.RoundToEven(s.FPS), 1)
 	}
@@ -164,7 +157,7 @@ func nvidiaCaption(s settings.Settings, text string, negative bool) string {
 	}
 	if s.NameControls {
 		var kinds []string
-		for _, control := range s.Controls() {
+		for _, control := range s.Controls {
 			kinds = append(kinds, control.Kind)
 		}
 		text += fmt.Sprintf(followControls, strings.Join(kinds, ", "))
@@ -174,7 +167,7 @@ func nvidiaCaption(s settings.Settings, text string, negative bool) string {
 
 // actionCaption is a structured prompt around a description. NVIDIA's code leaves an empty description alone.
 // Reference: ActionPromptJsonFormatter in cosmos-framework.
-func actionCaption(s settings.Settings, description string) string {
+func actionCaption(s family.Spec, description string) string {
 	if description == "" && s.Recipe != diffusersRecipe {
 		return ""
 	}
@@ -183,13 +176,13 @@ func actionCaption(s settings.Settings, description string) string {
 	}
 	end := int(math.RoundToEven(seconds(s)))
 	return dumps(withFormat(object{
-		{"cinematography", object{{"framing", s.Family.ViewPoints[s.ViewPoint]}}},
+		{"cinematography", object{{"framing", s.ViewPoint}}},
 		{"actions", []any{object{{"time", fmt.Sprintf("0:00-%d:%02d", end/60, end%60)}, {"description", description}}}},
-	}, s, s.CanvasWidth, s.CanvasHeight))
+	}, s, s.Canvas.X, s.Canvas.Y))
 }
 
 // withFormat makes a structured prompt state the clip's true length and size.
-func withFormat(fields object, s settings.Settings, width, height int) object {
+func withFormat(fields object, s family.Spec, width, height int) object {
 	if s.Task == settings.Txt2Img {
 		fields = slices.DeleteFunc(fields, func(f field) bool { return f.key == "duration" || f.key == "fps" })
 	} else if !s.OmitDuration {

@@ -64,29 +64,29 @@ func (t transformer) ActionDim() int { return t.tower.ActionDim }
 
 // sequences returns the chunk's sequence, and the same without its controls if there is control guidance.
 func sequences(c family.Chunk, clean int) []mot.Sequence {
-	s := mot.Sequence{Frames: c.Latents[0], Height: c.Latents[1], Width: c.Latents[2], FPS: c.FPS, Clean: clean, Controls: len(c.Controls())}
+	s := mot.Sequence{Frames: c.Latents[0], Height: c.Latents[1], Width: c.Latents[2], FPS: c.FPS, Clean: clean, Controls: len(c.Controls)}
 	if c.Task == settings.Action {
-		s.Actions, s.CleanActions, s.Domain = c.Horizon, !c.PredictsActions(), c.Family.Domains[c.Domain].ID
+		s.Actions, s.CleanActions, s.Domain = c.Horizon, !c.PredictsActions, c.Domain
 	}
 	if c.Recipe != diffusersRecipe {
-		for _, control := range c.Controls() {
+		for _, control := range c.Controls {
 			s.Weights = append(s.Weights, float32(control.Weight))
 		}
 	}
-	if c.ControlGuided() {
+	if c.ControlGuided {
 		return []mot.Sequence{s, s.WithoutControls()}
 	}
 	return []mot.Sequence{s}
 }
 
 func firstSequences(c family.Chunk) []mot.Sequence {
-	return sequences(c, latentFrames(c.InputFrames()))
+	return sequences(c, latentFrames(c.InputFrames))
 }
 
 func latentFrames(frames int) int { return (frames + vae.Stride - 1) / vae.Stride }
 
 func (t transformer) forChunk(c family.Chunk) mot.GenerationTower {
-	t.tower.Int8 = c.Quantize == settings.Int8
+	t.tower.Int8 = c.Int8
 	return t.tower
 }
 
@@ -96,7 +96,7 @@ func (t transformer) Need(ctx context.Context, c family.Chunk) (nn.Need, error) 
 
 func (t transformer) Graphs(c family.Chunk) (graphs []*graph.Graph) {
 	all := firstSequences(c)
-	if later := latentFrames(c.CondFrames); c.Chunks() > 1 && later > all[0].Clean {
+	if later := latentFrames(c.CondFrames); c.Chunks > 1 && later > all[0].Clean {
 		all = append(all, sequences(c, later)...)
 	}
 	return t.tower.Graphs(t.tower.Weights.Precision, c.MaxTokens, all...)
@@ -158,7 +158,7 @@ func (s *session) network(pass mot.Pass) scheduler.Network {
 		copy(x, in[:video])
 		copy(x, c.Clean)
 		actions, stride := c.Actions, c.ActionWidth
-		if c.PredictsActions() {
+		if c.PredictsActions {
 			actions, stride = in[video:], s.actionDim
 		}
 		for i := range c.Horizon {

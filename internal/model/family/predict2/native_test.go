@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"cosmos/internal/model/family"
 	"cosmos/internal/settings"
 )
 
@@ -42,7 +43,7 @@ func TestNVIDIAsDownloadIsAModel(t *testing.T) {
 				"text_encoder": "c/google-t5/t5-11b", "tokenizer": "c/google-t5/t5-11b",
 			}
 		}
-		if got := findNative(s); err != nil || !maps.Equal(got, want) {
+		if got := findNative(family.Search{Folder: s.Model, Task: s.Task, Resolution: s.Resolution, AnyResolution: !s.Given("resolution"), FPS: s.FPS}); err != nil || !maps.Equal(got, want) {
 			t.Errorf("%s with %s: got %v (%v)", c.task, c.config, got, err)
 		}
 	}

@@ -11,13 +11,12 @@ import (
 	"cosmos/internal/ml/nn"
 	"cosmos/internal/ml/tensor"
 	"cosmos/internal/model/family"
-	"cosmos/internal/settings"
 	"cosmos/internal/t5"
 )
 
-func (m *model) Tokenize(s settings.Settings, negative bool) (p family.Prompt, err error) {
-	text, key := family.Text(s, negative)
-	if negative && text == "" && s.EmptyNegative == settings.ZeroText {
+func (m *model) Tokenize(s family.Spec, negative bool) (p family.Prompt, err error) {
+	text, key := s.Text(negative)
+	if negative && text == "" && s.ZeroEmptyText {
 		return p, nil
 	}
 	if m.world != "" {

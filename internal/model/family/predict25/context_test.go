@@ -14,7 +14,7 @@ func TestARunThatStartsLateKeepsItsContextClean(t *testing.T) {
 		t.Fatal(err)
 	}
 	c := family.Chunk{Clean: []float32{1, 2}, Noise: []float32{-3, 5}, Plan: plan}
-	c.Steps = 10
+	c.Sampler.Steps = 10
 	if got := contextEstimate(c); !slices.Equal(got, c.Clean) {
 		t.Errorf("got %v", got)
 	}

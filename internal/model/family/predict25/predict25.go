@@ -62,7 +62,7 @@ func newModel(files *family.Files) (family.Model, error) {
 // contextEstimate returns where the context frames end. Both references start them from the noise at the first
 // time t, and give them the velocity noise − latent. So they stop just short of the latent, unless t is 1.
 func contextEstimate(c family.Chunk) []float32 {
-	if c.Plan.Steps() < c.Steps { // the run starts part of the way, from a clip, and would leave much of the noise
+	if c.Plan.Steps() < c.Sampler.Steps { // the run starts part of the way, from a clip, and would leave much of the noise
 		return c.Clean
 	}
 	t := float32(scheduler.Timestep(c.Plan.Sigmas[0]))
@@ -80,23 +80,14 @@ func (m *model) CheckTask(settings.Task) error {
 	return nil
 }
 
-func (m *model) Complete(s settings.Settings) (settings.Settings, error) {
+func (m *model) Defaults(s family.Spec) (settings.Layer, error) {
 	if err := m.CheckSize(s); err != nil {
-		return s, err
+		return nil, err
 	}
-	layer, err := m.sampling(s)
-	if err != nil {
-		return s, err
-	}
-	return s.WithModel(layer)
-}
-
-// sampling returns the settings that follow from the model's own configs.
-func (m *model) sampling(s settings.Settings) (settings.Layer, error) {
 	const layersOf14B = 36
 	c := m.scheduler
 	switch {
-	case s.Sigmas != nil:
+	case s.Sampler.Levels != nil:
 		return nil, nil
 	case s.Recipe != diffusersRecipe && m.Config.Layers == layersOf14B: // NVIDIA runs all of that size alike, whatever their names
 		return settings.Layer(settings.FindPreset("2.5-14b")[settings.Video2World].Recipes[s.Recipe]), nil

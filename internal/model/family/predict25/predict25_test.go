@@ -11,6 +11,7 @@ import (
 	"cosmos/internal/ml/backend/cpu"
 	"cosmos/internal/ml/backend/optest"
 	"cosmos/internal/ml/nn/nntest"
+	"cosmos/internal/model"
 	"cosmos/internal/model/family"
 	"cosmos/internal/model/family/predict25/predict25test"
 )
@@ -74,7 +75,7 @@ func TestOnlyDiffusersPadsOnTheTokenizersSide(t *testing.T) {
 	folder := changed(t, "tokenizer/tokenizer_config.json", "{", `{"padding_side": "left",`)
 	tokens := func(recipe string) []int {
 		m, s := predict25test.Open(t, folder, "{prompt: A car., recipe: "+recipe+"}")
-		return must(m.Tokenize(s, false)).Tokens
+		return must(m.Tokenize(model.SpecOf(s), false)).Tokens
 	}
 	right, left := tokens("nvidia"), tokens("diffusers")
 	length := slices.Index(right, right[511])
@@ -91,7 +92,7 @@ func TestTheEncoderPassesThroughACard(t *testing.T) {
 		if err := encoder.Stream(streamed); err != nil {
 			t.Fatal(err)
 		}
-		must(encoder.Encode(t.Context(), slices.Repeat([]family.Prompt{must(m.Tokenize(s, false))}, prompts), func() {}))
+		must(encoder.Encode(t.Context(), slices.Repeat([]family.Prompt{must(m.Tokenize(model.SpecOf(s), false))}, prompts), func() {}))
 		return card
 	}
 	streamed, whole, several := encode(3, 1), encode(0, 1), encode(3, 2)

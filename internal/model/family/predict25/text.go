@@ -10,15 +10,14 @@ import (
 	"cosmos/internal/model/family"
 	"cosmos/internal/model/llm"
 	"cosmos/internal/model/tokenizer"
-	"cosmos/internal/settings"
 )
 
 // systemMessage is the one that the model was trained with.
 const systemMessage = "You are a helpful assistant who will provide prompts to an image generator."
 
 // Tokenize gives a chat, padded to the job's sequence length. Nothing masks the padding, so its states are part of the text.
-func (m *model) Tokenize(s settings.Settings, negative bool) (p family.Prompt, err error) {
-	text, _ := family.Text(s, negative)
+func (m *model) Tokenize(s family.Spec, negative bool) (p family.Prompt, err error) {
+	text, _ := s.Text(negative)
 	chat, err := m.tokenizer.Chat(
 		[]tokenizer.Message{{Role: "system", Parts: []string{systemMessage}}, {Role: "user", Parts: []string{text}}},
 		map[string]any{"add_generation_prompt": false, "add_vision_id": false})

@@ -85,7 +85,7 @@ var errSampled = errors.New("sampled")
 func (s *sink) Latents(t tensor.Tensor) error { s.latents = t; return errSampled }
 func (*sink) Frame(*image.NRGBA) error        { return nil }
 func (*sink) Actions(tensor.Tensor) error     { return nil }
-func (*sink) Begin(string, int)               {}
+func (*sink) Begin(pipeline.Phase)            {}
 func (*sink) Advance()                        {}
 func (*sink) End()                            {}
 func (*sink) Warn(string)                     {}
@@ -110,7 +110,7 @@ func CheckJobs(t *testing.T, device backend.Device) {
 				check(t, err)
 				return []*image.NRGBA{imaging.Clone(picture)}, nil
 			}
-			if err := p.Resume(t.Context(), s, pipeline.Input{Init: init}, new(pipeline.Progress), &result); !errors.Is(err, errSampled) {
+			if err := p.Resume(t.Context(), model.SpecOf(s), pipeline.Input{Init: init}, new(pipeline.Progress), &result); !errors.Is(err, errSampled) {
 				t.Fatal(err)
 			}
 			// Guidance multiplies the networks' 1e-6 by up to 7.

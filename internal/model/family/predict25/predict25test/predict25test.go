@@ -62,7 +62,7 @@ func CheckNetworks(t *testing.T, setup nntest.Setup) {
 	passes := filepath.Join(folder, "passes.safetensors")
 	m, s := Open(t, folder, "prompt: A robot arm lifts a box.")
 
-	prompt, err := m.Tokenize(s, false)
+	prompt, err := m.Tokenize(model.SpecOf(s), false)
 	check(t, err)
 	on := &family.Device{Device: setup.Device, Precision: setup.Precision}
 	// The short prompt before it must change nothing.
@@ -101,7 +101,7 @@ var errSampled = errors.New("sampled")
 func (s *sink) Latents(t tensor.Tensor) error { s.latents = t; return errSampled }
 func (*sink) Actions(tensor.Tensor) error     { return nil }
 func (*sink) Frame(*image.NRGBA) error        { return nil }
-func (*sink) Begin(string, int)               {}
+func (*sink) Begin(pipeline.Phase)            {}
 func (*sink) Advance()                        {}
 func (*sink) End()                            {}
 func (*sink) Warn(string)                     {}
@@ -123,7 +123,7 @@ func CheckJobs(t *testing.T, device backend.Device) {
 			var result sink
 			p := pipeline.New(m, device, tensor.F32, &pipeline.Monitor{Observer: &result})
 			defer p.Close()
-			if err := p.Generate(t.Context(), s, input.Frames, &result); !errors.Is(err, errSampled) {
+			if err := p.Generate(t.Context(), model.SpecOf(s), input.Frames, &result); !errors.Is(err, errSampled) {
 				t.Fatal(err)
 			}
 			// Guidance multiplies the networks' 1e-6 by up to 15.
