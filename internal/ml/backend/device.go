@@ -7,10 +7,17 @@ package backend
 
 import (
 	"context"
+	"errors"
 
 	"cosmos/internal/ml/graph"
 	"cosmos/internal/ml/tensor"
 )
+
+// ErrLost is wrapped by the errors of a device that has faulted or hung. It can do nothing more until the process is started again.
+var ErrLost = errors.New("the GPU is unusable until cosmos is started again")
+
+// ErrOutOfMemory is wrapped by the errors of a card that is full.
+var ErrOutOfMemory = errors.New("out of memory")
 
 // A Device holds buffers and runs programs, one at a time.
 type Device interface {

@@ -47,24 +47,26 @@ func inWindow(w graph.Window, query, key int) bool {
 }
 
 func attention(scale float32, q, k, v array, bias bias) element {
-	weights := make([]float64, k.shape[0])
+	weights, sums := make([]float64, k.shape[0]), make([]float64, q.shape[2])
+	total, known := 0.0, [2]int{-1} // the query and the head that sums is for
 	return func(i []int) float64 {
 		query, head, channel := i[0], i[1], i[2]
-		group := head / (q.shape[1] / k.shape[1])
-		if channel == 0 {
+		if known != [2]int{query, head} {
+			known, total = [2]int{query, head}, 0
+			group := head / (q.shape[1] / k.shape[1])
 			for key := range weights {
 				weights[key] = float64(scale)*dot(q.row(i), k.row([]int{key, group})) + bias(head, query, key)
 			}
 			top := slices.Max(weights)
+			clear(sums)
 			for key, score := range weights {
-				weights[key] = math.Exp(score - top)
+				weight := math.Exp(score - top)
+				total += weight
+				for c, value := range v.row([]int{key, group}) {
+					sums[c] += weight * float64(value)
+				}
 			}
 		}
-		var sum, total float64
-		for key, weight := range weights {
-			sum += weight * v.at(key, group, channel)
-			total += weight
-		}
-		return sum / total
+		return sums[channel] / total
 	}
 }

@@ -61,21 +61,21 @@ var activations = map[graph.Activation]func(float64) float64{
 
 // quantize finds each level in float32, so that a tie falls the same way on every device.
 func quantize(x array) array {
-	x.values = slices.Clone(x.values)
-	for row := range slices.Chunk(x.values, x.shape.Last()) {
+	return byRows(x.shape, func(offset int) []float32 {
+		row := slices.Clone(x.source(offset, x.shape.Last()))
 		top := max(slices.Max(row), -slices.Min(row), 1e-30)
 		for i, value := range row {
 			row[i] = float32(math.RoundToEven(float64(value*(127/top))) * float64(top) / 127)
 		}
-	}
-	return x
+		return row
+	})
 }
 
 func conv3D(op graph.Conv3D, x, w, bias array) element {
 	kernel, in := w.shape[2:], w.shape[1]
 	taps := kernel.Len()
 	return func(i []int) float64 {
-		sum := bias.at(i[3])
+		sum, filter := bias.at(i[3]), w.source(i[3]*in*taps, in*taps)
 	next:
 		for tap := range taps {
 			k := [3]int{tap / kernel[2] / kernel[1], tap / kernel[2] % kernel[1], tap % kernel[2]}
@@ -87,7 +87,7 @@ func conv3D(op graph.Conv3D, x, w, bias array) element {
 				}
 			}
 			for c, value := range x.row(from[:]) {
-				sum += float64(value) * float64(w.values[(i[3]*in+c)*taps+tap])
+				sum += float64(value) * float64(filter[c*taps+tap])
 			}
 		}
 		return sum

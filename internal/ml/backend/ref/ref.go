@@ -26,15 +26,15 @@ func (Device) Compile(_ context.Context, g *graph.Graph) (backend.Program, error
 	return host.Compile(g, backend.Steps, compute)
 }
 
-// An array is an operand.
+// An array is an operand. It may be too large for the host, so an operator asks only for the rows that it needs.
 type array struct {
-	values []float32
+	source Source
 	shape  tensor.Shape
 }
 
 // at returns an element. An axis of extent 1 broadcasts, and an absent operand is zero.
 func (a array) at(index ...int) float64 {
-	if a.values == nil {
+	if a.source == nil {
 		return 0
 	}
 	offset := 0
@@ -43,7 +43,7 @@ func (a array) at(index ...int) float64 {
 			offset = offset*a.shape[axis] + i
 		}
 	}
-	return float64(a.values[offset])
+	return float64(a.source(offset, 1)[0])
 }
 
 // row returns the last axis at the given indices of the others.
@@ -52,17 +52,28 @@ func (a array) row(index []int) []float32 {
 	for axis, i := range index[:len(a.shape)-1] {
 		offset = offset*a.shape[axis] + i
 	}
-	return a.values[offset*a.shape.Last():][:a.shape.Last()]
+	return a.source(offset*a.shape.Last(), a.shape.Last())
 }
 
-// An element function returns an operator's result at one index, given in row-major order.
+// An element function returns an operator's result at one index.
 type element func(i []int) float64
 
+// mostOperands holds for every operator but Concat.
+const mostOperands = 4
+
+// unravel sets index to that of the element at an offset.
+func unravel(index []int, shape tensor.Shape, offset int) []int {
+	for axis := len(index) - 1; axis >= 0; axis-- {
+		index[axis], offset = offset%shape[axis], offset/shape[axis]
+	}
+	return index
+}
+
 func compute(_ context.Context, step backend.Step, out tensor.Tensor, in []tensor.Tensor) error {
-	const most = 4 // operands, but for Concat
-	args := make([]array, max(len(in), most))
+	args := make([]array, max(len(in), mostOperands))
 	for i, t := range in {
-		args[i] = array{t.Floats(), t.Shape}
+		values := t.Floats()
+		args[i] = array{func(offset, n int) []float32 { return values[offset:][:n] }, t.Shape}
 	}
 	f := define(step.Node.Op, args)
 	if f == nil {
@@ -71,10 +82,7 @@ func compute(_ context.Context, step backend.Step, out tensor.Tensor, in []tenso
 
 	values, index := make([]float32, out.Shape.Len()), make([]int, len(out.Shape))
 	for n := range values {
-		for axis, rest := len(index)-1, n; axis >= 0; axis-- {
-			index[axis], rest = rest%out.Shape[axis], rest/out.Shape[axis]
-		}
-		values[n] = float32(f(index))
+		values[n] = float32(f(unravel(index, out.Shape, n)))
 	}
 	out.DType.Encode(out.Data, values)
 	return nil
