@@ -1,23 +1,14 @@
 package video
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"image"
 	"image/draw"
-	"math"
 	"math/big"
 
 	"github.com/disintegration/imaging"
-	"github.com/kovidgoyal/imaging/apng"
-	"github.com/kovidgoyal/imaging/webp"
-
-	"cosmos/internal/sys/usage"
 )
-
-// maxAnimated is the most pixels, in all frames together, of an APNG or WebP file. Their decoders hold every frame.
-const maxAnimated = 1 << 29
 
 // An animation is a GIF, APNG or WebP file. Each frame redraws a part of the screen.
 type animation struct {
@@ -29,6 +20,11 @@ type animation struct {
 // A patch is what one frame draws.
 type patch struct {
 	image.Image
+	placement
+}
+
+// A placement says where and how a frame is drawn.
+type placement struct {
 	at      image.Point
 	replace bool // its clear pixels clear the screen's
 	// Once it has been shown, its place is cleared, or restored to what was there, or left alone.
@@ -81,75 +77,48 @@ func (a animation) read(ctx context.Context, indices []int, each func(*image.NRG
 	return nil
 }
 
-// fitsInMemory reports whether all the frames of an animated picture may be decoded at once.
-func (m metadata) fitsInMemory() bool {
-	return float64(m.Width)*float64(m.Height)*float64(m.FrameCount) <= maxAnimated
+// A split is an APNG or WebP file, taken apart so that only one frame need be decoded at a time.
+type split struct {
+	screen image.Point
+	frames []encodedPatch // none if the file is a still
+	cut    bool
 }
 
-// isAnimated reports whether a PNG or WebP file is an animation, which may have just one frame.
-func (p picture) isAnimated() bool {
-	return p.FrameCount > 1 || p.format == formatAPNG || p.format == formatWebP && bytes.Contains(p.data[:min(len(p.data), 64)], []byte("ANIM"))
+type encodedPatch struct {
+	placement
+	microseconds int64
+	file         func() []byte
 }
 
-// openAnimated decodes an APNG or WebP file.
-func (p picture) openAnimated() (*Clip, error) {
-	const microseconds = 1_000_000
-	if err := CheckSize(p.name, p.Width, p.Height); err != nil {
+// openAnimated lists the frames of an APNG or WebP file. It may turn out to be a still.
+func (f file) openAnimated(format format) (*Clip, error) {
+	p, err := f.load(format)
+	if err != nil {
 		return nil, err
 	}
-	if !p.fitsInMemory() {
-		return nil, usage.Errorf("%s is an animated WebP past the limit of %d megapixels in all; save it as MP4", p.name, maxAnimated/1_000_000)
+	takeApart := splitAPNG
+	if format == formatWebP {
+		takeApart = splitWebP
 	}
-	decode := decodeAPNG
-	if p.format == formatWebP {
-		decode = decodeWebP
+	s := takeApart(p.data)
+	switch {
+	case len(s.frames) == 0:
+		return f.still(), nil
+	case len(s.frames) > MaxFrames:
+		return nil, tooLong(f.name)
 	}
-	patches, seconds, err := decode(p.data)
-	if err != nil {
-		return nil, p.undecodable(p.format, err)
-	}
-	if len(patches) == 0 {
-		return &Clip{name: p.name, source: stills{p.file}, count: 1}, nil
-	}
-	delays := make([]int64, len(seconds))
-	for i := range delays {
-		delays[i] = int64(math.Round(seconds[i] * microseconds))
-	}
-	a := animation{image.Rect(0, 0, p.Width, p.Height), func(i int) (patch, error) { return patches[i], nil }, p.display}
-	clip := a.clip(p.name, delays, microseconds)
-	clip.cut = len(patches) < p.FrameCount
-	return clip, nil
-}
-
-func decodeAPNG(data []byte) (patches []patch, seconds []float64, err error) {
-	all, err := apng.DecodeAll(bytes.NewReader(data))
-	if err != nil {
-		return nil, nil, err
-	}
-	for _, f := range all.Frames {
-		if !f.IsDefault {
-			seconds = append(seconds, f.GetDelay())
-			patches = append(patches, patch{
-				Image: toNRGBA(f.Image, formatAPNG), at: image.Pt(f.XOffset, f.YOffset), replace: f.BlendOp == apng.BLEND_OP_SOURCE,
-				clear: f.DisposeOp == apng.DISPOSE_OP_BACKGROUND, restore: f.DisposeOp == apng.DISPOSE_OP_PREVIOUS,
-			})
+	decode := func(i int) (patch, error) {
+		img, err := f.decodeAs(format, s.frames[i].file())
+		if err != nil {
+			return patch{}, f.undecodable(format, err)
 		}
+		return patch{toNRGBA(img, format), s.frames[i].placement}, nil
 	}
-	return patches, seconds, nil
-}
-
-func decodeWebP(data []byte) (patches []patch, seconds []float64, err error) {
-	all, err := webp.DecodeAnimated(bytes.NewReader(data))
-	if err != nil {
-		return nil, nil, err
+	delays := make([]int64, len(s.frames))
+	for i, frame := range s.frames {
+		delays[i] = frame.microseconds
 	}
-	for i, f := range all.Frames {
-		seconds = append(seconds, float64(f.Header.FrameDuration)/1000)
-		patches = append(patches, patch{
-			Image: toNRGBA(f.Frame, formatWebP), at: image.Pt(int(f.Header.FrameX), int(f.Header.FrameY)).Mul(2),
-			replace: !f.Header.AlphaBlend, clear: f.Header.DisposalBitSet,
-		})
-		all.Frames[i].Frame = nil
-	}
-	return patches, seconds, nil
+	clip := animation{image.Rectangle{Max: s.screen}, decode, p.display}.clip(f.name, delays, 1e6)
+	clip.cut = s.cut
+	return clip, f.checkSize(s.screen.X, s.screen.Y)
 }

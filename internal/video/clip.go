@@ -9,7 +9,9 @@
 package video
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"image"
 	"maps"
 	"math/big"
@@ -22,21 +24,31 @@ import (
 // Limits on input. Each is checked before the memory is allocated.
 const (
 	MaxSide   = 65535      // of a frame
-	MaxPixels = 1 << 28    // of a frame
+	MaxPixels = 1 << 27    // of a frame
 	MaxFrames = 10_000_000 // of a clip
 	MaxChosen = 1_000_000  // frames in one selection
 )
 
+// maxPictureBytes is the limit on a picture's file, which is read whole.
+const maxPictureBytes = 1 << 30
+
 // CheckSize returns a usage error if w x h, the size of what name names, is past the limits.
-func CheckSize(name string, w, h int) error {
+func CheckSize(name string, w, h int) error { return file{name: name}.checkSize(w, h) }
+
+func (f file) checkSize(w, h int) error {
 	switch {
 	case w < 1 || h < 1:
-		return usage.Errorf("%s is %dx%d; a picture must be at least 1x1", name, w, h)
-	case w > MaxSide || h > MaxSide || w*h > MaxPixels:
-		return usage.Errorf("%s is %dx%d, past the limit of %d pixels a side and %d megapixels; make it smaller",
-			name, w, h, MaxSide, MaxPixels/1_000_000)
+		return usage.Errorf("%s is %dx%d; a picture must be at least 1x1", f.name, w, h)
+	case w > MaxSide || h > MaxSide || w*h > f.pixelLimit():
+		return f.tooLarge(fmt.Sprintf("%dx%d", w, h))
 	}
 	return nil
+}
+
+func (f file) pixelLimit() int { return cmp.Or(f.maxPixels, MaxPixels) }
+
+func (f file) tooLarge(size string) error {
+	return usage.Errorf("%s is %s, past the limit of %d pixels a side and %d megapixels; make it smaller", f.name, size, MaxSide, f.pixelLimit()/1_000_000)
 }
 
 // A Clip is a list of at least one frame. It holds no pixels.

@@ -12,13 +12,19 @@ import (
 // Without these flags swscale repeats chroma and comes out up to three levels dark.
 const accurately = "bicubic+accurate_rnd+full_chroma_int"
 
-// toRGBA returns the filters that give a decoded frame square pixels and 8-bit RGBA.
+// toRGBA returns the filters that give a decoded frame square pixels and 8-bit RGBA, or 16-bit grey for [Clip.ReadGrey].
 func (m *movie) toRGBA() string {
 	w, h := m.size()
 	scale := fmt.Sprintf("scale=%d:%d:flags=%s", w, h, accurately)
 	// From version 8, swscale fails on primaries and transfer functions that it does not know, though it converts neither.
 	scale = "setparams=color_primaries=unknown:color_trc=unknown" + m.matrixOverride() + "," + scale
+	if !m.plain && strings.HasPrefix(m.PixelFormat, "gray") || m.packGrey {
+		// Grey has the full range, as it does from ffmpeg 8 on. x265 tags it as limited, which would clip a depth map at both ends.
+		scale = "setparams=range=full," + scale
+	}
 	switch {
+	case m.packGrey:
+		return scale + ",format=gray16be"
 	case m.isHDR():
 		// Diffuse white is 203 cd/m² (ITU-R BT.2408). Mobius leaves the shadows and mid-tones
 		// as they are and compresses what is brighter.

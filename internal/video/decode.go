@@ -96,7 +96,6 @@ func (m *movie) decode(ctx context.Context, from float64, indices []int, each fu
 	// Killing a wrapper script would leave ffmpeg holding the pipes.
 	defer context.AfterFunc(ctx, func() { labels.Close(); pixels.Close() })()
 
-	w, h := m.size()
 	for lines := bufio.NewScanner(labels); lines.Scan(); {
 		label, ok := announced(lines.Text())
 		if !ok {
@@ -105,8 +104,8 @@ func (m *movie) decode(ctx context.Context, from float64, indices []int, each fu
 		if label > m.label(indices[done]) {
 			return done, false, nil
 		}
-		frame := image.NewNRGBA(image.Rect(0, 0, w, h))
-		if _, err := io.ReadFull(pixels, frame.Pix); err != nil {
+		frame, err := m.readFrame(pixels)
+		if err != nil {
 			break
 		}
 		if label < m.label(indices[done]) {
@@ -121,6 +120,18 @@ func (m *movie) decode(ctx context.Context, from float64, indices []int, each fu
 		}
 	}
 	return done, false, p.explain(p.Wait())
+}
+
+func (m *movie) readFrame(pixels io.Reader) (*image.NRGBA, error) {
+	w, h := m.size()
+	if m.packGrey {
+		grey := image.NewGray16(image.Rect(0, 0, w, h))
+		_, err := io.ReadFull(pixels, grey.Pix)
+		return pack(grey), err
+	}
+	frame := image.NewNRGBA(image.Rect(0, 0, w, h))
+	_, err := io.ReadFull(pixels, frame.Pix)
+	return frame, err
 }
 
 // deinterlace returns the filters that make one whole frame of each pair of fields, if there are such.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os/exec"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"cosmos/internal/sys/usage"
@@ -25,7 +26,10 @@ type process struct {
 	file file
 }
 
-func (f file) input() []string { return ffmpeg.Input(f.path, containers) }
+func (f file) input() []string {
+	// ffmpeg counts the pixels that pad a frame to whole blocks, so its limit has room for them.
+	return append([]string{"-max_pixels", strconv.Itoa(f.pixelLimit() + f.pixelLimit()/8)}, ffmpeg.Input(f.path, containers)...)
+}
 
 func (f file) command(ctx context.Context, program string, args ...string) *process {
 	return &process{ffmpeg.Command(ctx, program, args...), ctx, f}
@@ -51,7 +55,10 @@ func (p *process) lines(each func(string) error) error {
 	return p.explain(p.Wait())
 }
 
-var unlisted = regexp.MustCompile(`\[(\S+) @ \w+\] Format not on whitelist`)
+var (
+	unlisted  = regexp.MustCompile(`\[(\S+) @ \w+\] Format not on whitelist`)
+	oversized = regexp.MustCompile(`Picture size (\d+x\d+) exceeds`)
+)
 
 // explain turns the error from starting or awaiting the process into a message.
 func (p *process) explain(err error) error {
@@ -60,6 +67,8 @@ func (p *process) explain(err error) error {
 	switch {
 	case p.ctx.Err() != nil:
 		return p.ctx.Err()
+	case oversized.MatchString(log):
+		return p.file.tooLarge(oversized.FindStringSubmatch(log)[1])
 	case err == nil:
 		return nil
 	case errors.Is(err, exec.ErrNotFound):

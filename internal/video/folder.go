@@ -19,7 +19,8 @@ var (
 		".exr .hdr .dpx .tga .qoi .pcx .sgi .dds .psd .dng .cr2 .cr3 .nef .arw .raf .orf .rw2"), plainExtensions...)
 )
 
-func openFolder(ctx context.Context, dir string, plain bool) (*Clip, error) {
+func openFolder(ctx context.Context, folder file) (*Clip, error) {
+	dir := folder.path
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return nil, unreadable(dir, err)
@@ -30,8 +31,10 @@ func openFolder(ctx context.Context, dir string, plain bool) (*Clip, error) {
 			return nil, err
 		}
 		// filepath.Join would resolve the .. of link/.. by its spelling.
-		path := strings.TrimSuffix(dir, "/") + "/" + entry.Name()
-		if f := (file{path, path, plain}); !strings.HasPrefix(entry.Name(), ".") && f.isPicture() {
+		f := folder
+		f.path = strings.TrimSuffix(dir, "/") + "/" + entry.Name()
+		f.name = f.path
+		if !strings.HasPrefix(entry.Name(), ".") && f.isPicture() {
 			frames = append(frames, f)
 		}
 	}
@@ -41,7 +44,7 @@ func openFolder(ctx context.Context, dir string, plain bool) (*Clip, error) {
 	case len(frames) > MaxFrames:
 		return nil, tooLong(dir)
 	}
-	frames.sort(plain)
+	frames.sort(folder.plain)
 	return &Clip{name: dir, source: frames, count: len(frames)}, nil
 }
 

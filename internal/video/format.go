@@ -16,15 +16,16 @@ type format string
 
 // The formats that are read. Any other picture is refused by its name.
 const (
-	formatOther format = "" // not a picture, so perhaps a video
-	formatPNG   format = "PNG"
-	formatAPNG  format = "APNG"
-	formatJPEG  format = "JPG"
-	formatGIF   format = "GIF"
-	formatWebP  format = "WEBP"
-	formatBMP   format = "BMP"
-	formatTIFF  format = "TIFF"
-	formatAVIF  format = "AVIF"
+	formatOther  format = "" // not a picture, so perhaps a video
+	formatPNG    format = "PNG"
+	formatAPNG   format = "APNG"
+	formatJPEG   format = "JPG"
+	formatGIF    format = "GIF"
+	formatWebP   format = "WEBP"
+	formatBMP    format = "BMP"
+	formatTIFF   format = "TIFF"
+	formatAVIF   format = "AVIF"
+	formatNetpbm format = "PNM" // PBM, PGM, PPM or PAM
 )
 
 // head returns the file's first bytes, which are enough to tell its format.
@@ -47,6 +48,8 @@ func (f file) head() ([]byte, error) {
 func formatOf(head []byte) format {
 	kind := mimetype.Detect(head)
 	switch {
+	case netpbmStart.Match(head): // mimetype knows only some of the layouts that a header may have
+		return formatNetpbm
 	case strings.HasPrefix(kind.String(), "image/"):
 		return format(strings.ToUpper(strings.TrimPrefix(kind.Extension(), ".")))
 	// These two are unknown to mimetype.

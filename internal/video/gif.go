@@ -53,7 +53,7 @@ func openGIF(ctx context.Context, f file) (*Clip, error) {
 	decode := func(i int) (patch, error) { return frames[i].decode(f, header) }
 	clip := animation{screen, decode, picture{file: f, format: formatGIF}.display}.clip(f.name, delays, 100)
 	clip.cut = blocks.err != nil
-	return clip, CheckSize(f.name, screen.Dx(), screen.Dy())
+	return clip, f.checkSize(screen.Dx(), screen.Dy())
 }
 
 // decode reads the frame, behind the first header bytes of its file, which hold the global palette.
@@ -67,7 +67,7 @@ func (g gifFrame) decode(f file, header int64) (patch, error) {
 	if err != nil {
 		return patch{}, f.undecodable(formatGIF, err)
 	}
-	return patch{Image: img, at: img.Bounds().Min, clear: g.disposal == gif.DisposalBackground, restore: g.disposal == gif.DisposalPrevious}, nil
+	return patch{img, placement{at: img.Bounds().Min, clear: g.disposal == gif.DisposalBackground, restore: g.disposal == gif.DisposalPrevious}}, nil
 }
 
 // gifBlocks walks the blocks of GIF89a. After its first error it reads only zeros.

@@ -59,7 +59,7 @@ func GlanceAt(path string) (g Glance, ok bool) {
 
 func pictureSize(r io.Reader, format format) image.Point {
 	var head bytes.Buffer // the decoder reads as far as the size, which comes after a JPEG's EXIF
-	config, _, err := image.DecodeConfig(io.TeeReader(r, &head))
+	config, _, err := image.DecodeConfig(io.TeeReader(io.LimitReader(r, 8*maxMetadata), &head))
 	if err != nil {
 		return image.Point{}
 	}

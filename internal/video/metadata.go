@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"compress/zlib"
-	"encoding/binary"
 	"encoding/hex"
 	"fmt"
 	"image"
@@ -24,7 +23,6 @@ const maxMetadata = 8 << 20
 
 // metadata is what a picture file says about its pixels.
 type metadata struct {
-	imagemeta.ImageConfig
 	tags map[string]any // of EXIF's first directory, which is also that of a TIFF file
 	xmp  []byte
 }
@@ -36,8 +34,8 @@ var metadataFormats = map[format]imagemeta.ImageFormat{
 // readMetadata returns what can be read. Viewers show a picture whose metadata is faulty.
 func readMetadata(r io.ReadSeeker, f format) metadata {
 	m := metadata{tags: map[string]any{}}
-	result, _ := imagemeta.Decode(imagemeta.Options{
-		R: r, ImageFormat: metadataFormats[f], Sources: imagemeta.EXIF | imagemeta.XMP | imagemeta.CONFIG, LimitTagSize: maxMetadata,
+	_, _ = imagemeta.Decode(imagemeta.Options{
+		R: r, ImageFormat: metadataFormats[f], Sources: imagemeta.EXIF | imagemeta.XMP, LimitTagSize: maxMetadata,
 		ShouldHandleTag: func(tag imagemeta.TagInfo) bool { return tag.Namespace == "IFD0" },
 		HandleTag: func(tag imagemeta.TagInfo) error {
 			m.tags[tag.Tag] = tag.Value
@@ -48,7 +46,6 @@ func readMetadata(r io.ReadSeeker, f format) metadata {
 			return err
 		},
 	})
-	m.ImageConfig = result.ImageConfig
 	return m
 }
 
@@ -122,11 +119,7 @@ func rawProfile(png []byte, names ...string) (data []byte) {
 
 // pngText returns the text under a keyword in a PNG file. Neither image/png nor imagemeta reads text chunks.
 func pngText(png []byte, keyword string) []byte {
-	const signature, framing = 8, 12
-	for rest := png[signature:]; len(rest) >= framing; {
-		length := min(int(binary.BigEndian.Uint32(rest)), len(rest)-framing)
-		kind, chunk := string(rest[4:8]), rest[8:8+length]
-		rest = rest[framing+length:]
+	for kind, chunk := range pngChunks(png) {
 		text, found := bytes.CutPrefix(chunk, []byte(keyword+"\x00"))
 		switch {
 		case !found || len(text) < 2:

@@ -37,7 +37,7 @@ func openMovie(ctx context.Context, f file, enough func(*Clip) bool) (*Clip, err
 	m := &movie{file: f, probe: info, stream: info.Streams[0], cut: f.shorterThanDeclared(info)}
 	m.upright = m.orientation()
 	w, h := m.size()
-	if err := cmp.Or(CheckSize(f.name, w, h), m.checkColours()); err != nil {
+	if err := cmp.Or(f.checkSize(w, h), m.checkColours()); err != nil {
 		return nil, err
 	}
 	m.seekPast = 50 * 1920 * 1080 / (w * h)

@@ -30,11 +30,11 @@ func open(ctx context.Context, f file, enough func(*Clip) bool) (*Clip, error) {
 	case err != nil:
 		return nil, unreadable(path, err)
 	case info.IsDir():
-		return openFolder(ctx, path, f.plain)
+		return openFolder(ctx, f)
 	case info.Mode().IsRegular() && !isDescriptor(path):
 		return openFile(ctx, f, enough)
 	case info.Mode().IsRegular() || info.Mode()&fs.ModeNamedPipe != 0:
-		return spool(ctx, path, f.plain, func() (io.ReadCloser, error) { return os.Open(path) })
+		return spool(ctx, f, func() (io.ReadCloser, error) { return os.Open(path) })
 	}
 	return nil, usage.Errorf("%s is a device or a socket; give a file or a folder", path)
 }
@@ -47,10 +47,11 @@ func isDescriptor(path string) bool {
 // OpenStream is [Open] for the bytes of r, which messages call name. It copies them to a
 // temporary file first, because many containers keep their index at the end.
 func OpenStream(ctx context.Context, name string, r io.Reader) (*Clip, error) {
-	return spool(ctx, name, false, func() (io.ReadCloser, error) { return io.NopCloser(r), nil })
+	return spool(ctx, file{name: name}, func() (io.ReadCloser, error) { return io.NopCloser(r), nil })
 }
 
-func spool(ctx context.Context, name string, plain bool, connect func() (io.ReadCloser, error)) (clip *Clip, err error) {
+func spool(ctx context.Context, f file, connect func() (io.ReadCloser, error)) (clip *Clip, err error) {
+	name := f.name
 	temp, err := os.CreateTemp("", "cosmos-input-")
 	if err != nil {
 		return nil, fmt.Errorf("copying %s: %w", name, err)
@@ -75,7 +76,8 @@ func spool(ctx context.Context, name string, plain bool, connect func() (io.Read
 	if size > MaxStream {
 		return nil, usage.Errorf("%s is past the limit of %d GiB for a stream; give a file", name, MaxStream>>30)
 	}
-	if clip, err = openFile(ctx, file{temp.Name(), name, plain}, nil); err == nil {
+	f.path = temp.Name()
+	if clip, err = openFile(ctx, f, nil); err == nil {
 		clip.spool = temp.Name()
 	}
 	return clip, err
@@ -85,6 +87,8 @@ func spool(ctx context.Context, name string, plain bool, connect func() (io.Read
 type file struct {
 	path, name string // to open, and for messages
 	plain      bool   // see [Selection]
+	maxPixels  int    // see [Selection]
+	packGrey   bool   // see [greySource]
 }
 
 func openFile(ctx context.Context, f file, enough func(*Clip) bool) (*Clip, error) {
@@ -92,26 +96,20 @@ func openFile(ctx context.Context, f file, enough func(*Clip) bool) (*Clip, erro
 	if err != nil {
 		return nil, err
 	}
-	switch format := formatOf(head); format {
-	case formatGIF:
-		return openGIF(ctx, f)
-	case formatOther:
+	switch format := formatOf(head); {
+	case format == formatOther, format == formatAPNG && (f.plain || f.isTooLargeToLoad()):
 		return openMovie(ctx, f, enough)
-	case formatAVIF:
+	case format == formatGIF:
+		return openGIF(ctx, f)
+	case format == formatAVIF:
 		return openAVIF(ctx, f, head)
-	case formatPNG, formatAPNG, formatWebP:
-		p, err := f.load(format)
-		switch {
-		case err != nil:
-			return nil, err
-		case format == formatAPNG && f.plain, format != formatWebP && p.FrameCount > 1 && !p.fitsInMemory():
-			return openMovie(ctx, f, enough)
-		case p.isAnimated():
-			return p.openAnimated()
-		}
+	case format == formatAPNG, format == formatPNG, format == formatWebP: // other chunks may come before the one that marks an APNG
+		return f.openAnimated(format)
 	}
-	return &Clip{name: f.name, source: stills{f}, count: 1}, nil
+	return f.still(), nil
 }
+
+func (f file) still() *Clip { return &Clip{name: f.name, source: stills{f}, count: 1} }
 
 func unreadable(name string, err error) error {
 	if cause, ok := errors.AsType[*fs.PathError](err); ok {

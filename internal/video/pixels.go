@@ -22,13 +22,15 @@ func toNRGBA(img image.Image, from format) *image.NRGBA {
 			frame.Pix[4*i+3] = img.A[img.AOffset(i%img.Rect.Dx(), i/img.Rect.Dx())]
 		}
 		return frame
-	case *image.Paletted:
-		// An index past the palette is black, as in browsers. imaging would panic.
-		for len(img.Palette) < 256 {
-			img.Palette = append(img.Palette, color.Black)
-		}
 	}
 	return imaging.Clone(img)
+}
+
+// fillPalette makes an index past the palette black, as in browsers.
+func fillPalette(img *image.Paletted) {
+	for len(img.Palette) < 256 {
+		img.Palette = append(img.Palette, color.Black)
+	}
 }
 
 // overWhite makes img opaque, in place.

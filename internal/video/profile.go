@@ -11,7 +11,15 @@ import (
 )
 
 // display returns a decoded picture as a viewer shows it: in sRGB, over white and upright. It may change img.
-func (p picture) display(img image.Image) (*image.NRGBA, error) {
+func (p picture) display(img image.Image) (_ *image.NRGBA, err error) {
+	defer p.refuseOnPanic(&err)
+	if p.packGrey {
+		grey, ok := img.(*image.Gray16)
+		if !ok {
+			return nil, notDeepGrey(p.name)
+		}
+		return p.orientation().apply(pack(grey)), nil
+	}
 	frame := toNRGBA(img, p.format)
 	if profile := p.profile(); profile != nil {
 		inks, _ := img.(*image.CMYK)

@@ -25,6 +25,12 @@ type Selection struct {
 	// Plain reads as records of format 1 did. It applies no ICC profile and no orientation but EXIF's, does not
 	// deinterlace or look for lost frames, and takes each run of digits in a frame's name for a whole number.
 	Plain bool
+	// MaxPixels, if it is not 0, is a lower limit on a frame's pixels than the package's.
+	MaxPixels int
+}
+
+func (s Selection) file() file {
+	return file{path: s.Path, name: s.Path, plain: s.Plain, maxPixels: s.MaxPixels}
 }
 
 // A Sequence is the frames of a [Selection], one for each step.
@@ -51,7 +57,7 @@ func (s Selection) OpenEnd(ctx context.Context, n int) (*Sequence, error) {
 			return err == nil && sequence.steps > n
 		}
 	}
-	clip, err := open(ctx, file{s.Path, s.Path, s.Plain}, enough)
+	clip, err := open(ctx, s.file(), enough)
 	if err != nil {
 		return nil, err
 	}
@@ -180,7 +186,7 @@ func Tail(ctx context.Context, path string, n int, fps float64, each func(*image
 
 // Size returns the size of the selection's frames, or of a folder's last. Of a video it reads only the headers.
 func (s Selection) Size(ctx context.Context) (size image.Point, err error) {
-	f := file{s.Path, s.Path, s.Plain}
+	f := s.file()
 	if head, err := f.head(); err == nil && formatOf(head) == formatOther {
 		info, err := f.probe(ctx)
 		if err != nil {
@@ -190,7 +196,7 @@ func (s Selection) Size(ctx context.Context) (size image.Point, err error) {
 		if info.Streams[0].orientation().swapsSides() {
 			size.X, size.Y = size.Y, size.X
 		}
-		return size, nil
+		return size, f.checkSize(size.X, size.Y)
 	}
 	q, err := s.Open(ctx)
 	if err != nil {

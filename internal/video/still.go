@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"image"
-	_ "image/gif" // for image.Decode
 	"image/jpeg"
 	"image/png"
 	"io"
@@ -14,11 +13,6 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-
-	_ "github.com/kovidgoyal/imaging/netpbm" // for image.Decode
-	_ "golang.org/x/image/bmp"               // for image.Decode
-	_ "golang.org/x/image/tiff"              // for image.Decode
-	_ "golang.org/x/image/webp"              // for image.Decode
 
 	"cosmos/internal/sys/usage"
 	"cosmos/internal/sys/wait"
@@ -49,7 +43,16 @@ type picture struct {
 	data   []byte
 }
 
-func (f file) load(format format) (picture, error) {
+func (f file) isTooLargeToLoad() bool {
+	info, err := os.Stat(f.path)
+	return err == nil && info.Size() > maxPictureBytes
+}
+
+func (f file) load(format format) (_ picture, err error) {
+	defer f.refuseOnPanic(&err)
+	if f.isTooLargeToLoad() {
+		return picture{}, usage.Errorf("%s is past the limit of %d GiB for a picture; make it smaller", f.name, maxPictureBytes>>30)
+	}
 	data, err := os.ReadFile(f.path)
 	if err != nil {
 		return picture{}, unreadable(f.name, err)
@@ -95,7 +98,7 @@ func (f file) firstFrame(ctx context.Context) (first *image.NRGBA, err error) {
 
 // decode uses Go's decoder for the format, and ffmpeg for the kinds of JPEG, BMP and TIFF that it does not read.
 func (p picture) decode(ctx context.Context) (image.Image, error) {
-	img, err := p.decodeBytes(p.data)
+	img, err := p.decodeAs(p.format, p.data)
 	if p.format == formatTIFF && !usage.Is(err) && (err != nil || !p.plain && p.misreadByGo()) {
 		if kind := p.misreadByFFmpeg(); kind != "" {
 			return nil, p.unsupported("TIFF with " + kind)
@@ -105,8 +108,6 @@ func (p picture) decode(ctx context.Context) (image.Image, error) {
 	switch {
 	case err == nil || usage.Is(err):
 		return img, err
-	case errors.Is(err, image.ErrFormat):
-		return nil, p.unsupported(string(p.format))
 	case p.format == formatJPEG && !errors.As(err, new(jpeg.UnsupportedError)) && endsInScan(p.data):
 		return nil, damaged(p.name, err) // ffmpeg would paint over what is missing
 	}
@@ -118,7 +119,7 @@ func (p picture) decode(ctx context.Context) (image.Image, error) {
 	if err != nil {
 		return nil, p.undecodable(p.format, err)
 	}
-	return p.decodeBytes(converted)
+	return p.decodeAs(formatPNG, converted)
 }
 
 // endsInScan reports whether a JPEG file lacks the mark of its end, after that of its last scan.
@@ -126,26 +127,17 @@ func endsInScan(data []byte) bool {
 	return bytes.LastIndex(data, []byte("\xff\xd9")) <= bytes.LastIndex(data, []byte("\xff\xda"))
 }
 
-func (f file) decodeBytes(data []byte) (image.Image, error) {
-	config, _, err := image.DecodeConfig(bytes.NewReader(data))
-	if err != nil {
-		return nil, err
-	}
-	if err := CheckSize(f.name, config.Width, config.Height); err != nil {
-		return nil, err
-	}
-	img, _, err := image.Decode(bytes.NewReader(data))
-	return img, err
-}
-
 // convertToPNG has ffmpeg decode a still. Any complaint is a failure, as ffmpeg paints over damage.
 func (f file) convertToPNG(ctx context.Context, demuxer string) ([]byte, error) {
 	if err := ffmpeg.Find("ffmpeg", "it is a rare kind"); err != nil {
 		return nil, err
 	}
-	p := ffmpeg.Command(ctx, "ffmpeg", "-nostdin", "-noautorotate", "-max_pixels", strconv.Itoa(MaxPixels),
+	p := ffmpeg.Command(ctx, "ffmpeg", "-nostdin", "-noautorotate", "-max_pixels", strconv.Itoa(f.pixelLimit()),
 		"-f", demuxer, "-i", ffmpeg.File(f.path), "-frames:v", "1", "-sws_flags", accurately, "-c:v", "png", "-f", "image2pipe", "pipe:1")
 	data, err := p.Output()
+	if size := oversized.FindSubmatch(p.Log); size != nil {
+		return nil, f.tooLarge(string(size[1]))
+	}
 	if len(p.Log) > 0 || err == nil && len(data) == 0 {
 		err = fmt.Errorf("ffmpeg: %.200q", p.Log.Cause(f.path))
 	}
@@ -159,6 +151,9 @@ func (f file) unsupported(kind string) error {
 // undecodable explains a decoder's error. A file is known to be damaged only if it ends early, or if it is
 // a PNG, whose every kind is read.
 func (f file) undecodable(format format, err error) error {
+	if usage.Is(err) {
+		return err
+	}
 	if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) || errors.As(err, new(png.FormatError)) {
 		return damaged(f.name, err)
 	}

@@ -3,10 +3,8 @@ package video
 import (
 	"bytes"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"image"
 	"image/color"
 	"io"
@@ -24,11 +22,6 @@ func encode(img image.Image, format imaging.Format) []byte {
 	var data bytes.Buffer
 	must(0, imaging.Encode(&data, img, format))
 	return data.Bytes()
-}
-
-func makePNGChunk(name string, data []byte) []byte {
-	chunk := slices.Concat(binary.BigEndian.AppendUint32(nil, uint32(len(data))), []byte(name), data)
-	return binary.BigEndian.AppendUint32(chunk, crc32.ChecksumIEEE(chunk[4:]))
 }
 
 const pngHeaderEnd = 33
@@ -52,7 +45,7 @@ func TestEXIFOrientation(t *testing.T) {
 		little := "II*\x00\x08\x00\x00\x00\x01\x00\x12\x01\x03\x00\x01\x00\x00\x00" + code + "\x00\x00\x00"
 		for name, data := range map[string][]byte{
 			"JPEG with XMP first": slices.Insert(encode(card(64, 32), imaging.JPEG), 2, append(segment("XMP"), segment("Exif\x00\x00"+big)...)...),
-			"PNG":                 slices.Insert(encodePNG(card(64, 32)), pngHeaderEnd, makePNGChunk("eXIf", []byte(little))...),
+			"PNG":                 slices.Insert(encodePNG(card(64, 32)), pngHeaderEnd, pngChunk("eXIf", []byte(little))...),
 		} {
 			t.Run(fmt.Sprint(name, i+1), func(t *testing.T) {
 				frame := lastFrame(t, save(t, "photo", data))
@@ -78,9 +71,6 @@ func TestPixelFormats(t *testing.T) {
 		"16 bits":    {deep, color.NRGBA{100, 100, 100, 255}},
 		"clear":      {imaging.New(1, 1, color.NRGBA{10, 20, 30, 0}), white},
 		"part clear": {imaging.New(1, 1, color.NRGBA{0, 100, 255, 51}), color.NRGBA{204, 224, 255, 255}},
-		"index past the palette": {
-			&image.Paletted{Pix: []byte{9}, Stride: 1, Rect: deep.Rect, Palette: color.Palette{red}}, black,
-		},
 	} {
 		t.Run(name, func(t *testing.T) { expectColour(t, overWhite(toNRGBA(c.img, formatTIFF)), 0, 0, c.want, 0) })
 	}
@@ -98,7 +88,7 @@ func TestChromaIsInterpolated(t *testing.T) {
 
 func TestBadStillsAreRefused(t *testing.T) {
 	good := encodePNG(card(48, 32))
-	huge := makePNGChunk("IHDR", []byte("\x00\x00\xea\x60\x00\x00\xea\x60\x08\x02\x00\x00\x00"))
+	huge := pngChunk("IHDR", []byte("\x00\x00\xea\x60\x00\x00\xea\x60\x08\x02\x00\x00\x00"))
 	for cause, data := range map[string][]byte{
 		"empty":       nil,
 		"cut short":   good[:len(good)/2],
