@@ -53,6 +53,8 @@ func decode(cmd *cobra.Command, path string, flags settings.Layer, guards *guard
 	if !s.Origin("model").Recorded || s.VAE != "" && !s.Origin("vae").Recorded { // the flags may have named other weights
 		file.Provenance.Weights, file.Provenance.Commit = "", ""
 	}
+	env.Archive = new(job.Archive)
+	defer env.Archive.Summarize(env.Observer)
 	j := job.First(s)
 	result, err := job.Decode(cmd.Context(), path, j, file.Provenance, env)
 	if err != nil {

@@ -265,5 +265,5 @@ func runAll(cmd *cobra.Command, s settings.Settings, input job.Input, sheet *job
 		}
 		sheet.Add(result.Output)
 	}
-	return sheet.Write(ctx)
+	return sheet.Write(ctx, env.Archive)
 }

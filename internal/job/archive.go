@@ -13,6 +13,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"cosmos/internal/sys/atomicfile"
 	"cosmos/internal/video/output"
 )
 
@@ -27,15 +28,31 @@ type Archive struct {
 	bytes   map[string]int64  // by this run's folder
 }
 
-// keep puts what stands under one of a job's names into the archive. Where the file system has
+// makeWay checks one of a job's names again, since hours may have passed, and keeps what stands under it. A name that the
+// user typed is simply replaced if it holds what cosmos wrote, unchanged. Actions are always kept, as they may be a recording.
+func (a *Archive) makeWay(j Job, f File) error {
+	if err := j.checkOurs(f); err != nil {
+		return err
+	}
+	files := output.Files(f.Path)
+	if j.typed(f.Key) && f.Key != "save-actions" || f.Key == "preview" {
+		files = slices.DeleteFunc(files, func(path string) bool {
+			info, err := os.Stat(path)
+			return err != nil || info.Size() == 0 || atomicfile.Unchanged(path)
+		})
+	}
+	return a.keep(j, f, files...)
+}
+
+// keep puts some of the files under one of a job's names into the archive. Where the file system has
 // hard links, the old name stays too, so that the new file replaces it in one step.
-func (a *Archive) keep(j Job, f File) error {
+func (a *Archive) keep(j Job, f File, files ...string) error {
 	if a == nil {
 		return nil
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	for _, path := range output.Files(f.Path) {
+	for _, path := range files {
 		file, err := filepath.EvalSymlinks(path)
 		if err != nil {
 			return err
@@ -75,7 +92,15 @@ func (a *Archive) add(file, home, name string) error {
 	if err := os.MkdirAll(filepath.Dir(kept), 0o777); err != nil {
 		return err
 	}
-	if err = os.Link(file, kept); err != nil && !errors.Is(err, fs.ErrExist) {
+	err = os.Link(file, kept)
+	for n := 2; errors.Is(err, fs.ErrExist); n++ { // this run has replaced that name before
+		if there, _ := os.Stat(kept); there != nil && os.SameFile(info, there) {
+			return nil
+		}
+		kept = numbered(filepath.Join(folder, name), fmt.Sprint("-", n))
+		err = os.Link(file, kept)
+	}
+	if err != nil {
 		err = os.Rename(file, kept)
 	}
 	if err == nil {
@@ -119,7 +144,7 @@ func (a *Archive) Withdraw(j Job) error {
 			files = slices.DeleteFunc(files, func(path string) bool { return File{f.Key, path}.foreign() })
 		}
 		for _, path := range files {
-			if err := a.keep(j, File{f.Key, path}); err != nil {
+			if err := a.keep(j, f, path); err != nil {
 				return err
 			}
 			if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {

@@ -195,21 +195,13 @@ func (f *files) saveActions() (path string, err error) {
 	return path, atomicfile.Write(path, write)
 }
 
-// makeWay archives the earlier files under some of the job's names. It checks them again, since hours may have passed.
-// A name that the user typed is simply replaced, unless it holds actions, which may be a recording.
+// makeWay archives the earlier files under some of the job's names.
 func (f *files) makeWay(keys ...string) error {
-	for _, file := range f.job.Outputs() {
-		if !slices.Contains(keys, file.Key) || file.Key == "output" && f.job.Unnamed {
-			continue
-		}
-		if err := f.job.checkOurs(file); err != nil {
-			return err
-		}
-		if f.job.typed(file.Key) && file.Key != "save-actions" {
-			continue
-		}
-		if err := f.archive.keep(f.job, file); err != nil {
-			return err
+	for _, file := range f.job.written() {
+		if slices.Contains(keys, file.Key) && (file.Key != "output" || !f.job.Unnamed) {
+			if err := f.archive.makeWay(f.job, file); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

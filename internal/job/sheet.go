@@ -42,12 +42,15 @@ func (s *Sheet) Add(path string) {
 }
 
 // Write publishes the sheet, with the first picture's settings. A nil sheet does nothing.
-func (s *Sheet) Write(ctx context.Context) error {
+func (s *Sheet) Write(ctx context.Context, archive *Archive) error {
 	if s == nil {
 		return nil
 	}
 	record, err := Record(s.pictures[0])
 	if err = cmp.Or(err, s.job.checkReplacing()); err != nil {
+		return err
+	}
+	if err := archive.makeWay(s.job, File{"contact-sheet", s.job.ContactSheet}); err != nil {
 		return err
 	}
 	cells := min(len(s.pictures), maxSheetPictures)
@@ -92,7 +95,7 @@ func (f *files) sketcher(e Environment) func([]*image.NRGBA) error {
 	}
 	return func(frames []*image.NRGBA) error {
 		record, err := f.job.Record(f.provenance)
-		if err != nil {
+		if err = cmp.Or(err, f.makeWay("preview")); err != nil {
 			return err
 		}
 		return writeSheet(f.ctx, f.job.PreviewFile, record, len(frames), func(i int, add func(*image.NRGBA) error) error { return add(frames[i]) })

@@ -119,6 +119,7 @@ func (d *Draft) Discard() {
 
 // Publish flushes the draft to the disk, gives it its final name and returns that name.
 func (d *Draft) Publish() (string, error) {
+	mark(d.Path())
 	if err := flush(d.Path()); err != nil {
 		return "", d.Explain(err)
 	}

@@ -57,6 +57,7 @@ func (s *Series) Add(name string, write func(io.Writer) error) error {
 	if err := s.write(path, write); err != nil {
 		return err
 	}
+	mark(path)
 	return s.Explain(flush(path))
 }
 
