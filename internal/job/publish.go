@@ -5,6 +5,7 @@ import (
 	"context"
 	"image"
 	"io"
+	"os"
 	"slices"
 	"time"
 
@@ -160,19 +161,36 @@ func (f *files) check() error {
 	return err
 }
 
+// commit publishes the output with its actions, or neither. A file of actions has no record, and is known by the output
+// beside it. So the earlier one goes before the output comes: after a kill, the job lacks a file and is not finished.
 func (f *files) commit() error {
 	err := cmp.Or(f.failure, f.saveLatents())
 	if err == nil {
 		err = f.makeWay("save-actions", "output", "contact-sheet")
 	}
+	if err == nil && f.actions != nil && f.job.SaveActions != "" {
+		err = removeTarget(f.job.SaveActions)
+	}
 	paths := []*string{&f.result.Output, &f.result.ContactSheet}
 	for i := 0; err == nil && i < len(f.writers); i++ {
 		*paths[i], err = f.writers[i].Commit()
-	}
-	if err == nil && f.actions != nil {
-		f.result.Actions, err = f.saveActions()
+		if err == nil && i == 0 && f.actions != nil {
+			err = f.saveActions()
+		}
 	}
 	return err
+}
+
+// removeTarget removes a file, or empties the one that a link points to.
+func removeTarget(path string) error {
+	info, err := os.Lstat(path)
+	switch {
+	case err != nil:
+		return nil
+	case info.Mode().IsRegular():
+		return os.Remove(path)
+	}
+	return atomicfile.Write(path, func(io.Writer) error { return nil })
 }
 
 func (f *files) Actions(actions tensor.Tensor) error {
@@ -185,14 +203,24 @@ func (f *files) predicted() tensor.Tensor {
 	return f.stats.Denormalize(tensor.Of(f.actions, len(f.actions)/f.job.ActionWidth, f.job.ActionWidth))
 }
 
-// saveActions comes after the output, since a file of actions has no record and is known by the output beside it.
-func (f *files) saveActions() (path string, err error) {
-	path = cmp.Or(f.job.SaveActions, actionsBeside(f.result.Output))
+// saveActions takes the output back if it fails. The job's progress is kept, so no sampling is lost.
+func (f *files) saveActions() (err error) {
+	path := cmp.Or(f.job.SaveActions, actionsBeside(f.result.Output))
 	write := func(w io.Writer) error { return action.Write(w, path, f.predicted()) }
 	if f.job.SaveActions == "" {
-		return writeNew(path, write)
+		path, err = writeNew(path, write)
+	} else {
+		err = atomicfile.Write(path, write)
 	}
-	return path, atomicfile.Write(path, write)
+	if err == nil {
+		f.result.Actions = path
+		return nil
+	}
+	for _, file := range output.Files(f.result.Output) {
+		_ = removeTarget(file) // if it stays, the job still lacks its actions
+	}
+	f.result.Output = ""
+	return err
 }
 
 // makeWay archives the earlier files under some of the job's names.
