@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 
+	"cosmos/internal/batch/list"
 	"cosmos/internal/job"
 	"cosmos/internal/settings"
 	"cosmos/internal/video/output"
@@ -50,7 +51,7 @@ type axis struct {
 // family works out what a clean row leaves unsaid: its task, its name and its seed.
 func (p *Plan) family(r row) (family, error) {
 	find := func(key string) (settings.Entry, bool) {
-		for _, layer := range []settings.Layer{r.entries, p.opt.Flags, p.opt.Config} {
+		for _, layer := range []settings.Layer{r.Entries, p.opt.Flags, p.opt.Config} {
 			if e, ok := layer.Find(key); ok && len(e.Values) > 0 {
 				return e, true
 			}
@@ -61,9 +62,9 @@ func (p *Plan) family(r row) (family, error) {
 		e, _ := find(key)
 		return strings.Join(e.Values, " ")
 	}
-	f := family{source: p.name, line: r.line, origin: r.origin, id: strings.TrimSpace(value(idKey))}
-	origin := settings.Origin{File: p.name, Line: r.line}
-	own := slices.DeleteFunc(slices.Clone(r.entries), func(e settings.Entry) bool { return slices.Contains(ownKeys, e.Key) })
+	f := family{source: p.name, line: r.Line, origin: r.origin, id: strings.TrimSpace(value(idKey))}
+	origin := settings.Origin{File: p.name, Line: r.Line}
+	own := slices.DeleteFunc(slices.Clone(r.Entries), func(e settings.Entry) bool { return slices.Contains(list.OwnKeys, e.Key) })
 
 	if value("prompt")+value("prompt-file") == "" {
 		return f, errors.New("the job has no prompt; give it one, or give all the jobs one with --prompt")
@@ -76,7 +77,7 @@ func (p *Plan) family(r row) (family, error) {
 	if ending == "" && value("init-video") != "" {
 		ending = job.DefaultExtension(settings.Text2World)
 	}
-	task, err := chooseTask(r.entries, value("image")+value("video") != "", ending)
+	task, err := chooseTask(r.Entries, value("image")+value("video") != "", ending)
 	if err != nil {
 		return f, err
 	}
@@ -92,9 +93,9 @@ func (p *Plan) family(r row) (family, error) {
 		own = append(own, settings.Entry{Key: "output", Values: []string{name}, Origin: origin})
 	}
 
-	if _, single := r.entries.Find("time-window"); task == settings.Video2World {
-		_, isImage := r.entries.Find("image")
-		_, ownWindows := r.entries.Find(windowsKey)
+	if _, single := r.Entries.Find("time-window"); task == settings.Video2World {
+		_, isImage := r.Entries.Find("image")
+		_, ownWindows := r.Entries.Find(windowsKey)
 		if e, ok := find(windowsKey); ownWindows || ok && !single && !isImage && value("video") != "" {
 			if err := f.addWindows(e, single); err != nil {
 				return f, err
@@ -103,7 +104,7 @@ func (p *Plan) family(r row) (family, error) {
 		if e, ok := find("brightness"); ok {
 			f.addAxis(e, func(s settings.Settings) string { return "-b" + strconv.FormatFloat(s.Brightness, 'f', -1, 64) })
 		}
-	} else if e, ok := r.entries.Find(windowsKey); ok {
+	} else if e, ok := r.Entries.Find(windowsKey); ok {
 		return f, e.Errorf("are parts of a video, and this job has none; remove it")
 	}
 	seeds, ok := find("seed")
@@ -143,7 +144,7 @@ func chooseTask(row settings.Layer, hasInput bool, name string) (settings.Task, 
 // digest identifies a row by what it says, in any format and any order of keys.
 func (r row) digest() []byte {
 	h := sha256.New()
-	for _, e := range slices.SortedFunc(slices.Values(r.entries), func(a, b settings.Entry) int { return strings.Compare(a.Key, b.Key) }) {
+	for _, e := range slices.SortedFunc(slices.Values(r.Entries), func(a, b settings.Entry) int { return strings.Compare(a.Key, b.Key) }) {
 		for _, value := range e.Values {
 			_, _ = io.WriteString(h, e.Key+"\x00"+plain(e.Key, value)+"\x00")
 		}

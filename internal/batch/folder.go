@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"cosmos/internal/batch/episode"
+	"cosmos/internal/batch/list"
 	"cosmos/internal/job"
 	"cosmos/internal/job/ledger"
 	"cosmos/internal/settings"
@@ -129,11 +130,11 @@ func (f *folderReader) addRows(e episode.Episode, each func(row) error) error {
 func (f *folderReader) row(e episode.Episode, prompt string) row {
 	f.rows++
 	input := episode.Path(f.root, e.File)
-	r := row{line: f.rows, origin: &origin{
+	r := row{Row: list.Row{Line: f.rows}, origin: &origin{
 		key: episodeKey(e.ID, ""), fault: e.Err,
 		episode: &ledger.Episode{ID: e.ID, Name: e.Name, File: e.File, Camera: e.Camera, Start: e.Start, FPS: e.FPS},
 	}}
-	r.add(idKey, r.line, e.ID+promptSuffix(prompt))
+	r.Add(idKey, r.Line, e.ID+promptSuffix(prompt))
 	if strings.Contains(prompt, captionField) {
 		r.origin.key = episodeKey(e.ID, e.Caption)
 		if e.Caption == "" {
@@ -141,18 +142,18 @@ func (f *folderReader) row(e episode.Episode, prompt string) row {
 		}
 		prompt = strings.ReplaceAll(prompt, captionField, cmp.Or(e.Caption, "(no caption)"))
 	}
-	r.add("prompt", r.line, prompt)
+	r.Add("prompt", r.Line, prompt)
 	if e.Picture {
-		r.add("image", r.line, input)
+		r.Add("image", r.Line, input)
 		if f.transfer {
 			r.origin.fault = fmt.Errorf("%s is a picture, and --control needs a video; move it out of the folder", input)
 		}
 		return r
 	}
 	if f.transfer {
-		r.add(taskKey, r.line, string(settings.Transfer))
+		r.Add(taskKey, r.Line, string(settings.Transfer))
 	}
-	r.add("video", r.line, input)
+	r.Add("video", r.Line, input)
 
 	// The flags count from the start of the episode, wherever that lies in its file.
 	start, end := e.Start+f.defaults.VideoStart, e.End
@@ -163,10 +164,10 @@ func (f *folderReader) row(e episode.Episode, prompt string) row {
 		r.origin.fault = cmp.Or(r.origin.fault, fmt.Errorf("%s ends before --video-start", e.Name))
 	}
 	if start > 0 && r.origin.fault == nil {
-		r.add("video-start", r.line, strconv.FormatFloat(start, 'f', 6, 64))
+		r.Add("video-start", r.Line, strconv.FormatFloat(start, 'f', 6, 64))
 	}
 	if end > 0 && r.origin.fault == nil {
-		r.add("video-end", r.line, strconv.FormatFloat(end, 'f', 6, 64))
+		r.Add("video-end", r.Line, strconv.FormatFloat(end, 'f', 6, 64))
 	}
 	return r
 }

@@ -1,3 +1,7 @@
+// Package batch runs a list of jobs so that any part of it can fail, be killed and be run again.
+//
+// [Load] reads and checks the whole list, and keeps one shard's rows as a [Plan]. [Plan.Run] skips the
+// jobs that are finished and runs the rest. Shards share nothing but the files that they write.
 package batch
 
 import (
@@ -8,6 +12,7 @@ import (
 	"strings"
 
 	"cosmos/internal/batch/episode"
+	"cosmos/internal/batch/list"
 	"cosmos/internal/job"
 	"cosmos/internal/settings"
 	"cosmos/internal/sys/usage"
@@ -58,6 +63,9 @@ var (
 	errEnough  = errors.New("and there may be more")
 )
 
+// maxJobs bounds a list after expansion, far above real use.
+const maxJobs = 1_000_000
+
 // maxFaults is as many as are reported at once.
 const maxFaults = 20
 
@@ -65,8 +73,8 @@ const maxFaults = 20
 const Stdin = "stdin"
 
 // Load reads a list, which messages call name, and checks all of it whatever the shard.
-func Load(name string, list io.Reader, opt Options) (*Plan, error) {
-	return load(name, opt, func(each func(row) error) error { return readRows(name, list, each) })
+func Load(name string, text io.Reader, opt Options) (*Plan, error) {
+	return load(name, opt, func(each func(row) error) error { return readRows(name, text, each) })
 }
 
 func load(name string, opt Options, read func(each func(row) error) error) (*Plan, error) {
@@ -90,7 +98,7 @@ func load(name string, opt Options, read func(each func(row) error) error) (*Pla
 		if r.origin != nil {
 			fault = fmt.Errorf("%s: %w", episode.Path(name, r.origin.episode.File), fault)
 		} else if !strings.HasPrefix(fault.Error(), name+":") {
-			fault = fmt.Errorf("%s:%d: %w", name, r.line, fault)
+			fault = fmt.Errorf("%s:%d: %w", name, r.Line, fault)
 		}
 		faults = append(faults, fault)
 		if len(faults) == maxFaults || errors.Is(fault, errTooMany) {
@@ -148,11 +156,11 @@ func (p *Plan) keep(r packedRow, model string, models map[string]int) {
 }
 
 func (r row) pack(first int) packedRow {
-	fields := make([]string, len(r.entries))
-	for i, e := range r.entries {
+	fields := make([]string, len(r.Entries))
+	for i, e := range r.Entries {
 		fields[i] = strings.Join(append([]string{e.Key}, e.Values...), "\x00")
 	}
-	return packedRow{r.line, first, fields, r.origin}
+	return packedRow{r.Line, first, fields, r.origin}
 }
 
 func (r packedRow) unpack(file string) row {
@@ -161,7 +169,7 @@ func (r packedRow) unpack(file string) row {
 		texts := strings.Split(field, "\x00")
 		entries[i] = settings.Entry{Key: texts[0], Values: texts[1:], Origin: settings.Origin{File: file, Line: r.line}}
 	}
-	return row{line: r.line, entries: entries, origin: r.origin}
+	return row{list.Row{Line: r.line, Entries: entries}, r.origin}
 }
 
 // Each calls do with the shard's jobs, in the order in which they would run.

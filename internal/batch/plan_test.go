@@ -204,9 +204,6 @@ func TestLongYAMLIsReadInPieces(t *testing.T) {
 				list = fmt.Appendf(list, "%s- id: j%d\n%[1]s  prompt: |\n%[1]s    - %[3]s\n", indent, i, strings.Repeat("word ", 100))
 				want = append(want, fmt.Sprint("j", i, " ", 3+3*i))
 			}
-			if _, added := inPieces(list); len(added) < 2 {
-				t.Error("the list is not cut")
-			}
 			got := plan(t, "j", string(list)+indent+"- "+ending, Options{}, func(j Job) string { return fmt.Sprint(j.ID, " ", j.Line) })
 			expect(t, got, append(want, fmt.Sprint("last ", 3+3*jobs))...)
 			_, err := Load("j", strings.NewReader(string(list)+indent+"- prompt: a sign: stop"), Options{})

@@ -3,12 +3,31 @@ package batch
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 
 	"cosmos/internal/batch/episode"
+	"cosmos/internal/batch/list"
 	"cosmos/internal/job/ledger"
+	"cosmos/internal/settings"
 )
+
+// The keys of a job that are not settings.
+const idKey, taskKey, windowsKey = list.IDKey, list.TaskKey, list.WindowsKey
+
+// ForWholeBatch reports whether a setting says how the batch runs, so that no job can have its own.
+func ForWholeBatch(key settings.Key) bool { return list.ForWholeBatch(key) }
+
+// A row is one of a list, or one that was made of an episode.
+type row struct {
+	list.Row
+	origin *origin
+}
+
+func readRows(name string, text io.Reader, each func(row) error) error {
+	return list.Read(name, text, func(r list.Row) error { return each(row{Row: r}) })
+}
 
 // An origin is what a row has besides its settings.
 type origin struct {
@@ -21,16 +40,16 @@ type origin struct {
 // settle cleans a row, and gives one of a list its origin.
 func (r *row) settle(file string) error {
 	if r.origin != nil {
-		return r.clean(file)
+		return r.Clean(file)
 	}
 	r.origin = new(origin)
-	for _, e := range r.entries {
+	for _, e := range r.Entries {
 		name := strings.TrimSpace(strings.TrimPrefix(strings.TrimSpace(e.Key), "#"))
-		if value := strings.Join(e.Values, ", "); isNote(e.Key) && name != "" && value != "" {
+		if value := strings.Join(e.Values, ", "); list.IsNote(e.Key) && name != "" && value != "" {
 			r.origin.notes = append(r.origin.notes, ledger.Note{name, value})
 		}
 	}
-	err := r.clean(file)
+	err := r.Clean(file)
 	r.origin.key = fmt.Sprintf("%.8x", r.digest())
 	return err
 }

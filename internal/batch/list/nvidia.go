@@ -1,4 +1,4 @@
-package batch
+package list
 
 import (
 	"cmp"
@@ -13,40 +13,40 @@ import (
 
 // translate calls each with the jobs of a row in our own keys. Those of NVIDIA's
 // repositories have other keys, and paths that are relative to dir, the list's folder.
-func translate(r row, dir string, each func(row) error) error {
+func translate(r Row, dir string, each func(Row) error) error {
 	var keys []string
-	for _, e := range r.entries {
+	for _, e := range r.Entries {
 		keys = append(keys, canonical(e.Key))
 	}
 	switch has := func(key string) bool { return slices.Contains(keys, key) }; {
 	case has("inference-type") || r.section("samples") != nil:
 		return fromSamples(r, dir, each)
 	case r.section("front-wide") != nil:
-		return errorAt(r.line, "this is a multiview job of Cosmos-Predict2.5, and cosmos has no multiview model")
+		return errorAt(r.Line, "this is a multiview job of Cosmos-Predict2.5, and cosmos has no multiview model")
 	case has("model-mode") || has("vision-path") || has("prompt-path"):
 		return each(fromFramework(r, dir))
 	case len(r.sections) > 0:
-		return nested(r.sections[0].key, r.sections[0].line)
+		return nested(r.sections[0].key, r.sections[0].Line)
 	}
 	return each(r)
 }
 
 // A translation takes the keys of a row one by one, and builds a row of ours.
 type translation struct {
-	from, to row
+	from, to Row
 	dir      string
 }
 
-func newTranslation(r row, dir string) *translation {
-	r.entries = slices.Clone(r.entries) // YAML's anchors share them
-	return &translation{from: r, to: row{line: r.line}, dir: dir}
+func newTranslation(r Row, dir string) *translation {
+	r.Entries = slices.Clone(r.Entries) // YAML's anchors share them
+	return &translation{from: r, to: Row{Line: r.Line}, dir: dir}
 }
 
 // take removes a key, and returns its value or "".
 func (t *translation) take(key string) (value string) {
 	if i := t.from.index(key); i >= 0 {
-		value = strings.Join(t.from.entries[i].Values, ",")
-		t.from.entries = slices.Delete(t.from.entries, i, i+1)
+		value = strings.Join(t.from.Entries[i].Values, ",")
+		t.from.Entries = slices.Delete(t.from.Entries, i, i+1)
 	}
 	return value
 }
@@ -67,10 +67,10 @@ func (t *translation) set(key, value string) {
 	if value == "" {
 		return
 	}
-	t.to.add(key, t.to.line, value)
+	t.to.Add(key, t.to.Line, value)
 }
 
-func (t *translation) setTask(task settings.Task) { t.set(taskKey, string(task)) }
+func (t *translation) setTask(task settings.Task) { t.set(TaskKey, string(task)) }
 
 // rename takes pairs of their key and ours.
 func (t *translation) rename(pairs ...string) {
@@ -95,29 +95,29 @@ func (t *translation) refuse(format string, args ...any) {
 }
 
 // finish returns the job. The keys that are left mean the same to us, or are reported as unknown.
-func (t *translation) finish() row {
+func (t *translation) finish() Row {
 	for _, s := range t.from.sections {
-		t.refuse("%w", nested(s.key, s.line))
+		t.refuse("%w", nested(s.key, s.Line))
 	}
-	t.to.entries = append(t.to.entries, t.from.entries...)
+	t.to.Entries = append(t.to.Entries, t.from.Entries...)
 	return t.to
 }
 
 // fromSamples reads a list of Cosmos-Predict2.5: named samples beside their common settings, or one sample alone.
 // Reference: InferenceArguments in nvidia-cosmos/cosmos-predict2.5, cosmos_predict2/config.py.
-func fromSamples(r row, dir string, each func(row) error) error {
+func fromSamples(r Row, dir string, each func(Row) error) error {
 	samples := r.section("samples")
 	if samples == nil {
 		return each(fromSample(r, dir))
 	}
-	if len(samples.entries) > 0 {
-		return errorAt(samples.entries[0].Origin.Line, `a sample of Cosmos-Predict2.5 is an object, as in "name": {"prompt": "A car"}`)
+	if len(samples.Entries) > 0 {
+		return errorAt(samples.Entries[0].Origin.Line, `a sample of Cosmos-Predict2.5 is an object, as in "name": {"prompt": "A car"}`)
 	}
 	others := slices.DeleteFunc(slices.Clone(r.sections), func(s section) bool { return canonical(s.key) == "samples" })
 	for _, sample := range samples.sections {
-		job := row{line: sample.line}
-		job.add("name", sample.line, sample.key)
-		job.entries = append(job.entries, sample.entries...)
+		job := Row{Line: sample.Line}
+		job.Add("name", sample.Line, sample.key)
+		job.Entries = append(job.Entries, sample.Entries...)
 		job.inherit(r)
 		job.sections = slices.Concat(sample.sections, others)
 		if err := each(fromSample(job, dir)); err != nil {
@@ -127,7 +127,7 @@ func fromSamples(r row, dir string, each func(row) error) error {
 	return nil
 }
 
-func fromSample(r row, dir string) row {
+func fromSample(r Row, dir string) Row {
 	t := newTranslation(r, dir)
 	switch kind, input := strings.ToLower(t.take("inference-type")), t.takePath("input-path"); {
 	case kind == "text2world":
@@ -154,7 +154,7 @@ func fromSample(r row, dir string) row {
 		t.set("height", height)
 		t.set("width", width)
 	}
-	t.rename("name", idKey, "guidance", "guidance-scale", "num-output-frames", "num-frames", "num-steps", "steps")
+	t.rename("name", IDKey, "guidance", "guidance-scale", "num-output-frames", "num-frames", "num-steps", "steps")
 	return t.finish()
 }
 
@@ -163,7 +163,7 @@ var actionModes = map[string]string{"forward_dynamics": "forward", "inverse_dyna
 
 // fromFramework reads a job of Cosmos 3.
 // Reference: OmniSampleOverrides in NVIDIA/cosmos-framework, cosmos_framework/inference/args.py.
-func fromFramework(r row, dir string) row {
+func fromFramework(r Row, dir string) Row {
 	t := newTranslation(r, dir)
 	if sound, _ := strconv.ParseBool(t.take("enable-sound")); sound || t.take("sound-path") != "" {
 		t.refuse("this job has sound (enable_sound, sound_path), which cosmos does not make; remove that key for a silent clip")
@@ -199,12 +199,12 @@ func fromFramework(r row, dir string) row {
 	input := t.takePath("vision-path")
 	t.setInput(input)
 	keep := t.take("condition-video-keep")
-	if task, _ := t.to.entries.Find(taskKey); input != "" && !isPicture(input) && keep != "last" && slices.Contains(task.Values, string(settings.Video2World)) {
+	if task, _ := t.to.Entries.Find(TaskKey); input != "" && !isPicture(input) && keep != "last" && slices.Contains(task.Values, string(settings.Video2World)) {
 		t.set("context-first", "true")
 	}
 	t.set("prompt-file", t.takePath("prompt-path"))
 	t.set("aspect", strings.ReplaceAll(t.take("aspect-ratio"), ",", ":"))
-	t.rename("name", idKey, "num-steps", "steps", "guidance", "guidance-scale", "shift", "flow-shift", "num-outputs", "count",
+	t.rename("name", IDKey, "num-steps", "steps", "guidance", "guidance-scale", "shift", "flow-shift", "num-outputs", "count",
 		"num-video-frames-per-chunk", "chunk-frames")
 	return t.finish()
 }
@@ -213,7 +213,7 @@ func fromFramework(r row, dir string) row {
 func (t *translation) setControls() {
 	var controls, weights []string
 	for _, s := range t.from.sections {
-		control, options := canonical(s.key), newTranslation(s.row, t.dir)
+		control, options := canonical(s.key), newTranslation(s.Row, t.dir)
 		if !slices.Contains([]string{"edge", "blur", "depth", "seg", "wsm"}, control) {
 			return // finish reports it
 		}
@@ -223,14 +223,14 @@ func (t *translation) setControls() {
 		controls, weights = append(controls, control), append(weights, cmp.Or(options.take("weight"), "1"))
 		t.set("edge-threshold", options.take("preset-edge-threshold"))
 		t.set("blur-strength", options.take("preset-blur-strength"))
-		for _, e := range options.from.entries {
+		for _, e := range options.from.Entries {
 			t.refuse("cosmos lacks cosmos-framework's %.40s for a control; remove it", e.Key)
 		}
 	}
 	t.setTask(settings.Transfer)
-	t.to.add("control", t.to.line, controls...)
+	t.to.Add("control", t.to.Line, controls...)
 	if len(slices.Compact(slices.Clone(weights))) > 1 {
-		t.to.add("control-weight", t.to.line, weights...)
+		t.to.Add("control-weight", t.to.Line, weights...)
 	}
 	t.take("num-frames") // which the controls decide there too
 	t.rename("num-video-frames-per-chunk", "chunk-frames", "num-conditional-frames", "cond-frames", "max-frames", "num-frames",

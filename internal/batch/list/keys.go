@@ -1,4 +1,4 @@
-package batch
+package list
 
 import (
 	"fmt"
@@ -11,12 +11,13 @@ import (
 
 // The keys of a job that are not settings.
 const (
-	idKey      = "id"
-	taskKey    = "task"
-	windowsKey = "windows"
+	IDKey      = "id"
+	TaskKey    = "task"
+	WindowsKey = "windows"
 )
 
-var ownKeys = []string{idKey, taskKey, windowsKey}
+// OwnKeys lists them.
+var OwnKeys = []string{IDKey, TaskKey, WindowsKey}
 
 // synonyms are the keys of NVIDIA's batch files, and the plural that a list invites.
 var synonyms = map[string]string{"output-video": "output", "output-image": "output", "seeds": "seed"}
@@ -32,11 +33,11 @@ func canonical(key string) string {
 
 func isKey(key string) bool {
 	_, isSetting := settings.Find(key)
-	return isSetting || slices.Contains(ownKeys, key)
+	return isSetting || slices.Contains(OwnKeys, key)
 }
 
-// isNote reports whether a key is the user's own, to be passed over.
-func isNote(key string) bool { return strings.HasPrefix(strings.TrimSpace(key), "#") }
+// IsNote reports whether a key is the user's own, to be passed over.
+func IsNote(key string) bool { return strings.HasPrefix(strings.TrimSpace(key), "#") }
 
 // ForWholeBatch reports whether a setting says how the batch runs, so that no job can have its own.
 func ForWholeBatch(key settings.Key) bool {
@@ -49,7 +50,7 @@ func unknownKey(written string) string {
 	if e.SetsGuard() {
 		return fmt.Sprintf("%.40q: a job cannot set the guard; only flags can", e.Key)
 	}
-	return fmt.Sprintf("%s To keep it as a note of your own, call it %.41q", strings.TrimPrefix(e.Unknown(ownKeys...).Error(), "--"), "#"+written)
+	return fmt.Sprintf("%s To keep it as a note of your own, call it %.41q", strings.TrimPrefix(e.Unknown(OwnKeys...).Error(), "--"), "#"+written)
 }
 
 // isPicture reports whether an input of NVIDIA's lists is an image, and not a video.
@@ -57,18 +58,18 @@ func isPicture(path string) bool {
 	return slices.Contains([]string{".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff"}, strings.ToLower(filepath.Ext(path)))
 }
 
-// clean gives a row's keys their own names, checks them, and drops those that set nothing.
-func (r *row) clean(file string) error {
+// Clean gives a row's keys their own names, checks them, and drops those that set nothing.
+func (r *Row) Clean(file string) error {
 	if r.fault != nil {
 		return r.fault
 	}
-	kept := r.entries[:0]
-	for _, e := range r.entries {
+	kept := r.Entries[:0]
+	for _, e := range r.Entries {
 		written := e.Key
 		e.Key, e.Origin.File = canonical(written), file
 		key, _ := settings.Find(e.Key)
 		switch _, twice := kept.Find(e.Key); {
-		case isNote(written):
+		case IsNote(written):
 			continue
 		case key.Name == "" && !isKey(e.Key):
 			return fmt.Errorf("%s:%d: %s", file, e.Origin.Line, unknownKey(written))
@@ -89,6 +90,6 @@ func (r *row) clean(file string) error {
 		}
 		kept = append(kept, e)
 	}
-	r.entries = kept
+	r.Entries = kept
 	return nil
 }

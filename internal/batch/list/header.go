@@ -1,4 +1,4 @@
-package batch
+package list
 
 import (
 	"regexp"
@@ -34,7 +34,7 @@ func parseHeader(text string, line int) (best header) {
 			if key := canonical(cell); isKey(key) {
 				h.keys[i] = key
 				h.known++
-			} else if cell != "" && !isNote(cell) {
+			} else if cell != "" && !IsNote(cell) {
 				h.unknown = append(h.unknown, cell)
 			}
 		}
@@ -167,7 +167,7 @@ func hasKeyCell(line string) bool {
 // hasNotesOver reports whether a key of line lies in one of h's columns of notes, where any word may stand.
 func (h header) hasNotesOver(line header) bool {
 	for i, key := range line.keys[:min(len(line.keys), len(h.cells))] {
-		if key != "" && isNote(h.cells[i]) {
+		if key != "" && IsNote(h.cells[i]) {
 			return true
 		}
 	}

@@ -1,4 +1,4 @@
-package batch
+package list
 
 import (
 	"bufio"
@@ -10,7 +10,7 @@ import (
 )
 
 // readJSON reads objects that follow each other, as in JSON Lines, or that stand in an array.
-func readJSON(text *bufio.Reader, each func(row) error) error {
+func readJSON(text *bufio.Reader, each func(Row) error) error {
 	r := &jsonReader{line: 1}
 	r.decoder = json.NewDecoder(io.TeeReader(&uncommented{lineReader{text: text}}, &r.unread))
 	r.decoder.UseNumber() // a seed may have more digits than a float64
@@ -27,9 +27,9 @@ func readJSON(text *bufio.Reader, each func(row) error) error {
 		case token != json.Delim('{'):
 			return errorAt(r.line, `a job is an object, as in {"prompt": "A car"}, not %.40q`, fmt.Sprint(token))
 		}
-		job := row{line: r.line}
+		job := Row{Line: r.line}
 		if err := r.object(&job, 0); err != nil {
-			return r.explain(err, job.line)
+			return r.explain(err, job.Line)
 		}
 		if err := each(job); err != nil {
 			return err
@@ -53,7 +53,7 @@ func (r *jsonReader) next() (json.Token, error) {
 	return token, err
 }
 
-func (r *jsonReader) object(job *row, depth int) error {
+func (r *jsonReader) object(job *Row, depth int) error {
 	for {
 		key, err := r.next()
 		if err != nil || key == json.Delim('}') {
@@ -70,8 +70,8 @@ func (r *jsonReader) object(job *row, depth int) error {
 				return err
 			}
 		case token == json.Delim('{') && depth < maxDepth:
-			s := section{name, row{line: line}}
-			if err := r.object(&s.row, depth+1); err != nil {
+			s := section{name, Row{Line: line}}
+			if err := r.object(&s.Row, depth+1); err != nil {
 				return err
 			}
 			job.sections = append(job.sections, s)
@@ -80,7 +80,7 @@ func (r *jsonReader) object(job *row, depth int) error {
 			if err != nil {
 				return err
 			}
-			job.add(name, line, values...)
+			job.Add(name, line, values...)
 		}
 	}
 }
@@ -127,7 +127,7 @@ func (u *uncommented) Read(p []byte) (int, error) {
 		if err != nil {
 			return 0, err
 		}
-		if isNote(line) {
+		if IsNote(line) {
 			u.unread = "\n"
 		}
 	}

@@ -1,4 +1,4 @@
-package batch
+package list
 
 import (
 	"bufio"
@@ -19,13 +19,13 @@ import (
 const pieceBytes = 128 << 10
 
 // readYAML reads documents that are each a job or a list of jobs.
-func readYAML(r *bufio.Reader, each func(row) error) error {
+func readYAML(r *bufio.Reader, each func(Row) error) error {
 	text, err := io.ReadAll(r)
 	if err != nil {
 		return err
 	}
 	pieces, added := inPieces(text)
-	y := yamlReader{added, map[*yaml.Node]*row{}}
+	y := yamlReader{added, map[*yaml.Node]*Row{}}
 	for decoder := yaml.NewDecoder(pieces); ; {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
@@ -41,7 +41,7 @@ func readYAML(r *bufio.Reader, each func(row) error) error {
 			if err != nil {
 				return err
 			}
-			job.entries = slices.Clone(job.entries) // an anchor keeps its own
+			job.Entries = slices.Clone(job.Entries) // an anchor keeps its own
 			if err := each(job); err != nil {
 				return err
 			}
@@ -88,27 +88,27 @@ func explainYAML(err error, added addedLines) error {
 // A yamlReader makes rows of mappings. It makes that of each anchor once, so a chain of merges takes linear time.
 type yamlReader struct {
 	added    addedLines
-	anchored map[*yaml.Node]*row // nil while it is being made
+	anchored map[*yaml.Node]*Row // nil while it is being made
 }
 
 // maxKeys bounds a job's keys with those that it merges, so that a chain cannot grow without end.
 const maxKeys = 1000
 
 // row returns a mapping's keys, and those that it merges (<<) and does not have itself.
-func (y yamlReader) row(node *yaml.Node) (r row, err error) {
-	r.line = y.added.original(node.Line)
+func (y yamlReader) row(node *yaml.Node) (r Row, err error) {
+	r.Line = y.added.original(node.Line)
 	node = settings.Dealias(node)
 	switch made, seen := y.anchored[node]; {
 	case node.Kind != yaml.MappingNode:
-		return r, errorAt(r.line, `a job is lines of "key: value", as in "- prompt: A car"`)
+		return r, errorAt(r.Line, `a job is lines of "key: value", as in "- prompt: A car"`)
 	case seen && made == nil:
-		return r, errorAt(r.line, "this job merges (<<) or holds itself; name the anchor of an earlier one")
+		return r, errorAt(r.Line, "this job merges (<<) or holds itself; name the anchor of an earlier one")
 	case seen:
-		r.entries, r.sections = made.entries, made.sections
+		r.Entries, r.sections = made.Entries, made.sections
 		return r, nil
 	case node.Anchor != "":
 		y.anchored[node] = nil
-		defer func() { y.anchored[node] = &row{entries: r.entries, sections: r.sections} }()
+		defer func() { y.anchored[node] = &Row{Entries: r.Entries, sections: r.sections} }()
 	}
 
 	var merged []*yaml.Node
@@ -131,21 +131,21 @@ func (y yamlReader) row(node *yaml.Node) (r row, err error) {
 		if r.sections == nil {
 			r.sections = other.sections
 		}
-		if len(r.entries) > maxKeys {
-			return r, errorAt(r.line, "this job merges (<<) more than %d keys; merge fewer notes", maxKeys)
+		if len(r.Entries) > maxKeys {
+			return r, errorAt(r.Line, "this job merges (<<) more than %d keys; merge fewer notes", maxKeys)
 		}
 	}
 	return r, nil
 }
 
-func (y yamlReader) addPair(r *row, key, value *yaml.Node) error {
+func (y yamlReader) addPair(r *Row, key, value *yaml.Node) error {
 	line := y.added.original(key.Line)
 	if settings.Dealias(value).Kind == yaml.MappingNode {
 		if isAside(key.Value) {
 			return nil
 		}
 		inner, err := y.row(value)
-		inner.line = line
+		inner.Line = line
 		r.sections = append(r.sections, section{key.Value, inner})
 		return err
 	}
@@ -153,10 +153,10 @@ func (y yamlReader) addPair(r *row, key, value *yaml.Node) error {
 	values, err := settings.YAMLValues(name, key, value)
 	if errors.Is(err, settings.ErrNested) {
 		return nested(key.Value, line)
-	} else if err != nil && !isNote(name) {
+	} else if err != nil && !IsNote(name) {
 		return errorAt(line, "%.40s %v", name, err)
 	}
-	r.add(key.Value, line, values...)
+	r.Add(key.Value, line, values...)
 	return nil
 }
 

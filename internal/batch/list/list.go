@@ -1,8 +1,5 @@
-// Package batch runs a list of jobs so that any part of it can fail, be killed and be run again.
-//
-// [Load] reads and checks the whole list, and keeps one shard's rows as a [Plan]. [Plan.Run] skips the
-// jobs that are finished and runs the rest. Shards share nothing but the files that they write.
-package batch
+// Package list reads lists of jobs: JSON, YAML and tables as people save them, and the files of NVIDIA's repositories.
+package list
 
 import (
 	"bufio"
@@ -22,11 +19,8 @@ import (
 	"cosmos/internal/sys/usage"
 )
 
-// Limits on a list, which are far above real use.
-const (
-	maxJobs      = 1_000_000 // after expansion
-	maxListBytes = 1 << 30
-)
+// maxListBytes is far above real use.
+const maxListBytes = 1 << 30
 
 // A syntaxError is a fault after which a list cannot be read on.
 type syntaxError struct {
@@ -43,8 +37,8 @@ func errorAt(line int, format string, args ...any) error {
 // headBytes is as much of a list as is searched for its format, and for a table's header.
 const headBytes = 64 << 10
 
-// readRows calls each with every row of a list, until it returns an error.
-func readRows(name string, r io.Reader, each func(row) error) error {
+// Read calls each with every row of a list, until it returns an error.
+func Read(name string, r io.Reader, each func(Row) error) error {
 	raw := bufio.NewReader(r)
 	if magic, _ := raw.Peek(4); string(magic) == "PK\x03\x04" || string(magic) == "\xd0\xcf\x11\xe0" {
 		return usage.Errorf(`%s is a spreadsheet's workbook or another archive, not text; save its sheet as "CSV UTF-8"`, name)
@@ -83,13 +77,13 @@ var (
 )
 
 // A reader calls each with the rows of one format.
-type reader func(text *bufio.Reader, each func(row) error) error
+type reader func(text *bufio.Reader, each func(Row) error) error
 
 // translated lets a reader take NVIDIA's lists too.
 func translated(name string, read reader) reader {
 	dir := filepath.Dir(name)
-	return func(text *bufio.Reader, each func(row) error) error {
-		return read(text, func(r row) error { return translate(r, dir, each) })
+	return func(text *bufio.Reader, each func(Row) error) error {
+		return read(text, func(r Row) error { return translate(r, dir, each) })
 	}
 }
 

@@ -1,4 +1,4 @@
-package batch
+package list
 
 import (
 	"bufio"
@@ -18,7 +18,7 @@ import (
 
 // readCSV reads a table whose header has the keys, or several tables that were joined.
 // Lines above the first header are a title, and empty cells set nothing.
-func readCSV(text *bufio.Reader, each func(row) error) error {
+func readCSV(text *bufio.Reader, each func(Row) error) error {
 	head, _ := text.Peek(headBytes)
 	if bytes.Contains(head, []byte("\r")) && !bytes.Contains(head, []byte("\n")) { // Excel's "Macintosh" CSV
 		text = bufio.NewReaderSize(transform.NewReader(text, runes.Map(returnToNewline)), headBytes)
@@ -40,7 +40,7 @@ func readCSV(text *bufio.Reader, each func(row) error) error {
 			return err
 		}
 		job, err := t.read(line)
-		if err == nil && len(job.entries) > 0 {
+		if err == nil && len(job.Entries) > 0 {
 			err = each(job)
 		}
 		if err != nil {
@@ -84,12 +84,12 @@ var (
 )
 
 // read returns the job that begins with line. It has no entries if the line is of another kind.
-func (t *table) read(line string) (row, error) {
-	job, trimmed := row{line: t.lines.number}, strings.TrimSpace(line)
+func (t *table) read(line string) (Row, error) {
+	job, trimmed := Row{Line: t.lines.number}, strings.TrimSpace(line)
 	if trimmed == "" || decoration(trimmed) {
 		return job, nil
 	}
-	switch next, isHeader, err := t.header.successor(line, job.line); {
+	switch next, isHeader, err := t.header.successor(line, job.Line); {
 	case err != nil:
 		return job, err
 	case isHeader && t.loneCell > 0 && len(t.title) > 0:
@@ -103,24 +103,24 @@ func (t *table) read(line string) (row, error) {
 	case slices.Contains(t.title, trimmed) && len(t.header.cells) > 1:
 		return job, nil
 	case strings.HasPrefix(trimmed, fence):
-		return job, fenceAt(job.line)
+		return job, fenceAt(job.Line)
 	case t.openQuote > 0:
 		return job, errorAt(t.openQuote, "this comment opens a quote that it does not close; put a # before each line of the row")
 	case t.header.isGluedTo(trimmed):
-		return job, errorAt(job.line, "this row runs into the header of the next table; end each file with a line break before joining them")
+		return job, errorAt(job.Line, "this row runs into the header of the next table; end each file with a line break before joining them")
 	}
 
 	cells, err := t.record()
 	if fault, ok := errors.AsType[*csv.ParseError](err); ok {
-		return job, errorAt(job.line, `%v; put quotes around a cell that has a quote or a %q, and double the quotes inside it`, fault.Err, t.header.comma)
+		return job, errorAt(job.Line, `%v; put quotes around a cell that has a quote or a %q, and double the quotes inside it`, fault.Err, t.header.comma)
 	} else if err != nil || isComment(line) {
 		return job, err
 	}
 	err = job.addCells(t.header, cells)
-	if len(job.entries) > 0 {
+	if len(job.Entries) > 0 {
 		t.loneCell = 0
-		if len(job.entries) == 1 && cells[0] != "" && len(t.header.cells) > 1 {
-			t.loneCell = job.line
+		if len(job.Entries) == 1 && cells[0] != "" && len(t.header.cells) > 1 {
+			t.loneCell = job.Line
 		}
 	}
 	return job, err
@@ -202,20 +202,20 @@ func (r *lineReader) Read(p []byte) (int, error) {
 // decimalComma matches 7,5 and 1,00E+03 but not 1,000, which may be a thousand.
 var decimalComma = regexp.MustCompile(`^-?(0,\d+|\d+,(\d{1,2}|\d{4,}|\d+[eE][+-]?\d+))$`)
 
-func (r *row) addCells(h header, cells []string) error {
+func (r *Row) addCells(h header, cells []string) error {
 	for i, cell := range cells {
 		if cell == "" || i == 0 && h.cells[0] == "" && strings.Trim(cell, "0123456789") == "" { // pandas and R number the rows
 			continue
 		}
 		if i >= len(h.cells) || h.cells[i] == "" {
-			return errorAt(r.line, "column %d has %.40q but no key in the header; give it one, or put quotes around a cell that has a %q", i+1, cell, h.comma)
+			return errorAt(r.Line, "column %d has %.40q but no key in the header; give it one, or put quotes around a cell that has a %q", i+1, cell, h.comma)
 		}
 		if h.comma != ',' && decimalComma.MatchString(cell) {
 			if key, _ := settings.Find(h.keys[i]); key.Value.Kind == "X" || key.Value.Kind == "N" {
 				cell = strings.Replace(cell, ",", ".", 1)
 			}
 		}
-		r.add(h.cells[i], r.line, cell)
+		r.Add(h.cells[i], r.Line, cell)
 	}
 	return nil
 }
