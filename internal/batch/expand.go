@@ -31,8 +31,8 @@ type Job struct {
 	variant      string // what tells it from the other jobs of its row
 }
 
-// A family is the jobs of one row: each combination of its axes, and of its prompts and count.
-type family struct {
+// A sweep is the jobs of one row: each combination of its axes, and of its prompts and count.
+type sweep struct {
 	request  settings.Request
 	source   string
 	line     int
@@ -48,8 +48,8 @@ type axis struct {
 	suffix func(settings.Settings) string
 }
 
-// family works out what a clean row leaves unsaid: its task, its name and its seed.
-func (p *Plan) family(r row) (family, error) {
+// sweep works out what a clean row leaves unsaid: its task, its name and its seed.
+func (p *Plan) sweep(r row) (sweep, error) {
 	find := func(key string) (settings.Entry, bool) {
 		for _, layer := range []settings.Layer{r.Entries, p.opt.Flags, p.opt.Config} {
 			if e, ok := layer.Find(key); ok && len(e.Values) > 0 {
@@ -62,16 +62,16 @@ func (p *Plan) family(r row) (family, error) {
 		e, _ := find(key)
 		return strings.Join(e.Values, " ")
 	}
-	f := family{source: p.name, line: r.Line, origin: r.origin, id: strings.TrimSpace(value(idKey))}
+	sw := sweep{source: p.name, line: r.Line, origin: r.origin, id: strings.TrimSpace(value(idKey))}
 	origin := settings.Origin{File: p.name, Line: r.Line}
 	own := slices.DeleteFunc(slices.Clone(r.Entries), func(e settings.Entry) bool { return slices.Contains(list.OwnKeys, e.Key) })
 
 	if value("prompt")+value("prompt-file") == "" {
-		return f, errors.New("the job has no prompt; give it one, or give all the jobs one with --prompt")
+		return sw, errors.New("the job has no prompt; give it one, or give all the jobs one with --prompt")
 	}
 	name := value("output")
 	if e, ok := find("preview"); ok {
-		return f, e.Errorf("is for gen, which makes one output at a time; remove it")
+		return sw, e.Errorf("is for gen, which makes one output at a time; remove it")
 	}
 	ending := cmp.Or(name, p.opt.Extension)
 	if ending == "" && value("init-video") != "" {
@@ -79,17 +79,17 @@ func (p *Plan) family(r row) (family, error) {
 	}
 	task, err := chooseTask(r.Entries, value("image")+value("video") != "", ending)
 	if err != nil {
-		return f, err
+		return sw, err
 	}
 	if name == "" {
-		if f.id == "" {
-			f.id = fmt.Sprintf("%s-%.6x", cmp.Or(job.Slug(value("prompt")), "job"), r.digest())
+		if sw.id == "" {
+			sw.id = fmt.Sprintf("%s-%.6x", cmp.Or(job.Slug(value("prompt")), "job"), r.digest())
 		}
-		if !filepath.IsLocal(f.id) {
+		if !filepath.IsLocal(sw.id) {
 			e, _ := find(idKey)
-			return f, e.Errorf("%.80q names the output, and so must stay inside --output-dir; change it, or give an output", f.id)
+			return sw, e.Errorf("%.80q names the output, and so must stay inside --output-dir; change it, or give an output", sw.id)
 		}
-		name = f.id + cmp.Or(p.opt.Extension, job.DefaultExtension(task))
+		name = sw.id + cmp.Or(p.opt.Extension, job.DefaultExtension(task))
 		own = append(own, settings.Entry{Key: "output", Values: []string{name}, Origin: origin})
 	}
 
@@ -97,30 +97,30 @@ func (p *Plan) family(r row) (family, error) {
 		_, isImage := r.Entries.Find("image")
 		_, ownWindows := r.Entries.Find(windowsKey)
 		if e, ok := find(windowsKey); ownWindows || ok && !single && !isImage && value("video") != "" {
-			if err := f.addWindows(e, single); err != nil {
-				return f, err
+			if err := sw.addWindows(e, single); err != nil {
+				return sw, err
 			}
 		}
 		if e, ok := find("brightness"); ok {
-			f.addAxis(e, func(s settings.Settings) string { return "-b" + strconv.FormatFloat(s.Brightness, 'f', -1, 64) })
+			sw.addAxis(e, func(s settings.Settings) string { return "-b" + strconv.FormatFloat(s.Brightness, 'f', -1, 64) })
 		}
 	} else if e, ok := r.Entries.Find(windowsKey); ok {
-		return f, e.Errorf("are parts of a video, and this job has none; remove it")
+		return sw, e.Errorf("are parts of a video, and this job has none; remove it")
 	}
 	seeds, ok := find("seed")
 	if !ok {
-		seeds = settings.Entry{Key: "seed", Values: []string{seedOf(cmp.Or(f.id, filepath.Clean(name)))}, Origin: origin}
+		seeds = settings.Entry{Key: "seed", Values: []string{seedOf(cmp.Or(sw.id, filepath.Clean(name)))}, Origin: origin}
 	}
-	f.addAxis(seeds, func(s settings.Settings) string { return "-s" + strconv.Itoa(s.Seed) })
-	if all := f.axes[len(f.axes)-1].Values; len(all) > 1 && slices.ContainsFunc(all, settings.IsRandom) {
-		return f, seeds.Errorf("cannot have random in a list; for several random seeds, add count")
+	sw.addAxis(seeds, func(s settings.Settings) string { return "-s" + strconv.Itoa(s.Seed) })
+	if all := sw.axes[len(sw.axes)-1].Values; len(all) > 1 && slices.ContainsFunc(all, settings.IsRandom) {
+		return sw, seeds.Errorf("cannot have random in a list; for several random seeds, add count")
 	}
 
 	own = slices.DeleteFunc(own, func(e settings.Entry) bool {
-		return slices.ContainsFunc(f.axes, func(a axis) bool { return a.Key == e.Key })
+		return slices.ContainsFunc(sw.axes, func(a axis) bool { return a.Key == e.Key })
 	})
-	f.request = settings.Request{Task: task, Layers: append(slices.Clip(p.defaults[task]), own), Identify: p.opt.Identify}
-	return f, nil
+	sw.request = settings.Request{Task: task, Layers: append(slices.Clip(p.defaults[task]), own), Identify: p.opt.Identify}
+	return sw, nil
 }
 
 // chooseTask goes by the input, then the output's ending, and with neither by whether the row speaks of a clip.
@@ -178,7 +178,7 @@ func seedOf(identity string) string {
 // maxWindows bounds the time windows of one video.
 const maxWindows = 10_000
 
-func (f *family) addWindows(e settings.Entry, single bool) error {
+func (sw *sweep) addWindows(e settings.Entry, single bool) error {
 	all, err := settings.ParsePart("0/" + e.Values[0])
 	switch {
 	case err != nil || all.Count > maxWindows:
@@ -190,9 +190,9 @@ func (f *family) addWindows(e settings.Entry, single bool) error {
 	for i := range e.Values {
 		e.Values[i] = settings.Part{Index: i, Count: all.Count}.String()
 	}
-	f.windowed = true
-	f.addAxis(e, func(s settings.Settings) string {
-		if f.ofEpisode() {
+	sw.windowed = true
+	sw.addAxis(e, func(s settings.Settings) string {
+		if sw.ofEpisode() {
 			return fmt.Sprintf("%sof%d", windowSuffix(s.TimeWindow.Index), s.TimeWindow.Count)
 		}
 		return windowSuffix(s.TimeWindow.Index)
@@ -201,28 +201,28 @@ func (f *family) addWindows(e settings.Entry, single bool) error {
 }
 
 // addAxis takes a list as a flag has it too, 1,2,3, and as a cell does, [1, 2, 3]: in a file, 1,2 may be one number.
-func (f *family) addAxis(e settings.Entry, suffix func(settings.Settings) string) {
+func (sw *sweep) addAxis(e settings.Entry, suffix func(settings.Settings) string) {
 	if text := strings.TrimSpace(e.Values[0]); len(e.Values) == 1 && (e.Origin.File == "" || strings.HasPrefix(text, "[")) {
 		e.Values = strings.Split(strings.Trim(text, "[]"), ",")
 	}
-	f.axes = append(f.axes, axis{e, suffix})
+	sw.axes = append(sw.axes, axis{e, suffix})
 }
 
-func (f family) ofEpisode() bool { return f.origin.episode != nil }
+func (sw sweep) ofEpisode() bool { return sw.origin.episode != nil }
 
 // names reports whether an axis puts its suffix on the jobs. An episode's
 // job has it even if it is the only one, so that adding another renames nothing.
-func (f family) names(a axis) bool {
-	if !f.ofEpisode() || len(a.Values) > 1 {
+func (sw sweep) names(a axis) bool {
+	if !sw.ofEpisode() || len(a.Values) > 1 {
 		return len(a.Values) > 1
 	}
-	isOurSeed := a.Key == "seed" && a.Origin == settings.Origin{File: f.source, Line: f.line}
+	isOurSeed := a.Key == "seed" && a.Origin == settings.Origin{File: sw.source, Line: sw.line}
 	return !isOurSeed && !settings.IsRandom(a.Values[0])
 }
 
 // expand is [job.Expand], except that the first of an episode's count has no number, and so keeps its name when the count grows.
-func (f family) expand(s settings.Settings) iter.Seq[job.Job] {
-	if !f.ofEpisode() {
+func (sw sweep) expand(s settings.Settings) iter.Seq[job.Job] {
+	if !sw.ofEpisode() {
 		return job.Expand(s)
 	}
 	return func(yield func(job.Job) bool) {
@@ -241,21 +241,21 @@ func (f family) expand(s settings.Settings) iter.Seq[job.Job] {
 	}
 }
 
-// jobs calls each with the family's jobs, if they are no more than room.
-func (f family) jobs(room int, each func(Job) error) error {
+// jobs calls each with the sweep's jobs, if they are no more than room.
+func (sw sweep) jobs(room int, each func(Job) error) error {
 	variants := 1
-	for _, a := range f.axes {
+	for _, a := range sw.axes {
 		variants = min(variants*len(a.Values), maxJobs+1)
 	}
 	for i := range variants {
-		picks := make(settings.Layer, len(f.axes))
+		picks := make(settings.Layer, len(sw.axes))
 		rest := i
-		for k, a := range slices.Backward(f.axes) {
+		for k, a := range slices.Backward(sw.axes) {
 			picks[k] = a.Entry
 			picks[k].Values = a.Values[rest%len(a.Values):][:1]
 			rest /= len(a.Values)
 		}
-		s, err := settings.Request{Task: f.request.Task, Layers: append(slices.Clip(f.request.Layers), picks), Identify: f.request.Identify}.Resolve()
+		s, err := settings.Request{Task: sw.request.Task, Layers: append(slices.Clip(sw.request.Layers), picks), Identify: sw.request.Identify}.Resolve()
 		if err != nil {
 			return err
 		}
@@ -266,17 +266,17 @@ func (f family) jobs(room int, each func(Job) error) error {
 		for _, pick := range picks {
 			variant = fmt.Appendf(variant, "%s=%s ", pick.Key, strings.TrimSpace(pick.Values[0]))
 		}
-		for j := range f.expand(s) {
-			for _, a := range f.axes {
-				if f.names(a) {
+		for j := range sw.expand(s) {
+			for _, a := range sw.axes {
+				if sw.names(a) {
 					j = j.WithSuffix(a.suffix(s))
 				}
 			}
-			id := f.id + j.Suffix
-			if f.id == "" {
+			id := sw.id + j.Suffix
+			if sw.id == "" {
 				id = j.Name()
 			}
-			if err := each(Job{Job: j.WithEarlierSeed(), ID: id, Line: f.line, oneOfWindows: f.windowed, origin: f.origin, variant: string(variant)}); err != nil {
+			if err := each(Job{Job: j.WithEarlierSeed(), ID: id, Line: sw.line, oneOfWindows: sw.windowed, origin: sw.origin, variant: string(variant)}); err != nil {
 				return err
 			}
 		}

@@ -117,16 +117,16 @@ func load(name string, opt Options, read func(each func(row) error) error) (*Pla
 
 // add checks a row, and keeps it if the shard has any of its jobs.
 func (p *Plan) add(r row, taken *claims, models map[string]int) error {
-	if err := r.settle(p.name); err != nil {
+	if err := r.identify(p.name); err != nil {
 		return err
 	}
-	f, err := p.family(r)
+	sw, err := p.sweep(r)
 	if err != nil {
 		return err
 	}
 	packed, kept := r.pack(p.Total), false
 	p.rows = append(p.rows, packed)
-	return f.jobs(maxJobs-p.Total, func(j Job) error {
+	return sw.jobs(maxJobs-p.Total, func(j Job) error {
 		if p.owns(p.Total) {
 			p.Jobs++
 			if !kept {
@@ -187,12 +187,12 @@ func (p *Plan) Each(do func(Job) error) error {
 // expand calls do with those jobs of some rows whose positions are wanted.
 func (p *Plan) expand(rows []packedRow, wanted func(position int) bool, do func(Job) error) error {
 	for _, packed := range rows {
-		f, err := p.family(packed.unpack(p.name))
+		sw, err := p.sweep(packed.unpack(p.name))
 		if err != nil {
 			return err
 		}
 		position := packed.first
-		err = f.jobs(maxJobs, func(j Job) error {
+		err = sw.jobs(maxJobs, func(j Job) error {
 			if position++; !wanted(position - 1) {
 				return nil
 			}

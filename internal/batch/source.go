@@ -37,8 +37,8 @@ type origin struct {
 	fault   error           // why the row's jobs fail, while the others run
 }
 
-// settle cleans a row, and gives one of a list its origin.
-func (r *row) settle(file string) error {
+// identify cleans a row, and gives one of a list its origin.
+func (r *row) identify(file string) error {
 	if r.origin != nil {
 		return r.Clean(file)
 	}
@@ -70,7 +70,7 @@ func Rows(path, typed string) (map[string][]ledger.Note, error) {
 		})
 	} else {
 		err = readRows(typed, file, func(r row) error {
-			err := r.settle(typed)
+			err := r.identify(typed)
 			rows[r.origin.key] = r.origin.notes
 			return err
 		})
