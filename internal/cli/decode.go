@@ -51,7 +51,7 @@ func decode(cmd *cobra.Command, path string, flags settings.Layer, guards *guard
 		return err
 	}
 	if !s.Origin("model").Recorded || s.VAE != "" && !s.Origin("vae").Recorded { // the flags may have named other weights
-		file.Provenance.Weights, file.Provenance.Commit = "", ""
+		file.Provenance.Weights, file.Provenance.ModelHash, file.Provenance.Commit = "", "", ""
 	}
 	env.Archive = new(job.Archive)
 	defer env.Archive.Summarize(env.Observer)

@@ -21,7 +21,7 @@ type Preview struct {
 
 // modelFacts are what a review needs of a model. They are zero if it is not on this machine.
 type modelFacts struct {
-	weights  string
+	id       modelID
 	complete func(settings.Settings) (settings.Settings, error)
 }
 
@@ -34,11 +34,11 @@ func (p *Preview) Review(ctx context.Context, j Job) Review {
 	if j.Precision == settings.Auto {
 		c.ignored = []string{"precision"}
 	}
-	var digests []string
+	var ids []modelID
 	for _, s := range stagesOf(j.Settings) {
-		digests = append(digests, p.facts(ctx, s).weights)
+		ids = append(ids, p.facts(ctx, s).id)
 	}
-	c.weights = joinDigests(digests)
+	c.model = joinIDs(ids)
 
 	facts := p.facts(ctx, j.Settings)
 	if facts.complete != nil {
@@ -46,7 +46,7 @@ func (p *Preview) Review(ctx context.Context, j Job) Review {
 			j.Settings = completed
 		}
 	}
-	if facts.weights == "" { // the model's own config may set these
+	if facts.complete == nil { // the model's own config may set these
 		for _, key := range j.Keys() {
 			if key.Group == settings.RecipeGroup && !j.Given(key.Name) {
 				c.ignored = append(c.ignored, key.Name)
@@ -65,7 +65,11 @@ func (p *Preview) facts(ctx context.Context, s settings.Settings) modelFacts {
 			return modelFacts{}
 		}
 		defer m.Close()
-		return modelFacts{digestFiles(weightFiles(m, s)), m.Complete}
+		id, _, err := identify(ctx, m, s, func(string) {})
+		if err != nil {
+			return modelFacts{}
+		}
+		return modelFacts{id, m.Complete}
 	}))
 	return once.(func() modelFacts)()
 }

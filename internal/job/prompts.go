@@ -14,7 +14,7 @@ const promptsFormat = "cosmos prompt states 2"
 // promptCache keeps one text encoder's conditioning on the disk. No job fails for the lack of it.
 type promptCache struct {
 	env      Environment
-	encoder  string // its stamp
+	encoder  string // see identify
 	readOnly bool
 }
 

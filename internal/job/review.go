@@ -60,7 +60,7 @@ func (r *Runner) Skipped(j Job) Result {
 }
 
 func (r *Runner) criteria(j Job) criteria {
-	c := criteria{guard: r.env.Guard, weights: r.weightsDigest(j.Settings)}
+	c := criteria{guard: r.env.Guard, model: r.modelID(j.Settings)}
 	if r.anyPrecision {
 		c.ignored = []string{"precision"}
 	}
@@ -70,9 +70,9 @@ func (r *Runner) criteria(j Job) criteria {
 // criteria are what a finished job's files must match, besides its settings.
 type criteria struct {
 	guard   guard.Guard // may be nil
-	weights string      // empty if it is not known
-	ignored []string    // keys
-	input   *Input      // nil if it has yet to be read
+	model   modelID
+	ignored []string // keys
+	input   *Input   // nil if it has yet to be read
 }
 
 func (c criteria) review(ctx context.Context, j Job) Review {
@@ -162,14 +162,14 @@ var weightKeys = []string{"model", "revision", "transformer", "text-encoder", "v
 
 func (c criteria) compare(wanted, stored settings.Settings, made settings.File) []string {
 	p := made.Provenance
-	sameWeights := c.weights != "" && p.Weights == c.weights
+	sameWeights := c.model.matches(p)
 	keys := slices.DeleteFunc(wanted.Differences(stored), func(key string) bool {
 		return slices.Contains(c.ignored, key) || slices.Contains(settings.InputKeys, key) || sameWeights && slices.Contains(weightKeys, key)
 	})
 	switch {
 	case len(keys) > 0:
 		return keys
-	case c.weights != "" && p.Weights != "" && !sameWeights:
+	case c.model != modelID{} && p.Weights != "" && !sameWeights:
 		return []string{"weights"}
 	case c.guard != nil && (p.Guard != c.guard.Name() || made.Format > 1 && p.GuardArguments != guard.ArgumentsDigest(c.guard)):
 		return []string{"guard"}

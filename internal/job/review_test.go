@@ -104,4 +104,7 @@ func TestProvenanceNamesTheFramesAndTheCommit(t *testing.T) {
 	if got := made.Provenance.Weights; got != "sampled-sha256:75e56b7ad7c54d23ff36faf4a7731fcb" {
 		t.Errorf("the digest of the weights is now %s, so every finished job would be redone", got)
 	}
+	if got := made.Provenance.ModelHash; got != "sha256:3a46259cc72d590b283e76ce8fbd8d25" {
+		t.Errorf("the hash of the model is now %s, so every finished job would be redone", got)
+	}
 }

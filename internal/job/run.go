@@ -13,6 +13,7 @@ import (
 	"cosmos/internal/model"
 	"cosmos/internal/pipeline"
 	"cosmos/internal/settings"
+	"cosmos/internal/sys/cache"
 	"cosmos/internal/sys/mapped"
 )
 
@@ -127,10 +128,12 @@ func (r *Runner) newAttempt(j Job, input Input, defaults int) *attempt {
 	if defaults == 2 { // which wrote 0 for itself
 		sealed = 0
 	}
+	id, inputDigest := r.modelID(j.Settings), digest(input)
+	key := func(model string) cache.Key { return r.env.key("", stateFormat, model, j.Key(), inputDigest, sealed) }
 	state := &stateFile{
 		path: statePath(j.Output), cache: r.env.Unfinished,
-		key:  r.env.key("", stateFormat, r.weightsDigest(j.Settings), j.Key(), digest(input), sealed),
-		key1: r.env.format1Key(j.Settings, stamp1.String(), digest(input)),
+		key: key(id.hash), sampledKey: key(id.sampled),
+		key1: r.env.format1Key(j.Settings, stamp1.String(), inputDigest),
 	}
 	return &attempt{Job: j, input: input, defaults: defaults, progress: state.load(), state: state}
 }

@@ -35,10 +35,10 @@ type Runner struct {
 // A loadedModel is an open model on the device.
 type loadedModel struct {
 	*pipeline.Pipeline
-	model   *model.Model
-	files   []string // that it was read from
-	weights string   // their digest
-	stamp1  string   // see format1Stamp
+	model  *model.Model
+	files  []string // that it was read from
+	id     modelID
+	stamp1 string // see format1Stamp
 }
 
 // ModelOf returns a text that jobs share if one runner can run them.
@@ -83,10 +83,13 @@ func (r *Runner) load(ctx context.Context, s settings.Settings, openModel opener
 	if r.env.Guard == nil && r.env.Unguarded != nil && s.Family.Guardrails && fromNVIDIA(s, m) {
 		r.env.Unguarded()
 	}
-	files := weightFiles(m, s)
-	e := &loadedModel{pipeline.New(m, r.env.Device, r.env.Precision, r.monitor), m, files, digestFiles(files), format1Stamp(m, s)}
+	id, textKey, err := identify(ctx, m, s, r.env.Observer.Note)
+	if err != nil {
+		return nil, errors.Join(err, m.Close())
+	}
+	e := &loadedModel{pipeline.New(m, r.env.Device, r.env.Precision, r.monitor), m, weightFiles(m, s), id, format1Stamp(m, s)}
 	if r.env.Prompts.Path != "" {
-		e.Cache = &promptCache{env: r.env, encoder: stampTextEncoder(m, s)}
+		e.Cache = &promptCache{env: r.env, encoder: textKey}
 	}
 	r.owned = append(r.owned, m, e.Pipeline)
 	return e, nil

@@ -6,21 +6,17 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
-	"cosmos/internal/model"
-	"cosmos/internal/model/checkpoint"
 	"cosmos/internal/model/weights"
 	"cosmos/internal/pipeline"
-	"cosmos/internal/settings"
 	"cosmos/internal/sys/cache"
 )
 
 // stampWeights returns a text that changes whenever a checkpoint's files are written, and does not read them.
-// It suits a cache, where a false change costs little. Saved state of format 1 depends on this exact text.
+// Saved state of format 1 depends on this exact text.
 func stampWeights(path string, src weights.Source) string {
 	if _, err := os.Stat(path); err == nil || src == nil {
 		return stampFiles(path)
@@ -31,32 +27,6 @@ func stampWeights(path string, src weights.Source) string {
 		h.Write(t.Data)
 	}
 	return fmt.Sprintf("%x\n", h.Sum(nil))
-}
-
-// stampTextEncoder covers all the networks that a prompt's conditioning depends on.
-func stampTextEncoder(m *model.Model, s settings.Settings) (stamp string) {
-	for _, c := range m.Checkpoints {
-		if c.Text {
-			stamp += fmt.Sprintf("%s\n%s%s%t", c.Config, stampWeights(c.Path, c.Weights), stampLoRAs(c.Weights, s), s.EMA && c.Format.Kind != checkpoint.TextEncoder)
-		}
-	}
-	return stamp
-}
-
-// stampLoRAs covers a job's LoRAs if they may have changed these weights, and is empty if not.
-func stampLoRAs(src weights.Source, s settings.Settings) string {
-	computed := func(name string) bool {
-		info, _ := src.Info(name)
-		return info.Computed
-	}
-	if src == nil || len(s.LoRAs) == 0 || !slices.ContainsFunc(src.Names(), computed) {
-		return ""
-	}
-	stamps := []string{fmt.Sprintln(s.LoRAScales, s.LoRAAlpha, s.StrictLoRA)}
-	for _, path := range s.LoRAs {
-		stamps = append(stamps, stampFiles(path))
-	}
-	return strings.Join(stamps, "")
 }
 
 // stampFiles covers a file, all in a folder, or all beside an index of shards.

@@ -25,6 +25,8 @@ type stateFile struct {
 	cache cache.Folder
 	key   cache.Key // of all that the result depends on, which the version of cosmos is not
 	key1  cache.Key // the same in format 1
+	// sampledKey is the key of the releases that knew weights by samples. A job that one of them began keeps it.
+	sampledKey cache.Key
 
 	log    *os.File // the file at path, if it is this job's
 	logged count    // the finished chunks that it has
@@ -40,7 +42,20 @@ func statePath(output string) string {
 }
 
 // load returns no progress if it is missing, damaged or of another job.
-func (f *stateFile) load() (p progress) {
+func (f *stateFile) load() progress {
+	p := f.loadWithKey()
+	if p.position() != nil {
+		return p
+	}
+	key := f.key
+	f.key = f.sampledKey
+	if p = f.loadWithKey(); p.position() == nil {
+		f.key = key
+	}
+	return p
+}
+
+func (f *stateFile) loadWithKey() (p progress) {
 	p, f.log, f.end = f.read(f.path)
 	f.logged = p.count()
 	if p.position() == nil {

@@ -34,9 +34,10 @@ type Provenance struct {
 	Frames         []int     `yaml:"input-frames,omitempty,flow"` // their indices in the video
 	Times          []float64 `yaml:"input-times,omitempty,flow"`  // in seconds
 	Output         string    `yaml:"output,omitempty"`
-	Weights        string    `yaml:"weights,omitempty"`  // a digest of each model's files
-	Commit         string    `yaml:"commit,omitempty"`   // of the model's repository on the hub
-	Defaults       int       `yaml:"defaults,omitempty"` // the [DefaultsVersion] that the job was begun under
+	Weights        string    `yaml:"weights,omitempty"`    // a digest of samples of each model's files
+	ModelHash      string    `yaml:"model-hash,omitempty"` // a digest of all their bytes, with the tokenizers and configs
+	Commit         string    `yaml:"commit,omitempty"`     // of the model's repository on the hub
+	Defaults       int       `yaml:"defaults,omitempty"`   // the [DefaultsVersion] that the job was begun under
 }
 
 // meaningfulWhenEmpty lists the keys whose zero value overrides a default, and so is recorded.

@@ -39,6 +39,14 @@ type Part struct {
 	// Unused lists the file's tensors that are neither the network's nor known
 	// leftovers of training. They deserve a warning: the model may be a variant.
 	Unused []string
+	// Files are those that Weights reads: the network's, and then those of the LoRAs that change it.
+	Files []*os.File
+	// LoRAConfigs has the text of any adapter_config.json of those LoRAs.
+	LoRAConfigs []byte
+	// LoRASettings is a text that differs if the options for those LoRAs do.
+	LoRASettings string
+	// KnownConfig says that Config comes from a Release or from the shapes, and not from a file.
+	KnownConfig bool
 
 	keys map[string]string // the archive's name for each of Weights'
 }
@@ -152,7 +160,7 @@ func (c Catalog) part(f *file, format *Format, opt Options) (*Part, error) {
 	if err != nil {
 		return nil, err
 	}
-	part := &Part{Format: format, Path: f.Path, keys: map[string]string{}}
+	part := &Part{Format: format, Path: f.Path, Files: f.archive.Files(), keys: map[string]string{}}
 	adapter := map[string]string{}
 	names := slices.Sorted(maps.Keys(keys))
 	rename := func(name string) string { return name }
@@ -182,6 +190,7 @@ func (c Catalog) part(f *file, format *Format, opt Options) (*Part, error) {
 
 	part.Release, part.Config = format.configOf(part.Weights)
 	own, err := f.beside("config.json")
+	part.KnownConfig = own == nil && part.Config != nil
 	if own != nil {
 		part.Config = own
 	}

@@ -3,6 +3,7 @@ package checkpoint
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -72,8 +73,10 @@ func (c Catalog) merge(f *file, keys map[string]string, opt Options, parts []*Pa
 			return 0, err
 		}
 	}
+	config, _ := f.beside("adapter_config.json") // updates has read it
 	for part, src := range merged {
-		part.Weights = src
+		part.Weights, part.Files, part.LoRAConfigs = src, append(part.Files, f.archive.Files()...), append(part.LoRAConfigs, config...)
+		part.LoRASettings += fmt.Sprintln(scale, opt.LoRAAlpha, opt.StrictLoRA)
 	}
 	return len(layers), nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"math"
+	"os"
 	"slices"
 
 	"cosmos/internal/ml/tensor"
@@ -87,6 +88,15 @@ func (a *Archive) Size() int64 {
 		size += int64(len(f.Data))
 	}
 	return size
+}
+
+// Files returns the open files, shards in the order of their names. They are valid until Close.
+func (a *Archive) Files() []*os.File {
+	files := make([]*os.File, len(a.files))
+	for i, f := range a.files {
+		files[i] = f.Opened()
+	}
+	return files
 }
 
 // Check implements [Source].

@@ -52,6 +52,9 @@ func Open(path string) (*File, error) {
 	return f, nil
 }
 
+// Opened returns the file that was mapped, even if another has taken its name since.
+func (f *File) Opened() *os.File { return f.file }
+
 // Check returns an error if what has been read from Data may not be what the file held when it was opened.
 // A file that was removed, or replaced by renaming another, is still whole.
 func (f *File) Check() error {
