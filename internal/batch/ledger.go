@@ -15,6 +15,7 @@ import (
 
 	"cosmos/internal/guard"
 	"cosmos/internal/job"
+	"cosmos/internal/job/action"
 	"cosmos/internal/job/ledger"
 	"cosmos/internal/settings"
 	"cosmos/internal/sys/lock"
@@ -75,7 +76,9 @@ type recorder struct {
 	observer job.Observer
 	defaults string // what all the jobs' keys share
 	results  *ledger.Journal[ledger.Result]
-	known    map[string]ledger.Result
+	known    ledger.Results // as they were when the run began
+	presence *ledger.Presence
+	device   string
 	locks    *lock.Table // nil if the ledger cannot be written
 	held     sync.Map    // how to unlock each output that this process has
 }
@@ -83,8 +86,13 @@ type recorder struct {
 // variantKeys are the defaults that give a row more jobs, and change none that it has.
 var variantKeys = []string{"seed", "count", "brightness", windowsKey}
 
+// newRecorder writes nothing until [recorder.open], so a dry run may use it too.
 func (p *Plan) newRecorder(env job.Environment) *recorder {
 	b := &recorder{locator: newLocator(p.home), observer: env.Observer}
+	b.known, _ = ledger.Ledger{Folder: b.real}.Results() // without them, each job is checked in full and entered again
+	if env.Device != nil {
+		b.device = env.Device.Name()
+	}
 	for _, layer := range []settings.Layer{p.opt.Config, p.opt.Flags} {
 		var texts []string
 		for _, e := range layer {
@@ -110,17 +118,15 @@ func (b *recorder) open(p *Plan) {
 	if info, err := os.Stat(p.name); err == nil && p.name != Stdin && !strings.HasPrefix(p.name, "/dev/") && (info.IsDir() || info.Mode().IsRegular()) {
 		source.Path, _ = filepath.Rel(b.real, paths.Real(p.name))
 	}
-	err := l.WriteJobs(source, func(add func(ledger.Job) error) error {
+	var unlocked error
+	b.locks, unlocked = l.Locks()
+	err := l.WriteJobs(source, b.locks, func(add func(ledger.Job) error) error {
 		return p.expand(p.rows, func(int) bool { return true }, func(j Job) error { return add(b.entry(j)) })
 	})
 	if err == nil {
-		b.results = l.NewResults()
-		b.known, err = l.Results()
+		b.results, b.presence = l.NewResults(), l.Join(source.Path, p.opt.Shard.Index, max(p.opt.Shard.Count, 1), b.device)
 	}
-	if err == nil {
-		b.locks, err = l.Locks()
-	}
-	b.warn(err)
+	b.warn(cmp.Or(err, unlocked))
 }
 
 func (b *recorder) warn(err error) {
@@ -132,17 +138,39 @@ func (b *recorder) warn(err error) {
 func (b *recorder) entry(j Job) ledger.Job {
 	e := ledger.Job{
 		Output: b.name(j.Output), ID: j.ID, Key: b.key(j), Row: j.origin.key, Prompt: j.Prompts[0], Seed: j.Seed,
-		Input: cmp.Or(j.Image, j.Video), Start: j.VideoStart, End: j.VideoEnd, Episode: j.origin.episode, Notes: j.origin.notes,
+		Input: cmp.Or(j.Video, j.Image, j.InitVideo, j.InitImage), Start: j.VideoStart, End: j.VideoEnd, Episode: j.origin.episode, Notes: j.origin.notes,
 	}
 	if e.Input != "" {
 		e.File, e.Input = b.name(e.Input), settings.AbbreviateHome(e.Input)
 	}
+	for _, c := range j.Controls() {
+		if c.Path != "" {
+			c.Path = b.name(c.Path)
+		}
+		e.Controls = append(e.Controls, ledger.Control{Kind: c.Kind, File: c.Path})
+	}
+	if path := j.actionsFile(); path != "" {
+		e.Actions = b.name(path)
+	}
 	return e
 }
+
+// actionsFile returns the path of the actions that a job predicts or follows, if it has any.
+func (j Job) actionsFile() string { return cmp.Or(j.SaveActions, j.ActionsFile) }
 
 // key digests what the user asked of a job. A run that finds the job finished under another spelling enters the new key.
 func (b *recorder) key(j Job) string {
 	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendln(nil, b.defaults, j.origin.key, j.variant, j.VideoStart, j.VideoEnd, j.Prompts[0])))
+}
+
+// receipt returns what the last run that found a job finished noted of it.
+func (b *recorder) receipt(j Job) string { return b.known[b.name(j.Output)].Receipt }
+
+// start shows that this process is making a job, until it is entered.
+func (b *recorder) start(j Job) {
+	if b.presence != nil {
+		b.presence.Begin(b.name(j.Output))
+	}
 }
 
 // enter records an outcome, unless the ledger has it already.
@@ -150,6 +178,7 @@ func (b *recorder) enter(o Outcome) {
 	if b.results == nil || o.Status == Rejected {
 		return
 	}
+	defer b.presence.End(b.name(o.Output), o.Status == Done)
 	r := ledger.Result{Output: b.name(o.Output), Key: b.key(o.Job), Status: string(o.Status)}
 	switch {
 	case o.Err != nil:
@@ -160,16 +189,34 @@ func (b *recorder) enter(o Outcome) {
 		identity, _ := output.Identify(o.Output) // without a stamp, no file will pass for this job's
 		r.Status, r.Stamp = ledger.Made, identity.Stamp
 	}
-	r.Time = b.known[r.Output].Time
-	if r != b.known[r.Output] || o.Status == Done {
-		r.Time = time.Now()
-		b.warn(b.results.Add(r))
+	known := b.known[r.Output]
+	known.Time, known.Digests = time.Time{}, ledger.Digests{}
+	if o.Status == Done { // what cannot be read gets no digest, and an export then decodes it
+		r.File, _ = ledger.DigestFile(o.Output)
+		r.Actions, _ = DigestActions(o.actionsFile())
+	} else if r == known {
+		return
 	}
+	r.Time = time.Now()
+	b.warn(b.results.Add(r))
+}
+
+// DigestActions returns the digest of the numbers in a file of actions, however they are written.
+func DigestActions(path string) (string, error) {
+	if path == "" {
+		return "", nil
+	}
+	actions, err := action.Read(path)
+	if err != nil {
+		return "", err
+	}
+	return ledger.Digest(actions.Data), nil
 }
 
 func (b *recorder) close() {
 	if b.results != nil {
 		b.warn(b.results.Close())
+		b.presence.Leave()
 	}
 	if b.locks != nil {
 		b.locks.Close()

@@ -151,7 +151,7 @@ func (s *Set) markRejects() (err error) {
 		}
 		known[path] = true
 	}
-	lines, err := ledger.ReadRejects(s.Folder)
+	lines, err := ledger.ReadRejects(s.Path(ledger.RejectsName))
 	lines = slices.DeleteFunc(lines, func(line string) bool {
 		return strings.HasPrefix(line, "#") || slices.ContainsFunc(ledger.Readings(s.root, line), func(path string) bool { return known[path] })
 	})

@@ -38,7 +38,7 @@ func (s *Set) WritePage(path string) error {
 		}
 		g.Cards, rejectable[file] = append(g.Cards, card), true
 	}
-	lines, err := ledger.ReadRejects(s.Folder)
+	lines, err := ledger.ReadRejects(s.Path(ledger.RejectsName))
 	if err != nil {
 		return err
 	}

@@ -1,16 +1,23 @@
 package ledger
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
+	"cosmos/internal/sys/atomicfile"
 	"cosmos/internal/sys/paths"
 	"cosmos/internal/sys/usage"
 )
@@ -18,27 +25,166 @@ import (
 // RejectsName is that of the user's list of unwanted outputs.
 const RejectsName = "rejected.txt"
 
-// ReadRejects returns the lines of a folder's rejected.txt that are not empty. There are none if it has no such file.
-func ReadRejects(folder string) (lines []string, err error) {
-	path := filepath.Join(folder, RejectsName)
-	data, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	} else if err != nil {
-		return nil, usage.Errorf("cannot read %s: %w; make it readable, or remove it", path, errors.Unwrap(err))
+// rejectsName also matches the names that browsers and file managers give to a second file of that name.
+var rejectsName = regexp.MustCompile(`(?i)^rejected([ _-]*(\(?copy\)?|\(\d+\)|\d\d?\b))*(\.txt)+$`)
+
+// Limits on a list of rejects. A batch has a million jobs at most.
+const (
+	maxRejectsBytes = 64 << 20
+	maxRejects      = 1_000_000
+	maxPath         = 8192
+)
+
+// RejectsFiles returns the paths of a folder's rejected.txt and of its copies, such as "rejected (1).txt". All of them count.
+func RejectsFiles(folder string) (files []string) {
+	var names []string
+	if dir, err := os.Open(folder); err == nil {
+		names, _ = dir.Readdirnames(0)
+		dir.Close()
 	}
-	data, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	for line := range strings.FieldsFuncSeq(string(data), func(r rune) bool { return r == '\n' || r == '\r' || r == '\uFEFF' }) {
+	if len(names) == 0 { // a folder may be entered and yet not listed
+		names = []string{RejectsName}
+	}
+	for _, name := range names {
+		if rejectsName.MatchString(name) {
+			if info, err := os.Stat(filepath.Join(folder, name)); err == nil && info.Mode().IsRegular() {
+				files = append(files, filepath.Join(folder, name))
+			}
+		}
+	}
+	slices.Sort(files)
+	return files
+}
+
+// A rejectsText is a list as its user saved it.
+type rejectsText struct {
+	data     []byte
+	text     string // with any byte order mark
+	encoding encoding.Encoding
+}
+
+func readRejectsText(path string) (t rejectsText, err error) {
+	t.encoding = encoding.Nop
+	info, err := os.Stat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return t, nil
+	case err == nil && (info.Size() > maxRejectsBytes || !info.Mode().IsRegular()):
+		return t, usage.Errorf("%s is not a file of at most %d MiB, so it is no list of rejected outputs; rename it", path, maxRejectsBytes>>20)
+	}
+	if t.data, err = os.ReadFile(path); err != nil {
+		return t, usage.Errorf("cannot read %s: %w; make it readable, or remove it", path, errors.Unwrap(err))
+	}
+	if bytes.HasPrefix(t.data, []byte("\xFF\xFE")) { // as PowerShell writes
+		t.encoding = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
+	} else if bytes.HasPrefix(t.data, []byte("\xFE\xFF")) {
+		t.encoding = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
+	}
+	decoded, _ := t.encoding.NewDecoder().Bytes(t.data) // it replaces what it cannot read
+	if t.text = string(decoded); strings.Contains(t.text, "\x00") || t.encoding != encoding.Nop && len(t.data)%2 == 1 {
+		return t, usage.Errorf("%s is not plain text; save it as UTF-8, with one output on each line", path)
+	}
+	return t, nil
+}
+
+func (t rejectsText) encode(text string) []byte {
+	data, _ := t.encoding.NewEncoder().Bytes([]byte(text)) // it replaces what it cannot write
+	return data
+}
+
+// rejectLine matches a line and its end. A byte order mark ends one too, where two files were joined.
+var rejectLine = regexp.MustCompile("[^\r\n\uFEFF]+(\r\n|\r|\n)?")
+
+// ReadRejects returns the lines of a list of rejects that are not empty. There are none if there is no such file.
+func ReadRejects(path string) (lines []string, err error) {
+	t, err := readRejectsText(path)
+	if err != nil {
+		return nil, err
+	}
+	for line := range strings.FieldsFuncSeq(t.text, func(r rune) bool { return r == '\n' || r == '\r' || r == '\uFEFF' }) {
 		if strings.TrimSpace(line) != "" {
 			lines = append(lines, line)
+		}
+		if len(lines) > maxRejects {
+			return nil, usage.Errorf("%s has over %d lines, so it is no list of rejected outputs; rename it", path, maxRejects)
 		}
 	}
 	return lines, nil
 }
 
+// RejectLine returns the line that names an output, given its path from the list's folder.
+func RejectLine(name string) string {
+	if name != strings.TrimSpace(name) || strings.ContainsFunc(name, func(r rune) bool { return r < ' ' || r == '\uFEFF' || r == '"' || r == '\\' }) {
+		quoted, _ := json.Marshal(name)
+		return strings.ReplaceAll(string(quoted), "\uFEFF", `\ufeff`)
+	}
+	return name
+}
+
+// AddRejects appends lines for some outputs to a folder's rejected.txt, and returns once they are on the disk.
+func AddRejects(folder string, names []string) error {
+	path := filepath.Join(folder, RejectsName)
+	t, err := readRejectsText(path)
+	if err != nil || len(names) == 0 {
+		return err
+	}
+	newline := "\n"
+	if strings.Contains(t.text, "\r\n") {
+		newline = "\r\n"
+	}
+	var added strings.Builder
+	if strings.TrimPrefix(t.text, "\uFEFF") != "" && !strings.HasSuffix(t.text, "\n") {
+		added.WriteString(newline)
+	}
+	for _, name := range names {
+		added.WriteString(RejectLine(name) + newline)
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(t.encode(added.String()))
+	return cmp.Or(err, file.Sync(), file.Close())
+}
+
+// RemoveRejects takes out of a list the lines that name some outputs, given their full paths. Every other byte stays.
+func RemoveRejects(path string, outputs []string) error {
+	for range 5 {
+		before, err := readRejectsText(path)
+		if err != nil {
+			return err
+		}
+		text := rejectLine.ReplaceAllStringFunc(before.text, func(line string) string {
+			if slices.ContainsFunc(Readings(filepath.Dir(path), strings.TrimRight(line, "\r\n")), func(p string) bool { return slices.Contains(outputs, p) }) {
+				return ""
+			}
+			return line
+		})
+		if text == before.text {
+			return nil
+		}
+		err = atomicfile.Write(path, func(w io.Writer) error {
+			if now, _ := readRejectsText(path); !bytes.Equal(now.data, before.data) {
+				return errEdited
+			}
+			_, err := w.Write(before.encode(text))
+			return err
+		})
+		if !errors.Is(err, errEdited) {
+			return err
+		}
+	}
+	return fmt.Errorf("%s: %w", path, errEdited)
+}
+
+var errEdited = errors.New("another program keeps changing it")
+
 // Readings returns the full paths that a line of a folder's rejected.txt may mean. It may have
 // spaces or JSON's quotes around it, and Windows's separators, but a file's name may have those too.
 func Readings(folder, line string) (paths []string) {
+	if len(line) > maxPath {
+		return nil
+	}
 	plain := strings.TrimSpace(line)
 	if json.Unmarshal([]byte(plain), &plain) != nil {
 		plain = strings.ReplaceAll(strings.Trim(plain, `"`), `\`, "/")
@@ -69,23 +215,38 @@ func asPrinted(folder, path string) []string {
 	return nil
 }
 
-// Rejects knows the outputs that are named by a rejected.txt in their folder or in one above it. The zero value is ready for use.
-type Rejects struct{ read, named map[string]bool }
+// Rejects knows the outputs that are named by a list in their folder or in one above it. The zero value is ready for use.
+type Rejects struct {
+	// Files are the lists that have been read so far.
+	Files []string
+
+	read  map[string]bool
+	named map[string][]string
+}
 
 // Has reports whether the output at a full, clean path is rejected.
 func (r *Rejects) Has(path string) (bool, error) {
+	files, err := r.By(path)
+	return len(files) > 0, err
+}
+
+// By returns the lists that reject the output at a full, clean path.
+func (r *Rejects) By(path string) (files []string, err error) {
 	if r.read == nil {
-		r.read, r.named = map[string]bool{}, map[string]bool{}
+		r.read, r.named = map[string]bool{}, map[string][]string{}
 	}
 	for folder := filepath.Dir(path); !r.read[folder]; folder = filepath.Dir(folder) {
-		if info, err := os.Stat(filepath.Join(folder, RejectsName)); err == nil && info.Mode().IsRegular() {
-			lines, err := ReadRejects(folder)
+		for _, file := range RejectsFiles(folder) {
+			lines, err := ReadRejects(file)
 			if err != nil {
-				return false, err
+				return nil, err
 			}
+			r.Files = append(r.Files, file)
 			for _, line := range lines {
 				for _, reading := range Readings(folder, line) {
-					r.named[reading] = true
+					if !slices.Contains(r.named[reading], file) {
+						r.named[reading] = append(r.named[reading], file)
+					}
 				}
 			}
 		}
