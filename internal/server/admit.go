@@ -1,20 +1,14 @@
 package server
 
 import (
-	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
-	"path/filepath"
 	"strconv"
 	"strings"
 
 	"cosmos/internal/job"
-	"cosmos/internal/settings"
-	"cosmos/internal/sys/atomicfile"
-	"cosmos/internal/video"
 )
 
 // admit reads a request into a place in the queue, and finds all that is wrong with it that can be found without
@@ -41,7 +35,7 @@ func (srv *Server) admit(w http.ResponseWriter, r *http.Request, kind string) (*
 func (srv *Server) check(r *http.Request, e *entry) error {
 	ctx, req := r.Context(), &e.Request
 	switch {
-	case req.has("model") && req.Fields["model"] != srv.opt.Name:
+	case req.has("model") && !srv.isNamed(req.Fields["model"]):
 		return srv.noSuchModel(req.Fields["model"])
 	case !req.has("prompt"):
 		return badField("prompt", "is missing; say what to generate")
@@ -94,37 +88,4 @@ func digestOf(value any) string {
 
 func (srv *Server) noSuchModel(name string) *problem {
 	return refuse(http.StatusNotFound, "model_not_found", "this server has the model %q, and not %.60q", srv.opt.Name, name).about("model")
-}
-
-// settleInput finds whether the input is a picture or a clip, and makes a file of any actions.
-func (req *request) settleInput(ctx context.Context, dir string) error {
-	if req.has(actionField) {
-		err := atomicfile.Write(filepath.Join(dir, givenActions), func(w io.Writer) error {
-			_, err := io.WriteString(w, req.Fields[actionField])
-			return err
-		})
-		if err != nil {
-			return err
-		}
-		req.Fields[actionField] = ""
-	}
-	if !req.has(inputField) {
-		return nil
-	}
-	path := filepath.Join(dir, inputField)
-	input, err := video.Open(ctx, path)
-	if err != nil {
-		return err
-	}
-	defer input.Close()
-	req.InputIsClip = input.Len() > 1
-	if req.task() != settings.Action || !req.has("size") {
-		return nil
-	}
-	// An action's size always follows its input, and NVIDIA's clients say so.
-	size, err := video.Selection{Path: path, FPS: 1}.Size(ctx)
-	if req.Fields["size"] == fmt.Sprintf("%dx%d", size.X, size.Y) {
-		delete(req.Fields, "size")
-	}
-	return err
 }

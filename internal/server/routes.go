@@ -3,9 +3,15 @@ package server
 import (
 	"encoding/json"
 	"net/http"
+	"path"
+	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"cosmos/internal/settings"
 )
 
 // An endpoint returns what to reply as JSON, or nil if it has replied itself.
@@ -86,6 +92,26 @@ func (srv *Server) isReady(_ http.ResponseWriter, r *http.Request) (any, error) 
 	}
 }
 
+// isNamed reports whether a client means this server's model. vLLM-Omni's clients give its id on the hub.
+func (srv *Server) isNamed(name string) bool {
+	models := []string{srv.opt.Name}
+	for _, e := range srv.opt.Defaults {
+		if e.Key == "model" {
+			models = append(models, e.Values...)
+		}
+	}
+	_, isReleased := settings.FindRepo(name)
+	return name == srv.opt.Name || slices.ContainsFunc(models, func(model string) bool {
+		for _, preset := range settings.FindPreset(model) {
+			if preset.Repo != "" && strings.EqualFold(name, preset.Repo) {
+				return true
+			}
+		}
+		isCopy := isReleased && strings.EqualFold(path.Base(name), filepath.Base(model)) // a folder that it was downloaded to
+		return isCopy || name == settings.PublicName(model) && strings.Contains(name, "/")
+	})
+}
+
 func (srv *Server) model() object {
 	return object{"id": srv.opt.Name, "object": "model", "created": srv.started.Unix(), "owned_by": "cosmos"}
 }
@@ -95,7 +121,7 @@ func (srv *Server) listModels(http.ResponseWriter, *http.Request) (any, error) {
 }
 
 func (srv *Server) getModel(_ http.ResponseWriter, r *http.Request) (any, error) {
-	if name := r.PathValue("id"); name != srv.opt.Name {
+	if name := r.PathValue("id"); !srv.isNamed(name) {
 		return nil, srv.noSuchModel(name)
 	}
 	return srv.model(), nil
