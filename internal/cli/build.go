@@ -187,7 +187,7 @@ func writeONNX(list io.Writer, graphs []modelGraph, folder string) error {
 				name += fmt.Sprintf(".%dof%d", i+1, len(models))
 			}
 			path := filepath.Join(folder, string(g.kind), name+".onnx")
-			err := atomicfile.Write(path, func(w io.Writer) error {
+			err := atomicfile.Save(path, func(w io.Writer) error {
 				_, err := w.Write(m.Proto)
 				return err
 			})

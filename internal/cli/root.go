@@ -17,6 +17,7 @@ import (
 	"cosmos/internal/batch"
 	"cosmos/internal/guard"
 	"cosmos/internal/sys/usage"
+	"cosmos/internal/sys/atomicfile"
 )
 
 // Exit codes. An interrupted run exits with 128 plus the signal's number.
@@ -32,6 +33,7 @@ const (
 func Main() int {
 	ctx, stop := untilSignal()
 	defer stop()
+	atomicfile.Warn = newConsole(os.Stderr, false).Warn
 
 	err := newRootCommand().ExecuteContext(ctx)
 	var interrupt interruption

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/dustin/go-humanize"
 
@@ -17,14 +16,11 @@ import (
 	"cosmos/internal/video/output"
 )
 
-// archiveName is hidden, so that tools which gather a folder's clips pass over it.
-const archiveName = ".cosmos-replaced"
-
 // An Archive keeps the files that one run's jobs replace, under their old names, in a folder named after the time.
 // The zero Archive is ready to use, and a nil one does nothing. It is safe for concurrent use.
 type Archive struct {
 	mu      sync.Mutex
-	folders map[string]string // this run's, by the folder that holds archiveName
+	folders map[string]string // this run's, by the folder that holds the archive
 	bytes   map[string]int64  // by this run's folder
 }
 
@@ -113,15 +109,7 @@ func (a *Archive) folder(home string) (string, error) {
 	if folder, ok := a.folders[home]; ok {
 		return folder, nil
 	}
-	stem := filepath.Join(home, archiveName, time.Now().Format("2006-01-02T150405"))
-	if err := os.MkdirAll(filepath.Dir(stem), 0o777); err != nil {
-		return "", err
-	}
-	folder, err := stem, os.Mkdir(stem, 0o777)
-	for n := 2; errors.Is(err, fs.ErrExist); n++ { // another shard's
-		folder = fmt.Sprintf("%s-%d", stem, n)
-		err = os.Mkdir(folder, 0o777)
-	}
+	folder, err := atomicfile.NewArchive(home)
 	if err != nil {
 		return "", err
 	}

@@ -67,5 +67,5 @@ func (g Gallery) Write(path string) error {
 	}
 	digest := sha256.Sum256([]byte(galleryScript)) // the page lets no other script run
 	data := map[string]any{"Gallery": g, "Script": template.JS(galleryScript), "ScriptDigest": base64.StdEncoding.EncodeToString(digest[:])}
-	return atomicfile.Write(path, func(w io.Writer) error { return galleryLayout.Execute(w, data) })
+	return atomicfile.Save(path, func(w io.Writer) error { return galleryLayout.Execute(w, data) })
 }

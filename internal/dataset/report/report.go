@@ -97,7 +97,7 @@ func Write(ctx context.Context, path string, rows []Row) error {
 		p.Sections = append(p.Sections, section{status, len(cards), slices.Collect(slices.Chunk(cards, groupSize))})
 	}
 	slices.SortFunc(p.Sections, func(a, b section) int { return slices.Index(order, a.Status) - slices.Index(order, b.Status) })
-	return atomicfile.Write(path, func(w io.Writer) error { return layout.Execute(w, p) })
+	return atomicfile.Save(path, func(w io.Writer) error { return layout.Execute(w, p) })
 }
 
 // order puts first what needs attention.

@@ -17,8 +17,13 @@ import (
 
 // Write publishes at path what write writes, replacing any file there. It makes
 // the missing parent folders, but only once write has succeeded.
-func Write(path string, write func(io.Writer) error) error {
-	draft, err := NewFile(path, Replace)
+func Write(path string, write func(io.Writer) error) error { return publish(path, Overwrite, write) }
+
+// Save is [Write] for a file that users see, and may have changed: its policy is [Replace].
+func Save(path string, write func(io.Writer) error) error { return publish(path, Replace, write) }
+
+func publish(path string, policy Policy, write func(io.Writer) error) error {
+	draft, err := NewFile(path, policy)
 	if err != nil {
 		return err
 	}

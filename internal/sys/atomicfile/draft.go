@@ -18,8 +18,11 @@ import (
 type Policy int
 
 const (
-	// Replace replaces the file there, or the one that a link there points to.
+	// Replace replaces the file there, or the one that a link there points to. Unless that
+	// is [Unchanged] or has another name too, it first goes to the archive beside it.
 	Replace Policy = iota
+	// Overwrite is Replace with no archive, for files that only cosmos uses.
+	Overwrite
 	// Number takes the first free name of a.png, a-2.png, a-3.png and so on.
 	Number
 )
@@ -39,7 +42,7 @@ type Draft struct {
 func NewFile(path string, policy Policy) (*Draft, error) {
 	d := &Draft{name: path, target: path, policy: policy}
 	info, err := os.Stat(path)
-	switch exists := err == nil && policy == Replace; {
+	switch exists := err == nil && policy != Number; {
 	case strings.HasSuffix(path, "/"), exists && info.IsDir():
 		return nil, usage.Errorf("cannot write %s: it is a folder; give the name of a file", path)
 	case exists && !info.Mode().IsRegular():
@@ -145,6 +148,11 @@ func (d *Draft) Publish() (string, error) {
 func (d *Draft) replace() error {
 	if old, err := os.Stat(d.target); err == nil && old.Mode().IsRegular() && !d.folder {
 		_ = os.Chmod(d.Path(), old.Mode().Perm()) // a private file stays private, where there are modes
+	}
+	if d.policy == Replace && !d.folder {
+		if err := moveAside(d.target); err != nil {
+			return err
+		}
 	}
 	return os.Rename(d.Path(), d.target)
 }

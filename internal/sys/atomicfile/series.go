@@ -96,8 +96,11 @@ func (s *Series) merge() error {
 	if err != nil {
 		return s.Explain(err)
 	}
+	if err := moveAside(earlier...); err != nil {
+		return err
+	}
 	for _, path := range earlier {
-		if err := os.Remove(path); err != nil {
+		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
