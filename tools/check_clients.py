@@ -40,7 +40,7 @@ def serving(cosmos: Path, key: str, *flags: str) -> Iterator[str]:
 
 def check_openai(cosmos: Path, folder: Path) -> None:
     key, prompt = secrets.token_hex(), "a red circle"
-    flags = ["--model", "demo", "--steps", "2", "--device", "cpu"]
+    flags = ["--model", "demo", "--steps", "2", "--seed", "0", "--device", "cpu"]
     picture = folder / "gen.png"
     subprocess.run([str(cosmos), "gen", "txt2img", prompt, "--quiet", "-o", str(picture), *flags], check=True)
 
@@ -51,6 +51,8 @@ def check_openai(cosmos: Path, folder: Path) -> None:
         images = client.images.generate(model="demo", prompt=prompt, n=2, response_format="b64_json").data or []
         first, second = (Image.open(io.BytesIO(base64.b64decode(image.b64_json or ""))) for image in images)
         assert first.tobytes() == Image.open(picture).tobytes() != second.tobytes()
+        linked = client.images.generate(prompt=prompt, quality="hd", style="vivid", response_format="url").data or []
+        assert (linked[0].url or "").startswith("data:image/png;base64,")
         assert client.images.edit(image=picture, prompt="a blue circle", extra_body={"strength": 0.5}).data
 
         extra = {"fps": 1, "seed": 3, "extra_params": {"guardrails": False}}
@@ -63,7 +65,7 @@ def check_openai(cosmos: Path, folder: Path) -> None:
 
         for call, kind, code in [
             (lambda: client.videos.retrieve(video.id), openai.NotFoundError, "not_found"),
-            (lambda: client.images.generate(prompt=prompt, style="vivid"), openai.BadRequestError, "unknown_parameter"),
+            (lambda: client.images.generate(prompt=prompt, frame_count=2), openai.BadRequestError, "unknown_parameter"),
             (client.with_options(api_key="wrong").models.list, openai.AuthenticationError, "invalid_api_key"),
         ]:
             try:

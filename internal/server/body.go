@@ -1,7 +1,9 @@
 package server
 
 import (
+	"cmp"
 	"crypto/sha256"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -20,18 +22,26 @@ import (
 )
 
 const (
-	maxBodyBytes = 512 << 20
-	maxTextBytes = 1 << 20 // of all but the uploads
+	maxBodyBytes   = 512 << 20
+	maxInlineBytes = 32 << 20 // of all but the uploaded files, and so of data: URLs
+	maxTextBytes   = 1 << 20  // of all but those too
 )
 
 func tooLarge(what string, limit int64) *problem {
 	return refuse(http.StatusRequestEntityTooLarge, "request_too_large", "%s may have %s at most", what, humanize.IBytes(uint64(limit)))
 }
 
+// A body fills in a request, and saves its files in dir.
+type body struct {
+	*request
+	dir       string
+	textBytes int
+}
+
 // readBody reads JSON or a form, and saves each upload in dir under its field's name.
 func (req *request) readBody(w http.ResponseWriter, r *http.Request, dir string) error {
 	kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
-	what, limit := "a request with no upload", int64(maxTextBytes)
+	what, limit := "a request with no upload", int64(maxInlineBytes)
 	if kind == "multipart/form-data" {
 		what, limit = "a request", maxBodyBytes
 	}
@@ -41,13 +51,14 @@ func (req *request) readBody(w http.ResponseWriter, r *http.Request, dir string)
 	r.Body = http.MaxBytesReader(w, r.Body, limit)
 
 	var err error
+	b := &body{request: req, dir: dir}
 	switch kind {
 	case "multipart/form-data":
-		err = req.readParts(r, dir)
+		err = b.readParts(r)
 	case "application/json":
-		err = req.readJSON(r.Body)
+		err = b.readJSON(r.Body)
 	case "application/x-www-form-urlencoded":
-		err = req.readForm(r.Body)
+		err = b.readForm(r.Body)
 	default:
 		return refuse(http.StatusUnsupportedMediaType, "invalid_body", "Content-Type must be application/json or multipart/form-data")
 	}
@@ -60,42 +71,42 @@ func (req *request) readBody(w http.ResponseWriter, r *http.Request, dir string)
 	return refuse(http.StatusBadRequest, "invalid_body", "the body is not %s: %.200v", kind, err)
 }
 
-func (req *request) readJSON(body io.Reader) error {
-	text, err := io.ReadAll(body)
+func (b *body) readJSON(r io.Reader) error {
+	text, err := io.ReadAll(r)
 	if err != nil {
 		return err
 	}
-	return req.setAll("", strings.TrimPrefix(string(text), "\ufeff"))
+	return b.setAll("", strings.TrimPrefix(string(text), "\ufeff"))
 }
 
-func (req *request) readForm(body io.Reader) error {
-	text, err := io.ReadAll(body)
+func (b *body) readForm(r io.Reader) error {
+	text, err := io.ReadAll(r)
 	if err != nil {
 		return err
 	}
 	if json.Valid(text) { // curl -d calls it a form
-		return req.setAll("", string(text))
+		return b.setAll("", string(text))
 	}
 	form, err := url.ParseQuery(string(text))
 	for _, name := range slices.Sorted(maps.Keys(form)) {
 		for i := 0; err == nil && i < len(form[name]); i++ {
-			err = req.set(name, form[name][i])
+			err = b.set(name, form[name][i])
 		}
 	}
 	return err
 }
 
-func (req *request) readParts(r *http.Request, dir string) error {
+func (b *body) readParts(r *http.Request) error {
 	parts, err := r.MultipartReader()
 	if err != nil {
 		return err
 	}
 	lists := map[string][]string{} // OpenAI's client sends a part for each item, with [] after the name
-	for room := int64(maxTextBytes); ; {
+	for room := int64(maxInlineBytes); ; {
 		part, err := parts.NextPart()
 		if err == io.EOF { //nolint:errorlint // a body that is cut short gives a wrapped one
 			for _, name := range slices.Sorted(maps.Keys(lists)) {
-				if err := req.setList(name, lists[name]); err != nil {
+				if err := b.setList(name, lists[name]); err != nil {
 					return err
 				}
 			}
@@ -105,8 +116,8 @@ func (req *request) readParts(r *http.Request, dir string) error {
 			return err
 		}
 		name, isItem := strings.CutSuffix(part.FormName(), "[]")
-		if f, _ := findField(name, req.Kind); f.upload && part.FileName() != "" {
-			if err := req.save(name, part, dir); err != nil {
+		if f, _ := findField(name, b.Kind); f.upload && part.FileName() != "" {
+			if err := b.save(name, part); err != nil {
 				return err
 			}
 			continue
@@ -115,28 +126,28 @@ func (req *request) readParts(r *http.Request, dir string) error {
 		if err != nil {
 			return err
 		}
-		if isItem {
-			lists[name] = append(lists[name], string(text))
-		} else if err := req.set(name, string(text)); err != nil {
-			return err
-		}
 		room -= int64(len(part.FormName()) + len(text))
 		if room < 0 {
-			return tooLarge("the text of a request", maxTextBytes)
+			return tooLarge("the text and the data: URLs of a request", maxInlineBytes)
+		}
+		if isItem {
+			lists[name] = append(lists[name], string(text))
+		} else if err := b.set(name, string(text)); err != nil {
+			return err
 		}
 	}
 }
 
 // setList sets a field to a list of numbers.
-func (req *request) setList(name string, items []string) error {
+func (b *body) setList(name string, items []string) error {
 	if strings.HasSuffix(name, "[]") {
 		return badField("extra_params", "has a list of lists, whose rows a form does not keep; send all of it as one JSON string")
 	}
-	return req.set(name, "["+strings.Join(items, ",")+"]")
+	return b.set(name, "["+strings.Join(items, ",")+"]")
 }
 
 // setAll sets each member of a JSON object.
-func (req *request) setAll(prefix, object string) error {
+func (b *body) setAll(prefix, object string) error {
 	var members map[string]json.RawMessage
 	if err := json.Unmarshal([]byte(object), &members); err != nil {
 		if prefix != "" {
@@ -152,7 +163,7 @@ func (req *request) setAll(prefix, object string) error {
 			return badField(name, "must be one text, and not a list; send a request for each")
 		}
 		_ = json.Unmarshal(members[name], &text) // what is no string keeps its JSON
-		if err := req.set(prefix+name, text); err != nil {
+		if err := b.set(prefix+name, text); err != nil {
 			return err
 		}
 	}
@@ -163,39 +174,87 @@ func (req *request) setAll(prefix, object string) error {
 var spellings = strings.NewReplacer("extra_args", "extra_params", "[", ".", "]", "")
 
 // set is the one way for a client's text into a request.
-func (req *request) set(name, text string) error {
-	if name == "extra_params" || name == "extra_args" {
-		return req.setAll(name+".", text)
+func (b *body) set(name, text string) error {
+	ours := spellings.Replace(name)
+	if upload, ok := b.findReference(ours); ok {
+		return b.saveDataURL(name, upload, text)
 	}
-	f, known := findField(spellings.Replace(name), req.Kind)
-	_, given := req.Fields[f.name]
+	if ours == "images" && strings.HasPrefix(text, "[") { // OpenAI's list of pictures to edit
+		var items []json.RawMessage
+		if json.Unmarshal([]byte(text), &items) != nil || len(items) != 1 {
+			return badField(name, "must be a list of one picture")
+		}
+		text = string(items[0])
+	}
+	isObject := strings.HasPrefix(strings.TrimSpace(text), "{")
+	if ours == "extra_params" || isObject && b.holdsReference(ours) {
+		return b.setAll(name+".", text)
+	}
+	if isHint(ours) && isObject {
+		return cmp.Or(b.set(name, "true"), b.setAll(name+".", text))
+	}
+	if b.textBytes += len(name) + len(text); b.textBytes > maxTextBytes {
+		return tooLarge("the text of a request", maxTextBytes)
+	}
+	f, known := findField(ours, b.Kind)
+	_, given := b.Fields[f.name]
 	switch {
+	case !known && b.holdsReference(ours):
+		return badField(name, "must be a JSON object that holds a data: URL")
 	case !known:
-		return unknownField(name, req.Kind)
+		return unknownField(name, b.Kind)
 	case given:
 		return badField(name, "is given twice; keep one")
 	case f.upload:
 		return badField(name, "must be an uploaded file, and not a path or a URL; with curl, write -F %s=@FILE", name)
+	case isHint(ours) && !slices.Contains(eitherWay, strings.ToLower(text)):
+		return badField(name, "must be true or an object, and cannot name a file on the server; upload the control as %s", controlField)
 	case f.only != nil && !slices.Contains(f.only, strings.ToLower(text)):
 		return badField(name, "must be %s here, not %.40q", strings.Join(f.only, " or "), text)
 	case f.only != nil:
 		text = strings.ToLower(text)
 	}
-	req.Fields[f.name] = text
+	b.Fields[f.name] = text
 	return nil
 }
 
+// findReference returns the upload for which a field gives a data: URL.
+func (b *body) findReference(name string) (upload string, ok bool) {
+	f, ok := findField(references[name], b.Kind)
+	return f.name, ok
+}
+
+// holdsReference reports whether a field is an object that has a data: URL as a member.
+func (b *body) holdsReference(name string) bool {
+	_, image := b.findReference(name + ".image_url")
+	_, video := b.findReference(name + ".video_url")
+	return image || video
+}
+
+// saveDataURL keeps the content of a URL such as data:image/png;base64,iVBOR as an upload.
+func (b *body) saveDataURL(name, upload, url string) error {
+	header, content, _ := strings.Cut(url, ",")
+	if !strings.HasPrefix(header, "data:") || !strings.HasSuffix(header, ";base64") {
+		return badField(name, "must be a data: URL in base64, since this server fetches nothing; or upload the file as %s", upload)
+	}
+	err := b.save(upload, base64.NewDecoder(base64.RawStdEncoding, strings.NewReader(strings.TrimRight(content, "=\r\n"))))
+	if errors.As(err, new(base64.CorruptInputError)) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return badField(name, "is not valid base64; encode the file again")
+	}
+	return err
+}
+
 // save keeps an upload. The field's value is then its digest.
-func (req *request) save(name string, content io.Reader, dir string) error {
-	if _, given := req.Fields[name]; given {
+func (b *body) save(name string, content io.Reader) error {
+	if _, given := b.Fields[name]; given {
 		return badField(name, "is given twice; keep one")
 	}
-	file, err := os.Create(filepath.Join(dir, name))
+	file, err := os.Create(filepath.Join(b.dir, name))
 	if err != nil {
 		return err
 	}
 	digest := sha256.New()
 	_, err = io.Copy(io.MultiWriter(file, digest), content)
-	req.Fields[name] = fmt.Sprintf("sha256:%x", digest.Sum(nil))
+	b.Fields[name] = fmt.Sprintf("sha256:%x", digest.Sum(nil))
 	return errors.Join(err, file.Sync(), file.Close())
 }

@@ -2,6 +2,7 @@ package server
 
 import (
 	"cmp"
+	"encoding/base64"
 	"fmt"
 	"math"
 	"net/http"
@@ -23,6 +24,8 @@ func (srv *Server) runAndWait(w http.ResponseWriter, r *http.Request, kind strin
 	if kind == Videos && e.Clip.HasActions {
 		return nil, badField(modeField, "predicts actions, which this reply has no room for; send it to /v1/videos")
 	}
+	e.Warnings = append(e.Warnings, e.Request.ignoredFields()...)
+	asked := e.Request
 	e.done = make(chan struct{})
 	srv.queue.submit(e)
 	select {
@@ -34,6 +37,7 @@ func (srv *Server) runAndWait(w http.ResponseWriter, r *http.Request, kind strin
 	if ended.Error != nil {
 		return nil, ended.Error
 	}
+	ended.Request = asked // the queue forgets it
 	return reply(ended)
 }
 
@@ -45,7 +49,11 @@ func (srv *Server) createImages(w http.ResponseWriter, r *http.Request) (any, er
 			if err != nil {
 				return nil, err
 			}
-			data = append(data, object{"b64_json": picture, "seed": e.Clip.Seed + i})
+			image := object{"b64_json": picture, "seed": e.Clip.Seed + i}
+			if e.Request.Fields["response_format"] == "url" { // The server keeps no pictures, so the address holds it.
+				image = object{"url": "data:image/" + e.Clip.Format + ";base64," + base64.StdEncoding.EncodeToString(picture), "seed": image["seed"]}
+			}
+			data = append(data, image)
 		}
 		return object{"created": e.Ended.Unix(), "data": data, "size": e.Clip.size(), "output_format": e.Clip.Format, "warnings": e.Warnings}, nil
 	})
@@ -56,6 +64,7 @@ func (srv *Server) createVideoAndWait(w http.ResponseWriter, r *http.Request) (a
 		for _, warning := range e.Warnings {
 			w.Header().Add("X-Cosmos-Warning", fmt.Sprintf("%+.300q", warning))
 		}
+		w.Header().Set("X-Cosmos-Seed", strconv.Itoa(e.Clip.Seed))
 		return nil, e.sendContent(w, r)
 	})
 }
@@ -111,7 +120,7 @@ func (srv *Server) getVideo(_ http.ResponseWriter, r *http.Request) (any, error)
 			return nil, e.gone(err)
 		}
 		rows := slices.Collect(slices.Chunk(actions.Floats(), actions.Shape[1]))
-		video["action"] = object{"data": rows, "shape": []int(actions.Shape), "dtype": "float32"}
+		video["action"] = object{"data": rows, "shape": []int(actions.Shape), "dtype": "float32", "raw_action_dim": actions.Shape[1]}
 	}
 	return video, nil
 }

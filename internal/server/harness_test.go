@@ -106,6 +106,7 @@ func (r *rig) start() *rig {
 // A reply has the members of all the kinds of reply.
 type reply struct {
 	ID, Status, Size string
+	URL              string
 	Progress         int
 	Frames           int `json:"num_frames"`
 	Warnings         []string

@@ -41,7 +41,7 @@ func (req request) task() settings.Task {
 		return settings.Txt2Img
 	case req.has(modeField):
 		return settings.Action
-	case req.has("control_type"):
+	case len(req.controls()) > 0:
 		return settings.Transfer
 	case req.has(inputField):
 		return settings.Video2World
@@ -67,18 +67,37 @@ const (
 // layer translates a request whose files are in dir.
 func (req request) layer(dir string) (layer settings.Layer, err error) {
 	add := func(key, value string) { layer = append(layer, settings.Entry{Key: key, Values: []string{value}}) }
+	given := map[string]string{} // the field that set each key
 	for _, f := range fields {
-		if f.key != "" && req.has(f.name) {
-			add(f.key, req.Fields[f.name])
+		if f.key == "" || !req.has(f.name) {
+			continue
 		}
+		if other := given[f.key]; other != "" && req.Fields[other] != req.Fields[f.name] {
+			return nil, badField(f.name, "cannot go with %s; keep one", other)
+		}
+		given[f.key] = f.name
+		add(f.key, req.Fields[f.name])
 	}
 	if size := strings.ToLower(req.Fields["size"]); req.has("size") && size != settings.Auto {
 		width, height, ok := strings.Cut(size, "x")
 		if !ok || req.has("width") || req.has("height") {
 			return nil, badField("size", "must be written like 1280x720, and cannot go with width or height")
 		}
-		add("width", width)
-		add("height", height)
+		of := ""
+		if req.task() == settings.Action { // As in vLLM-Omni, the input is fitted into it and padded.
+			of = "canvas-"
+		}
+		add(of+"width", width)
+		add(of+"height", height)
+	}
+	frames, err := req.length()
+	if err != nil {
+		return nil, err
+	} else if frames != "" || req.has("num_frames") {
+		add("num-frames", frames)
+	}
+	if req.has(metadataField) {
+		add("bare-negative", strconv.FormatBool(req.Fields[metadataField] == "none"))
 	}
 	if req.has(contextField) { // they count latent frames
 		var indices []int
@@ -103,16 +122,9 @@ func (req request) layer(dir string) (layer settings.Layer, err error) {
 	if req.has(actionField) {
 		add("actions", filepath.Join(dir, givenActions))
 	}
-	switch kind := req.Fields["control_type"]; {
-	case kind == "" && req.has(controlField):
-		return nil, badField(controlField, "needs control_type, such as depth")
-	case req.has(controlField):
-		add("control", kind+"="+filepath.Join(dir, controlField))
-	case kind != "":
-		add("control", kind)
-	}
 	add("output", filepath.Join(dir, "result."+req.format()))
-	return layer, nil
+	controls, err := req.controlLayer(dir)
+	return append(layer, controls...), err
 }
 
 // resolve returns the settings that gen would have for a request, before it reads the input.
@@ -169,6 +181,8 @@ func checkLimits(s settings.Settings) error {
 		{"negative-prompt", "bytes", len(s.NegativePrompt), maxPromptBytes},
 		{"width", "pixels", s.Width, maxSide},
 		{"height", "pixels", s.Height, maxSide},
+		{"canvas-width", "pixels", s.CanvasWidth, maxSide},
+		{"canvas-height", "pixels", s.CanvasHeight, maxSide},
 		{"num-frames", "frames", s.Frames, maxFrames},
 		{"chunk-frames", "frames", s.ChunkFrames, maxFrames},
 		{"steps", "steps", s.Steps, maxSteps},

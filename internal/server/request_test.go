@@ -129,7 +129,14 @@ func TestBadRequestsAreRefusedAtOnce(t *testing.T) {
 		{`extra_params={"action_path": "a.json"}`, 400, "extra_params.action_path", "no field"},
 		{"extra_params=[1]", 400, "extra_params", "JSON object"},
 		{"input_reference=a.png", 400, "input_reference", "uploaded file"},
-		{"input_reference[image_url]=" + r.url, 400, "input_reference[image_url]", "no field"},
+		{"input_reference[image_url]=" + r.url, 400, "input_reference[image_url]", "fetches nothing"},
+		{`video_reference={"video_url": "` + r.url + `"}`, 400, "video_reference.video_url", "fetches nothing"},
+		{`image_reference={"image_url": "data:image/png;base64,a!"}`, 400, "image_reference.image_url", "base64"},
+		{`image_reference={"file_id": "a"}`, 400, "image_reference.file_id", "no field"},
+		{`extra_params={"depth": {"control_path": "a.mp4"}}`, 400, "extra_params.depth.control_path", "control_reference"},
+		{`extra_params={"depth": "a.mp4"}`, 400, "extra_params.depth", "control_reference"},
+		{`extra_params={"show_input": true}`, 400, "extra_params.show_input", "false"},
+		{`extra_params={"max_frames": 5}`, 400, maxFramesField, "transfer"},
 		{"input_reference=@" + notes, 400, "", "input_reference"},
 		{"control_type=depth=a.mp4", 400, "control_type", "edge or"},
 		{"model=2b", 404, "model", `"tiny"`},
@@ -153,7 +160,7 @@ func TestBadRequestsAreRefusedAtOnce(t *testing.T) {
 			t.Errorf("%.60s: %d %.300s", c.field, got.code, got.body)
 		}
 	}
-	for _, body := range []string{"", "[]", "{}", `{"prompt": "a"`, `{"prompt": "a", "n": 11}`, `{"prompt": "a", "response_format": "url"}`} {
+	for _, body := range []string{"", "[]", "{}", `{"prompt": "a"`, `{"prompt": "a", "n": 11}`, `{"prompt": "a", "background": "transparent"}`} {
 		if got := r.postJSON("/v1/images/generations", body); got.code != 400 || got.Error.Message == "" {
 			t.Errorf("%s: %d %s", body, got.code, got.body)
 		}

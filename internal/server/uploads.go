@@ -47,8 +47,10 @@ func (req *request) settleInput(ctx context.Context, dir string) error {
 	}
 	defer input.Close()
 	req.InputIsClip = input.Len() > 1
-	// An action's size always follows its input, and NVIDIA's clients say so.
-	if size := sizes[inputField]; req.task() == settings.Action && req.Fields["size"] == fmt.Sprintf("%dx%d", size.X, size.Y) {
+	// NVIDIA's clients give an action's input's own size. If it cannot be the canvas, or image_size says what is, it means nothing.
+	size := sizes[inputField]
+	isCanvas := !req.has(imageSizeField) && size.X%settings.SideUnit == 0 && size.Y%settings.SideUnit == 0 && max(size.X, size.Y) <= maxSide
+	if req.task() == settings.Action && !isCanvas && req.Fields["size"] == fmt.Sprintf("%dx%d", size.X, size.Y) {
 		delete(req.Fields, "size")
 	}
 	return nil
