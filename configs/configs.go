@@ -3,7 +3,7 @@ package configs
 
 import "embed"
 
-// Generation has the defaults, and each family's sizes, recipes and named models.
+// Generation has the defaults, and each family's sizes, recipes, named models, domains and controls.
 //
-//go:embed defaults.yaml families
+//go:embed defaults.yaml families steering
 var Generation embed.FS

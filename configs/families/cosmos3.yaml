@@ -26,7 +26,7 @@ defaults:
   # NVIDIA advises up to 200 frames at once at 720p.
   video2world: {num-frames: 189, chunk-frames: 201, fps: 24, context-latents: mean, fit: crop}
   action: {horizon: 16, view-point: ego_view, resample: false}
-  transfer: {cond-frames: 1, control-guidance: 1, edge-threshold: medium, blur-strength: medium}
+  transfer: {cond-frames: 1, control-guidance: 1, edge-threshold: medium, blur-strength: medium, ordered-blur: true, depth-values: auto}
 
 recipes:
   nvidia: # as cosmos-framework runs it; a clip's negative prompt is the checkpoint's own
@@ -79,45 +79,6 @@ models:
       alias: nvidia/Cosmos3-Super-Image2Video-4Step
       lacks: *all-but-images
       settings: {resolution: 480, cond-frames: 1, steps: 4, guidance-scale: 1}
-
-# The kinds of agent: the number of each in the checkpoint, and the values in one of its actions.
-# Without a width, the data set decides it, so the actions must be given.
-domains:
-  av: {id: 1, width: 9}
-  camera_pose: {id: 2, width: 9}
-  hand_pose: {id: 3, width: 57}
-  pusht: {id: 4, width: 2}
-  libero: {id: 5}
-  umi: {id: 6, width: 10}
-  bridge_orig_lerobot: {id: 7, width: 10}
-  droid_lerobot: &franka {id: 8, width: 10}
-  robomind-franka: *franka
-  embodiment_b: &galbot {id: 9, width: 30}
-  galbot: *galbot
-  robomind-franka-dual: {id: 12, width: 20}
-  robomind-ur: {id: 13, width: 10}
-  agibotworld: &agibot {id: 15, width: 29}
-  agibot_gear_gripper: *agibot
-  agibot_gear_gripper_ext: *agibot
-  embodiment_c_gripper: *agibot
-  embodiment_c_gripper_ext: *agibot
-  xdof_yam: &yam {id: 16, width: 20}
-  molmoact2_yam: *yam
-  abc_yam: *yam
-  robotwin: {id: 17, width: 14}
-  fractal: {id: 20, width: 10}
-  drawanything: {id: 21, width: 3}
-  behavior1k_lerobot: {id: 22, width: 23}
-  maniparena: {id: 23, width: 20}
-
-# These sentences are part of the input that the model was trained on.
-view-points:
-  ego_view: This video is captured from a first-person perspective looking at the scene.
-  third_person_view: This video is captured from a third-person perspective looking towards the agent from the front.
-  wrist_view: This video is captured from a wrist-mounted camera.
-  concat_view: This video contains concatenated views from multiple camera perspectives.
-  top_down_2d_view: This video is captured from a top-down view of a flat 2D scene.
-  video_game_view: This video is captured from an in-game camera perspective in a virtual environment.
 
 # The keys of a structured prompt, for --refine-url to fill in.
 prompt-keys:

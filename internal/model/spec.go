@@ -27,7 +27,7 @@ func SpecOf(s settings.Settings) family.Spec {
 			RoPEFPS: s.RoPEFPS, WholeTimesteps: s.WholeTimesteps, SharedTimestep: s.SharedTimestep,
 		},
 		Steering: family.Steering{
-			Domain: s.Family.Domains[s.Domain].ID, Horizon: s.Horizon, ActionWidth: s.ActionWidth,
+			Domain: s.Agent().ID, Horizon: s.Horizon, ActionWidth: s.ActionWidth,
 			PredictsActions: s.PredictsActions(), ViewPoint: s.Family.ViewPoints[s.ViewPoint],
 			ControlWeights: s.ControlWeights != nil, ControlGuided: s.ControlGuided(), ControlGuidance: s.ControlGuidance,
 		},

@@ -13,9 +13,9 @@ import (
 // Sparse reports whether the model was trained with sparse attention.
 func (p Preset) Sparse() bool { return p.Value("attention") == Natten }
 
-// settleAttention is given what the weights' name says, if anything, and the preset that applies.
+// chooseAttention is given what the weights' name says, if anything, and the preset that applies.
 // Its error is for a request that leaves the attention in doubt.
-func (s *Settings) settleAttention(named string, preset Preset) error {
+func (s *Settings) chooseAttention(named string, preset Preset) error {
 	switch {
 	case s.Task == Txt2Img || !slices.Contains(s.Family.Keys, "attention"):
 		s.Attention = ""

@@ -35,9 +35,9 @@ type Family struct {
 	Recipes  map[string]sections
 	Models   map[string]map[Task]Preset // by name, and by [Task.ModelTask]
 
-	Domains    map[string]Domain // for gen action
-	ViewPoints map[string]string `yaml:"view-points"` // the sentence for each
-	PromptKeys map[Task]string   `yaml:"prompt-keys"` // those of a structured prompt, by [Task.ModelTask]
+	PromptKeys map[Task]string `yaml:"prompt-keys"` // those of a structured prompt, by [Task.ModelTask]
+
+	Steering `yaml:"-"`
 
 	refused []string
 }
@@ -62,7 +62,7 @@ type Preset struct {
 	Recipes     map[string]builtInLayer // settings that hold under one recipe only
 }
 
-// Does reports whether a task of the family's is within the model's remit.
+// Does reports whether a task of the family's is one that the model was trained for.
 func (p Preset) Does(task Task) bool { return p.Tasks == nil || slices.Contains(p.Tasks, task) }
 
 // Value returns what the preset sets a key to, or "".
@@ -93,6 +93,7 @@ func (l *builtInLayer) UnmarshalYAML(node *yaml.Node) error {
 type library struct {
 	defaults sections
 	families map[string]*Family
+	controls []ControlKind              // of all the families
 	presets  map[string]map[Task]Preset // by each name and alias, in lower case
 }
 
@@ -102,8 +103,10 @@ var builtIn = sync.OnceValue(func() library {
 		families: readAll[*Family]("families/*.yaml"),
 		presets:  map[string]map[Task]Preset{},
 	}
+	steering := readAll[Steering]("steering/*.yaml")
 	for name, family := range lib.families {
-		family.Name = name
+		family.Name, family.Steering = name, steering[name]
+		lib.controls = append(lib.controls, family.Controls...)
 		for _, other := range lib.families {
 			family.refused = append(family.refused, other.Keys...)
 		}

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
+	"strings"
 
 	"cosmos/internal/sys/usage"
 )
@@ -21,7 +23,7 @@ func (s Settings) check() error {
 	if err := cmp.Or(s.checkSide("width", s.Width), s.checkSide("height", s.Height)); err != nil {
 		return err
 	}
-	if err := cmp.Or(s.checkSampling(), s.checkInit()); err != nil {
+	if err := cmp.Or(s.checkSampling(), s.checkNeeds(), s.checkSource(), s.checkLoRATags()); err != nil {
 		return err
 	}
 	if err := cmp.Or(s.checkRefinement(), s.checkSteering()); err != nil {
@@ -55,7 +57,7 @@ func (s Settings) check() error {
 
 func (s Settings) checkClip() error {
 	err := s.checkFrames("chunk-frames", s.ChunkFrames, 1+frameUnit)
-	if !s.Task.Steered() { // whose clip is as long as its inputs
+	if !s.Task.Steered() && (!s.EveryFrame || s.Frames == 1) { // whose clips are as long as their inputs
 		err = cmp.Or(err, s.checkFrames("num-frames", s.Frames, 1+frameUnit))
 	}
 	err = cmp.Or(err, s.checkFrames("cond-frames", s.CondFrames, 1))
@@ -67,12 +69,6 @@ func (s Settings) checkClip() error {
 		return err
 	case s.Task == Video2World && s.Image == "" && s.Video == "" && !s.HasInit():
 		return usage.Errorf("nothing to continue; give --image FILE or --video FILE, or use gen text2world")
-	case s.TimeWindow.Count > 0 && s.Video == "":
-		return s.Errorf("time-window", "is a part of a video, but the input is an image; remove it")
-	case s.VideoStart > 0 && s.Image != "" && s.Task != Transfer && !s.HasInit():
-		return s.Errorf("video-start", "is a time in a video, but the input is an image; remove it")
-	case s.VideoEnd > 0 && s.Image != "" && s.Task != Transfer && !s.HasInit():
-		return s.Errorf("video-end", "is a time in a video, but the input is an image; remove it")
 	case s.VideoEnd > 0 && s.VideoEnd <= s.VideoStart:
 		return s.Errorf("video-end", "%g must be later than video-start, which is %g", s.VideoEnd, s.VideoStart)
 	case s.CondFrames >= s.Window() && (s.Video != "" && !s.Task.Steered() || s.Frames > s.ChunkFrames):
@@ -83,6 +79,31 @@ func (s Settings) checkClip() error {
 		return s.Errorf("cond-frames", "%d leaves nothing to generate in %d frames; lower it, or raise --%s", s.CondFrames, s.Window(), longer)
 	}
 	return nil
+}
+
+// loraTag is how AUTOMATIC1111 and Civitai name an adapter inside a prompt.
+var loraTag = regexp.MustCompile(`(?i)<\s*(lora|lyco|hypernet)\s*:[^<>]*>`)
+
+// checkLoRATags refuses a tag, which the model would read as text. A record's prompt has been read so, and replays.
+func (s Settings) checkLoRATags() error {
+	prompt, negative := "prompt", "negative-prompt"
+	if s.PromptFile != "" {
+		prompt = "prompt-file"
+	}
+	if s.NegativePromptFile != "" {
+		negative = "negative-prompt-file"
+	}
+	check := func(key string, texts ...string) error {
+		for _, text := range texts {
+			if strings.Contains(text, "<") && loraTag.MatchString(text) && s.chosen(key) {
+				return s.Errorf(key, "has %.80q, which the model would read as text; remove it, and give the adapter with --lora FILE and --lora-scale",
+					loraTag.FindString(text))
+			}
+		}
+		return nil
+	}
+	return cmp.Or(check(prompt, s.Prompts...), check(negative, s.NegativePrompt), check("negative-prompts", s.NegativePrompts...),
+		check("prompt-prefix", s.PromptPrefix), check("image-negative-prompt", s.First.NegativePrompt))
 }
 
 func (s Settings) checkRefinement() error {

@@ -59,7 +59,7 @@ func Parse(name string, data []byte) (File, error) {
 			f.Task = Task(Canonical(value))
 		case !known:
 			return f, e.Unknown()
-		case f.Recorded && (key.role == local || slices.Contains(PromptFileKeys, e.Key)):
+		case f.Recorded && key.Is(Local|PromptFile):
 			f.Ignored = append(f.Ignored, e.Key)
 		default:
 			f.Layer = append(f.Layer, e)
@@ -77,7 +77,7 @@ func (f File) omitted(name string) (zeros Layer) {
 	for _, key := range allKeys() {
 		_, present := f.Layer.Find(key.Name)
 		deleted := key.Name != "resample" && slices.Contains(format1Keys, key.Name)
-		if key.role == recorded && key.Applies(f.Task) && !present && !deleted {
+		if key.recorded() && key.Applies(f.Task) && !present && !deleted {
 			zeros = append(zeros, Entry{Key: key.Name, Origin: Origin{File: name, Recorded: true}})
 		}
 	}

@@ -68,6 +68,16 @@ func (l Layer) For(task Task) Layer {
 	return l
 }
 
+// Task returns the task that a layer's keys ask for, if they name a mode, actions or a control.
+func (l Layer) Task() (Task, bool) {
+	for _, e := range l {
+		if key, _ := Find(e.Key); key.Is(NamesTask) && len(e.Values) > 0 {
+			return key.Tasks[0], true
+		}
+	}
+	return "", false
+}
+
 // Given reports whether the user set a key, in any layer.
 func (s Settings) Given(key string) bool {
 	return slices.ContainsFunc(s.layers, func(layer Layer) bool {
@@ -97,6 +107,14 @@ var workbenches = sync.Pool{New: func() any {
 	}
 	return w
 }}
+
+// withKeys lets read see the values of s by their keys.
+func (s *Settings) withKeys(read func(map[string]*Key)) {
+	w := workbenches.Get().(*workbench)
+	defer workbenches.Put(w)
+	w.Settings = *s
+	read(w.keys)
+}
 
 // apply lays layers over s, lowest first.
 func (s *Settings) apply(layers ...Layer) error {
@@ -160,7 +178,7 @@ func (s *Settings) makeWay(layer Layer) error {
 		s.Width, s.Height, s.CanvasWidth, s.CanvasHeight = 0, 0, 0, 0
 	}
 	if has("control") {
-		s.ControlWeights = nil
+		s.ControlWeights, s.ControlOffsets = nil, nil
 	}
 	return nil
 }

@@ -9,10 +9,45 @@ import (
 )
 
 // InputKeys name the files whose content a record has a digest of.
-var InputKeys = []string{"image", "video", "init-image", "init-video", "control", "actions", "action-stats"}
+var InputKeys = []string{"image", "video", "init-image", "init-video", "mask", "control", "actions", "action-stats"}
 
 // PromptFileKeys name the files whose text a record holds in their place.
 var PromptFileKeys = []string{"prompt-file", "negative-prompt-file"}
+
+// A Path is a file or a folder, with the key that names it.
+type Path struct{ Key, Path string }
+
+// Paths returns those that the keys with any of some traits name, in the order of the keys.
+func (s Settings) Paths(traits Trait) (paths []Path) {
+	s.withKeys(func(bound map[string]*Key) {
+		keys := allKeys()
+		for i := range keys {
+			if key := &keys[i]; key.Is(traits) && key.Value.hasPath() {
+				for _, path := range bound[key.Name].Value.paths() {
+					paths = append(paths, Path{key.Name, path})
+				}
+			}
+		}
+	})
+	return paths
+}
+
+// paths returns those in a value that [Value.hasPath].
+func (v Value) paths() (paths []string) {
+	texts, isList := v.get().([]string)
+	if !isList {
+		texts = []string{v.get().(string)}
+	}
+	for _, text := range texts {
+		if v.Kind == controlKind {
+			_, text, _ = strings.Cut(text, "=")
+		}
+		if text != "" {
+			paths = append(paths, text)
+		}
+	}
+	return paths
+}
 
 // ExpandHome puts the home folder in the place of a leading ~. Its errors follow the path's name in a sentence.
 func ExpandHome(path string) (string, error) {
@@ -85,7 +120,7 @@ func (f File) FindBeside(name string) File {
 		if key, _ := Find(e.Key); key.Value.hasPath() {
 			f.Layer[i].Values = slices.Clone(e.Values)
 			for k, value := range e.Values {
-				f.Layer[i].Values[k] = key.Value.respell(value, func(path string) string { return findIn(folders, path, slices.Contains(InputKeys, e.Key)) })
+				f.Layer[i].Values[k] = key.Value.respell(value, func(path string) string { return findIn(folders, path, key.Is(Input)) })
 			}
 		}
 	}
@@ -112,3 +147,16 @@ func findIn(folders []string, typed string, byName bool) string {
 	}
 	return typed
 }
+
+// respell returns one of a key's values with the path in it changed, if it has one.
+func (v Value) respell(text string, spell func(path string) string) string {
+	if v.Kind == pathKind {
+		return spell(text)
+	}
+	if kind, file, hasFile := strings.Cut(text, "="); v.Kind == controlKind && hasFile {
+		return kind + "=" + spell(file)
+	}
+	return text
+}
+
+func (v Value) hasPath() bool { return v.Kind == pathKind || v.Kind == controlKind }

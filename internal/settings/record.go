@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"fmt"
 	"reflect"
-	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -40,12 +39,6 @@ type Provenance struct {
 	Defaults       int       `yaml:"defaults,omitempty"`   // the [DefaultsVersion] that the job was begun under
 }
 
-// meaningfulWhenEmpty lists the keys whose zero value overrides a default, and so is recorded.
-var meaningfulWhenEmpty = []string{
-	"negative-prompt", "seed", "guidance-scale", "guidance-threshold", "sigma-conditioning", "rope-fps",
-	"image-guidance-scale", "image-negative-prompt",
-}
-
 // A field is one recorded setting, with its values as YAML writes them.
 type field struct {
 	key    string
@@ -64,7 +57,7 @@ func (s Settings) fields(spell func(path string) string) (fields []field) {
 				f.values = append(f.values, item.Interface())
 			}
 		}
-		if key.role != recorded || !key.Applies(s.Task) || f.zero && !slices.Contains(meaningfulWhenEmpty, key.Name) {
+		if !key.recorded() || !key.Applies(s.Task) || f.zero && !key.Is(RecordsZero) {
 			continue
 		}
 		if key.Value.hasPath() {

@@ -27,7 +27,7 @@ type Identifier func(Settings) (Identity, error)
 // An Identity is what a model's files tell before they are opened.
 type Identity struct {
 	Family *Family
-	// Like is the preset that the transformer's config marks it as, if any. Its settings apply to the jobs within its remit.
+	// Like is the preset that the transformer's config marks it as, if any. Its settings apply to the jobs that it was trained for.
 	Like Preset
 	// Attention is the one that the weights' name tells, if it does.
 	Attention string
@@ -44,7 +44,7 @@ func (r Request) Resolve() (Settings, error) {
 	if !slices.Contains(s.Family.Tasks, s.Task) {
 		return s, s.Errorf("model", "%s is of the family %s, which cannot do gen %s; try --model %s", s.Model, s.Family.Title, s.Task, modelFor(s.Task))
 	}
-	if err := s.checkRemit(); err != nil {
+	if err := s.checkTrainedFor(); err != nil {
 		return s, err
 	}
 	if s.PromptFile != "" {
@@ -67,8 +67,8 @@ func (r Request) Resolve() (Settings, error) {
 	return s, s.check()
 }
 
-// checkRemit refuses a job that a named model was not trained for.
-func (s Settings) checkRemit() error {
+// checkTrainedFor refuses a job that a named model was not trained for.
+func (s Settings) checkTrainedFor() error {
 	if what := FindPreset(s.Model)[s.Task.ModelTask()].lacking(s); what != "" {
 		return s.Errorf("model", "%s was not trained for %s; try --model %s", s.Model, what, s.Family.Model(s.Task))
 	}
@@ -145,17 +145,18 @@ func (r Request) Fold() (Settings, error) {
 		s.StepCache = fastStepCache
 	}
 	if !r.Decoding {
-		if err := s.settleAttention(id.Attention, FindPreset(below.preset)[s.Task.ModelTask()]); err != nil {
+		if err := s.chooseAttention(id.Attention, FindPreset(below.preset)[s.Task.ModelTask()]); err != nil {
 			return s, err
 		}
 	}
-	s.settleSchedule()
-	s.settleInit()
+	s.fillSchedule()
+	s.fillSource()
+	s.fillInit()
 	s.fillSize()
 	if s.Task == Txt2Img {
 		s.ChunkFrames = 1
 	}
-	s.settleSteering()
+	s.fillSteering()
 	s.Frames = cmp.Or(s.Frames, s.ChunkFrames)
 	return s, nil
 }
@@ -235,7 +236,7 @@ func (s Settings) WithModel(config Layer) (Settings, error) {
 	if err := s.apply(config); err != nil {
 		return s, err
 	}
-	s.settleSchedule()
+	s.fillSchedule()
 	if err := cmp.Or(s.check(), s.checkUnread()); err != nil {
 		return s, err
 	}

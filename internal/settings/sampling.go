@@ -36,8 +36,8 @@ func (s Settings) hasKarrasLevels() bool {
 
 func (s Settings) hasFixedLevels() bool { return strings.HasSuffix(s.Schedule, "fixed") }
 
-// settleSchedule lets a shift of the user's choose the schedule, and drops the defaults that the schedule does not read.
-func (s *Settings) settleSchedule() {
+// fillSchedule lets a shift of the user's choose the schedule, and drops the defaults that the schedule does not read.
+func (s *Settings) fillSchedule() {
 	asked := s.FlowShift != 0 && s.Given("flow-shift")
 	if shifted := withShift[s.Schedule]; shifted != "" && asked && (!s.Given("schedule") || s.outranks("flow-shift", "schedule")) {
 		s.Schedule = shifted

@@ -49,6 +49,7 @@ const (
 	Interpolate = "interpolate"
 	Crop        = "crop"
 	Pad         = "pad"
+	Stretch     = "stretch"
 )
 
 // Settings is a job, with the [Machine] and the [Terminal] that it was asked for on. [Settings.Keys] documents the fields.
@@ -88,19 +89,25 @@ type Settings struct {
 	TimeWindow           Part    // none for the video's end
 	Brightness           float64 // 0 leaves it alone
 
-	InitImage, InitVideo string
-	Strength             float64
+	InitImage, InitVideo   string
+	Strength               float64
+	Mask                   string
+	MaskOffset             float64
+	EveryFrame, SourceSize bool
 
 	Mode, Domain, ViewPoint   string
 	ActionsFile, ActionStats  string
-	Horizon                   int
+	Horizon, DomainWidth      int
+	FromEnd                   bool
 	ActionWidth               int // the domain's, or else the file's; it is found, not set
 	CanvasWidth, CanvasHeight int // what the input is padded to before it is encoded; 0 for no padding
 
-	ControlTexts                []string // see [Settings.Controls]
-	ControlWeights              []float64
-	ControlGuidance             float64
-	EdgeThreshold, BlurStrength string
+	ControlTexts                   []string // see [Settings.Controls]
+	ControlWeights, ControlOffsets []float64
+	OrderedBlur                    bool
+	DepthValues                    string
+	ControlGuidance                float64
+	EdgeThreshold, BlurStrength    string
 
 	Width, Height       int
 	Aspect, Resolution  string

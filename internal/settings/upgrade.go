@@ -18,6 +18,9 @@ type changedDefault struct {
 // changedDefaults keeps an upgrade from redoing jobs. Add a row at the top when a default changes, or when
 // a new setting gets a default other than its zero value. The first such row after a release raises [DefaultsVersion].
 var changedDefaults = []changedDefault{
+	{3, []string{"ordered-blur"}, func(s *Settings) { s.OrderedBlur = false }},
+	{3, []string{"depth-values"}, func(s *Settings) { s.DepthValues = "" }},
+	{3, []string{"num-frames"}, (*Settings).labelOneChunk},
 	{2, nil, (*Settings).forgetIdentity},
 	{2, []string{"image-negative-prompt", "negative-prompt"}, func(s *Settings) { s.First.NegativePrompt = "" }},
 	{2, []string{"attention", "preset"}, func(s *Settings) { s.Attention = "" }},
@@ -59,4 +62,11 @@ func (s *Settings) forgetShape() {
 		s.Aspect = Auto
 	}
 	s.setAspect(s.fixedAspect())
+}
+
+// labelOneChunk undoes the choice of an inverse job's length by its video.
+func (s *Settings) labelOneChunk() {
+	if s.Mode == Inverse {
+		s.Frames, s.layers = s.ChunkFrames, append(slices.Clip(s.layers), Layer{{Key: "num-frames"}}) // as if given, so that measuring keeps it
+	}
 }

@@ -134,6 +134,8 @@ func weight(field *float64) Value { return number(field, 0, 1e6) }
 
 func scale(field *float64) Value { return number(field, -100, 100) }
 
+func offset(field *float64) Value { return number(field, -1e7, 1e7) }
+
 func level(field *float64) Value { return number(field, 1e-6, 1e6) }
 
 func percent(field **int) Value {
@@ -220,4 +222,9 @@ func choice(field *string, choices ...string) Value {
 	})
 	v.Choices = choices
 	return v
+}
+
+// name takes a word that the family has to know, in any letter case.
+func name(field *string) Value {
+	return single("NAME", field, func(s string) (string, error) { return strings.ToLower(strings.TrimSpace(s)), nil })
 }

@@ -1,0 +1,165 @@
+package settings
+
+import (
+	"errors"
+	"slices"
+	"strings"
+)
+
+// A need is what a job must have for a key to have any effect. [Unused] refuses a flag whose need no job meets.
+type need struct {
+	met     func(*Settings) bool
+	refusal string // it follows the key's name
+	// everywhere refuses the key in a config file or a row too. Those may otherwise hold
+	// what only some of their jobs use, as a column of scales does beside a column of adapters.
+	everywhere bool
+}
+
+func (n *need) addTo(k *Key) { k.need = n }
+
+var (
+	needsInit = &need{(*Settings).HasInit, "says how much of --init-image or --init-video is redrawn; give one of them, or remove it", true}
+
+	needsPicture = &need{func(s *Settings) bool { return s.Task != Txt2Img || s.HasInit() },
+		"says how --init-image is brought to size; give one, or remove it", true}
+
+	needsAnyVideo = &need{func(s *Settings) bool { return s.Video != "" || s.InitVideo != "" || s.Task == Transfer },
+		"is a time in a video, and this job has none; give one, or remove it", true}
+
+	needsVideoToContinue = &need{(*Settings).continuesVideo, "is a part of a video, but the input is an image; remove it", true}
+
+	needsContext = &need{func(s *Settings) bool { return s.Image != "" || s.Video != "" },
+		"changes --image or --video, and this job has neither; remove it", true}
+
+	needsFirstFrameSize = &need{func(s *Settings) bool { return !s.HasInit() },
+		"has no meaning with --init-video, whose first frame is redrawn at the clip's size; remove it", true}
+
+	needsVideo = &need{met: func(s *Settings) bool { return s.Video != "" || s.Task == Transfer },
+		refusal: "is for --video, and there is none; give one, or remove it"}
+
+	needsInput = &need{met: func(s *Settings) bool { return s.Image != "" || s.Video != "" || s.Task == Transfer },
+		refusal: "is for --image or --video, and there is neither; remove it"}
+
+	needsVideoEnd = &need{met: func(s *Settings) bool { return s.Video != "" && s.TimeWindow.Count == 0 },
+		refusal: "chooses an end of --video, and there is none, or a time window has chosen the frames; remove it"}
+
+	needsSeveralFrames = &need{met: func(s *Settings) bool {
+		return s.continuesVideo() || s.CondFrames == 1 || s.Frames > s.ChunkFrames || s.NeedsLength() || s.Task == Transfer && !s.Given("num-frames")
+	}, refusal: "is for --video, or for a clip of several chunks, and there is neither; remove it"}
+
+	needsContextFrames = &need{met: func(s *Settings) bool {
+		return s.InputFrames() > 0 || s.Frames > s.ChunkFrames || s.NeedsLength() || s.Task == Transfer
+	}, refusal: "is for context frames, and this job has none; remove it"}
+
+	needsClip = &need{met: func(s *Settings) bool { return s.Task != Txt2Img && s.Task != Action },
+		refusal: "has no effect on the prompt of a picture or of actions; remove it"}
+
+	needsFreeSide = &need{met: func(s *Settings) bool { return s.Task == Action || s.givenSize.X == 0 || s.givenSize.Y == 0 },
+		refusal: "has nothing to choose, since --width and --height are both given; remove it, or one of them"}
+
+	needsSource = &need{func(s *Settings) bool { return s.HasInit() || s.Task == Transfer },
+		"is for --init-image, --init-video or gen transfer; give one of them, or remove it", true}
+
+	needsSourceClip = &need{func(s *Settings) bool { return s.InitVideo != "" || s.Task == Transfer },
+		"is for --init-video or gen transfer; give one of them, or remove it", true}
+
+	needsMask = &need{met: func(s *Settings) bool { return s.Mask != "" }, refusal: "is for --mask, and there is none; remove it"}
+
+	needsStartFrame = &need{met: func(s *Settings) bool { return s.Video != "" && s.Mode != Inverse },
+		refusal: "chooses the frame of --video that --mode forward or policy starts from; remove it"}
+
+	needsLoRA = &need{met: func(s *Settings) bool { return len(s.LoRAs) > 0 },
+		refusal: "is for adapters, and there is none; give one with --lora, or remove it"}
+
+	needsHub = &need{met: func(s *Settings) bool {
+		if named := FindPreset(s.Model); named != nil {
+			return !named[s.Task.ModelTask()].BuiltIn
+		}
+		return !exists(s.Model)
+	}, refusal: "chooses a version on the hub, but --model is a folder or is built in; remove it"}
+
+	needsEuler = &need{met: func(s *Settings) bool { return s.Sampler == Euler && s.Schedule == "" },
+		refusal: "is for --sampler euler with no --schedule; remove it"}
+)
+
+// needsControl is the need for a control of some kind.
+func needsControl(kind string) *need {
+	return &need{func(s *Settings) bool {
+		return slices.ContainsFunc(s.ControlTexts, func(text string) bool { return strings.HasPrefix(text, kind) })
+	}, "is for --control " + kind + ", and this job has none; remove it", true}
+}
+
+// needsComputed is the need for a control that is computed from --video, and not read from a file.
+func needsComputed(kind string) *need {
+	return &need{met: func(s *Settings) bool { return slices.Contains(s.ControlTexts, kind) },
+		refusal: "is for --control " + kind + " with no file, and this job has none; remove it"}
+}
+
+// lacks reports whether a key asks for something that the job cannot use. A zero asks for nothing.
+func (s *Settings) lacks(key Key) bool {
+	if key.need == nil || key.need.met(s) {
+		return false
+	}
+	zero := false
+	s.withKeys(func(keys map[string]*Key) { zero = keys[key.Name].isZero() })
+	return !zero || s.Origin(key.Name).Shared && key.need.everywhere // resolving has dropped its value
+}
+
+// checkNeeds refuses a key that was meant for this job, if the job cannot use it.
+func (s *Settings) checkNeeds() error {
+	for _, layer := range s.layers {
+		for _, e := range layer {
+			if e.Origin.BuiltIn || e.Origin.Recorded || e.Origin.Shared {
+				continue
+			}
+			if key, _ := Find(e.Key); key.need != nil && key.need.everywhere && s.lacks(key) {
+				return e.Errorf("%s", key.need.refusal)
+			}
+		}
+	}
+	return nil
+}
+
+// Unused finds the flags that no job of a run can use.
+type Unused struct {
+	flags   []Key
+	refusal map[string]string
+}
+
+// NewUnused begins with all of a run's flags.
+func NewUnused(flags Layer) *Unused {
+	u := &Unused{refusal: map[string]string{}}
+	for _, e := range flags {
+		if key, known := Find(e.Key); known && (key.Tasks != nil || key.need != nil) {
+			u.flags = append(u.flags, key)
+		}
+	}
+	return u
+}
+
+// Add notes the flags that a job can use.
+func (u *Unused) Add(s Settings) {
+	u.flags = slices.DeleteFunc(u.flags, func(key Key) bool {
+		if !key.Applies(s.Task) {
+			return false
+		}
+		if s.lacks(key) {
+			u.refusal[key.Name] = key.need.refusal
+			return false
+		}
+		return true
+	})
+}
+
+// Err returns a usage error for each flag that is left.
+func (u *Unused) Err() error {
+	var errs []error
+	for _, key := range u.flags {
+		refusal, applies := u.refusal[key.Name]
+		if !applies && key.Tasks != nil {
+			refusal = "is for gen " + string(key.Tasks[0]) + ", and no job here has that task; remove it"
+		}
+		errs = append(errs, Origin{}.errorf(key.Name, "%s", refusal))
+	}
+	return errors.Join(errs...)
+}
