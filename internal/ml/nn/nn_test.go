@@ -34,7 +34,7 @@ func twoLayers() *graph.Graph {
 func TestWeightsLoadOnceAndMergedOnesAreRounded(t *testing.T) {
 	identity := tensor.Of([]float32{1, 0, 0, 1}, 2, 2)
 	src, err := weights.Merge(weights.Memory{"a.weight": identity, "b.weight": identity}, weights.Memory{"lora": identity},
-		map[string]weights.Update{"b.weight": {Up: "lora", Down: "lora", Scale: 2}}, 0)
+		map[string]weights.Update{"b.weight": {Factor: weights.Factor{Up: "lora", Down: "lora"}, Scale: 2}}, 0)
 	if err != nil {
 		t.Fatal(err)
 	}

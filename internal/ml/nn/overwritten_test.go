@@ -29,7 +29,7 @@ func TestAnOverwrittenCheckpointIsAnError(t *testing.T) {
 			check(t, os.WriteFile(path, content.Bytes(), 0o644))
 			base, err := weights.Open(path)
 			check(t, err)
-			src, err := weights.Merge(base, lora, map[string]weights.Update{"weight": {Up: "up", Down: "down", Scale: scale}}, 3)
+			src, err := weights.Merge(base, lora, map[string]weights.Update{"weight": {Factor: weights.Factor{Up: "up", Down: "down"}, Scale: scale}}, 3)
 			check(t, err)
 			device, err := cpu.New(cpu.Options{Threads: 3, Kernels: kernels})
 			check(t, err)

@@ -29,7 +29,8 @@ type Description struct {
 	Memory     map[string]string `yaml:"weights_memory,omitempty,flow" json:"weights_memory,omitempty"`
 	EMA        bool              `yaml:"has_ema,omitempty" json:"has_ema,omitempty"`
 	LoRALayers int               `yaml:"lora_layers,omitempty" json:"lora_layers,omitempty"`
-	LoRARank   int               `yaml:"lora_rank,omitempty" json:"lora_rank,omitempty"` // the highest
+	LoRARank   int               `yaml:"lora_rank,omitempty" json:"lora_rank,omitempty"`     // the highest
+	LoRAMethod string            `yaml:"lora_method,omitempty" json:"lora_method,omitempty"` // if it is not a plain LoRA
 	Parts      []Description     `yaml:"parts,omitempty" json:"parts,omitempty"`
 }
 
@@ -84,9 +85,12 @@ func (c Catalog) describePart(path string) (Description, error) {
 	if err != nil {
 		d.Unsupported, counted = strings.Replace(err.Error(), path+" ", "it ", 1), f.key
 	}
-	for name, key := range f.key {
-		if _, role := splitLoRAKey(name); role == down {
-			d.LoRARank = max(d.LoRARank, f.rank(key))
+	layers, _, _ := f.loraLayers(f.adapterKeys()) // any error is in Unsupported
+	for _, spelled := range slices.Sorted(maps.Keys(layers)) {
+		u, method := layers[spelled].update()
+		d.LoRARank = max(d.LoRARank, f.rank(u))
+		if method != "LoRA" {
+			d.LoRAMethod = cmp.Or(d.LoRAMethod, method)
 		}
 	}
 	d.count(f, counted)

@@ -22,8 +22,6 @@ var lookalikes = []struct {
 	{Transformer, regexp.MustCompile(`\._?pre_quant_scale$`), "a model quantised with SmoothQuant or AWQ"},
 	{TextEncoder, regexp.MustCompile(`\.DenseReluDense\.wi_0\.`), "a gated T5, such as T5 v1.1 XXL (t5xxl) or UMT5"},
 	{VAE, regexp.MustCompile(`\bdecoder\.unpatcher3d\.`), "the Cosmos 1.0 tokenizer"},
-	{LoRA, regexp.MustCompile(`\.(dora_scale|lora_magnitude_vector)\b`), "a DoRA adapter"},
-	{LoRA, regexp.MustCompile(`\.(hada|lokr)_w1`), "a LoHa or LoKr adapter"},
 }
 
 // lookalikeOf says what a checkpoint of some kind is if cosmos does not run it,

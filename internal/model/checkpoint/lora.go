@@ -130,29 +130,30 @@ func (f *file) updates(layers []matchedLayer, scale float64, opt Options) (map[*
 		if updates[l.part] == nil {
 			updates[l.part] = map[string]weights.Update{}
 		}
-		weight := weights.Update{Diff: l.key[weightDiff], Scale: scale}
-		if l.key[down] != "" {
-			if weight.Diff != "" {
-				return nil, f.twice(l.key[down], weight.Diff)
-			}
-			strength, err := f.strength(l, config, opt)
-			if err != nil {
+		if u, method := l.key.update(); method != "" {
+			if u.Gain, err = f.gain(l, u, config, opt); err != nil {
 				return nil, err
 			}
-			weight = weights.Update{Up: l.key[up], Down: l.key[down], Scale: scale * strength}
-		}
-		if weight.Diff != "" || weight.Up != "" {
-			updates[l.part][l.layer+".weight"] = weight
+			u.Scale = scale
+			updates[l.part][l.layer+".weight"] = u
 		}
 		if l.key[biasDiff] != "" {
-			updates[l.part][l.layer+".bias"] = weights.Update{Diff: l.key[biasDiff], Scale: scale}
+			updates[l.part][l.layer+".bias"] = weights.Update{Factor: weights.Factor{Whole: l.key[biasDiff]}, Scale: scale}
 		}
 	}
 	return updates, nil
 }
 
-// strength returns alpha / rank, the factor that a layer was trained with.
-func (f *file) strength(l matchedLayer, config peftConfig, opt Options) (_ float64, err error) {
+// gain returns alpha / rank, the factor that a layer was trained with.
+func (f *file) gain(l matchedLayer, u weights.Update, config peftConfig, opt Options) (_ float64, err error) {
+	// A LoKr of two whole factors shows no rank. LyCORIS then applies no alpha, and PEFT takes the rank from its config.
+	rank := float64(f.rank(u))
+	if rank == 0 && u.Kronecker.Whole != "" {
+		rank = config.rank(l.spelled)
+	}
+	if rank == 0 {
+		return 1, nil
+	}
 	a := opt.LoRAAlpha
 	if a == 0 && l.key[alpha] != "" {
 		if a, err = f.archive.Number(l.key[alpha]); err != nil {
@@ -168,7 +169,6 @@ func (f *file) strength(l matchedLayer, config peftConfig, opt Options) (_ float
 			return 0, err
 		}
 	}
-	rank := float64(f.rank(l.key[down]))
 	if config.RankStabilised {
 		return cmp.Or(a, rank) / math.Sqrt(rank), nil
 	}
@@ -189,14 +189,6 @@ func (f *file) headerAlpha() (float64, error) {
 		return a, nil
 	}
 	return 0, nil
-}
-
-// rank returns the rows of a down matrix. weights.Merge refuses what is no matrix.
-func (f *file) rank(down string) int {
-	if _, shape := f.archive.Stored(down); len(shape) > 0 {
-		return shape[0]
-	}
-	return 0
 }
 
 func isFinite(x float64) bool { return !math.IsNaN(x) && !math.IsInf(x, 0) }

@@ -174,7 +174,7 @@ func TestDifferencesAreAdded(t *testing.T) {
 		wantWeights(t, parts[0].Weights, plus(plus(base, norm, 1), "crossattn_proj.0.bias", 2), 0)
 	}
 	_, err := adapt(t, Predict25, save(t, weights.Memory{"time_embed.norm.diff": constant(1, 99)}), Options{})
-	wantUsage(t, err, "time_embed.norm.diff [99] does not fit")
+	wantUsage(t, err, "time_embed.norm.diff gives an update of [99], which does not fit")
 }
 
 func TestALoRAThatChangesNothingIsAnError(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"cosmos/internal/model/weights"
 	"cosmos/internal/sys/usage"
 )
 
@@ -34,18 +35,20 @@ func loraPrefix(then string) *regexp.Regexp {
 
 var textEncoderPrefix = loraPrefix(`((lora_te\d?|te|text_encoders?|t5xxl|qwen3(_06b)?|transformer|language_model|model)_)*`)
 
-// A role is what a tensor is to its layer.
-type role int
+// A role is what a tensor is to its layer. It has the name that kohya's trainers and LyCORIS give it.
+type role string
 
 const (
-	noRole role = iota
-	down
-	up
-	alpha
-	weightDiff // added to the weight as it is
-	biasDiff
-	roles
+	alpha     role = "alpha"
+	magnitude role = "dora_scale"
+	biasDiff  role = "diff_b"
 )
+
+// synonyms has other trainers' names for roles.
+var synonyms = map[role]role{
+	"lora_A": "lora_down", "lora.down": "lora_down", "lora_B": "lora_up", "lora.up": "lora_up",
+	"lora_magnitude_vector": magnitude, "w_norm": "diff", "b_norm": biasDiff,
+}
 
 var (
 	// loraMark matches names that only an adapter has.
@@ -53,27 +56,83 @@ var (
 	// adapterTensor tells an adapter's tensors from those of the base that it was saved with.
 	adapterTensor = regexp.MustCompile(`\.(lora[._]|dora_|hada_|lokr_|alpha$)`)
 	// loraKey splits a key into its layer and its role. PEFT may add the adapter's name.
-	loraKey   = regexp.MustCompile(`^(.+)\.(?:(?:lora_(A|B)|lora[._](down|up))(?:(?:\.[\w-]+)?\.weight)?|(alpha|diff|diff_b|w_norm|b_norm))$`)
-	roleNames = map[string]role{
-		"A": down, "down": down, "B": up, "up": up, "alpha": alpha,
-		"diff": weightDiff, "w_norm": weightDiff, "diff_b": biasDiff, "b_norm": biasDiff,
-	}
+	loraKey = regexp.MustCompile(`^(.+)\.(?:` +
+		`(lora_[AB]|lora[._](?:down|up))(?:(?:\.[\w-]+)?\.weight)?|` +
+		`(hada_w[12]_[ab]|lokr_w[12](?:_[ab])?|lora_magnitude_vector)(?:\.[\w-]+)?(?:\.weight)?|` +
+		`(alpha|dora_scale|diff|diff_b|w_norm|b_norm))$`)
 )
 
+// splitLoRAKey returns no role for a name that is not an adapter's.
 func splitLoRAKey(name string) (layer string, r role) {
 	m := loraKey.FindStringSubmatch(name)
 	if m == nil {
-		return "", noRole
+		return "", ""
 	}
-	return m[1], roleNames[strings.Join(m[2:], "")]
+	r = role(strings.Join(m[2:], ""))
+	return m[1], cmp.Or(synonyms[r], r)
 }
 
 // A loraLayer holds the archive's keys for one adapted layer.
-type loraLayer [roles]string
+type loraLayer map[role]string
 
-// keys lists those that it has.
-func (l loraLayer) keys() []string {
-	return slices.DeleteFunc(l[:], func(key string) bool { return key == "" })
+func (l loraLayer) keys() []string { return slices.Sorted(maps.Values(l)) }
+
+// factor returns the keys of a factor in whichever form the layer has it, or none.
+func (l loraLayer) factor(whole, up, down role) weights.Factor {
+	if l[up] != "" && l[down] != "" {
+		return weights.Factor{Up: l[up], Down: l[down]}
+	}
+	return weights.Factor{Whole: l[whole]}
+}
+
+// update arranges the layer's keys as the update of its weight, and names the method.
+// Both are empty if the layer has all the tensors of no method.
+func (l loraLayer) update() (u weights.Update, method string) {
+	var none weights.Factor
+	hada1, hada2 := l.factor("", "hada_w1_a", "hada_w1_b"), l.factor("", "hada_w2_a", "hada_w2_b")
+	kron1, kron2 := l.factor("lokr_w1", "lokr_w1_a", "lokr_w1_b"), l.factor("lokr_w2", "lokr_w2_a", "lokr_w2_b")
+	switch plain := l.factor("diff", "lora_up", "lora_down"); {
+	case plain != none:
+		u, method = weights.Update{Factor: plain}, "LoRA"
+	case hada1 != none && hada2 != none:
+		u, method = weights.Update{Factor: hada1, Hadamard: hada2}, "LoHa"
+	case kron1 != none && kron2 != none:
+		u, method = weights.Update{Factor: kron1, Kronecker: kron2}, "LoKr"
+	default:
+		return u, ""
+	}
+	if u.Magnitude = l[magnitude]; u.Magnitude != "" {
+		method = strings.Replace(method, "Lo", "Do", 1) // DoRA, DoHa and DoKr
+	}
+	return u, method
+}
+
+// checkLayer refuses a layer that has a tensor which its update leaves out.
+func (f *file) checkLayer(l loraLayer) error {
+	u, method := l.update()
+	used := []string{l[biasDiff], u.Magnitude}
+	for _, factor := range []weights.Factor{u.Factor, u.Hadamard, u.Kronecker} {
+		used = append(used, factor.Whole, factor.Up, factor.Down)
+	}
+	if method != "" {
+		used = append(used, l[alpha])
+	}
+	switch left := slices.DeleteFunc(l.keys(), func(key string) bool { return slices.Contains(used, key) }); {
+	case len(left) == 0:
+		return nil
+	case method == "":
+		return usage.Errorf("%s has %s but not all of that layer's matrices; export the LoRA again", f.Path, left[0])
+	default:
+		return f.twice(cmp.Or(u.Down, u.Whole), left[0])
+	}
+}
+
+// rank returns the inner extent of an update's factors, or 0 if they are all whole.
+func (f *file) rank(u weights.Update) int {
+	if _, shape := f.archive.Stored(cmp.Or(u.Down, u.Kronecker.Down)); len(shape) > 0 {
+		return shape[0]
+	}
+	return 0
 }
 
 // adapterKeys returns the keys of a file that holds only an adapter, without its EMA copy.
@@ -88,28 +147,22 @@ func (f *file) adapterKeys() map[string]string {
 
 // loraLayers groups an adapter's keys by their layer, as the file spells it.
 func (f *file) loraLayers(keys map[string]string) (layers map[string]loraLayer, others []string, err error) {
-	names := slices.Sorted(maps.Keys(keys))
-	if what := lookalikeOf(LoRA, Header{Names: names}); what != "" {
-		return nil, nil, usage.Errorf("%s is %s; merge it with the tool that trained it", f.Path, what)
-	}
 	layers = map[string]loraLayer{}
-	for _, name := range names {
-		spelled, r := splitLoRAKey(name)
-		layer := layers[spelled]
-		switch {
-		case r == noRole:
+	for _, name := range slices.Sorted(maps.Keys(keys)) {
+		switch spelled, r := splitLoRAKey(name); {
+		case r == "":
 			others = append(others, keys[name])
-		case layer[r] != "":
-			return nil, nil, f.twice(layer[r], keys[name])
+		case layers[spelled] == nil:
+			layers[spelled] = loraLayer{r: keys[name]}
+		case layers[spelled][r] != "":
+			return nil, nil, f.twice(layers[spelled][r], keys[name])
 		default:
-			layer[r] = keys[name]
-			layers[spelled] = layer
+			layers[spelled][r] = keys[name]
 		}
 	}
 	for _, spelled := range slices.Sorted(maps.Keys(layers)) {
-		l := layers[spelled]
-		if one := cmp.Or(l[down], l[up], l[alpha]); one != "" && (l[down] == "" || l[up] == "") {
-			return nil, nil, usage.Errorf("%s has %s but not both of that layer's matrices; export the LoRA again", f.Path, one)
+		if err := f.checkLayer(layers[spelled]); err != nil {
+			return nil, nil, err
 		}
 	}
 	return layers, others, nil

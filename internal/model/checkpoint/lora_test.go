@@ -2,6 +2,7 @@ package checkpoint
 
 import (
 	"math"
+	"slices"
 	"strings"
 	"testing"
 
@@ -33,6 +34,33 @@ func TestLoRAAgreesWithPEFT(t *testing.T) {
 		wantWeights(t, mustApply(t, base, path, 1, 0, 7), want, rounding)
 		wantWeights(t, mustApply(t, mustApply(t, base, path, 0.25, 0, 7), path, 0.75, 0, 7), want, rounding)
 		wantWeights(t, mustApply(t, base, path, 0, 0, 7), base, 0)
+	}
+}
+
+// Each file has layers of every form that its method takes. The expected weights are those that the adapted layers apply.
+func TestLoHaLoKrAndDoRAAgreeWithLyCORISAndPEFT(t *testing.T) {
+	base := plainModel(t)
+	for path, method := range map[string]string{
+		"lycoris-loha.safetensors": "LoHa", "lycoris-lokr.safetensors": "LoKr", "lycoris-dora.safetensors": "Do",
+		"peft-loha": "LoHa", "peft-lokr": "LoKr", "peft-dora": "DoRA",
+	} {
+		t.Run(path, func(t *testing.T) {
+			changed := moved(load(t, "testdata/adapters/merged.safetensors"), strings.TrimSuffix(path, ".safetensors")+".", "")
+			path = "testdata/adapters/" + path
+			wantWeights(t, mustApply(t, base, path, 1, 0, len(changed)), with(base, changed), rounding)
+			wantWeights(t, mustApply(t, base, path, 0, 0, len(changed)), base, 0)
+			for name, whole := range changed {
+				part := slices.Clone(base[name].Floats())
+				for i, x := range whole.Floats() {
+					part[i] += (x - part[i]) / 4
+				}
+				changed[name] = tensor.Of(part, whole.Shape...)
+			}
+			wantWeights(t, mustApply(t, base, path, 0.25, 0, len(changed)), with(base, changed), rounding)
+			if d := must(Known.Describe(path)); !strings.HasPrefix(d.LoRAMethod, method) || d.Unsupported != "" {
+				t.Errorf("it is described as %+v", d)
+			}
+		})
 	}
 }
 
@@ -105,12 +133,15 @@ func TestBadLoRAsAreNamed(t *testing.T) {
 		{numbered(q + ".lora_B.bias"), "no layer of the model: " + q + ".lora_B.bias"},
 		{numbered("a", "b", "c", "d", "e"), ": a, b, c and 2 more"},
 		{pair("lora_unet_llm_adapter_blocks_0_self_attn_q_proj", 12), "a LoRA for Anima"},
-		{numbered(q + ".lora_magnitude_vector"), "DoRA adapter, which cosmos does not run (it has " + q + ".lora_magnitude_vector)"},
-		{numbered(q + ".dora_scale"), "DoRA"},
-		{numbered(q + ".lokr_w1"), "LoKr"},
-		{numbered("proj_out.lora_B.weight"), "proj_out.lora_B.weight but not both"},
+		{numbered(q + ".lora_magnitude_vector"), q + ".lora_magnitude_vector [1] does not fit the weight [12, 12]"},
+		{numbered("proj_out.dora_scale"), "proj_out.dora_scale but not all"},
+		{numbered(q+".lokr_w1", q+".lokr_w2"), "save one adapter"},
+		{numbered("proj_out.lokr_w1", "proj_out.lokr_w2_a"), "proj_out.lokr_w1 but not all"},
+		{numbered("proj_out.lokr_w1", "proj_out.lokr_w2"), "do not fit each other"},
+		{numbered("proj_out.hada_w1_a", "proj_out.hada_w1_b", "proj_out.hada_w2_a"), "but not all"},
+		{numbered("proj_out.lora_B.weight"), "proj_out.lora_B.weight but not all"},
 		{numbered(q + ".lora_A.second.weight"), "save one adapter"},
-		{pair(q, 16), q + ".lora_B.weight [16, 2] and its partner [2, 16] do not fit the weight [12, 12]"},
+		{pair(q, 16), q + ".lora_B.weight gives an update of [16, 16], which does not fit the weight [12, 12]"},
 		{weights.Memory{q + ".alpha": tensor.New(tensor.F32, 2)}, "where one number belongs"},
 		{weights.Memory{q + ".alpha": tensor.Of([]float32{float32(math.NaN())})}, "has NaN as " + q},
 	} {
@@ -127,5 +158,5 @@ func TestBadLoRAsAreNamed(t *testing.T) {
 	_, _, err := apply(base, "testdata/native.pt", 1, 0)
 	wantUsage(t, err, "give it to --transformer")
 	_, err = Known.Open(save(t, with(plainModel(t), numbered("proj_out.lora_magnitude_vector.default.weight"))), Predict2, Options{})
-	wantUsage(t, err, "DoRA")
+	wantUsage(t, err, "but not all")
 }

@@ -10,12 +10,24 @@ import (
 	"cosmos/internal/ml/tensor"
 )
 
-// An Update adds Scale × Up · Down to a weight [out, in] (Hu et al. 2021, equation 3),
-// or Scale × Diff to a tensor of any shape.
+// A Factor names a tensor of an adapter, or the two matrices whose product it is.
+type Factor struct {
+	Whole    string
+	Up, Down string // [out, rank] and [rank, in]
+}
+
+// An Update adds Scale × Gain × Δ to a tensor. Δ is its Factor, or the product of that and one other.
 type Update struct {
-	Up, Down string // names in the adapter, of tensors [out, rank] and [rank, in]
-	Scale    float64
-	Diff     string // in place of Up and Down
+	Factor           // alone in a LoRA (Hu et al. 2021, equation 3)
+	Hadamard  Factor // in a LoHa, the factor that it is multiplied by element by element (Yeh et al. 2023, section 4)
+	Kronecker Factor // in a LoKr, the right factor of a Kronecker product (the same)
+
+	// Magnitude, in a DoRA, names the lengths that the rows of W + Gain × Δ are scaled to (Liu et al. 2024, equation 5).
+	// With the shape [1, in], they are the columns'. Scale then says how far to go from W towards that result.
+	Magnitude string
+
+	Gain  float64 // what the adapter was trained with; 0 means 1
+	Scale float64 // the user's
 }
 
 // Merge returns base with an update added to each weight that updates has as a key.
@@ -46,32 +58,54 @@ type merged struct {
 }
 
 func (m merged) check(name string, u Update) error {
-	if u.Diff != "" {
-		return m.checkDiff(name, u)
-	}
-	weight, err1 := m.Source.Info(name)
-	up, err2 := m.adapter.Info(u.Up)
-	down, err3 := m.adapter.Info(u.Down)
-	if err := errors.Join(err1, err2, err3); err != nil {
-		return err
-	}
-	if len(up.Shape) != 2 || len(down.Shape) != 2 || up.Shape[1] != down.Shape[0] || up.Shape[1] == 0 ||
-		!slices.Equal(weight.Shape, tensor.Shape{up.Shape[0], down.Shape[1]}) {
-		return fmt.Errorf("%s %v and its partner %v do not fit the weight %v", u.Up, up.Shape, down.Shape, weight.Shape)
-	}
-	return nil
-}
-
-func (m merged) checkDiff(name string, u Update) error {
+	first := cmp.Or(u.Whole, u.Up)
 	weight, err := m.Source.Info(name)
 	if err != nil {
-		return fmt.Errorf("%s is for %s: %w", u.Diff, name, err)
+		return fmt.Errorf("%s is for %s: %w", first, name, err)
 	}
-	diff, err := m.adapter.Info(u.Diff)
-	if err == nil && !slices.Equal(diff.Shape, weight.Shape) {
-		return fmt.Errorf("%s %v does not fit the weight %v", u.Diff, diff.Shape, weight.Shape)
+	shape, err := m.shapeOf(u.Factor)
+	if err != nil {
+		return err
+	}
+	if second := cmp.Or(u.Hadamard, u.Kronecker); second != (Factor{}) {
+		other, err := m.shapeOf(second)
+		switch {
+		case err != nil:
+			return err
+		case len(shape) != 2 || len(other) != 2 || second == u.Hadamard && !slices.Equal(shape, other):
+			return fmt.Errorf("the factors %v and %v of %s do not fit each other", shape, other, first)
+		case second == u.Kronecker:
+			shape = tensor.Shape{shape[0] * other[0], shape[1] * other[1]}
+		}
+	}
+	if !slices.Equal(shape, weight.Shape) || shape.Len() == 0 {
+		return fmt.Errorf("%s gives an update of %v, which does not fit the weight %v", first, shape, weight.Shape)
+	}
+	if u.Magnitude == "" {
+		return nil
+	}
+	lengths, err := m.adapter.Info(u.Magnitude)
+	fits := func(s tensor.Shape) bool { return slices.Equal(lengths.Shape, s) }
+	if err == nil && (len(shape) != 2 || !slices.ContainsFunc([]tensor.Shape{{shape[0]}, {shape[0], 1}, {1, shape[1]}}, fits)) {
+		return fmt.Errorf("%s %v does not fit the weight %v", u.Magnitude, lengths.Shape, weight.Shape)
 	}
 	return err
+}
+
+func (m merged) shapeOf(f Factor) (tensor.Shape, error) {
+	if f.Whole != "" {
+		whole, err := m.adapter.Info(f.Whole)
+		return whole.Shape, err
+	}
+	up, err1 := m.adapter.Info(f.Up)
+	down, err2 := m.adapter.Info(f.Down)
+	if err := errors.Join(err1, err2); err != nil {
+		return nil, err
+	}
+	if len(up.Shape) != 2 || len(down.Shape) != 2 || up.Shape[1] != down.Shape[0] || up.Shape[1] == 0 {
+		return nil, fmt.Errorf("%s %v and its partner %v do not fit each other", f.Up, up.Shape, down.Shape)
+	}
+	return tensor.Shape{up.Shape[0], down.Shape[1]}, nil
 }
 
 func (m merged) Info(name string) (Info, error) {
@@ -83,88 +117,75 @@ func (m merged) Info(name string) (Info, error) {
 }
 
 func (m merged) Tensor(name string) (tensor.Tensor, error) {
-	weight, err1 := m.Source.Tensor(name)
+	weight, err := m.Source.Tensor(name)
 	u, ok := m.updates[name]
-	if !ok {
-		return weight, err1
+	if !ok || err != nil {
+		return weight, err
 	}
-	if u.Diff != "" {
-		diff, err2 := m.adapter.Tensor(u.Diff)
-		if err := errors.Join(err1, err2); err != nil {
-			return tensor.Tensor{}, err
-		}
-		return addDiff(weight, diff, u.Scale), nil
+	gain := cmp.Or(u.Gain, 1)
+	if u.Magnitude == "" {
+		return m.add(weight, u, u.Scale*gain)
 	}
-	up, err2 := m.adapter.Tensor(u.Up)
-	down, err3 := m.adapter.Tensor(u.Down)
-	if err := errors.Join(err1, err2, err3); err != nil {
+	direction, err1 := m.add(weight, u, gain)
+	lengths, err2 := m.adapter.Tensor(u.Magnitude)
+	if err := errors.Join(err1, err2); err != nil {
 		return tensor.Tensor{}, err
 	}
-	return addProduct(weight, up, down, u.Scale, m.threads), nil
+	rescale(direction, lengths)
+	values, share := direction.Floats(), float32(u.Scale)
+	if share != 1 {
+		for i, w := range weight.Floats() {
+			values[i] = w + share*(values[i]-w)
+		}
+	}
+	return direction, nil
+}
+
+// add returns weight + scale × Δ as a new float32 tensor.
+func (m merged) add(weight tensor.Tensor, u Update, scale float64) (tensor.Tensor, error) {
+	second := cmp.Or(u.Hadamard, u.Kronecker)
+	if second == (Factor{}) {
+		return m.addFactor(weight, u.Factor, scale)
+	}
+	a, err1 := m.factor(u.Factor)
+	b, err2 := m.factor(second)
+	if err := errors.Join(err1, err2); err != nil {
+		return tensor.Tensor{}, err
+	}
+	if second == u.Kronecker {
+		return addDiff(weight, kronecker(a, b), scale), nil
+	}
+	values := a.Floats()
+	for i, x := range b.Floats() {
+		values[i] *= x
+	}
+	return addDiff(weight, a, scale), nil
+}
+
+// factor returns a factor as a new float32 tensor.
+func (m merged) factor(f Factor) (tensor.Tensor, error) {
+	shape, err := m.shapeOf(f)
+	if err != nil {
+		return tensor.Tensor{}, err
+	}
+	return m.addFactor(tensor.New(tensor.F32, shape...), f, 1)
+}
+
+func (m merged) addFactor(weight tensor.Tensor, f Factor, scale float64) (tensor.Tensor, error) {
+	if f.Whole != "" {
+		diff, err := m.adapter.Tensor(f.Whole)
+		if err != nil {
+			return tensor.Tensor{}, err
+		}
+		return addDiff(weight, diff, scale), nil
+	}
+	up, err1 := m.adapter.Tensor(f.Up)
+	down, err2 := m.adapter.Tensor(f.Down)
+	if err := errors.Join(err1, err2); err != nil {
+		return tensor.Tensor{}, err
+	}
+	return addProduct(weight, up, down, scale, m.threads), nil
 }
 
 func (m merged) Check() error { return cmp.Or(m.Source.Check(), m.adapter.Check()) }
 func (m merged) Close() error { return errors.Join(m.Source.Close(), m.adapter.Close()) }
-
-// addDiff returns weight + scale × diff in float32.
-func addDiff(weight, diff tensor.Tensor, scale float64) tensor.Tensor {
-	sum := slices.Clone(weight.Floats())
-	for i, d := range diff.Floats() {
-		sum[i] += float32(scale) * d
-	}
-	return tensor.Of(sum, weight.Shape...)
-}
-
-// The product is computed a band of rows and a panel of columns at a time.
-const band, panel = 8, 64
-
-// addProduct returns weight + scale × up · down in float32.
-func addProduct(weight, up, down tensor.Tensor, scale float64, threads int) tensor.Tensor {
-	rows, cols, rank := weight.Shape[0], weight.Shape[1], down.Shape[0]
-	factors, panels := slices.Clone(up.Floats()), toPanels(down)
-	for i := range factors {
-		factors[i] *= float32(scale)
-	}
-	out := tensor.New(tensor.F32, rows, cols)
-	inParallel(threads, rows, band, func(from, to int) {
-		dst := out.Slice(from, to).Floats()
-		weight.DType.Decode(dst, weight.Slice(from, to).Data)
-		for col := 0; col < cols; col += panel {
-			width, basis := min(panel, cols-col), panels[col*rank:][:panel*rank]
-			for row := range to - from {
-				addRows(dst[row*cols+col:][:width], factors[(from+row)*rank:][:rank], basis)
-			}
-		}
-	})
-	return out
-}
-
-// toPanels reorders a matrix to [panels, rank, panel], padded with zeros. In place,
-// a panel's rows would lie a power of two apart and evict each other from the cache.
-func toPanels(down tensor.Tensor) []float32 {
-	rank, cols, values := down.Shape[0], down.Shape[1], down.Floats()
-	panels := make([]float32, (cols+panel-1)/panel*panel*rank)
-	for r := range rank {
-		row := values[r*cols:][:cols]
-		for col := 0; col < cols; col += panel {
-			copy(panels[col*rank+r*panel:][:panel], row[col:])
-		}
-	}
-	return panels
-}
-
-// addRowsGo adds to dst the rows of a panel, each times its factor.
-// It sums them first, so that the weight is rounded once.
-func addRowsGo(dst, factors, rows []float32) {
-	for j := 0; j < len(dst); j += 4 {
-		var s0, s1, s2, s3 float32
-		for r, f := range factors {
-			x := (*[4]float32)(rows[r*panel+j:])
-			s0, s1, s2, s3 = s0+f*x[0], s1+f*x[1], s2+f*x[2], s3+f*x[3]
-		}
-		sums := [...]float32{s0, s1, s2, s3}
-		for k := range min(4, len(dst)-j) {
-			dst[j+k] += sums[k]
-		}
-	}
-}

@@ -21,7 +21,7 @@ func random(r *rand.Rand, dtype tensor.DType, shape ...int) tensor.Tensor {
 
 func mustMerge(t testing.TB, base Source, up, down tensor.Tensor, scale float64) Source {
 	t.Helper()
-	src, err := Merge(base, Memory{"up": up, "down": down}, map[string]Update{"w": {Up: "up", Down: "down", Scale: scale}}, 0)
+	src, err := Merge(base, Memory{"up": up, "down": down}, map[string]Update{"w": {Factor: Factor{Up: "up", Down: "down"}, Scale: scale}}, 0)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -66,7 +66,7 @@ func TestMergeChecksShapes(t *testing.T) {
 	base := Memory{"w": tensor.New(tensor.F32, 4, 6)}
 	for _, shapes := range [][2]tensor.Shape{{{6, 2}, {2, 4}}, {{4, 2}, {3, 6}}, {{4, 0}, {0, 6}}, {{4}, {}}} {
 		adapter := Memory{"up": tensor.New(tensor.F32, shapes[0]...), "down": tensor.New(tensor.F32, shapes[1]...)}
-		if _, err := Merge(base, adapter, map[string]Update{"w": {Up: "up", Down: "down"}}, 0); err == nil || !strings.Contains(err.Error(), "do not fit") {
+		if _, err := Merge(base, adapter, map[string]Update{"w": {Factor: Factor{Up: "up", Down: "down"}}}, 0); err == nil || !strings.Contains(err.Error(), "not fit") {
 			t.Errorf("%v: %v", shapes, err)
 		}
 	}
