@@ -1,7 +1,11 @@
 package model
 
 import (
+	"cmp"
+	"fmt"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"cosmos/internal/model/checkpoint"
 	"cosmos/internal/settings"
@@ -30,6 +34,24 @@ func attentionByName(s settings.Settings, own settings.Layer) string {
 		return settings.Natten
 	}
 	return ""
+}
+
+// noteAttention says which attention a job takes if the user did not choose it, and the weights are not a released model's.
+func (m *Model) noteAttention(s settings.Settings) {
+	_, isReleased := settings.FindRepo(s.Model)
+	isKnown := s.Transformer == "" && (isReleased || settings.FindPreset(s.Model) != nil)
+	if isKnown || s.Given("attention") || s.Task == settings.Txt2Img || !slices.Contains(s.Family.Keys, "attention") {
+		return
+	}
+	const why = "sparse and dense checkpoints have the same tensors"
+	switch path := cmp.Or(s.Transformer, s.Model); {
+	case s.Attention == settings.Natten:
+		m.Notes = append(m.Notes, fmt.Sprintf("running %s with sparse attention, by its name or the preset; %s, so give --attention dense if it is dense", path, why))
+	case strings.Contains(strings.ToLower(path), settings.Natten):
+		m.Warnings = append(m.Warnings, fmt.Sprintf("running %s with dense attention, though natten is in its path; %s, so give --attention natten or dense", path, why))
+	default:
+		m.Notes = append(m.Notes, fmt.Sprintf("running %s with dense attention; %s, so give --attention natten if it is sparse", path, why))
+	}
 }
 
 // sparseFileInFolder returns the checkpoint of a sparse --preset, if --model is a copy of its repository.

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"cosmos/internal/ml/nn/nntest"
 	"cosmos/internal/model"
 	"cosmos/internal/model/hub"
 	"cosmos/internal/settings"
@@ -112,6 +113,32 @@ func TestAttentionFollowsTheWeights(t *testing.T) {
 		if got != c.want {
 			t.Errorf("%q over the record of %q: %s, want %s", c.flags, c.recorded, got, c.want)
 		}
+	}
+}
+
+func TestARunSaysWhichAttentionItTookForTheUsersWeights(t *testing.T) {
+	folder, _ := filepath.Abs(nntest.Testdata("models"))
+	for _, c := range []struct{ name, flags, note, warning string }{
+		{"mine-too", "", "with dense attention", ""},
+		{"tuned-natten", "", "with sparse attention", ""},
+		{"natten-run/last", "", "", "with dense attention"},
+		{"tuned-natten", "attention: dense", "", ""},
+	} {
+		r := request(t, nil, "model: ./"+c.name+", "+c.flags)
+		if os.MkdirAll(filepath.Dir(c.name), 0o777) != nil || os.Symlink(folder, c.name) != nil {
+			t.Fatal("cannot link", c.name)
+		}
+		m, err := model.Open(t.Context(), mustResolve(t, r), hub.Options{Offline: true})
+		if err != nil {
+			t.Fatal(err)
+		}
+		says := func(lines []string, want string) bool {
+			return (len(lines) == 0) == (want == "") && strings.Contains(strings.Join(lines, ""), want)
+		}
+		if !says(m.Notes, c.note) || !says(m.Warnings, c.warning) {
+			t.Errorf("%s: notes %q, warnings %q", c.name, m.Notes, m.Warnings)
+		}
+		m.Close()
 	}
 }
 

@@ -59,6 +59,7 @@ func Open(ctx context.Context, s settings.Settings, remote hub.Options) (*Model,
 	if err := m.CheckTask(s.Task); err != nil {
 		return nil, errors.Join(err, m.Close())
 	}
+	m.noteAttention(s)
 	return m, nil
 }
 

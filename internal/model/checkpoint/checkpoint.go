@@ -160,6 +160,11 @@ func (c Catalog) part(f *file, format *Format, opt Options) (*Part, error) {
 	if err != nil {
 		return nil, err
 	}
+	for _, other := range c.others(f.Header, format) { // a network with no prefix would take their tensors for its own
+		if root, _, ok := strings.Cut(other.prefixes(f.Header)[0], "."); ok {
+			maps.DeleteFunc(keys, func(name, key string) bool { return key == f.key[name] && strings.HasPrefix(name, root+".") })
+		}
+	}
 	part := &Part{Format: format, Path: f.Path, Files: f.archive.Files(), keys: map[string]string{}}
 	adapter := map[string]string{}
 	names := slices.Sorted(maps.Keys(keys))

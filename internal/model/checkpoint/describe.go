@@ -14,9 +14,9 @@ import (
 
 // A Description says what a checkpoint is. It comes from the headers alone.
 type Description struct {
-	Path    string `yaml:"path" json:"path"`
+	Path    string `yaml:"path,omitempty" json:"path,omitempty"`
 	Kind    string `yaml:"kind" json:"kind"` // a Kind's name, "model" for a whole folder, or "unknown"
-	Format  string `yaml:"format" json:"format"`
+	Format  string `yaml:"format,omitempty" json:"format,omitempty"`
 	Family  string `yaml:"family,omitempty" json:"family,omitempty"`
 	Release string `yaml:"release,omitempty" json:"release,omitempty"`
 	// Unsupported says why cosmos will not run it.
@@ -24,14 +24,14 @@ type Description struct {
 	// Parameters counts those that cosmos would load, so not a T5's decoder or an EMA copy.
 	Parameters int64  `yaml:"parameters" json:"parameters"`
 	DType      string `yaml:"dtype,omitempty" json:"dtype,omitempty"` // of most parameters, as stored
-	Bytes      int64  `yaml:"bytes" json:"bytes"`                     // on disk
+	Bytes      int64  `yaml:"bytes,omitempty" json:"bytes,omitempty"` // on disk
 	// Memory is what the weights take in each precision. Activations come on top.
 	Memory     map[string]string `yaml:"weights_memory,omitempty,flow" json:"weights_memory,omitempty"`
 	EMA        bool              `yaml:"has_ema,omitempty" json:"has_ema,omitempty"`
 	LoRALayers int               `yaml:"lora_layers,omitempty" json:"lora_layers,omitempty"`
 	LoRARank   int               `yaml:"lora_rank,omitempty" json:"lora_rank,omitempty"`     // the highest
 	LoRAMethod string            `yaml:"lora_method,omitempty" json:"lora_method,omitempty"` // if it is not a plain LoRA
-	Parts      []Description     `yaml:"parts,omitempty" json:"parts,omitempty"`
+	Parts      []Description     `yaml:"parts,omitempty" json:"parts,omitempty"`             // a folder's components, or the other networks in a file
 }
 
 // Describe says what a file, a component folder or a whole model's folder is.
@@ -94,8 +94,26 @@ func (c Catalog) describePart(path string) (Description, error) {
 		}
 	}
 	d.count(f, counted)
+	if format != nil && d.Unsupported == "" {
+		d.addBundled(c, f, format)
+	}
 	d.setMemory()
 	return d, nil
+}
+
+// addBundled lists the other networks of an all-in-one file as its parts, and counts their parameters.
+func (d *Description) addBundled(c Catalog, f *file, own *Format) {
+	for _, format := range c.others(f.Header, own) {
+		part := Description{Kind: string(format.Kind)}
+		keys, err := part.setNetwork(c, f, format)
+		if err != nil {
+			part.Unsupported = strings.Replace(err.Error(), f.Path+" ", "it ", 1)
+		}
+		part.count(f, keys)
+		part.setMemory()
+		d.Parameters += part.Parameters
+		d.Parts = append(d.Parts, part)
+	}
 }
 
 // setNetwork describes a network, and returns the keys that count as its parameters.

@@ -107,6 +107,32 @@ func TestAnimaInOneFile(t *testing.T) {
 	}
 }
 
+// ComfyUI saves a whole model under these prefixes.
+func TestAnimaWithItsTextEncoderAndVAEInOneFile(t *testing.T) {
+	wan, ours, _ := wanVAE()
+	for _, prefixes := range [][3]string{
+		{"model.diffusion_model.", "text_encoders.qwen3_06b.transformer.model.", "vae."},
+		{"", "cond_stage_model.qwen3_06b.transformer.model.", "first_stage_model."},
+	} {
+		path := save(t, with(moved(animaModel(t), "", prefixes[0]), moved(tinyQwen3, "", prefixes[1]), moved(numbered(wan...), "", prefixes[2]),
+			numbered(strings.TrimSuffix(prefixes[1], "transformer.model.")+"logit_scale")))
+		var parameters int64
+		for format, want := range map[*Format]weights.Memory{Anima: plainModel(t), AnimaAdapter: tinyAdapter, Qwen3: tinyQwen3, Wan21: numbered(ours...)} {
+			part := mustOpen(t, path, format, Options{})
+			wantWeights(t, part.Weights, want, 0)
+			if part.Unused != nil || !format.In(path) {
+				t.Errorf("%s: unused %q, or it is not found", format.Name, part.Unused)
+			}
+			for _, x := range want {
+				parameters += int64(x.Shape.Len())
+			}
+		}
+		if d := must(Known.Describe(path)); d.Family != "Anima" || len(d.Parts) != 3 || d.Parts[2].Kind != "VAE" || d.Parameters != parameters {
+			t.Errorf("described as %+v", d)
+		}
+	}
+}
+
 func TestPredict25InOneFile(t *testing.T) {
 	part := mustOpen(t, save(t, moved(with(nativeModel(t), tinyProjection), "", "net.")), Predict25, Options{})
 	wantWeights(t, part.Weights, with(plainModel(t), tinyProjection), 0)

@@ -21,6 +21,8 @@ const (
 	LoRA        Kind = "LoRA"
 )
 
+var networkKinds = []Kind{Transformer, TextEncoder, TextAdapter, VAE}
+
 // flags names the flag that takes each kind. A text adapter comes in its transformer's file.
 var flags = map[Kind]string{
 	Transformer: "--transformer", TextEncoder: "--text-encoder", TextAdapter: "--transformer", VAE: "--vae", LoRA: "--lora",
@@ -167,9 +169,19 @@ func (c Catalog) best(h Header) (best *Format, match Match) {
 	return best, match
 }
 
+// others returns the networks that an all-in-one file holds beside one of some format.
+func (c Catalog) others(h Header, own *Format) (others []*Format) {
+	for _, kind := range networkKinds {
+		if format, _ := c.ofKind(kind).best(h); format != nil && kind != own.Kind {
+			others = append(others, format)
+		}
+	}
+	return others
+}
+
 // identify returns the kind of a checkpoint's first part, or "", and its format if cosmos runs it.
 func (c Catalog) identify(h Header) (Kind, *Format) {
-	for _, kind := range []Kind{Transformer, TextEncoder, TextAdapter, VAE} {
+	for _, kind := range networkKinds {
 		format, _ := c.ofKind(kind).best(h)
 		if format != nil {
 			return kind, format
