@@ -1,5 +1,6 @@
 """Write LoHa, LoKr and DoRA adapters with LyCORIS and peft, and the weights that their layers apply.
 
+pip install --no-deps -r tools/requirements-fixtures.txt
 python tools/fixtures_adapters.py
 """
 
