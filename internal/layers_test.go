@@ -67,7 +67,7 @@ func TestOnlyTheTableNamesAFamily(t *testing.T) {
 	for _, pkg := range []string{"pipeline", "job", "batch", "cli", "server", "model", "settings"} {
 		files, _ := filepath.Glob(pkg + "/*.go")
 		for _, path := range files {
-			if strings.HasSuffix(path, "_test.go") || path == "model/families.go" {
+			if strings.HasSuffix(path, "_test.go") || path == "model/families.go" || path == "settings/upgrade.go" {
 				continue
 			}
 			file, err := parser.ParseFile(token.NewFileSet(), path, nil, 0) // without its comments

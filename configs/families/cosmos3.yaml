@@ -32,7 +32,7 @@ recipes:
   nvidia: # as cosmos-framework runs it; a clip's negative prompt is the checkpoint's own
     all: {schedule: flow-nvidia, flow-shift: 10, noise: numpy, reseed: true}
     txt2img: {steps: 50, guidance-scale: 4, flow-shift: 3, aspect: "1:1"}
-    action: {steps: 30, guidance-scale: 1, resolution: 256}
+    action: {steps: 30, guidance-scale: 1, flow-shift: 10, resolution: 256}
     transfer: {chunk-frames: 93, whole-chunks: true, name-controls: true}
     # For one control alone.
     transfer edge: &outlines {guidance-scale: 3, control-guidance: 1.5}
@@ -48,12 +48,19 @@ recipes:
 
 models:
   cosmos3-edge:
+    txt2img:
+      repo: nvidia/Cosmos3-Edge
+      alias: nvidia/Cosmos3-Edge
+      config: &edge {hidden_act: relu2} # the others have SwiGLU
+      settings: {resolution: 480}
     video2world:
       repo: nvidia/Cosmos3-Edge
       alias: nvidia/Cosmos3-Edge
-      config: {hidden_act: relu2} # the others have SwiGLU
+      config: *edge
       lacks: [transfer, video]
       settings: {resolution: 480, num-frames: 121, chunk-frames: 149, cond-frames: 1}
+      recipes:
+        nvidia: {steps: 20, flow-shift: 12} # as on its model card, for the weights of August 2026
   cosmos3-nano:
     txt2img: &nano {repo: nvidia/Cosmos3-Nano}
     video2world: *nano

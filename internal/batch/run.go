@@ -122,7 +122,7 @@ func (p *Plan) download(ctx context.Context, env job.Environment) error {
 	for _, key := range slices.SortedFunc(maps.Keys(p.samples), func(a, b [2]string) int { return slices.Compare(a[:], b[:]) }) {
 		jobs = append(jobs, p.samples[key])
 	}
-	err := job.Download(ctx, env, jobs...)
+	err := job.DownloadModels(ctx, env, jobs...)
 	if err == nil || len(jobs) == 1 || ctx.Err() != nil {
 		return err
 	}

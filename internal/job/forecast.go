@@ -158,11 +158,26 @@ func (f *Forecaster) add(ctx context.Context, total *Forecast, o outline, s sett
 	return err
 }
 
-// Download gets all that some jobs' models lack, once it has tried every gate.
+// Download gets all that some jobs' models lack, once it has tried every gate. It refuses a job that its model
+// cannot do, or whose prompt it cannot read, before it fetches any weights.
 func Download(ctx context.Context, env Environment, jobs ...settings.Settings) error {
-	var stages []settings.Settings
+	return model.Download(ctx, env.Hub, func(m *model.Model, s settings.Settings) error {
+		s, err := m.Complete(s)
+		if err != nil {
+			return err
+		}
+		return m.CheckPrompts(s)
+	}, allStages(jobs)...)
+}
+
+// DownloadModels is [Download] for jobs that stand for many others, and so checks only their models.
+func DownloadModels(ctx context.Context, env Environment, jobs ...settings.Settings) error {
+	return model.Download(ctx, env.Hub, nil, allStages(jobs)...)
+}
+
+func allStages(jobs []settings.Settings) (stages []settings.Settings) {
 	for _, s := range jobs {
 		stages = append(stages, stagesOf(s)...)
 	}
-	return model.Download(ctx, env.Hub, stages...)
+	return stages
 }

@@ -4,9 +4,13 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"image/jpeg"
+	"maps"
 	"os"
+	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -71,15 +75,68 @@ func (r *Runner) rewrite(ctx context.Context, s settings.Settings, input Input) 
 	if err != nil {
 		return "", fmt.Errorf("rewriting the prompt: %w", err)
 	}
-	object := answer.Text[max(strings.Index(answer.Text, "{"), 0):]
-	var fields map[string]any
-	var raw json.RawMessage
-	if json.NewDecoder(strings.NewReader(object)).Decode(&raw) != nil || json.Unmarshal(raw, &fields) != nil || len(fields) == 0 {
-		return "", fmt.Errorf("rewriting the prompt: %s answered with no whole JSON object, but %s; try again, or use another --refine-model",
-			s.RefineModel, client.Excerpt(answer.Refusal+answer.Text))
+	prompt, err := structuredPrompt(answer, s.Family.PromptKeys[s.Task.ModelTask()], s.Prompt())
+	if err != nil {
+		return "", fmt.Errorf("rewriting the prompt: %s %w: %s; try again, or use another --refine-model",
+			s.RefineModel, err, client.Excerpt(answer.Refusal+answer.Text))
 	}
-	r.rewritten = rewriting{question, string(raw)}
+	r.rewritten = rewriting{question, prompt}
+	return prompt, nil
+}
+
+var (
+	keyName = regexp.MustCompile(`\w+`)
+	// apology matches the start of a refusal, as the value of a key.
+	apology = regexp.MustCompile(`(?i)^\W*(sorry\b|as an ai\b|(unfortunately,? )?i( am|['’]m)? (sorry|apologi[sz]e|cannot|can['’]?t|can not|won['’]t|will not|unable|not able|must decline))`)
+)
+
+// structuredPrompt returns the JSON object in an answer, if it describes a scene under the keys that were asked for.
+// Its errors continue a sentence that starts with the model's name.
+func structuredPrompt(answer chat.Answer, keys, request string) (string, error) {
+	declined := errors.New("declined")
+	if answer.Refusal != "" || answer.Filtered {
+		return "", declined
+	}
+	var raw json.RawMessage
+	var fields map[string]any
+	object := answer.Text[max(strings.Index(answer.Text, "{"), 0):]
+	if json.NewDecoder(strings.NewReader(object)).Decode(&raw) != nil || json.Unmarshal(raw, &fields) != nil {
+		return "", errors.New("answered with no whole JSON object")
+	}
+	asked, describes := keyName.FindAllString(keys, -1), false
+	for key, value := range fields {
+		for _, text := range textsIn(value) {
+			switch known := slices.Contains(asked, key); {
+			case !known && (key == "error" || key == "refusal"):
+				return "", declined
+			case apology.MatchString(text) && !strings.Contains(strings.ToLower(request), strings.ToLower(text)): // a sign may say so
+				return "", declined
+			case known:
+				describes = true
+			}
+		}
+	}
+	if !describes {
+		return "", errors.New("filled in none of the keys that were asked for")
+	}
 	return string(raw), nil
+}
+
+// textsIn returns the strings in a JSON value that are not blank.
+func textsIn(value any) (texts []string) {
+	switch value := value.(type) {
+	case string:
+		if strings.TrimSpace(value) != "" {
+			return []string{value}
+		}
+	case []any:
+		for _, item := range value {
+			texts = append(texts, textsIn(item)...)
+		}
+	case map[string]any:
+		return textsIn(slices.Collect(maps.Values(value)))
+	}
+	return texts
 }
 
 func instruction(s settings.Settings, withPicture bool) string {

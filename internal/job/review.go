@@ -125,7 +125,10 @@ func (c criteria) differences(ctx context.Context, j Job) []string {
 		}
 		differs := c.compare(wanted, stored, made)
 		if len(differs) > 0 && i == 0 && made.DefaultsVersion() < settings.DefaultsVersion {
-			wanted = wanted.WithDefaults(made.DefaultsVersion())
+			now := ModelOf(wanted)
+			if wanted = wanted.WithDefaults(made.DefaultsVersion()); ModelOf(wanted) != now {
+				c.model = modelID{} // it is that of other files
+			}
 			differs = c.compare(wanted, stored, made)
 		}
 		if len(differs) > 0 {

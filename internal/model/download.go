@@ -92,7 +92,13 @@ func (at *location) fetch(ctx context.Context, remote hub.Options) (err error) {
 	snapshots, err := hub.New(remote).Get(ctx, at.requests()...)
 	if err != nil {
 		return downloadError{err}
-	} else if len(snapshots) == 0 {
+	}
+	return at.take(snapshots)
+}
+
+// take completes the paths from a snapshot for each of the requests.
+func (at *location) take(snapshots []hub.Snapshot) error {
+	if len(snapshots) == 0 {
 		return nil
 	}
 	at.commit = snapshots[0].Commit
@@ -110,27 +116,68 @@ func locateAll(s settings.Settings) (*location, error) {
 	return locate(s, f.Networks, f.Tokenizers)
 }
 
-// Download gets all that some jobs' models lack. It tries every gate before it fetches a byte.
+// A Check refuses a job on its model, which has its configs and its tokenizers but no weights.
+type Check func(*Model, settings.Settings) error
+
+// Download gets all that some jobs' models lack. It tries every gate before it fetches a byte. Before it fetches any weights, it
+// checks the free disk, and each model's configs, tokenizers and chat template, and puts each job to the check, if there is one.
 // It passes over a model that is misnamed, whose opening will explain.
-func Download(ctx context.Context, remote hub.Options, jobs ...settings.Settings) error {
+func Download(ctx context.Context, remote hub.Options, check Check, jobs ...settings.Settings) error {
+	return offerDemo(download(ctx, remote, check, jobs))
+}
+
+func download(ctx context.Context, remote hub.Options, check Check, jobs []settings.Settings) error {
+	var models []*location
 	var requests []hub.Request
 	for _, s := range jobs {
-		if at, err := locateAll(s); err == nil {
-			requests = append(requests, at.requests()...)
+		if at, err := locateAll(s); err == nil && at.preset.Repo != "" {
+			models, requests = append(models, at), append(requests, at.requests()...)
 		}
 	}
-	if _, err := hub.New(remote).Get(ctx, requests...); err != nil {
-		return offerDemo(downloadError{err})
+	plan, err := hub.New(remote).Plan(ctx, requests...)
+	if err == nil {
+		err = plan.FetchSmall(ctx)
+	}
+	if err != nil {
+		return downloadError{err}
+	}
+	for snapshots := plan.Snapshots; plan.Bytes > 0 && len(models) > 0; models = models[1:] {
+		n := len(models[0].requests())
+		if err := models[0].rehearse(snapshots[:n], check); err != nil {
+			return err
+		}
+		snapshots = snapshots[n:]
+	}
+	if err := plan.Fetch(ctx); err != nil {
+		return downloadError{err}
 	}
 	return nil
 }
 
+// rehearse assembles the model from the small files in its snapshots, and checks its job.
+func (at *location) rehearse(snapshots []hub.Snapshot, check Check) error {
+	if err := at.take(snapshots); err != nil {
+		return err
+	}
+	s := at.settings
+	files := at.files(familyOf(s.Family).Tokenizers)
+	for _, format := range familyOf(s.Family).Networks {
+		part, err := at.withoutWeights(format)
+		if err != nil || part.Config == nil { // which only the weights' shapes tell
+			return err
+		}
+		files.Networks[format] = part
+	}
+	m, err := Assemble(s.Family, files)
+	if err != nil || check == nil {
+		return err
+	}
+	return cmp.Or(m.CheckTask(s.Task), check(m, s))
+}
+
 // Pull downloads some jobs' models, and returns the folder of each, followed by any file that lies elsewhere.
 func Pull(ctx context.Context, remote hub.Options, jobs ...settings.Settings) (paths []string, err error) {
-	if err := Download(ctx, remote, jobs...); err != nil {
-		if failed, ok := errors.AsType[downloadError](err); ok {
-			return nil, failed
-		}
+	if err := download(ctx, remote, nil, jobs); err != nil {
 		return nil, err
 	}
 	remote.Update = false

@@ -23,7 +23,7 @@ func NewIdentifier(ctx context.Context, remote func(settings.Settings) hub.Optio
 	var known sync.Map
 	return func(s settings.Settings) (settings.Identity, error) {
 		key := identityKey{
-			s.Task.ModelTask(), s.Model, s.Preset, s.Revision, s.Transformer, s.Resolution, s.FPS,
+			s.Task.ModelTask(), s.Model, s.Preset, s.Revision, s.Transformer, s.TextEncoder, s.VAE, s.Resolution, s.FPS,
 			[...]bool{s.Given("model"), s.Given("sampler"), s.Origin("model").Recorded, s.Origin("transformer").Recorded},
 		}
 		if id, ok := known.Load(key); ok {
@@ -39,10 +39,10 @@ func NewIdentifier(ctx context.Context, remote func(settings.Settings) hub.Optio
 
 // An identityKey is all that identify reads of a job.
 type identityKey struct {
-	task                                             settings.Task
-	model, preset, revision, transformer, resolution string
-	fps                                              float64
-	origins                                          [4]bool
+	task                                                               settings.Task
+	model, preset, revision, transformer, textEncoder, vae, resolution string
+	fps                                                                float64
+	origins                                                            [4]bool
 }
 
 func identify(ctx context.Context, s settings.Settings, remote hub.Options) (id settings.Identity, err error) {
@@ -63,7 +63,7 @@ func identify(ctx context.Context, s settings.Settings, remote hub.Options) (id 
 		return id, err
 	}
 	variant, err := findVariant(s)
-	id.Layer = append(id.Layer, variant...)
+	id.Layer = slices.Concat(id.Layer, variant, bundledParts(s))
 	id.Attention = attentionByName(s, id.Layer)
 	return id, err
 }

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"os"
@@ -166,7 +167,7 @@ func (at *location) smallFiles() (files []string) {
 	for _, folder := range at.paths {
 		entries, _ := os.ReadDir(folder) // a single file has none
 		for _, entry := range entries {
-			if slices.Contains([]string{".json", ".model", ".txt", ".jinja"}, filepath.Ext(entry.Name())) {
+			if hub.IsSmall(entry.Name()) {
 				files = append(files, filepath.Join(folder, entry.Name()))
 			}
 		}
@@ -185,7 +186,7 @@ func (at *location) config(component string) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the config for %s: %w", at.paths[component], err)
 	}
-	return data, nil
+	return bytes.TrimPrefix(data, []byte("\ufeff")), nil
 }
 
 func exists(path string) bool {

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"cosmos/internal/ml/tensor"
 	"cosmos/internal/model/checkpoint"
@@ -79,14 +80,11 @@ func open(ctx context.Context, s settings.Settings, remote hub.Options, networks
 	}
 	defer at.close()
 
-	files := &family.Files{
-		Folder: at.folder, Networks: map[*checkpoint.Format]*checkpoint.Part{}, Tokenizers: map[string]string{},
-		World: settings.FindPreset(cmp.Or(s.Preset, s.Model))[s.Task.ModelTask()].World,
-	}
-	for _, folder := range tokenizers {
-		files.Tokenizers[folder] = at.paths[folder]
-	}
+	files := at.files(tokenizers)
 	m := &Model{Others: at.smallFiles(), Commit: at.commit}
+	if bundled := bundledKinds(s); bundled != nil {
+		m.Notes = append(m.Notes, fmt.Sprintf("%s brings its own %s", s.Transformer, strings.Join(bundled, " and ")))
+	}
 	err = m.openCheckpoints(at, s, networks, files)
 	if err == nil {
 		err = m.assemble(familyOf(s.Family), files)
@@ -95,6 +93,19 @@ func open(ctx context.Context, s settings.Settings, remote hub.Options, networks
 		return nil, errors.Join(err, m.Close())
 	}
 	return m, nil
+}
+
+// files returns a model's files, as yet without its networks.
+func (at *location) files(tokenizers []string) *family.Files {
+	s := at.settings
+	files := &family.Files{
+		Folder: at.folder, Networks: map[*checkpoint.Format]*checkpoint.Part{}, Tokenizers: map[string]string{},
+		World: settings.FindPreset(cmp.Or(s.Preset, s.Model))[s.Task.ModelTask()].World,
+	}
+	for _, folder := range tokenizers {
+		files.Tokenizers[folder] = at.paths[folder]
+	}
+	return files
 }
 
 func (m *Model) openCheckpoints(at *location, s settings.Settings, networks []*checkpoint.Format, files *family.Files) (errs error) {

@@ -38,28 +38,45 @@ func Outline(ctx context.Context, s settings.Settings, remote hub.Options) (*Mod
 	return m, m.CheckTask(s.Task)
 }
 
-// outline returns a network with no weights. Its config is nil if only opening the whole model tells it.
-func (at *location) outline(ctx context.Context, remote hub.Options, format *checkpoint.Format) (*checkpoint.Part, error) {
-	part := &checkpoint.Part{Format: format, Path: at.preset.Repo}
-	if at.preset.Repo == "" {
-		return part, nil
-	}
-	if local := at.paths[format.Folder]; local != "" {
-		own, err := checkpoint.Known.Open(local, format, options(at.settings, 0))
+// known returns a network with no weights, and with its config if that needs no download:
+// the config of a file that the user gave, or that of a named model's.
+func (at *location) known(format *checkpoint.Format) (*checkpoint.Part, error) {
+	part, component := &checkpoint.Part{Format: format, Path: at.preset.Repo}, format.Folder
+	inFile := slices.Contains(at.inFile, component)
+	if !inFile && !slices.Contains(at.inFolder, component) {
+		own, err := checkpoint.Known.Open(at.paths[component], format, options(at.settings, 0))
 		if err != nil {
 			return nil, err
 		}
 		part.Path, part.Config = own.Path, own.Config
 		return part, own.Weights.Close()
 	}
-	if file := at.preset.Transformer; slices.Contains(at.inFile, format.Folder) && format.ReleasedConfig(file.Repo) != nil {
+	if file := at.preset.Transformer; inFile && format.ReleasedConfig(file.Repo) != nil {
 		part.Path = file.Repo
 	}
 	if at.preset.Name != "" {
 		part.Config = format.ReleasedConfig(part.Path)
 	}
-	if part.Config != nil && at.settings.Revision == "" || !slices.Contains(at.inFolder, format.Folder) {
-		return part, nil
+	return part, nil
+}
+
+// withoutWeights returns a network of a model whose small files are here. Its config is nil if only its weights tell it.
+func (at *location) withoutWeights(format *checkpoint.Format) (*checkpoint.Part, error) {
+	if len(at.inFile) > 0 || !slices.Contains(at.inFolder, format.Folder) { // a single file has no config to check the others against
+		return at.known(format)
+	}
+	config, err := at.config(format.Folder)
+	return &checkpoint.Part{Format: format, Path: at.paths[format.Folder], Config: config}, err
+}
+
+// outline returns a network with no weights. Its config is nil if only opening the whole model tells it.
+func (at *location) outline(ctx context.Context, remote hub.Options, format *checkpoint.Format) (*checkpoint.Part, error) {
+	if at.preset.Repo == "" {
+		return &checkpoint.Part{Format: format}, nil
+	}
+	part, err := at.known(format)
+	if err != nil || part.Config != nil && at.settings.Revision == "" || !slices.Contains(at.inFolder, format.Folder) {
+		return part, err
 	}
 	request, name := at.folderRequest(), path.Join(format.Folder, "config.json")
 	request.Files = hub.Files(name)

@@ -13,7 +13,7 @@ import (
 type Remote struct {
 	// ID is the same for the copies that several repositories hold of one network, which is fetched once.
 	ID, Repo string
-	Bytes    int64 // from its shapes, so less than files that hold more
+	Bytes    int64 // from its shapes, with what its files are known to hold besides
 	Here     bool
 }
 
@@ -27,6 +27,9 @@ func (m *Model) Remotes(s settings.Settings, options hub.Options) (remotes []Rem
 	for _, c := range m.Checkpoints {
 		component := c.Format.Folder
 		r := Remote{ID: path.Join(at.preset.Repo, component), Repo: at.preset.Repo, Bytes: c.bytes()}
+		if extra := familyOf(s.Family).ExtraBytes; extra != nil {
+			r.Bytes += extra(c.Parsed)
+		}
 		copies := []hub.Request{at.folderRequest(component)}
 		switch file := at.preset.Transformer; {
 		case slices.Contains(at.inFile, component):

@@ -81,7 +81,7 @@ func (m *models) open(ctx context.Context, s settings.Settings, env job.Environm
 	if err := m.check(ctx, s); err != nil {
 		return err
 	}
-	if err := job.Download(ctx, env, s); err != nil || m.runners[job.ModelOf(s)] != nil {
+	if err := job.DownloadModels(ctx, env, s); err != nil || m.runners[job.ModelOf(s)] != nil {
 		return err
 	}
 	runner, err := job.Open(ctx, s, env)

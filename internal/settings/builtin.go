@@ -126,8 +126,10 @@ func (lib library) addModel(family *Family, name string, tasks map[Task]Preset) 
 			preset.Transformer.Repo = cmp.Or(preset.Transformer.Repo, preset.Repo)
 		}
 		tasks[task] = preset
-		if preset.Alias != "" {
-			lib.presets[strings.ToLower(preset.Alias)] = map[Task]Preset{task: preset}
+		if alias := strings.ToLower(preset.Alias); lib.presets[alias] != nil {
+			lib.presets[alias][task] = preset
+		} else if alias != "" {
+			lib.presets[alias] = map[Task]Preset{task: preset}
 		}
 	}
 }

@@ -21,6 +21,24 @@ var changedDefaults = []changedDefault{
 	{3, []string{"ordered-blur"}, func(s *Settings) { s.OrderedBlur = false }},
 	{3, []string{"depth-values"}, func(s *Settings) { s.DepthValues = "" }},
 	{3, []string{"num-frames"}, (*Settings).labelOneChunk},
+	{3, []string{"text-encoder"}, func(s *Settings) { s.TextEncoder = "" }}, // an all-in-one file's own
+	{3, []string{"vae"}, func(s *Settings) { s.VAE = "" }},
+	{3, []string{"steps"}, func(s *Settings) {
+		if s.isEdge() && s.Steps == 20 {
+			s.Steps = 35
+		}
+	}},
+	{3, []string{"flow-shift"}, func(s *Settings) {
+		if s.isEdge() && s.FlowShift == 12 && s.Recipe == "nvidia" {
+			s.FlowShift = 10
+		}
+	}},
+	{3, []string{"resolution"}, func(s *Settings) {
+		if s.isEdge() && s.Task == Txt2Img {
+			s.Resolution = "720"
+			s.setAspect(s.Aspect)
+		}
+	}},
 	{2, nil, (*Settings).forgetIdentity},
 	{2, []string{"image-negative-prompt", "negative-prompt"}, func(s *Settings) { s.First.NegativePrompt = "" }},
 	{2, []string{"attention", "preset"}, func(s *Settings) { s.Attention = "" }},
@@ -43,6 +61,10 @@ func (s Settings) WithDefaults(version int) Settings {
 // DefaultsVersion returns the version of the defaults that a record's job ran under.
 // Until records said so, it was the same as their format.
 func (f File) DefaultsVersion() int { return cmp.Or(f.Provenance.Defaults, f.Format) }
+
+func (s *Settings) isEdge() bool {
+	return FindPreset(s.preset)[s.Task.ModelTask()].Name == "cosmos3-edge"
+}
 
 // forgetIdentity undoes the choice of weights by --resolution and --fps, and of a preset by a file's name.
 func (s *Settings) forgetIdentity() {

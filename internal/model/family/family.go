@@ -30,6 +30,8 @@ type Family struct {
 	Tokenizers []string
 	// Extras are other files of its repositories that it reads if they are there.
 	Extras []string
+	// ExtraBytes, if set, returns what is downloaded with a network besides the tensors that it reads.
+	ExtraBytes func(Config) int64
 	// Native, if set, finds components, by their folders' names, in a folder that is not in the diffusers layout.
 	Native func(Search) map[string]string
 

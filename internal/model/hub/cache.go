@@ -22,6 +22,7 @@ import (
 //	models--OWNER--NAME/refs/REVISION            holds a commit's hash
 //	models--OWNER--NAME/snapshots/COMMIT/PATH    links to a blob
 //	models--OWNER--NAME/blobs/CHECKSUM           holds a file's content
+//	models--OWNER--NAME/replaced/N/NAME          is ours: a file that differed from the hub's
 //	.locks/models--OWNER--NAME/CHECKSUM.lock     is held while that is written
 //	blobs/XX/XETHASH                             is huggingface_hub's copy for all repositories
 //

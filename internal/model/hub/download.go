@@ -19,6 +19,7 @@ type download struct {
 	cache  cache
 	listing
 	wanted []file
+	update bool
 }
 
 // choose lists the revision, picks the wanted files, and checks that the hub will give them.
@@ -35,16 +36,12 @@ func (d *download) choose(ctx context.Context, want Selection) (err error) {
 
 // addShards fetches the wanted indexes, unannounced, and adds the shards that they name.
 func (d *download) addShards(ctx context.Context) error {
-	indexes := &download{remote: d.remote, cache: d.cache, listing: d.listing}
+	if err := survey([]*download{d.only(isIndex)}).fetch(ctx, silence{}); err != nil {
+		return err
+	}
 	var names []string
 	for _, f := range d.wanted {
 		names = append(names, f.name)
-		if isIndex(f.name) {
-			indexes.wanted = append(indexes.wanted, f)
-		}
-	}
-	if err := survey([]*download{indexes}).fetch(ctx, silence{}); err != nil {
-		return err
 	}
 	names, err := withShards(d.cache.snapshot(d.commit), names)
 	if err == nil {
@@ -53,8 +50,17 @@ func (d *download) addShards(ctx context.Context) error {
 	return err
 }
 
+// only returns the download of some of the wanted files.
+func (d *download) only(keep func(name string) bool) *download {
+	part := *d
+	part.wanted = slices.DeleteFunc(slices.Clone(d.wanted), func(f file) bool { return !keep(f.name) })
+	return &part
+}
+
+// has reports whether the snapshot has a file. One of another size may be the user's edit, so only an update looks at that.
 func (d *download) has(f file) bool {
-	return sizeOf(filepath.Join(d.cache.snapshot(d.commit), f.name)) == f.size
+	size := sizeOf(filepath.Join(d.cache.snapshot(d.commit), f.name))
+	return size == f.size || size >= 0 && !d.update
 }
 
 // missing returns the wanted files that the snapshot lacks.

@@ -37,8 +37,8 @@ func survey(downloads []*download) shortfall {
 	return s
 }
 
-// fetch puts the files in their snapshots, in order, once all their blobs are whole.
-func (s shortfall) fetch(ctx context.Context, progress Progress) error {
+// prepare checks that the cache can take what it lacks.
+func (s shortfall) prepare() error {
 	for _, d := range s.downloads {
 		if len(d.missing()) == 0 {
 			continue
@@ -46,6 +46,14 @@ func (s shortfall) fetch(ctx context.Context, progress Progress) error {
 		if err := d.cache.prepare(s.bytes); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// fetch puts the files in their snapshots, in order, once all their blobs are whole.
+func (s shortfall) fetch(ctx context.Context, progress Progress) error {
+	if err := s.prepare(); err != nil {
+		return err
 	}
 	if s.bytes > 0 {
 		progress.Begin(s.repos(), s.bytes)
@@ -59,7 +67,7 @@ func (s shortfall) fetch(ctx context.Context, progress Progress) error {
 			if d.has(f) {
 				continue
 			}
-			path, err := d.cache.place(d.commit, f, s.contents[f.checksum])
+			path, err := d.place(f, s.contents[f.checksum])
 			if err != nil {
 				return err
 			}

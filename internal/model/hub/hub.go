@@ -56,7 +56,7 @@ func New(o Options) *Client {
 
 var (
 	idPattern = regexp.MustCompile(`^\w([\w.-]{0,94}\w)?/\w([\w.-]{0,94}\w)?$`)
-	isCommit  = regexp.MustCompile(`^[0-9a-f]{40}$`).MatchString
+	isCommit  = isChecksum // a repository has Git's SHA-1 or its SHA-256
 )
 
 // IsID reports whether s has the form of a hub id, owner/name.

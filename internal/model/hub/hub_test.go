@@ -327,6 +327,41 @@ func TestUpdate(t *testing.T) {
 	w.holds(old, needed)
 }
 
+func TestARepositoryOfSHA256(t *testing.T) {
+	w := newWorld(t)
+	w.SHA256 = true
+	commit := w.publish("main", nil)
+	for _, w.revision = range []string{"main", commit} {
+		dir := w.pull(wholeModel)
+		w.holds(dir, needed)
+		if len(filepath.Base(dir)) != 64 {
+			t.Error("got", dir)
+		}
+	}
+}
+
+func TestAnEditedFileIsNeverLost(t *testing.T) {
+	const name, edit = "scheduler/scheduler_config.json", "the user's own scheduler"
+	for _, throughTheLink := range []bool{true, false} {
+		w := newWorld(t)
+		path := filepath.Join(w.pull(wholeModel), name)
+		if !throughTheLink { // as most editors save
+			w.check(os.Remove(path))
+		}
+		w.check(os.WriteFile(path, []byte(edit), 0o666))
+		w.pull(All(wholeModel, Files("model.pt")))
+		w.holds(filepath.Dir(path), map[string]string{filepath.Base(name): edit})
+
+		w.options.Update = true
+		w.holds(filepath.Dir(filepath.Join(w.pull(wholeModel), name)), map[string]string{filepath.Base(name): needed[name]})
+		_, kept, found := strings.Cut(strings.Join(w.notes, ""), "is kept as ")
+		if !found {
+			t.Fatalf("said %q", w.notes)
+		}
+		w.holds(filepath.Dir(kept), map[string]string{filepath.Base(name): edit})
+	}
+}
+
 func TestRevisions(t *testing.T) {
 	w := newWorld(t)
 	commit := w.publish("refs/pr/1", map[string]string{"model.pt": "proposed"})

@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -36,9 +37,12 @@ func (c cache) findContent(f file) string {
 	return ""
 }
 
-// place puts f in the snapshot of commit, and returns its path there. The file content holds its bytes.
-func (c cache) place(commit string, f file, content string) (string, error) {
-	path, blob := filepath.Join(c.snapshot(commit), f.name), c.blob(f)
+// place puts f in the snapshot, and returns its path there. The file content holds its bytes.
+func (d *download) place(f file, content string) (string, error) {
+	path, blob := filepath.Join(d.cache.snapshot(d.commit), f.name), d.cache.blob(f)
+	if err := errors.Join(d.setAside(path, f), d.setAside(blob, f)); err != nil {
+		return "", err
+	}
 	if sizeOf(blob) != f.size {
 		if err := duplicate(content, blob); err != nil {
 			return "", err
@@ -64,7 +68,7 @@ func duplicate(from, to string) error {
 	if err != nil {
 		return err
 	}
-	_ = os.Remove(to) // a blob of the wrong size, if there is one
+	_ = os.Remove(to) // a link to a blob of the wrong size, if there is one
 	if hardLink(from, to) == nil {
 		return nil
 	}

@@ -34,6 +34,7 @@ type file struct {
 	name     string
 	size     int64
 	checksum string // SHA-256 if the file is in LFS, or else Git's id of the blob
+	inLFS    bool
 	xetHash  string // its name in huggingface_hub's shared store, if it has one
 }
 
@@ -41,11 +42,13 @@ var isChecksum = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`).MatchString
 
 // newHash returns the hash that f's content brings to f.checksum.
 func (f file) newHash() hash.Hash {
-	if len(f.checksum) == 2*sha256.Size {
-		return sha256.New()
-	}
 	h := sha1.New()
-	fmt.Fprintf(h, "blob %d\x00", f.size)
+	if len(f.checksum) == 2*sha256.Size {
+		h = sha256.New()
+	}
+	if !f.inLFS {
+		fmt.Fprintf(h, "blob %d\x00", f.size)
+	}
 	return h
 }
 
@@ -77,7 +80,7 @@ func (r *remote) list(ctx context.Context) (listing, error) {
 				entry.OID = entry.LFS.OID
 			}
 			if entry.Type == "file" {
-				l.files[entry.Path] = file{entry.Path, entry.Size, entry.OID, entry.XetHash}
+				l.files[entry.Path] = file{entry.Path, entry.Size, entry.OID, entry.LFS != nil, entry.XetHash}
 			}
 		}
 		if next == "" {

@@ -60,6 +60,20 @@ func (c *Client) Plan(ctx context.Context, requests ...Request) (*Plan, error) {
 	return plan, nil
 }
 
+// FetchSmall checks that there is room for the whole plan, and fetches all but the weights, unannounced.
+// Until Fetch, the files are found only through Snapshots.
+func (p *Plan) FetchSmall(ctx context.Context) error {
+	var small []*download
+	for _, d := range p.downloads {
+		defer d.remote.close()
+		small = append(small, d.only(IsSmall))
+	}
+	if err := survey(p.downloads).prepare(); err != nil {
+		return err
+	}
+	return survey(small).fetch(ctx, silence{})
+}
+
 // Fetch carries out the plan.
 func (p *Plan) Fetch(ctx context.Context) error {
 	for _, d := range p.downloads {
@@ -111,7 +125,7 @@ func (c *Client) resolve(ctx context.Context, r Request) (Snapshot, *download, e
 		return Snapshot{}, nil, usage.Errorf("the cache %s lacks %s of %s, and %s is set; unset it to download", cache.root, lacks, r.Repo, variable)
 	}
 
-	d := &download{cache: cache}
+	d := &download{cache: cache, update: c.options.Update}
 	if d.remote, err = newRemote(r, c.options, c.timing); err != nil {
 		return Snapshot{}, nil, err
 	}

@@ -122,6 +122,11 @@ func withShards(dir string, names []string) ([]string, error) {
 	return all, nil
 }
 
+// IsSmall reports whether a file is a config, an index, a vocabulary or a template.
+func IsSmall(name string) bool {
+	return slices.Contains([]string{".json", ".model", ".txt", ".jinja"}, path.Ext(name))
+}
+
 // isWeights reports whether a file looks like a checkpoint that could be named on its own.
 func isWeights(name string) bool {
 	return slices.Contains([]string{".safetensors", ".pt", ".pth"}, strings.ToLower(path.Ext(name)))

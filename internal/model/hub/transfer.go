@@ -61,6 +61,9 @@ func (t *transfer) run(ctx context.Context) error {
 		}
 		return err
 	}
+	if err := t.setAside(t.cache.blob(t.file), t.file); err != nil {
+		return err
+	}
 	if err := os.Rename(path, t.cache.blob(t.file)); err != nil && !t.isDone() {
 		return err
 	}

@@ -3,7 +3,6 @@ package tokenizer
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 	"path/filepath"
 	"strings"
@@ -34,12 +33,14 @@ func (b *BPE) Chat(messages []Message, variables map[string]any) (string, error)
 	if b.chat.err != nil {
 		return "", b.chat.err
 	}
-	turns := make([]any, len(messages))
+	turns, size := make([]any, len(messages)), 0
 	for i, m := range messages {
+		size += len(m.Content)
 		var content any = m.Content
 		if m.Parts != nil {
 			parts := make([]any, len(m.Parts))
 			for j, text := range m.Parts {
+				size += len(text)
 				parts[j] = map[string]any{"type": "text", "text": text}
 			}
 			content = parts
@@ -49,11 +50,23 @@ func (b *BPE) Chat(messages []Message, variables map[string]any) (string, error)
 	all := map[string]any{"messages": turns, "add_generation_prompt": false, "tools": nil, "documents": nil}
 	maps.Copy(all, b.chat.variables)
 	maps.Copy(all, variables)
-	text, err := b.chat.template.Render(all)
+	text, err := render(b.chat.template, all, size)
 	if err != nil {
 		return "", usage.Errorf("the chat template in %s fails (%w); use the one that came with the model", b.chat.path, err)
 	}
 	return text, nil
+}
+
+// TrialText is a message for [BPE.CheckChat].
+const TrialText = "A robot lifts a box."
+
+// CheckChat returns an error if the template cannot render a chat that has [TrialText], or leaves that out.
+func (b *BPE) CheckChat(messages []Message, variables map[string]any) error {
+	text, err := b.Chat(messages, variables)
+	if err == nil && !strings.Contains(text, TrialText) {
+		return usage.Errorf("the chat template in %s leaves the prompt out; use the one that came with the model", b.chat.path)
+	}
+	return err
 }
 
 // readChatTemplate looks where a tokenizer of transformers does, and then where a processor does.
@@ -98,15 +111,4 @@ func compileFromJSON(data []byte) (*jinja.Template, error) {
 		}
 	}
 	return nil, errors.New("has no default chat_template; download it again")
-}
-
-// compile reads a template as Jinja does: every line ends in \n, and the last line's end is dropped.
-// The library itself has transformers' trim_blocks and lstrip_blocks.
-func compile(source string) (*jinja.Template, error) {
-	source = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(source)
-	t, err := jinja.Compile(strings.TrimSuffix(source, "\n"))
-	if err != nil {
-		return nil, fmt.Errorf("has a chat template that cannot be read (%w); download it again", err)
-	}
-	return t, nil
 }

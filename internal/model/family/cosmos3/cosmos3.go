@@ -23,6 +23,7 @@ var Family = &family.Family{
 	Text:       []*checkpoint.Format{checkpoint.Cosmos3},
 	Tokenizers: []string{tokenizerFolder},
 	Extras:     []string{negativeFile},
+	ExtraBytes: extraBytes,
 	New:        newModel,
 }
 
@@ -41,6 +42,9 @@ type model struct {
 	index     index
 	scheduler family.UniPC
 	negative  string // the one that the checkpoint ships, if any
+
+	conversation conversation
+	closing      []int // the tokens that follow it
 }
 
 // An index is what a folder's index files say of its pipeline.
@@ -73,7 +77,18 @@ func newModel(files *family.Files) (family.Model, error) {
 		m.negative = dumps(value)
 	}
 	m.tokenizer, err = family.OpenTokenizer(files, tokenizerFolder, tokenizer.OpenBPE, part.Path, part.Config.Vocabulary)
+	if err == nil && m.tokenizer != nil {
+		err = m.openChat()
+	}
 	return m, err
+}
+
+// extraBytes counts the head that writes text, and a tokenizer of about 130 bytes a token.
+func extraBytes(config family.Config) int64 {
+	if c, ok := config.(mot.Config); ok {
+		return int64(c.Vocabulary) * int64(2*c.Dim+130)
+	}
+	return 0
 }
 
 func (m *model) CheckTask(task settings.Task) error {

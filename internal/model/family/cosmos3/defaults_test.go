@@ -28,3 +28,26 @@ func TestDefaultsFollowTheTransformerAndTheRecipe(t *testing.T) {
 		}
 	}
 }
+
+func TestEdgeHasTheSettingsOfItsCard(t *testing.T) {
+	readCases(t)
+	for _, c := range []struct {
+		job       testCase
+		now, once string // size, steps, guidance and shift
+	}{
+		{testCase{"task": "video2world", "image": "frames/f4.png"}, "832x480 20 6 12", "832x480 35 6 10"},
+		{testCase{"task": "text2world", "steps": 20}, "832x480 20 6 12", "832x480 20 6 10"},
+		{testCase{"task": "txt2img"}, "640x640 50 4 3", "960x960 50 4 3"},
+		{testCase{"task": "txt2img", "aspect": "16:9"}, "832x480 50 4 3", "1280x720 50 4 3"},
+		{testCase{"task": "action", "image": "frames/f4.png", "mode": "policy", "domain": "pusht"}, "48x32 30 1 10", "48x32 30 1 10"},
+	} {
+		c.job["prompt"], c.job["model"] = "A robot.", "edge"
+		now, err := c.job.resolve(t)
+		for version, want := range map[int]string{3: c.now, 2: c.once} {
+			s := now.WithDefaults(version)
+			if got := fmt.Sprintf("%dx%d %d %g %g", s.Width, s.Height, s.Steps, s.Guidance, s.FlowShift); err != nil || got != want {
+				t.Errorf("%v gives %s (%v) in version %d, want %s", c.job, got, err, version, want)
+			}
+		}
+	}
+}

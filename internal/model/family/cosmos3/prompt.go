@@ -8,9 +8,7 @@ import (
 	"strings"
 
 	"cosmos/internal/model/family"
-	"cosmos/internal/model/tokenizer"
 	"cosmos/internal/settings"
-	"cosmos/internal/sys/usage"
 )
 
 // The fixed strings in this file are part of the input that the model was trained on, typing mistakes included.
@@ -20,15 +18,14 @@ const (
 		" and control signals (edge maps, blur, depth, or segmentation)."
 	followControls = " Follow the %s control video precisely: shape, contour, silhouette," +
 		" position, and motion of every visible structure must align with the %[1]s signal at every frame."
-	visionStart = "<|vision_start|>"
 )
 
 func (m *model) Tokenize(s family.Spec, negative bool) (p family.Prompt, err error) {
-	ids, err := m.chat(s, caption(s, negative))
+	ids, err := m.chat(m.system(s), caption(s, negative))
 	if err != nil || len(ids) <= s.MaxTokens {
 		return family.Prompt{Tokens: ids}, err
 	}
-	empty, err := m.chat(s, "")
+	empty, err := m.chat(m.system(s), "")
 	closing := 0 // the tokens that follow any caption
 	for closing < min(len(empty), s.MaxTokens) && empty[len(empty)-1-closing] == ids[len(ids)-1-closing] {
 		closing++
@@ -44,7 +41,7 @@ func (m *model) SequenceLength(s family.Spec) (int, error) {
 		if m.tokenizer == nil || len(text) < s.MaxTokens/2 { // a token has a byte at least
 			continue
 		}
-		ids, err := m.chat(s, text)
+		ids, err := m.chat(m.system(s), text)
 		if _, key := s.Text(negative); len(ids) > settings.MaxTokens {
 			err = s.Errorf(key, "has %d tokens, and the limit is %d; shorten it", len(ids), settings.MaxTokens)
 		}
@@ -56,24 +53,6 @@ func (m *model) SequenceLength(s family.Spec) (int, error) {
 		}
 	}
 	return s.MaxTokens, nil
-}
-
-// chat returns the tokens of a caption in the checkpoint's chat template, and those that start the generation.
-func (m *model) chat(s family.Spec, caption string) ([]int, error) {
-	var messages []tokenizer.Message
-	if system := m.system(s); system != "" {
-		messages = append(messages, tokenizer.Message{Role: "system", Content: system})
-	}
-	messages = append(messages, tokenizer.Message{Role: "user", Content: caption})
-	text, err := m.tokenizer.Chat(messages, map[string]any{"add_generation_prompt": true, "add_vision_id": false})
-	if err != nil {
-		return nil, err
-	}
-	start, hasStart := m.tokenizer.ID(visionStart)
-	if m.tokenizer.EOS < 0 || !hasStart {
-		return nil, usage.Errorf("the tokenizer %s lacks an eos_token or %s; use the one that came with the model", m.files.Tokenizers[tokenizerFolder], visionStart)
-	}
-	return append(m.tokenizer.Encode(text), m.tokenizer.EOS, start), nil
 }
 
 // system returns the system message, or "" for none.

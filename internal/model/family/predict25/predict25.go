@@ -21,6 +21,7 @@ var Family = &family.Family{
 	Networks:   []*checkpoint.Format{checkpoint.Predict25, checkpoint.Qwen25VL, checkpoint.Wan21},
 	Text:       []*checkpoint.Format{checkpoint.Predict25, checkpoint.Qwen25VL}, // the projection is in the transformer's file
 	Tokenizers: []string{tokenizerFolder},
+	ExtraBytes: extraBytes,
 	New:        newModel,
 }
 
@@ -53,10 +54,22 @@ func newModel(files *family.Files) (family.Model, error) {
 			m.qwen.Path, c.Layers, c.Dim, m.Path, m.Config.ProjectedDim)
 	}
 	m.tokenizer, err = family.OpenTokenizer(files, tokenizerFolder, tokenizer.OpenBPE, m.qwen.Path, m.qwen.Config.Vocabulary)
-	if err == nil && m.tokenizer != nil && m.tokenizer.Pad < 0 {
-		err = usage.Errorf("%s names no pad_token, and this model reads its padding; give the folder that has tokenizer_config.json", files.Tokenizers[tokenizerFolder])
+	if err != nil || m.tokenizer == nil {
+		return m, err
 	}
-	return m, err
+	if m.tokenizer.Pad < 0 {
+		return nil, usage.Errorf("%s names no pad_token, and this model reads its padding; give the folder that has tokenizer_config.json", files.Tokenizers[tokenizerFolder])
+	}
+	return m, m.tokenizer.CheckChat(chat(tokenizer.TrialText))
+}
+
+// extraBytes counts the text encoder's head and its vision tower, which are in the same files.
+func extraBytes(config family.Config) int64 {
+	const visionWeights = 676_550_144 // of Qwen2.5-VL-7B
+	if c, ok := config.(llm.Config); ok {
+		return 2 * (int64(c.Vocabulary)*int64(c.Dim) + visionWeights)
+	}
+	return 0
 }
 
 // contextEstimate returns where the context frames end. Both references start them from the noise at the first

@@ -15,16 +15,20 @@ import (
 // systemMessage is the one that the model was trained with.
 const systemMessage = "You are a helpful assistant who will provide prompts to an image generator."
 
+// chat returns the messages for a text, and the template's other variables.
+func chat(text string) ([]tokenizer.Message, map[string]any) {
+	return []tokenizer.Message{{Role: "system", Parts: []string{systemMessage}}, {Role: "user", Parts: []string{text}}},
+		map[string]any{"add_generation_prompt": false, "add_vision_id": false}
+}
+
 // Tokenize gives a chat, padded to the job's sequence length. Nothing masks the padding, so its states are part of the text.
 func (m *model) Tokenize(s family.Spec, negative bool) (p family.Prompt, err error) {
 	text, _ := s.Text(negative)
-	chat, err := m.tokenizer.Chat(
-		[]tokenizer.Message{{Role: "system", Parts: []string{systemMessage}}, {Role: "user", Parts: []string{text}}},
-		map[string]any{"add_generation_prompt": false, "add_vision_id": false})
+	rendered, err := m.tokenizer.Chat(chat(text))
 	if err != nil {
 		return p, err
 	}
-	ids := p.Truncate(m.tokenizer, m.tokenizer.Encode(chat), s.MaxTokens, 0)
+	ids := p.Truncate(m.tokenizer, m.tokenizer.Encode(rendered), s.MaxTokens, 0)
 	padding := slices.Repeat([]int{m.tokenizer.Pad}, s.MaxTokens-len(ids))
 	if m.tokenizer.PadLeft && s.Recipe == diffusersRecipe { // NVIDIA's code always pads at the end
 		p.Tokens = slices.Concat(padding, ids)

@@ -5,6 +5,7 @@
 package hubtest
 
 import (
+	"cmp"
 	"crypto/sha1"
 	"crypto/sha256"
 	"encoding/json"
@@ -22,7 +23,12 @@ import (
 
 // A Hub serves the repositories that are published on it.
 type Hub struct {
-	URL        string
+	URL string
+	// SHA256, if it is set before anything is published, gives commits and small files Git's longer ids.
+	SHA256 bool
+	// Sizes, by name, take the place of the true ones in listings.
+	Sizes map[string]int64
+
 	front, cdn *httptest.Server
 
 	mu        sync.Mutex
@@ -44,7 +50,7 @@ type Interceptor func(w http.ResponseWriter, r *http.Request, next http.Handler)
 
 // New starts an empty hub.
 func New() *Hub {
-	h := &Hub{commits: map[[2]string]string{}, trees: map[string]map[string]string{}, gates: map[string]string{}}
+	h := &Hub{Sizes: map[string]int64{}, commits: map[[2]string]string{}, trees: map[string]map[string]string{}, gates: map[string]string{}}
 	front, cdn := http.NewServeMux(), http.NewServeMux()
 	front.HandleFunc("GET /api/models/{owner}/{name}/revision/{revision}", h.serveRevision)
 	front.HandleFunc("GET /api/models/{owner}/{name}/tree/{revision}", h.serveTree)
@@ -67,10 +73,17 @@ func (h *Hub) Close() {
 func (h *Hub) Publish(repo, revision string, files map[string]string) string {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	commit := fmt.Sprintf("%x", sha1.Sum(fmt.Append(nil, files)))
+	commit := h.gitID(fmt.Append(nil, files))
 	h.commits[[2]string{repo, revision}], h.commits[[2]string{repo, commit}] = commit, commit
 	h.trees[commit] = maps.Clone(files)
 	return commit
+}
+
+func (h *Hub) gitID(object []byte) string {
+	if h.SHA256 {
+		return fmt.Sprintf("%x", sha256.Sum256(object))
+	}
+	return fmt.Sprintf("%x", sha1.Sum(object))
 }
 
 // Gate keeps repo's files and LFS checksums from all who lack the token.
@@ -165,15 +178,16 @@ func (h *Hub) serveTree(w http.ResponseWriter, r *http.Request) {
 	page := []map[string]any{{"type": "directory", "path": "assets"}}
 	for _, name := range names {
 		content := v.files[name]
-		blobID := sha1.Sum(fmt.Appendf(nil, "blob %d\x00%s", len(content), content))
-		entry := map[string]any{"type": "file", "path": name, "size": len(content), "oid": fmt.Sprintf("%x", blobID)}
+		size := cmp.Or(h.Sizes[name], int64(len(content)))
+		blobID := h.gitID(fmt.Appendf(nil, "blob %d\x00%s", len(content), content))
+		entry := map[string]any{"type": "file", "path": name, "size": size, "oid": blobID}
 		if inLFS(name) {
 			oid := fmt.Sprintf("%x", sha256.Sum256([]byte(content)))
 			if v.barred {
 				oid = strings.Repeat("*", len(oid))
 			}
 			entry["xetHash"] = XetHash(content)
-			entry["lfs"] = map[string]any{"oid": oid, "size": len(content)}
+			entry["lfs"] = map[string]any{"oid": oid, "size": size}
 		}
 		page = append(page, entry)
 	}

@@ -106,6 +106,9 @@ func (c Config) check() error {
 	return nil
 }
 
+// IsEdge reports whether the towers are Nemotron's, as Edge's are, and not Qwen's.
+func (c Config) IsEdge() bool { return c.Activation == reluSquared }
+
 // patchDim is the width of a patch of latents.
 func (c Config) patchDim() int { return Patch * Patch * c.Channels }
 
