@@ -17,6 +17,7 @@ import (
 
 	"cosmos/internal/settings"
 	"cosmos/internal/sys/usage"
+	"cosmos/internal/video"
 )
 
 func dataURL(content []byte) string {
@@ -66,19 +67,30 @@ func TestVLLMOmnisRequests(t *testing.T) {
 		return r.ok("POST /v1/videos/sync", append(fields, "prompt=a robot", "output_format=gif", "size=32x32", "num_inference_steps=1")...).body
 	}
 	clip := send("num_frames=9")
-	video := `video_reference={"video_url": "` + dataURL(clip) + `"}`
+	source := `video_reference={"video_url": "` + dataURL(clip) + `"}`
 	const params = `extra_params={"resolution": "720", "num_video_frames_per_chunk": 5, %s}`
 
-	edges := send(video, fmt.Sprintf(params, `"edge": {"preset_edge_threshold": "low"}, "max_frames": 5, "emphasize_control_in_prompt": false`))
+	edges := send(source, fmt.Sprintf(params, `"edge": {"preset_edge_threshold": "low"}, "max_frames": 5, "emphasize_control_in_prompt": false`))
 	expect(t, recorded(t, ".gif", edges), "task=transfer", "control=edge", "edge-threshold=low", "num-frames=5", "width=32", "name-controls=")
 
-	two := send(video, "control_type=wsm", "control_reference="+upload(t, clip), fmt.Sprintf(params, `"blur": true, "wsm": {"control_weight": 3}, "max_frames": 5000`))
+	two := send(source, "control_type=wsm", "control_reference="+upload(t, clip), fmt.Sprintf(params, `"blur": true, "wsm": {"control_weight": 3}, "max_frames": 5000`))
 	expect(t, recorded(t, ".gif", two), "control=blur,wsm=control_reference", "control-weight=1,3", "num-frames=9")
 
 	rows := strings.Repeat("[0,0,0,0,0,0,0,0,0],", 3) + "[0,0,0,0,0,0,0,0,1]"
 	forward := send("input_reference=@"+testdata("frames/f4.png"), "num_frames=5",
 		`extra_params={"action_mode": "forward_dynamics", "domain_name": "av", "raw_action_dim": 9, "action_chunk_size": 4, "action": [`+rows+"]}")
 	expect(t, recorded(t, ".gif", forward), "task=action", "canvas-width=32", "canvas-height=32")
+}
+
+func TestAClosedLoopLosesNothing(t *testing.T) {
+	r := tiny(t).start()
+	got := r.ok("POST /v1/videos/sync", "prompt=a robot", "output_format=apng", "num_frames=5")
+	path := strings.TrimPrefix(upload(t, got.body), "@")
+	if clip := must(video.Open(t.Context(), path)); clip.Len() != 5 || got.header.Get("Content-Type") != "image/apng" {
+		t.Errorf("%d frames of %s", clip.Len(), got.header.Get("Content-Type"))
+	}
+	next := r.ok("POST /v1/videos/sync", "prompt=a robot", "output_format=apng", "input_reference=@"+path)
+	expect(t, recorded(t, ".apng", next.body), "video=input_reference")
 }
 
 func TestTheHubIDNamesTheModel(t *testing.T) {

@@ -83,8 +83,8 @@ func (srv *Server) createVideo(w http.ResponseWriter, r *http.Request) (any, err
 func (c clip) size() string { return fmt.Sprintf("%dx%d", c.Width, c.Height) }
 
 func (c clip) mediaType() string {
-	if c.Format == "gif" {
-		return "image/gif"
+	if c.Format == "gif" || c.Format == "apng" {
+		return "image/" + c.Format
 	}
 	return "video/" + c.Format
 }

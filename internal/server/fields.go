@@ -86,7 +86,7 @@ var fields = append([]field{
 	{name: "num_frames", kind: Videos},
 	{name: "seconds", kind: Videos},
 	{name: "fps", kind: Videos, key: "fps"},
-	{name: "output_format", kind: Videos, only: []string{"mp4", "webm", "gif"}},
+	{name: "output_format", kind: Videos, only: []string{"mp4", "webm", "gif", "apng"}},
 	{name: "generate_sound", kind: Videos, only: onlyFalse},
 	{name: "enable_frame_interpolation", kind: Videos, only: onlyFalse},
 	{name: inputField, kind: Videos, upload: true},

@@ -5,7 +5,7 @@ import (
 	"image"
 	"os"
 	"path/filepath"
-	"runtime"
+	"runtime/metrics"
 	"strings"
 	"testing"
 
@@ -20,18 +20,22 @@ func fuzzReading(f *testing.F, name string) {
 	path := filepath.Join(f.TempDir(), name)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		check(t, os.WriteFile(path, data, 0o666))
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
+		before := allocated()
 		GlanceAt(path)
 		err := readSome(t, Selection{Path: path, FPS: 16, Resample: true, MaxPixels: 1 << 14})
-		runtime.ReadMemStats(&after)
 		if err != nil && (!usage.Is(err) || errors.Is(err, errPanic)) {
 			t.Error(err)
 		}
-		if used := after.TotalAlloc - before.TotalAlloc; used > 256<<20 {
+		if used := allocated() - before; used > 256<<20 {
 			t.Errorf("a file of %d bytes took %d MiB", len(data), used>>20)
 		}
 	})
+}
+
+func allocated() uint64 {
+	sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
 }
 
 func readSome(t *testing.T, s Selection) error {

@@ -69,8 +69,7 @@ func expectCounting(t *testing.T, path string, want []int) {
 		m.seekPast = 0
 	}
 	// 23 is just before a keyframe, where an open GOP needs the one before.
-	expectNumbers(t, numbers(read(t, clip, n-1, 23, 0, 23)), []int{want[n-1], want[23], want[0], want[23]})
-	expectNumbers(t, numbers(must(tail(t, path, 5, 0))), want[n-5:])
+	expectNumbers(t, numbers(read(t, clip, n-1, 23, 0, 23, n-5)), []int{want[n-1], want[23], want[0], want[23], want[n-5]})
 }
 
 func TestContainersAndCodecs(t *testing.T) {

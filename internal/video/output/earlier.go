@@ -28,7 +28,7 @@ func Files(path string) (files []string) {
 	return files
 }
 
-// IsOurs reports whether cosmos wrote a file, or whether it is a stump that has no picture to lose.
+// IsOurs reports whether cosmos wrote a file, or whether it is one that was truncated before its pixels, and so has none to lose.
 func IsOurs(path string) bool {
 	text, err := readComment(path)
 	return bytes.HasPrefix(text, []byte(headerPrefix)) || isFrame(path) || err != nil && beginsWithSettings(path)

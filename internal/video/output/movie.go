@@ -10,9 +10,11 @@ import (
 	"image"
 	"io"
 	"os"
+	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/at-wat/ebml-go"
@@ -42,10 +44,18 @@ const queryTimeout = time.Minute
 
 func (c codec) format() format { return format{open: c.open, installed: c.installed} }
 
+// foundEncoders saves starting ffmpeg for each output of a batch. Its keys are a program and an encoder that it has.
+var foundEncoders sync.Map
+
 // installed checks for the encoder too, as some distributions build ffmpeg without it.
 func (c codec) installed(path string) error {
 	if err := ffmpeg.Find("ffmpeg", path+" is not a PNG, JPEG, GIF or folder"); err != nil {
 		return err
+	}
+	program, _ := exec.LookPath("ffmpeg")
+	key := [2]string{program, c.encoder}
+	if _, found := foundEncoders.Load(key); found {
+		return nil
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), queryTimeout)
 	defer cancel()
@@ -57,6 +67,7 @@ func (c codec) installed(path string) error {
 	if !slices.Contains(strings.Fields(string(list)), c.encoder) {
 		return usage.Errorf("%s needs the %s encoder, which this ffmpeg lacks; install a full build, or choose another format", path, c.encoder)
 	}
+	foundEncoders.Store(key, true)
 	return nil
 }
 

@@ -63,6 +63,7 @@ var formats = map[string]format{
 	".png":  {still: true, open: stillOf(encodePNG)},
 	".jpg":  {still: true, open: stillOf(encodeJPEG)},
 	".jpeg": {still: true, open: stillOf(encodeJPEG)},
+	".apng": {open: openAPNG},
 	".gif":  {open: openGIF},
 	".mp4":  h264.format(),
 	".webm": vp9.format(),

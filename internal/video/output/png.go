@@ -25,16 +25,18 @@ func encodePNG(w io.Writer, picture *image.NRGBA, settings []byte) error {
 // appendPNG appends an 8-bit RGB PNG that has the given chunks before its pixels.
 // Unlike image/png it does not try five filters on each row, and can hold text.
 func appendPNG(out, rgb []byte, size image.Point, chunks []byte) []byte {
-	const bits, truecolour = 8, 2
-	head := binary.BigEndian.AppendUint32(nil, uint32(size.X))
-	head = binary.BigEndian.AppendUint32(head, uint32(size.Y))
-	out = appendChunk(append(out, pngSignature...), "IHDR", append(head, bits, truecolour, 0, 0, 0))
-	out = append(out, chunks...)
-
+	out = append(appendPNGHeader(out, size), chunks...)
 	d := deflaters.Get().(*deflater)
 	defer deflaters.Put(d)
 	out = appendChunk(out, "IDAT", d.compress(rgb, 3*size.X))
 	return appendChunk(out, "IEND", nil)
+}
+
+func appendPNGHeader(out []byte, size image.Point) []byte {
+	const bits, truecolour = 8, 2
+	head := binary.BigEndian.AppendUint32(nil, uint32(size.X))
+	head = binary.BigEndian.AppendUint32(head, uint32(size.Y))
+	return appendChunk(append(out, pngSignature...), "IHDR", append(head, bits, truecolour, 0, 0, 0))
 }
 
 type deflater struct {
