@@ -29,6 +29,7 @@ type Request struct {
 	Output, Prompt, Input string
 	Seed                  int
 	Frames                []*image.NRGBA
+	Source                []*image.NRGBA // for a restyled clip, the frame that each of Frames redraws
 }
 
 // A Verdict is a critic's answer. A higher score is better.
@@ -57,11 +58,11 @@ func (c command) Name() string {
 }
 
 func (c command) Rate(ctx context.Context, r Request) (Verdict, error) {
-	frames := make([][]byte, len(r.Frames))
-	for i, frame := range r.Frames {
-		frames[i] = encodeJPEG(frame)
+	question := map[string]any{"format": Format, "output": r.Output, "prompt": r.Prompt, "input": r.Input, "seed": r.Seed, "frames": encodeJPEGs(r.Frames)}
+	if r.Source != nil {
+		question["source_frames"] = encodeJPEGs(r.Source)
 	}
-	answer, err := c.Run(ctx, map[string]any{"format": Format, "output": r.Output, "prompt": r.Prompt, "input": r.Input, "seed": r.Seed, "frames": frames})
+	answer, err := c.Run(ctx, question)
 	if err != nil {
 		return Verdict{}, fmt.Errorf("the critic failed: %w", err)
 	}
@@ -98,6 +99,13 @@ func (o *once) UnmarshalJSON(text []byte) error {
 	}
 	o.given = true
 	return json.Unmarshal(text, &o.value)
+}
+
+func encodeJPEGs(frames []*image.NRGBA) (files [][]byte) {
+	for _, frame := range frames {
+		files = append(files, encodeJPEG(frame))
+	}
+	return files
 }
 
 func encodeJPEG(frame *image.NRGBA) []byte {

@@ -29,6 +29,13 @@ Lower the score for each of these, the more the worse it is:
 
 Answer with one JSON object and nothing else: {"reason": "a few words", "score": a number from 0 to 1}`
 
+// restyleRubric follows the rubric for a clip that has a source.
+const restyleRubric = `
+
+This clip restyles a source video. In the picture, each frame of the clip stands directly below the source's frame at the same moment,
+so the first and third rows are the source. Colours, light and materials may change as the prompt asks. Lower the score most if a thing
+of the source is missing from the clip, is in another place, or moves at another time.`
+
 // KeyVariable is the environment variable that holds the server's key.
 const KeyVariable = "COSMOS_CRITIC_API_KEY"
 
@@ -53,8 +60,12 @@ var (
 
 // Rate sends the frames as one picture, which is all that some servers take.
 func (m model) Rate(ctx context.Context, r Request) (Verdict, error) {
-	parts := []chat.Part{chat.JPEG(encodeJPEG(sheet(r.Frames))), chat.Text("Prompt: " + chat.Quote(r.Prompt) + "\nRate the clip, and answer with the JSON object.")}
-	answer, err := m.client.Ask(ctx, chat.Question{System: rubric, Parts: parts, MaxTokens: 512})
+	parts := []chat.Part{chat.JPEG(encodeJPEG(r.sheet())), chat.Text("Prompt: " + chat.Quote(r.Prompt) + "\nRate the clip, and answer with the JSON object.")}
+	system := rubric
+	if r.Source != nil {
+		system += restyleRubric
+	}
+	answer, err := m.client.Ask(ctx, chat.Question{System: system, Parts: parts, MaxTokens: 512})
 	if err != nil {
 		return Verdict{}, fmt.Errorf("the critic failed: %w", err)
 	}
@@ -70,18 +81,23 @@ func (m model) Rate(ctx context.Context, r Request) (Verdict, error) {
 	return verdict, nil
 }
 
-// sheet lays out nine evenly spaced frames at most, three in a row.
-func sheet(frames []*image.NRGBA) *image.NRGBA {
+// sheet lays out evenly spaced frames, three in a row: nine at most, or six with each below its source.
+func (r Request) sheet() *image.NRGBA {
 	const across, side, gap = 3, 512, 8
-	if len(frames) == 1 {
-		return frames[0]
+	strips, n := [][]*image.NRGBA{r.Frames}, min(len(r.Frames), 3*across)
+	if r.Source != nil {
+		strips, n = [][]*image.NRGBA{r.Source, r.Frames}, min(n, 2*across)
+	} else if n == 1 {
+		return r.Frames[0]
 	}
-	n := min(len(frames), across*across)
-	cell := resize.Within(frames[0], side, side).Rect.Size().Add(image.Pt(gap, gap))
-	all := imaging.New(min(n, across)*cell.X-gap, (n+across-1)/across*cell.Y-gap, color.White)
-	for i := range n {
-		frame := resize.Within(frames[i*(len(frames)-1)/(n-1)], side, side)
-		draw.Draw(all, frame.Rect.Add(image.Pt(i%across*cell.X, i/across*cell.Y)), frame, image.Point{}, draw.Src)
+	cell := resize.Within(r.Frames[0], side, side).Rect.Size().Add(image.Pt(gap, gap))
+	all := imaging.New(min(n, across)*cell.X-gap, (n+across-1)/across*len(strips)*cell.Y-gap, color.White)
+	for row, frames := range strips {
+		for i := range n {
+			frame := resize.Within(frames[i*(len(frames)-1)/max(n-1, 1)], side, side)
+			at := image.Pt(i%across*cell.X, (i/across*len(strips)+row)*cell.Y)
+			draw.Draw(all, frame.Rect.Add(at), frame, image.Point{}, draw.Src)
+		}
 	}
 	return all
 }

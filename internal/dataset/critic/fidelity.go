@@ -1,0 +1,149 @@
+package critic
+
+import (
+	"image"
+	"math"
+	"slices"
+
+	"cosmos/internal/video/resize"
+)
+
+// Strayed flags a restyled clip whose fidelity is below [StrayedBelow].
+const (
+	Strayed      = "strayed"
+	StrayedBelow = 0.5
+)
+
+// The longer side at which frames are compared. A blur control keeps only coarse outlines.
+const (
+	FineSide   = 128
+	CoarseSide = 64
+)
+
+const (
+	// An outline of the source counts half at this share of the strength of its frame's strongest, or at faintOutline levels a pixel.
+	salientShare = 0.2
+	faintOutline = 1.5
+	// In the clip, a far weaker one shows that it is still there. This allows for night, fog and shadow.
+	visibleShare = 0.02
+	noiseOutline = 0.3
+
+	windowsAcross = 8   // the longer side
+	benefit       = 0.5 // of the doubt: each window is credited with a kept outline of this share of its side, two pixels thick
+	worstFrames   = 0.1 // their share of all
+)
+
+// A Fidelity measures how well a restyled clip keeps the outlines of its source, from 0 to 1.
+//
+// An outline is kept if the clip has one in the same place and direction, whatever the colours on its sides.
+// Outlines that only the clip has cost nothing, since a restyle may add texture. One lost object spoils
+// a clip's labels however much else is right, so the result is that of the worst window in the worst frames.
+type Fidelity struct {
+	Side   int
+	frames []float64
+}
+
+// Add compares a frame of the clip with the source's, which has the same shape.
+func (f *Fidelity) Add(source, clip *image.NRGBA) {
+	source = resize.Within(source, f.Side, f.Side)
+	w, h := source.Rect.Dx(), source.Rect.Dy()
+	want, got := outlinesOf(source), outlinesOf(resize.Scale(clip, w, h, resize.Bilinear))
+	salient, visible := want.threshold(salientShare, faintOutline), got.threshold(visibleShare, noiseOutline)
+
+	weights, kept := newPlane(w, h), newPlane(w, h)
+	for i := range weights.values {
+		x, y := want.x.values[i], want.y.values[i]
+		if directed := float32(math.Sqrt(float64(x*x + y*y))); directed > 0 {
+			weights.values[i] = directed * directed / (directed*directed + salient*salient)
+			// This is the cosine of twice the angle between the outlines: 1 if they agree, and on average 0 for a flat or an unrelated frame.
+			agreement := (x*got.x.values[i] + y*got.y.values[i]) / (directed * (got.energy.values[i] + visible))
+			kept.values[i] = weights.values[i] * agreement
+		}
+	}
+	radius := max(max(w, h)/windowsAcross/2, 1)
+	weights, kept = weights.blurred(radius), kept.blurred(radius)
+	credit, worst := benefit*2/float32(2*radius+1), float32(1)
+	for i, weight := range weights.values {
+		worst = min(worst, (kept.values[i]+credit)/(weight+credit))
+	}
+	f.frames = append(f.frames, float64(max(worst, 0)))
+}
+
+// Value returns the fidelity of the frames so far, of which there must be one, to three decimal places.
+func (f *Fidelity) Value() float64 {
+	worst := slices.Sorted(slices.Values(f.frames))[:int(math.Ceil(worstFrames*float64(len(f.frames))))]
+	var sum float64
+	for _, value := range worst {
+		sum += value
+	}
+	return math.Round(1000*sum/float64(len(worst))) / 1000
+}
+
+// outlines is a frame's structure tensor, summed over its colours (Di Zenzo, 1986). energy is the squared
+// gradient. x and y are a vector at twice the gradient's angle, so that a dark-to-light outline equals its opposite.
+type outlines struct{ energy, x, y plane }
+
+func outlinesOf(frame *image.NRGBA) outlines {
+	const shading = 3 // the radius beyond which a change of level is light or slope, and no outline
+	w, h := frame.Rect.Dx(), frame.Rect.Dy()
+	o, levels := outlines{newPlane(w, h), newPlane(w, h), newPlane(w, h)}, newPlane(w, h)
+	for channel := range 3 {
+		for i := range levels.values {
+			levels.values[i] = float32(frame.Pix[4*i+channel])
+		}
+		dx, dy := levels.blurred(1).gradient()
+		slopeX, slopeY := dx.blurred(shading), dy.blurred(shading)
+		for i := range levels.values {
+			x, y := dx.values[i]-slopeX.values[i], dy.values[i]-slopeY.values[i]
+			o.energy.values[i] += x*x + y*y
+			o.x.values[i] += x*x - y*y
+			o.y.values[i] += 2 * x * y
+		}
+	}
+	return outlines{o.energy.blurred(1), o.x.blurred(1), o.y.blurred(1)}
+}
+
+// threshold returns the energy of an outline that has a share of the strength of the strongest, or the least strength.
+func (o outlines) threshold(share, least float32) float32 {
+	return max(share*share*slices.Max(o.energy.values), least*least)
+}
+
+// A plane has a number for each pixel.
+type plane struct {
+	w, h   int
+	values []float32
+}
+
+func newPlane(w, h int) plane { return plane{w, h, make([]float32, w*h)} }
+
+// gradient takes central differences, and at the border one-sided ones.
+func (p plane) gradient() (dx, dy plane) {
+	dx, dy = newPlane(p.w, p.h), newPlane(p.w, p.h)
+	for y := range p.h {
+		up, down := max(y-1, 0), min(y+1, p.h-1)
+		for x := range p.w {
+			left, right := max(x-1, 0), min(x+1, p.w-1)
+			dx.values[y*p.w+x] = (p.values[y*p.w+right] - p.values[y*p.w+left]) / float32(max(right-left, 1))
+			dy.values[y*p.w+x] = (p.values[down*p.w+x] - p.values[up*p.w+x]) / float32(max(down-up, 1))
+		}
+	}
+	return dx, dy
+}
+
+// blurred returns the mean of the square around each pixel, as far as that lies in the plane.
+func (p plane) blurred(radius int) plane { return p.blurredAcross(radius).blurredAcross(radius) }
+
+// blurredAcross blurs the rows, and returns them as columns.
+func (p plane) blurredAcross(radius int) plane {
+	out, sums := newPlane(p.h, p.w), make([]float64, p.w+1)
+	for y := range p.h {
+		for x, value := range p.values[y*p.w:][:p.w] {
+			sums[x+1] = sums[x] + float64(value)
+		}
+		for x := range p.w {
+			from, to := max(x-radius, 0), min(x+radius+1, p.w)
+			out.values[x*p.h+y] = float32(sums[to]-sums[from]) / float32(to-from)
+		}
+	}
+	return out
+}
