@@ -1,6 +1,7 @@
 package video
 
 import (
+	"bytes"
 	"image"
 	"image/color"
 	"io"
@@ -48,5 +49,22 @@ func TestLimitsComeBeforeDecoding(t *testing.T) {
 	for _, path := range []string{save(t, "a.png", small), "testdata/animated.webp", "testdata/planar.tiff", film(t, h264, "a.mp4", card(64, 64))} {
 		_, err := Selection{Path: path, FPS: 1, MaxPixels: 500}.Size(t.Context())
 		expectRefusal(t, err, path, "past the limit")
+	}
+}
+
+// Metadata may claim any length, which must not be allocated.
+func TestMetadataCannotClaimMemory(t *testing.T) {
+	tiff, small := must(os.ReadFile("testdata/wide-gamut.tiff")), encodePNG(card(4, 4))
+	const huge = "\x7f\xff\xff\xf0"
+	overwritten := func(at int) []byte { return slices.Concat(tiff[:at], []byte(huge), tiff[at+len(huge):]) }
+	tagTable := bytes.Index(tiff, []byte("acsp")) - 36 + 128
+	for name, data := range map[string][]byte{
+		"a profile's tags":  overwritten(tagTable),
+		"a tag's size":      overwritten(tagTable + 12),
+		"a curve's points":  bytes.ReplaceAll(overwritten(bytes.Index(tiff, []byte("para"))+8), []byte("para"), []byte("curv")),
+		"a chunk of a PNG":  slices.Concat(small[:pngHeaderEnd], []byte(huge+"iCCP"), small[pngHeaderEnd:]),
+		"a chunk of a WebP": bytes.Replace(must(os.ReadFile("testdata/wide-gamut.webp")), []byte("ICCP"), []byte("ICCP\xf0\xff\xff\x7f"), 1),
+	} {
+		t.Run(name, func(t *testing.T) { expectFramesOrRefusal(t, save(t, "picture", data)) })
 	}
 }

@@ -15,21 +15,25 @@ import (
 	"cosmos/internal/video/resize"
 )
 
-// fuzzReading checks that any file gives resized frames or a refusal, in memory that the limit on pixels bounds.
 func fuzzReading(f *testing.F, name string) {
 	path := filepath.Join(f.TempDir(), name)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		check(t, os.WriteFile(path, data, 0o666))
-		before := allocated()
-		GlanceAt(path)
-		err := readSome(t, Selection{Path: path, FPS: 16, Resample: true, MaxPixels: 1 << 14})
-		if err != nil && (!usage.Is(err) || errors.Is(err, errPanic)) {
-			t.Error(err)
-		}
-		if used := allocated() - before; used > 256<<20 {
-			t.Errorf("a file of %d bytes took %d MiB", len(data), used>>20)
-		}
+		expectFramesOrRefusal(t, path)
 	})
+}
+
+// expectFramesOrRefusal checks that a small file gives one or the other, in memory that the limit on pixels bounds.
+func expectFramesOrRefusal(t *testing.T, path string) {
+	before := allocated()
+	GlanceAt(path)
+	err := readSome(t, Selection{Path: path, FPS: 16, Resample: true, MaxPixels: 1 << 14})
+	if err != nil && (!usage.Is(err) || errors.Is(err, errPanic)) {
+		t.Error(err)
+	}
+	if used := allocated() - before; used > 256<<20 {
+		t.Errorf("it took %d MiB", used>>20)
+	}
 }
 
 func allocated() uint64 {

@@ -14,8 +14,6 @@ import (
 
 	"github.com/bep/imagemeta"
 	"github.com/disintegration/imaging"
-	"github.com/kovidgoyal/imaging/prism/meta"
-	"github.com/kovidgoyal/imaging/prism/meta/autometa"
 )
 
 // maxMetadata bounds one piece of a picture's metadata, in bytes.
@@ -76,7 +74,8 @@ var xmpOrientation = regexp.MustCompile(`tiff:Orientation(?:\s*=\s*["']|>\s*)([1
 
 // orientation takes EXIF's word before XMP's.
 func (p picture) orientation() orientation {
-	code := cmp.Or(p.number("Orientation"), exifOrientation(p.embedded().ExifData()))
+	exif, _ := p.embedded()
+	code := cmp.Or(p.number("Orientation"), exifOrientation(exif))
 	if code != 0 || p.plain {
 		return orientation(code)
 	}
@@ -95,16 +94,6 @@ func (p picture) orientation() orientation {
 // exifOrientation reads a block of EXIF, which is a TIFF file. Some writers put JPEG's prefix before it in other formats too.
 func exifOrientation(exif []byte) int {
 	return readMetadata(bytes.NewReader(bytes.TrimPrefix(exif, []byte("Exif\x00\x00"))), formatTIFF).number("Orientation")
-}
-
-// embedded returns the blocks of EXIF and ICC data that a JPEG, PNG or WebP file holds.
-func (p picture) embedded() *meta.Data {
-	if p.format != formatTIFF && p.data != nil {
-		if blocks, _, err := autometa.Load(bytes.NewReader(p.data)); err == nil && blocks != nil {
-			return blocks
-		}
-	}
-	return new(meta.Data)
 }
 
 // rawProfile returns metadata that ImageMagick has put in a PNG file's text: a name, a length, and lines of hexadecimal.

@@ -2,6 +2,7 @@ package video
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"image"
 
@@ -21,30 +22,28 @@ func (p picture) display(img image.Image) (_ *image.NRGBA, err error) {
 		return p.orientation().apply(pack(grey)), nil
 	}
 	frame := toNRGBA(img, p.format)
-	if profile := p.profile(); profile != nil {
-		inks, _ := img.(*image.CMYK)
-		if err := toSRGB(frame, inks, profile); err != nil {
-			return nil, usage.Errorf("cannot apply the ICC profile of %s (%w); export it in sRGB", p.name, err)
-		}
+	if err := p.applyProfile(frame, img); err != nil {
+		return nil, usage.Errorf("cannot apply the ICC profile of %s (%w); export it in sRGB", p.name, err)
 	}
 	return p.orientation().apply(overWhite(frame)), nil
 }
 
-// profile returns the picture's ICC profile, unless that is sRGB's. Like a viewer, it passes over one that cannot be parsed.
-func (p picture) profile() *icc.Profile {
-	if p.plain {
+// applyProfile converts a frame that was decoded as img to sRGB, in place. Like a viewer, it passes over a profile that cannot be parsed.
+func (p picture) applyProfile(frame *image.NRGBA, img image.Image) (err error) {
+	defer func() {
+		if recover() != nil { // the library parses a tag only when it is used, and trusts its offsets
+			err = errors.New("it is damaged")
+		}
+	}()
+	_, data := p.embedded()
+	if p.plain || !profileFits(data) {
 		return nil
 	}
-	data, _ := p.embedded().ICCProfileData()
-	if _, tagged := p.tags["ICC_Profile"]; tagged && p.format == formatTIFF {
-		const signatureOffset = 36 // imagemeta gives the tag's value only as text
-		data = p.data[max(bytes.Index(p.data, []byte("acsp"))-signatureOffset, 0):]
+	if profile, err := icc.DecodeProfile(bytes.NewReader(data)); err == nil && !profile.IsSRGB() {
+		inks, _ := img.(*image.CMYK)
+		return toSRGB(frame, inks, profile)
 	}
-	profile, err := icc.DecodeProfile(bytes.NewReader(data))
-	if err != nil || profile.IsSRGB() {
-		return nil
-	}
-	return profile
+	return nil
 }
 
 // toSRGB converts a frame in place, from its own colours or from a CMYK picture's inks. Colours that sRGB lacks are clipped.

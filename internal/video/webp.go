@@ -4,27 +4,37 @@ import (
 	"bytes"
 	"encoding/binary"
 	"image"
+	"iter"
 	"slices"
 )
 
+// webpChunks yields the type and the content of each whole chunk of a WebP file.
+func webpChunks(webp []byte) iter.Seq2[string, []byte] {
+	const fileHeader, chunkHeader = 12, 8
+	return func(yield func(string, []byte) bool) {
+		for rest := webp[fileHeader:min(max(webpLength(webp), fileHeader), len(webp))]; len(rest) >= chunkHeader; {
+			length := int(binary.LittleEndian.Uint32(rest[4:]))
+			if length > len(rest)-chunkHeader || !yield(string(rest[:4]), rest[chunkHeader:][:length]) {
+				return
+			}
+			rest = rest[min(chunkHeader+length+length%2, len(rest)):]
+		}
+	}
+}
+
+// webpLength returns the length that a WebP file says it has.
+func webpLength(webp []byte) int { return 8 + int(binary.LittleEndian.Uint32(webp[4:])) }
+
 // splitWebP returns the frames of an animated WebP, each as a WebP file of its own. Reference: RFC 9649, section 2.7.
 func splitWebP(data []byte) (s split) {
-	const fileHeader, chunkHeader, frameHeader = 12, 8, 16
+	const frameHeader = 16
 	const hasAlpha, noBlending, disposeToBackground = 0x10, 2, 1
-	rest := data[fileHeader:min(max(chunkHeader+int(binary.LittleEndian.Uint32(data[4:])), fileHeader), len(data))]
-	s.cut = chunkHeader+int(binary.LittleEndian.Uint32(data[4:])) > len(data)
-	for len(rest) >= chunkHeader {
-		kind, length := string(rest[:4]), int(binary.LittleEndian.Uint32(rest[4:]))
-		if length > len(rest)-chunkHeader {
-			s.cut = true
-			break
-		}
-		chunk := rest[chunkHeader:][:length]
-		rest = rest[min(chunkHeader+length+length%2, len(rest)):]
+	s.cut = webpLength(data) > len(data)
+	for kind, chunk := range webpChunks(data) {
 		switch {
-		case kind == "VP8X" && length == 10:
+		case kind == "VP8X" && len(chunk) == 10:
 			s.screen = image.Pt(uint24(chunk[4:])+1, uint24(chunk[7:])+1)
-		case kind == "ANMF" && length >= frameHeader:
+		case kind == "ANMF" && len(chunk) >= frameHeader:
 			flags, pixels := chunk[15], chunk[frameHeader:]
 			s.frames = append(s.frames, encodedPatch{
 				placement: placement{

@@ -22,15 +22,18 @@ const (
 
 const (
 	// An outline of the source counts half at this share of the strength of its frame's strongest, or at faintOutline levels a pixel.
-	salientShare = 0.2
+	salientShare = 0.25
 	faintOutline = 1.5
 	// In the clip, a far weaker one shows that it is still there. This allows for night, fog and shadow.
-	visibleShare = 0.02
+	visibleShare = 0.01
 	noiseOutline = 0.3
 
-	windowsAcross = 8   // the longer side
-	benefit       = 0.5 // of the doubt: each window is credited with a kept outline of this share of its side, two pixels thick
-	worstFrames   = 0.1 // their share of all
+	// An outline within 24 degrees of the source's is kept in full. One across it counts against the clip, up to a point.
+	leniency, worstAgreement = 1.5, -0.3
+
+	windowsAcross = 8   // a window's side is this part of the frame's longer one
+	windowCredit  = 1   // each window starts with a kept outline as long as its side and this thick, so that a few pixels cannot fail it
+	worstFrames   = 0.1 // the share of the frames that decide
 )
 
 // A Fidelity measures how well a restyled clip keeps the outlines of its source, from 0 to 1.
@@ -53,16 +56,16 @@ func (f *Fidelity) Add(source, clip *image.NRGBA) {
 	weights, kept := newPlane(w, h), newPlane(w, h)
 	for i := range weights.values {
 		x, y := want.x.values[i], want.y.values[i]
-		if directed := float32(math.Sqrt(float64(x*x + y*y))); directed > 0 {
-			weights.values[i] = directed * directed / (directed*directed + salient*salient)
-			// This is the cosine of twice the angle between the outlines: 1 if they agree, and on average 0 for a flat or an unrelated frame.
-			agreement := (x*got.x.values[i] + y*got.y.values[i]) / (directed * (got.energy.values[i] + visible))
-			kept.values[i] = weights.values[i] * agreement
+		if directed := x*x + y*y; directed > 0 {
+			weights.values[i] = directed / (directed + salient*salient)
+			// This is the cosine of twice the angle between the outlines, and falls to 0 as the clip's fades.
+			agreement := (x*got.x.values[i] + y*got.y.values[i]) * want.energy.values[i] / (directed * (got.energy.values[i] + visible))
+			kept.values[i] = weights.values[i] * min(max(leniency*agreement, worstAgreement), 1)
 		}
 	}
 	radius := max(max(w, h)/windowsAcross/2, 1)
 	weights, kept = weights.blurred(radius), kept.blurred(radius)
-	credit, worst := benefit*2/float32(2*radius+1), float32(1)
+	credit, worst := windowCredit/float32(2*radius+1), float32(1)
 	for i, weight := range weights.values {
 		worst = min(worst, (kept.values[i]+credit)/(weight+credit))
 	}
@@ -84,7 +87,7 @@ func (f *Fidelity) Value() float64 {
 type outlines struct{ energy, x, y plane }
 
 func outlinesOf(frame *image.NRGBA) outlines {
-	const shading = 3 // the radius beyond which a change of level is light or slope, and no outline
+	const shading = 3 // A gradient counts as far as it passes the mean within this radius, which is shading or a slope in depth.
 	w, h := frame.Rect.Dx(), frame.Rect.Dy()
 	o, levels := outlines{newPlane(w, h), newPlane(w, h), newPlane(w, h)}, newPlane(w, h)
 	for channel := range 3 {
@@ -94,13 +97,19 @@ func outlinesOf(frame *image.NRGBA) outlines {
 		dx, dy := levels.blurred(1).gradient()
 		slopeX, slopeY := dx.blurred(shading), dy.blurred(shading)
 		for i := range levels.values {
-			x, y := dx.values[i]-slopeX.values[i], dy.values[i]-slopeY.values[i]
+			x, y := dx.values[i], dy.values[i]
+			steepness, slope := x*x+y*y, slopeX.values[i]*slopeX.values[i]+slopeY.values[i]*slopeY.values[i]
+			if steepness <= slope {
+				continue
+			}
+			excess := 1 - float32(math.Sqrt(float64(slope/steepness)))
+			x, y = excess*x, excess*y
 			o.energy.values[i] += x*x + y*y
 			o.x.values[i] += x*x - y*y
 			o.y.values[i] += 2 * x * y
 		}
 	}
-	return outlines{o.energy.blurred(1), o.x.blurred(1), o.y.blurred(1)}
+	return o
 }
 
 // threshold returns the energy of an outline that has a share of the strength of the strongest, or the least strength.
