@@ -43,6 +43,7 @@ func warnOf(set *dataset.Set, console *console) {
 	for _, warning := range set.Warnings {
 		console.Warn(warning)
 	}
+	set.Warnings = nil
 }
 
 // listCounts returns the likes of "3 rejected, 1 stale".
@@ -158,7 +159,7 @@ func (m *manifestCommand) run(folder string) error {
 	for _, c := range chosen {
 		flagged += min(len(c.Flags), 1)
 	}
-	if err := set.WriteManifest(chosen); err != nil {
+	if err := set.WriteManifest(m.Context(), chosen); err != nil {
 		return err
 	}
 	console.Note(strings.TrimSuffix(fmt.Sprintf("%d listed; left out: %s", len(chosen), listCounts(leftOut)), "; left out: "))
@@ -168,20 +169,40 @@ func (m *manifestCommand) run(folder string) error {
 	if len(set.Critics) > 1 {
 		console.Note(fmt.Sprintf("the scores are those of %q; --critic-name chooses among %q", set.Critic, set.Critics))
 	}
-	written := set.Path(dataset.ManifestName)
-	if m.export.Folder != "" {
-		counts, err := set.Export(m.Context(), chosen, m.export)
-		if err != nil {
-			return err
-		}
-		warnOf(set, console)
-		if len(counts) > 1 {
-			console.Note("exported: " + listCounts(counts))
-		}
-		written += "\n" + m.export.Folder
+	if _, err := fmt.Fprintln(m.OutOrStdout(), set.Path(dataset.ManifestName)); err != nil || m.export.Folder == "" {
+		return err
 	}
-	_, err = fmt.Fprintln(m.OutOrStdout(), written)
-	return err
+	return m.exportChosen(set, chosen, console)
+}
+
+func (m *manifestCommand) exportChosen(set *dataset.Set, chosen []*dataset.Clip, console *console) error {
+	m.export.Waiting = func() { console.Note("waiting for another export into " + m.export.Folder) }
+	exported, err := set.Export(m.Context(), chosen, m.export)
+	warnOf(set, console)
+	if err != nil {
+		return err
+	}
+	if len(exported.Sides) > 1 {
+		console.Note("exported: " + listCounts(exported.Sides))
+	}
+	if exported.Removed > 0 {
+		console.Note(fmt.Sprintf("removed from the export: %d no longer chosen", exported.Removed))
+	}
+	if exported.Others > 0 {
+		console.Note(fmt.Sprintf("kept in the export: %d from other folders, or whose originals are gone", exported.Others))
+	}
+	if exported.Edited > 0 {
+		console.Note(fmt.Sprintf("kept in the export: your changes to %d of its lines and files", exported.Edited))
+	}
+	if _, err := fmt.Fprintln(m.OutOrStdout(), m.export.Folder); err != nil || len(exported.Damaged) == 0 {
+		return err
+	}
+	for _, c := range exported.Damaged {
+		console.Warn(staleWarning(set, c))
+	}
+	chosen = slices.DeleteFunc(chosen, func(c *dataset.Clip) bool { return c.Status == dataset.Damaged })
+	return cmp.Or(set.WriteManifest(m.Context(), chosen),
+		fmt.Errorf("%d damaged clips were left out; delete them and run their batch again, or reject them", len(exported.Damaged)))
 }
 
 func staleWarning(set *dataset.Set, c *dataset.Clip) string {

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"cosmos/internal/job/ledger"
 	"cosmos/internal/settings"
@@ -38,7 +39,8 @@ type Clip struct {
 	made    *facts // nil unless there is an output that can be read
 	unread  error  // why not
 	job     *ledger.Job
-	edited  bool // the job's row is no longer in its source
+	source  string // the full path of the job's list or folder, if it has one
+	edited  bool   // the job's row is no longer in its source
 	result  ledger.Result
 	sibling *ledger.Job // another of its episode, if it has no job
 }
@@ -46,14 +48,19 @@ type Clip struct {
 // facts are what an output says of itself.
 type facts struct {
 	stamp, prompt, model, guard string
-	input, source               string // as it is recorded, and where it may be now
-	start, end                  float64
+	task                        settings.Task
+	mode, fit                   string
+	predictsActions             bool
 	seed, width, height         int
 	frames, contextFrames       int
 	fps                         float64
+	inputDigest                 string
 	inputFrames                 []int
 	inputTimes                  []float64
 	variant                     [sha256.Size]byte // the same for outputs that differ in their seed alone
+
+	job  ledger.Job // as far as the record tells, with each file where it may be now
+	init string     // the file that it redraws
 }
 
 var errCutShort = errors.New("the file is cut short")
@@ -83,16 +90,36 @@ func (c *Clip) read(root string) {
 	p := record.Provenance
 	c.made = &facts{
 		stamp: identity.Stamp, prompt: s.Prompts[0], model: publicModel(s.Model, p), guard: p.Guard,
-		input: settings.AbbreviateHome(cmp.Or(s.Image, s.Video)), start: s.VideoStart, end: s.VideoEnd,
+		task: s.Task, mode: s.Mode, fit: string(s.Fit), predictsActions: s.PredictsActions(),
 		seed: s.Seed, width: s.Width, height: s.Height, frames: max(s.Frames, 1), contextFrames: s.InputFrames(), fps: s.FPS,
-		inputFrames: p.Frames, inputTimes: p.Times, variant: variantOf(record),
+		inputDigest: p.Input, inputFrames: p.Frames, inputTimes: p.Times, variant: variantOf(record),
 	}
 	if s.Image != "" {
 		c.made.inputFrames, c.made.inputTimes = []int{0}, []float64{0}
 	}
-	if c.made.input != "" && c.job == nil {
+	input := settings.AbbreviateHome(cmp.Or(s.Video, s.Image, s.InitVideo, s.InitImage))
+	c.made.job = ledger.Job{ID: c.Name, Input: input, Start: s.VideoStart, End: s.VideoEnd}
+	if c.job == nil || s.HasInit() || s.Task == settings.Transfer || s.Task == settings.Action {
 		found, _ := record.FindBeside(path).Settings()
-		c.made.source, _ = filepath.Abs(cmp.Or(found.Image, found.Video))
+		c.made.locate(found, path)
+	}
+}
+
+// locate takes the files that an output was made from, for want of a ledger that names them.
+func (m *facts) locate(s settings.Settings, output string) {
+	full := func(path string) string {
+		if path != "" {
+			path, _ = filepath.Abs(path)
+		}
+		return path
+	}
+	m.init = full(cmp.Or(s.InitVideo, s.InitImage))
+	m.job.File, m.job.Actions = cmp.Or(full(cmp.Or(s.Video, s.Image)), m.init), full(s.ActionsFile)
+	if m.predictsActions {
+		m.job.Actions = strings.TrimSuffix(output, filepath.Ext(output)) + "-actions.json"
+	}
+	for _, c := range s.Controls() {
+		m.job.Controls = append(m.job.Controls, ledger.Control{Kind: c.Kind, File: full(c.Path)})
 	}
 }
 
@@ -156,15 +183,31 @@ func (c *Clip) described() ledger.Job {
 		return *c.job
 	}
 	m := c.made
-	j := ledger.Job{ID: c.Name, Input: m.input, File: m.source, Start: m.start, End: m.end}
+	j := m.job
 	if c.job != nil {
 		j = *c.job
 	} else if c.sibling != nil {
 		j = *c.sibling
-		j.ID = c.Name
+		j.ID, j.Actions = c.Name, ""
 	}
-	j.Prompt, j.Seed = m.prompt, m.seed
+	if j.Input == "" { // an earlier release's ledger lacks these three
+		j.Input, j.File = m.job.Input, m.job.File
+	}
+	if j.Controls == nil {
+		j.Controls = m.job.Controls
+	}
+	j.Prompt, j.Seed, j.Actions = m.prompt, m.seed, cmp.Or(j.Actions, m.job.Actions)
 	return j
+}
+
+// inputs returns the full paths of the recordings that a finished clip continues, redraws or follows.
+func (c *Clip) inputs() []string {
+	j := c.described()
+	files := []string{j.File, c.made.init}
+	for _, control := range j.Controls {
+		files = append(files, control.File)
+	}
+	return slices.DeleteFunc(files, func(file string) bool { return file == "" })
 }
 
 // episodeOf names the recording that a job continues. It is empty if there is none.

@@ -35,6 +35,7 @@ type Set struct {
 
 	root    string // the folder's full path
 	ledgers []ledger.Ledger
+	rejects ledger.Rejects
 }
 
 // Options say how to read a folder.
@@ -134,6 +135,14 @@ func (s *Set) nameOf(path string) (string, bool) {
 	return strings.CutPrefix(path, strings.TrimSuffix(s.root, "/")+"/")
 }
 
+// Find returns the clip of a name, or nil.
+func (s *Set) Find(name string) *Clip {
+	if at, found := slices.BinarySearchFunc(s.Clips, name, func(c *Clip, name string) int { return strings.Compare(c.Name, name) }); found {
+		return s.Clips[at]
+	}
+	return nil
+}
+
 // Path returns the path of a file in the folder, as the user would type it.
 func (s *Set) Path(name string) string { return strings.TrimRight(s.Folder, "/") + "/" + name }
 
@@ -141,24 +150,36 @@ func (s *Set) warn(format string, args ...any) {
 	s.Warnings = append(s.Warnings, fmt.Sprintf(format, args...))
 }
 
+// markRejects also warns of the lines in the folder's own lists that name no output, and of a second list.
 func (s *Set) markRejects() (err error) {
-	var rejects ledger.Rejects
 	known := map[string]bool{}
 	for _, c := range s.Clips {
 		path := filepath.Join(s.root, c.Name)
-		if c.Rejected, err = rejects.Has(path); err != nil {
+		if c.Rejected, err = s.rejects.Has(path); err != nil {
 			return err
 		}
 		known[path] = true
 	}
-	lines, err := ledger.ReadRejects(s.Path(ledger.RejectsName))
-	lines = slices.DeleteFunc(lines, func(line string) bool {
-		return strings.HasPrefix(line, "#") || slices.ContainsFunc(ledger.Readings(s.root, line), func(path string) bool { return known[path] })
-	})
-	if len(lines) > 0 {
-		s.warn("%s has %q, which names no output (lines like it: %d); a line is a path relative to that folder", s.Path(ledger.RejectsName), lines[0], len(lines))
+	for _, file := range s.rejects.Files {
+		name, inside := s.nameOf(file)
+		if inside {
+			name = s.Path(name)
+		}
+		if filepath.Base(file) != ledger.RejectsName {
+			s.warn("%s counts as well as %s: a clip that either names is left out", name, ledger.RejectsName)
+		}
+		if filepath.Dir(file) != s.root {
+			continue
+		}
+		lines, _ := ledger.ReadRejects(file) // it has just been read
+		lines = slices.DeleteFunc(lines, func(line string) bool {
+			return strings.HasPrefix(line, "#") || slices.ContainsFunc(ledger.Readings(s.root, line), func(path string) bool { return known[path] })
+		})
+		if len(lines) > 0 {
+			s.warn("%s has %.200q, which names no output (lines like it: %d); a line is a path relative to that folder", name, lines[0], len(lines))
+		}
 	}
-	return err
+	return nil
 }
 
 func exists(path string) bool {

@@ -4,276 +4,328 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"maps"
 	"os"
 	"path"
-	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
+
+	"golang.org/x/sync/errgroup"
 
 	"cosmos/internal/job/ledger"
 	"cosmos/internal/settings"
 	"cosmos/internal/sys/atomicfile"
+	"cosmos/internal/sys/lock"
 	"cosmos/internal/sys/usage"
 	"cosmos/internal/video/output"
-)
-
-// The layouts of an export.
-const (
-	HuggingFace = "huggingface" // the clips under their own names
-	NVIDIA      = "nvidia"      // videos/NAME.mp4, and its caption in metas/NAME.txt
 )
 
 // An Export is a folder that is handed over.
 type Export struct {
 	Folder     string
 	Layout     string
-	Validation float64 // the share of the episodes that go to validation/, with the others in train/
+	Validation float64 // the share of the recordings that go to validation/, with the others in train/
+	Waiting    func()  // is called, unless it is nil, if another export into the folder must end first
 }
 
-// An inventory is the file [ledger.ExportName]. Only the files that it lists are ever replaced or removed.
-type inventory struct {
-	Format int      `json:"format"`
-	Files  []string `json:"files"`
+func (e Export) path(name string) string { return strings.TrimRight(e.Folder, "/") + "/" + name }
+
+// lock makes the folder, and keeps other exports out of it.
+func (e Export) lock(ctx context.Context) (unlock func(), err error) {
+	if err := os.MkdirAll(e.Folder, 0o777); err != nil {
+		return nil, usage.Errorf("cannot make the folder --export %s: %w; choose another", e.Folder, errors.Unwrap(err))
+	}
+	return lock.Wait(ctx, e.Folder, e.Waiting)
 }
 
-func isExport(folder string) bool { return exists(filepath.Join(folder, ledger.ExportName)) }
-
-// A part is the whole of an export, or one of its splits.
-type part struct {
-	folder string // inside the export
-	clips  []*Clip
-	lines  []line
+// Exported says what an export holds.
+type Exported struct {
+	Sides   map[string]int // how many clips each lists; without a split, the one side is ""
+	Others  int            // clips that are from other folders, or whose originals are gone
+	Edited  int            // lines and files that have the user's changes
+	Removed int            // clips of an earlier export that are no longer chosen
+	Damaged []*Clip        // chosen, and left out
 }
 
-// An exportedFile is a clip or a caption.
+// An exporter is one run of [Set.Export].
+type exporter struct {
+	*Set
+	to     Export
+	from   string // the ID of the set's folder
+	before *inventory
+	after  inventory
+	files  map[string]exportedFile // all that should be there for this set's clips
+	Exported
+}
+
+// An exportedFile is a clip, its caption or its actions.
 type exportedFile struct {
-	name  string
-	write func(io.Writer) error
-}
-
-// Export copies finished clips to a folder, and returns how many each split has. Every file appears whole, and the manifests
-// come last, so an export that has them is complete. An earlier export in the folder is brought up to date.
-func (s *Set) Export(ctx context.Context, clips []*Clip, e Export) (counts map[string]int, err error) {
-	parts, err := e.split(clips)
-	if err != nil {
-		return nil, err
-	}
-	var files []exportedFile
-	var names, manifests []string
-	for _, p := range parts {
-		added, err := s.lay(p, e.Layout)
-		if err != nil {
-			return nil, err
-		}
-		files, manifests = append(files, added...), append(manifests, path.Join(p.folder, ManifestName))
-	}
-	for _, f := range files {
-		names = append(names, f.name)
-	}
-	names = append(names, manifests...)
-	s.alignColumns(parts)
-
-	earlier, err := e.claim(names)
-	if err != nil {
-		return nil, err
-	}
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	inParallel(ctx, files, copiers, func(f exportedFile) {
-		if err := atomicfile.Write(e.path(f.name), f.write); err != nil {
-			stop(err)
-		}
-	})
-	if err = context.Cause(ctx); err == nil {
-		err = e.remove(earlier)
-	}
-	counts = map[string]int{}
-	for i := 0; err == nil && i < len(parts); i++ {
-		counts[parts[i].folder] = len(parts[i].clips)
-		err = writeLines(e.path(manifests[i]), parts[i].lines)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return counts, e.writeInventory(names)
+	digest string
+	write  func(io.Writer) error
 }
 
 // copiers each hold one clip in memory.
 const copiers = 4
 
-func (e Export) path(name string) string { return strings.TrimRight(e.Folder, "/") + "/" + name }
-
-// split sends each episode to one side by its name's digest, so that adding episodes moves no other.
-// If a side would be empty, it gets the episode that came nearest.
-func (e Export) split(clips []*Clip) ([]*part, error) {
+// Export verifies some finished clips, and copies them to a folder. It brings an earlier export of the set up to date,
+// and keeps the clips of other folders and all that the user has changed. If it cannot, it refuses before it changes anything.
+func (s *Set) Export(ctx context.Context, clips []*Clip, e Export) (Exported, error) {
 	if len(clips) == 0 {
-		return nil, errors.New("no clip was chosen, so nothing is exported")
+		return Exported{}, errors.New("no clip was chosen, so nothing is exported")
 	}
-	if e.Validation == 0 {
-		return []*part{{clips: clips}}, nil
-	}
-	draws := make([]float64, len(clips))
-	for i, c := range clips {
-		j := c.described()
-		sum := sha256.Sum256([]byte(cmp.Or(episodeOf(j), j.Prompt)))
-		draws[i] = float64(binary.BigEndian.Uint64(sum[:])) / (1 << 64)
-	}
-	lowest, highest := slices.Min(draws), slices.Max(draws)
-	if lowest == highest {
-		return nil, usage.Errorf("--validation needs clips of two episodes or more, and these all come from one; leave it out")
-	}
-	train, validation := &part{folder: "train"}, &part{folder: "validation"}
-	for i, c := range clips {
-		side := train
-		if draws[i] == lowest || draws[i] < e.Validation && draws[i] != highest {
-			side = validation
+	for _, c := range clips {
+		if err := s.checkLayout(c, e.Layout); err != nil {
+			return Exported{}, err
 		}
-		side.clips = append(side.clips, c)
 	}
-	return []*part{train, validation}, nil
+	unlock, err := e.lock(ctx)
+	if err != nil {
+		return Exported{}, err
+	}
+	defer unlock()
+	x := &exporter{Set: s, to: e, from: ledger.Ledger{Folder: s.root}.Facts().ID, files: map[string]exportedFile{}}
+	if x.before, err = e.readInventory(); err != nil {
+		return Exported{}, err
+	}
+	copies := x.verified(ctx, clips)
+	if err = ctx.Err(); err == nil {
+		err = x.plan(slices.DeleteFunc(slices.Clone(clips), func(c *Clip) bool { return c.Status == Damaged }), copies)
+	}
+	if err == nil {
+		err = x.publish(ctx)
+	}
+	return x.Exported, err
 }
 
-// lay gives a part its lines, and returns its files.
-func (s *Set) lay(p *part, layout string) (files []exportedFile, err error) {
-	for _, c := range p.clips {
-		name, ending := c.Name, strings.ToLower(path.Ext(c.Name))
-		switch {
-		case !output.HasKnownEnding(c.Name):
-			return nil, usage.Errorf("%s is a folder of frames, and an export holds one file for each clip; run the batch with --extension mp4", s.Path(c.Name))
-		case layout == NVIDIA && ending != ".mp4":
-			return nil, usage.Errorf("NVIDIA's layout holds only MP4 files, and %s is none; run the batch with --extension mp4", s.Path(c.Name))
-		case layout == NVIDIA:
-			stem := plainStem(c.Name)
-			name = "videos/" + stem + ending
-			files = append(files, exportedFile{path.Join(p.folder, "metas", stem+".txt"), func(w io.Writer) error {
-				_, err := io.WriteString(w, c.made.prompt)
-				return err
-			}})
-		case misread.MatchString(c.Name):
-			name = plainStem(c.Name) + ending
-		}
-		files = append(files, exportedFile{path.Join(p.folder, name), func(w io.Writer) error { return s.copy(w, c) }})
-		p.lines = append(p.lines, lineOf(c, name, true))
-	}
-	return files, nil
+// copyOf returns the writer of an output with no local path inside it.
+func copyOf(path string) func(io.Writer) error {
+	return func(w io.Writer) error { return output.Copy(w, path, settings.PublicRecord) }
 }
 
-func (s *Set) copy(w io.Writer, c *Clip) error {
-	if err := output.Copy(w, s.Path(c.Name), settings.PublicRecord); err != nil {
+func digestOf(write func(io.Writer) error) (string, error) {
+	hash := sha256.New()
+	err := write(hash)
+	return fmt.Sprintf("%.16x", hash.Sum(nil)), err
+}
+
+// verified returns the copy of each sound clip, and marks the others as damaged.
+func (x *exporter) verified(ctx context.Context, clips []*Clip) map[*Clip]*exportedFile {
+	exported, copies := map[string]bool{}, map[*Clip]*exportedFile{}
+	for _, e := range x.before.Clips {
+		for _, digest := range x.before.Digests[e.Files[0]] {
+			exported[e.Stamp+digest] = len(e.Files) == 1 || x.before.Layout == NVIDIA && len(e.Files) == 2 // actions may have changed alone
+		}
+	}
+	for _, c := range clips {
+		copies[c] = &exportedFile{write: copyOf(x.Path(c.Name))}
+	}
+	inParallel(ctx, clips, copiers, func(c *Clip) {
+		var err error
+		if copies[c].digest, err = digestOf(copies[c].write); err == nil && !exported[c.made.stamp+copies[c].digest] {
+			err = x.verify(ctx, c)
+		}
+		if now, _ := output.Identify(x.Path(c.Name)); now.Stamp != c.made.stamp {
+			err = errors.New("it was replaced during the export")
+		}
+		if err != nil {
+			c.Status, c.Why = Damaged, err.Error()
+		}
+	})
+	x.Damaged = slices.DeleteFunc(slices.Clone(clips), func(c *Clip) bool { return c.Status != Damaged })
+	return copies
+}
+
+// plan works out the entries and the files that the export should have.
+func (x *exporter) plan(clips []*Clip, copies map[*Clip]*exportedFile) error {
+	earlier, kept, err := x.sortEarlier(clips)
+	if err != nil {
 		return err
 	}
-	if now, _ := output.Identify(s.Path(c.Name)); now.Stamp != c.made.stamp {
-		return fmt.Errorf("%s was replaced during the export; export again when its batch has ended", s.Path(c.Name))
-	}
-	return nil
-}
-
-// splitWords are those by which datasets sorts files into splits, wherever they stand in a path.
-const splitWords = `train|training|validation|valid|val|dev|test|testing|eval|evaluation`
-
-var (
-	// misread matches a path that datasets would put in a split of its own, pass over, or take for a pattern or a URL.
-	misread   = regexp.MustCompile(`(^|[-._ 0-9/])(` + splitWords + `)[-._ 0-9/]|(^|/)(\.|__)|[\\:*?\[\]]`)
-	splitWord = regexp.MustCompile(splitWords)
-	notPlain  = regexp.MustCompile(`[^A-Za-z0-9-]+`)
-)
-
-// plainStem returns a name for a clip that every loader takes as it is, and that no other clip has.
-func plainStem(name string) string {
-	words := strings.Trim(notPlain.ReplaceAllString(strings.TrimSuffix(name, path.Ext(name)), "_"), "_-")
-	words = splitWord.ReplaceAllStringFunc(words[max(len(words)-100, 0):], strings.ToUpper)
-	return fmt.Sprintf("%s-%.6x", cmp.Or(words, "clip"), sha256.Sum256([]byte(name)))
-}
-
-// alignColumns gives every line the same columns. datasets refuses splits whose columns differ in name or type, and a column
-// of nulls has no type. So a missing text is empty, and any other column that a whole split lacks is left out.
-func (s *Set) alignColumns(parts []*part) {
-	var blanks line
-	partsWith := map[string]map[*part]bool{}
-	for _, p := range parts {
-		for _, l := range p.lines {
-			for _, c := range l {
-				if partsWith[c.name] == nil {
-					partsWith[c.name], blanks = map[*part]bool{}, append(blanks, column{name: c.name})
-					if _, isText := c.value.(string); isText {
-						blanks[len(blanks)-1].value = ""
-					}
-				}
-				partsWith[c.name][p] = true
-			}
+	placed, taken := map[string]string{}, map[string]bool{}
+	for _, e := range kept {
+		if !e.Unlisted && (x.before.Layout != x.to.Layout || (e.Side == "") != (x.to.Validation == 0)) {
+			return usage.Errorf("%s is not from %s, or its original is gone, and it was exported with another --layout or --validation; give the same again, or choose another folder",
+				x.to.path(e.Files[0]), x.Folder)
+		}
+		for _, name := range append(e.Recordings, "") {
+			placed[name] = e.Side
+		}
+		for _, name := range e.Files {
+			taken[name] = true
 		}
 	}
-	blanks = slices.DeleteFunc(blanks, func(c column) bool {
-		lacking := c.value == nil && len(partsWith[c.name]) < len(parts)
-		if lacking {
-			s.warn("the export has no column %q, because no clip of one split has it", c.name)
+	sides, err := x.sides(clips, x.to.Validation, placed)
+	if err != nil {
+		return err
+	}
+	x.after = inventory{Format: 1, Layout: x.to.Layout, Clips: kept, Added: x.before.Added}
+	for i, recordings := range x.recordingsOf(clips) {
+		c, old := clips[i], earlier[clips[i]]
+		if old != nil && old.Unlisted && old.Stamp == c.made.stamp {
+			continue
 		}
-		return lacking
-	})
-	for _, p := range parts {
-		for i, l := range p.lines {
-			p.lines[i] = slices.Clone(blanks)
-			for _, c := range l {
-				if at := blanks.index(c.name); at >= 0 {
-					p.lines[i][at] = c
-				}
-			}
+		e := &entry{From: x.from, Name: c.Name, Stamp: c.made.stamp, Input: c.made.inputDigest, Side: sides[i]}
+		if e.Side != "" {
+			e.Recordings = recordings
 		}
-	}
-}
-
-// claim enters the files that are about to be written, and removes the earlier manifests. It returns the earlier files that are no longer wanted.
-func (e Export) claim(names []string) (unwanted []string, err error) {
-	var earlier inventory
-	text, err := os.ReadFile(e.path(ledger.ExportName))
-	if entries, _ := os.ReadDir(e.Folder); err != nil && slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return entry.Name()[0] != '.' }) {
-		return nil, usage.Errorf("--export %s holds files that no export wrote; choose a new or an empty folder", e.Folder)
-	}
-	if err == nil && (json.Unmarshal(text, &earlier) != nil || earlier.Format != 1) {
-		return nil, usage.Errorf("%s is damaged, or from a later version of cosmos; choose a new folder", e.path(ledger.ExportName))
-	}
-	ours := map[string]bool{}
-	var manifests []string
-	for _, name := range slices.DeleteFunc(earlier.Files, func(name string) bool { return !filepath.IsLocal(name) }) {
-		ours[name] = true
-		if path.Base(name) == ManifestName {
-			manifests = append(manifests, name)
-		}
-	}
-	for _, name := range names {
-		if !ours[name] && exists(e.path(name)) {
-			return nil, usage.Errorf("%s is not a file that an export wrote, and would be lost; move it, or choose another folder", e.path(name))
-		}
-		delete(ours, name)
-	}
-	unwanted = slices.Sorted(maps.Keys(ours))
-	if err := e.writeInventory(slices.Concat(names, unwanted)); err != nil {
-		return nil, err
-	}
-	return unwanted, e.remove(manifests)
-}
-
-func (e Export) writeInventory(names []string) error {
-	return atomicfile.Write(e.path(ledger.ExportName), func(w io.Writer) error { return json.NewEncoder(w).Encode(inventory{1, names}) })
-}
-
-// remove deletes files of an earlier export, and the folders that they leave empty.
-func (e Export) remove(names []string) error {
-	for _, name := range names {
-		if err := os.Remove(e.path(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := cmp.Or(x.lay(e, c, *copies[c], taken), x.carryEdits(e, old)); err != nil {
 			return err
 		}
-		for folder := path.Dir(name); folder != "." && os.Remove(e.path(folder)) == nil; {
-			folder = path.Dir(folder)
+		x.after.Clips = append(x.after.Clips, e)
+	}
+	slices.SortStableFunc(x.after.Clips, func(a, b *entry) int {
+		return cmp.Or(strings.Compare(a.Name, b.Name), strings.Compare(a.Files[0], b.Files[0]))
+	})
+	return nil
+}
+
+// lay gives a clip's entry its files and its line.
+func (x *exporter) lay(e *entry, c *Clip, clip exportedFile, taken map[string]bool) error {
+	add := func(name string, f exportedFile) {
+		e.Files, x.files[name], taken[name] = append(e.Files, name), f, true
+	}
+	holding := func(data []byte) exportedFile { return exportedFile{ledger.Digest(data), writeBytes(data)} }
+	name, actions := namesFor(c, x.to.Layout, func(name string) bool { return taken[path.Join(e.Side, name)] })
+	add(path.Join(e.Side, name), clip)
+	if x.to.Layout == NVIDIA {
+		add(captionName(e.Side, name), holding([]byte(c.made.prompt)))
+	}
+	e.Line = lineOf(c, name, actions, true)
+	if actions == "" {
+		return nil
+	}
+	data, err := os.ReadFile(c.described().Actions)
+	add(path.Join(e.Side, actions), holding(data))
+	return err
+}
+
+// manifests returns the lines of each manifest.
+func (x *exporter) manifests() map[string][]line {
+	listed := slices.DeleteFunc(slices.Clone(x.after.Clips), func(e *entry) bool { return e.Unlisted || e.Line == nil })
+	x.alignColumns(listed)
+	manifests := map[string][]line{}
+	x.Sides = map[string]int{}
+	for _, e := range listed {
+		manifests[e.manifest()] = append(manifests[e.manifest()], e.Line)
+		x.Sides[e.Side]++
+		x.Edited += min(len(e.Edited), 1)
+	}
+	for name, lines := range x.after.Added {
+		manifests[name] = append(manifests[name], lines...)
+		x.Edited += len(lines)
+	}
+	return manifests
+}
+
+// publish enters what it is about to do in the inventory, so that the next export can finish it after a kill.
+// Every file appears whole, and the manifests come last.
+func (x *exporter) publish(ctx context.Context) error {
+	manifests, final := x.manifests(), map[string][]string{}
+	for _, e := range x.after.Clips {
+		for _, name := range e.Files {
+			final[name] = x.before.Digests[name]
 		}
 	}
-	return nil
+	for name, lines := range manifests {
+		if slices.EqualFunc(lines, x.before.found[name], func(a, b line) bool { return a.differences(b) == nil }) {
+			final[name] = []string{x.to.standing(name)} // the user's own spelling stays
+			continue
+		}
+		data, err := encodeLines(lines)
+		if err != nil {
+			return err
+		}
+		x.files[name] = exportedFile{ledger.Digest(data), writeBytes(data)}
+	}
+	for name, f := range x.files {
+		final[name] = []string{f.digest}
+	}
+	writes, removals, err := x.changes(ctx, final)
+	if err != nil {
+		return err
+	}
+
+	x.after.Digests = maps.Clone(final)
+	for _, name := range slices.Concat(writes, removals) {
+		x.after.Digests[name] = slices.Concat(final[name], x.before.Digests[name])
+	}
+	if err := x.to.writeInventory(&x.after); err != nil {
+		return err
+	}
+	manifestsIn := func(names []string, wanted bool) []string {
+		return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return (path.Base(name) == ManifestName) != wanted })
+	}
+	if x.Edited == 0 { // an export that has no manifest is plainly unfinished
+		err = x.to.remove(manifestsIn(slices.Concat(writes, removals), true))
+	}
+	for _, step := range []func() error{
+		func() error { return x.write(ctx, manifestsIn(writes, false)) },
+		func() error { return x.to.remove(removals) },
+		func() error { return x.write(ctx, manifestsIn(writes, true)) },
+	} {
+		if err == nil {
+			err = step()
+		}
+	}
+	if x.after.Digests = final; err != nil {
+		return err
+	}
+	return x.to.writeInventory(&x.after)
+}
+
+// changes returns the files to write and to remove. It refuses if one of them is the user's.
+func (x *exporter) changes(ctx context.Context, final map[string][]string) (writes, removals []string, err error) {
+	standing := map[string]*string{}
+	for name := range x.files {
+		standing[name] = new(string)
+	}
+	for name := range x.before.Digests {
+		if _, stays := final[name]; !stays {
+			standing[name] = new(string)
+		}
+	}
+	names := slices.Sorted(maps.Keys(standing))
+	inParallel(ctx, names, readers, func(name string) { *standing[name] = x.to.standing(name) })
+	for _, name := range names {
+		f, wanted := x.files[name]
+		switch now, written := *standing[name], x.before.Digests[name]; {
+		case now == f.digest:
+		case wanted && (now == "" || slices.Contains(written, now)):
+			writes = append(writes, name)
+		case slices.Contains(written, now):
+			removals = append(removals, name)
+		case slices.Contains(written, f.digest): // the user has corrected it, and its original is as it was
+			x.Edited++
+		case written == nil:
+			return nil, nil, usage.Errorf("%s is not a file that an export wrote, and would be lost; move it, or choose another folder", x.to.path(name))
+		default:
+			return nil, nil, usage.Errorf("%s has been changed since it was exported, and this export would replace or remove it; move it, or choose another folder", x.to.path(name))
+		}
+	}
+	return writes, removals, ctx.Err()
+}
+
+// write publishes files only if they have the bytes that were verified.
+func (x *exporter) write(ctx context.Context, names []string) error {
+	writers, ctx := errgroup.WithContext(ctx)
+	writers.SetLimit(copiers)
+	for _, name := range names {
+		writers.Go(func() error {
+			if ctx.Err() != nil {
+				return context.Cause(ctx)
+			}
+			return atomicfile.Write(x.to.path(name), func(w io.Writer) error {
+				f := x.files[name]
+				digest, err := digestOf(func(hash io.Writer) error { return f.write(io.MultiWriter(w, hash)) })
+				if err == nil && digest != f.digest {
+					err = fmt.Errorf("the original of %s was replaced during the export; export again when its batch has ended", x.to.path(name))
+				}
+				return err
+			})
+		})
+	}
+	return writers.Wait()
 }

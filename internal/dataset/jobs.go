@@ -46,6 +46,9 @@ func (s *Set) addJobs(clips map[string]*Clip) (governed []string, err error) {
 			if c := clips[j.Output]; c.job == nil {
 				notes, still := rows[j.Row]
 				c.job, c.edited = j, rows != nil && !still
+				if b.Path != "" {
+					c.source = filepath.Join(b.folder, b.Path)
+				}
 				if still {
 					j.Notes = notes
 				}
@@ -65,11 +68,20 @@ func (s *Set) batches() (placed []placedBatch, err error) {
 		if err != nil {
 			return nil, err
 		}
+		full := func(name string) string {
+			if name == "" {
+				return ""
+			}
+			return filepath.Join(l.Folder, name)
+		}
 		for _, b := range batches {
 			inside := b.Jobs[:0]
 			for _, j := range b.Jobs {
 				if name, ok := s.nameOf(filepath.Join(l.Folder, j.Output)); ok {
-					j.Output, j.File = name, filepath.Join(l.Folder, j.File)
+					j.Output, j.File, j.Actions = name, full(j.File), full(j.Actions)
+					for i, c := range j.Controls {
+						j.Controls[i].File = full(c.File)
+					}
 					inside = append(inside, j)
 				}
 			}

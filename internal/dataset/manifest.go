@@ -2,47 +2,32 @@ package dataset
 
 import (
 	"bytes"
-	"encoding/json"
+	"context"
+	"errors"
 	"io"
+	"io/fs"
 	"math"
+	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"cosmos/internal/job/ledger"
 	"cosmos/internal/settings"
 	"cosmos/internal/sys/atomicfile"
+	"cosmos/internal/sys/lock"
+	"cosmos/internal/sys/usage"
 )
 
 // ManifestName is the one that Hugging Face's datasets looks for.
 const ManifestName = "metadata.jsonl"
 
-// A line is a clip's columns, in order.
-type line []column
-
-type column struct {
-	name  string
-	value any
-}
-
-// A decimal is written with a point, since Arrow would take a column that begins with 1 or 24 for one of integers.
-type decimal float64
-
-func (d decimal) MarshalJSON() ([]byte, error) {
-	text := strconv.AppendFloat(nil, float64(d), 'f', -1, 64)
-	if !bytes.Contains(text, []byte(".")) {
-		text = append(text, ".0"...)
-	}
-	return text, nil
-}
-
 // ownColumns are the manifest's, and those into which datasets loads the files. A note cannot have their names.
-var ownColumns = strings.Fields(`file_name text id seed input episode camera input_frames input_times episode_frames
+var ownColumns = strings.Fields(`file_name text id seed input episode camera input_frames input_times episode_frames actions_file actions_origin
 	fps frames context_frames width height model guard score flags video image`)
 
 // lineOf describes a finished clip. A public line names no folder above the source.
-func lineOf(c *Clip, fileName string, public bool) (l line) {
+func lineOf(c *Clip, fileName, actionsFile string, public bool) (l line) {
 	add := func(name string, value any, present bool) {
 		if present {
 			l = append(l, column{name, value})
@@ -70,6 +55,8 @@ func lineOf(c *Clip, fileName string, public bool) (l line) {
 		{"fps", decimal(m.fps)}, {"frames", m.frames}, {"context_frames", m.contextFrames}, {"width", m.width}, {"height", m.height},
 		{"model", m.model}, {"guard", settings.PublicGuard(m.guard)},
 	}...)
+	add("actions_file", actionsFile, actionsFile != "")
+	add("actions_origin", map[bool]string{true: "predicted", false: "given"}[m.predictsActions], actionsFile != "")
 	if c.Score != nil {
 		l = append(l, column{"score", decimal(*c.Score)})
 	}
@@ -106,45 +93,80 @@ func noteColumn(name string) string {
 	return name
 }
 
-func (l line) index(name string) int {
-	return slices.IndexFunc(l, func(c column) bool { return c.name == name })
-}
-
-func (l line) MarshalJSON() ([]byte, error) {
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	separator := byte('{')
-	for _, c := range l {
-		text.WriteByte(separator)
-		_ = encoder.Encode(c.name) // any string can be
-		text.WriteByte(':')
-		if err := encoder.Encode(c.value); err != nil {
-			return nil, err
+// WriteManifest lists some finished clips in the set's folder. It replaces only a manifest that is as cosmos wrote it.
+func (s *Set) WriteManifest(ctx context.Context, clips []*Clip) error {
+	lines := make([]line, len(clips))
+	for i, c := range clips {
+		actions := c.described().Actions
+		if actions != "" {
+			actions, _ = filepath.Rel(s.root, actions) // both are full paths
 		}
-		separator = ','
+		lines[i] = lineOf(c, c.Name, actions, false)
 	}
-	return append(text.Bytes(), '}'), nil
+	data, err := encodeLines(lines)
+	if err != nil {
+		return err
+	}
+	unlock, err := lock.Wait(ctx, s.root, nil)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+
+	l, path := ledger.Ledger{Folder: s.root}, s.Path(ManifestName)
+	facts := l.Facts()
+	earlier, err := ledger.DigestFile(path)
+	if !errors.Is(err, fs.ErrNotExist) && earlier != ledger.Digest(data) && !slices.Contains(facts.Manifests, earlier) && !s.looksUnedited(path, facts) {
+		return usage.Errorf("%s is not as cosmos wrote it, and what you put in it would be lost; move it away. To correct a caption, edit its source and run the batch, or edit an export", path)
+	}
+	facts.Manifests = []string{ledger.Digest(data), earlier}
+	if err := l.WriteFacts(facts); err != nil {
+		return err
+	}
+	return atomicfile.Write(path, writeBytes(data))
 }
 
-func writeLines(path string, lines []line) error {
-	return atomicfile.Write(path, func(w io.Writer) error {
-		encoder := json.NewEncoder(w)
-		encoder.SetEscapeHTML(false)
-		for _, l := range lines {
-			if err := encoder.Encode(l); err != nil {
-				return err
-			}
+func writeBytes(data []byte) func(io.Writer) error {
+	return func(w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	}
+}
+
+// looksUnedited judges a manifest of which the ledger has no digest: an earlier release wrote it, or the ledger was deleted.
+// It must be spelled as cosmos spells one, and agree with each clip that has not been made again since.
+func (s *Set) looksUnedited(path string, facts ledger.Facts) bool {
+	info, err := os.Stat(path)
+	if err != nil || info.Size() > 1<<30 || facts.Manifests != nil && info.Size() > 0 {
+		return false
+	}
+	data, err := os.ReadFile(path)
+	lines, _ := decodeLines(data)
+	if again, _ := encodeLines(lines); err != nil || !bytes.Equal(again, data) {
+		return false
+	}
+	return !slices.ContainsFunc(lines, func(l line) bool {
+		name := l.text("file_name")
+		file, err := os.Stat(s.Path(name))
+		switch c := s.Find(name); {
+		case l.index("text") != 1 || l.index("guard") < 0:
+			return true
+		case err != nil || file.ModTime().After(info.ModTime()):
+			return false
+		case c == nil:
+			return true
+		default:
+			return c.made != nil && (l.text("text") != c.made.prompt || c.job != nil && len(unknownColumns(l, lineOf(c, name, "", false))) > 0)
 		}
-		return nil
 	})
 }
 
-// WriteManifest lists some finished clips in the set's folder.
-func (s *Set) WriteManifest(clips []*Clip) error {
-	lines := make([]line, len(clips))
-	for i, c := range clips {
-		lines[i] = lineOf(c, c.Name, false)
+// unknownColumns returns the names of the columns that a line has values in, and that are neither cosmos's nor in its own line.
+func unknownColumns(l, own line) (names []string) {
+	for _, c := range l {
+		if plain(c.value) != nil && own.index(c.name) < 0 && !slices.Contains(ownColumns, c.name) {
+			names = append(names, c.name)
+		}
 	}
-	return writeLines(s.Path(ManifestName), lines)
+	return names
 }
