@@ -91,8 +91,8 @@ func prepSettingFlags(s *prep.Settings) *pflag.FlagSet {
 	return f
 }
 
-// prepRivals lists, for a key of a preset, the flags that do its job another way and so displace it.
-var prepRivals = map[string][]string{
+// prepConflicts lists, for a key of a preset, the flags that conflict with it and so override it.
+var prepConflicts = map[string][]string{
 	"count": {"fps"}, "fps": {"count"}, "min-frames": {"count", "fps=0"}, "max-frames": {"count", "fps=0"},
 	"size": {"max-size", "min-size", "stride"}, "max-size": {"size"}, "min-size": {"size"}, "stride": {"size"},
 	"windows": {"window=0"},
@@ -115,7 +115,7 @@ func (o *prepOptions) applyPreset() error {
 		if flag == nil {
 			return usage.Errorf("%s:%d: unknown key %.40q; %s", o.preset, e.Line, e.Key, usage.Suggest(e.Key, keys, "%q", "see cosmos prep --help"))
 		}
-		if given[e.Key] || slices.ContainsFunc(prepRivals[e.Key], func(rival string) bool { return given[rival] }) {
+		if given[e.Key] || slices.ContainsFunc(prepConflicts[e.Key], func(other string) bool { return given[other] }) {
 			continue
 		}
 		if flag.Value.Set(e.Value) != nil {

@@ -10,7 +10,7 @@ import (
 )
 
 // shorterThanDeclared reports whether an MP4 or AVI file stops inside its media data, as an
-// unfinished download does. ffmpeg takes that for the end, often without a word.
+// unfinished download does. ffmpeg takes that for the end, often with no warning.
 func (f file) shorterThanDeclared(info probe) bool {
 	r, err := os.Open(f.path)
 	if err != nil {

@@ -168,7 +168,7 @@ func (m *movie) ffmpeg(ctx context.Context, from float64, filters []string, outp
 	first := []string{"settb=" + m.TimeBase}
 	if from > 0 {
 		args = append(args, "-noaccurate_seek", "-ss", strconv.FormatFloat(from, 'f', 6, 64))
-		// What a decoder gives before its first keyframe is guesswork.
+		// Frames before the first keyframe lack their references.
 		first = append(first, "select='st(0,ld(0)+key)'")
 	}
 	return m.command(ctx, "ffmpeg", slices.Concat(args, m.decoder(), m.input(),

@@ -72,7 +72,7 @@ func (o orientation) swapsSides() bool { return o >= 5 && o <= 8 }
 
 var xmpOrientation = regexp.MustCompile(`tiff:Orientation(?:\s*=\s*["']|>\s*)([1-8])`)
 
-// orientation takes EXIF's word before XMP's.
+// orientation prefers EXIF's to XMP's.
 func (p picture) orientation() orientation {
 	exif, _ := p.embedded()
 	code := cmp.Or(p.number("Orientation"), exifOrientation(exif))

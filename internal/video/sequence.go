@@ -52,7 +52,7 @@ func (s Selection) Open(ctx context.Context) (*Sequence, error) { return s.OpenE
 func (s Selection) OpenEnd(ctx context.Context, n int) (*Sequence, error) {
 	var enough func(*Clip) bool
 	if n > 0 && s.Start == 0 && s.End == 0 && !s.FromStart {
-		enough = func(end *Clip) bool { // One to spare shows that no earlier frame would have been nearer.
+		enough = func(end *Clip) bool { // With one step more than is needed, no earlier frame could be nearer to any of them.
 			sequence, err := s.of(end)
 			return err == nil && sequence.steps > n
 		}
