@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"image"
 	"io/fs"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
@@ -43,13 +43,14 @@ func makeClip(path, prompt string, more ...string) {
 	if !strings.Contains(strings.Join(more, ""), "task:") {
 		more = append(more, "task: text2world")
 	}
-	record := fmt.Sprintf("format: 2\nmodel: demo\nprompt: %s\nseed: 1\nwidth: 32\nheight: 32\nnum-frames: 5\nfps: 10\n%s\nprovenance:\n  version: test\n  device: cpu\n  output: some/where.gif\n  guard: none\n", prompt, strings.Join(more, "\n"))
+	record := fmt.Sprintf("format: 2\nmodel: demo\nprompt: %s\nseed: 1\nwidth: 64\nheight: 48\nnum-frames: 5\nfps: 10\n%s\nprovenance:\n  version: test\n  device: cpu\n  output: some/where.gif\n  guard: none\n", prompt, strings.Join(more, "\n"))
 	os.Remove(path)
 	w := must(output.Create(context.Background(), path, output.Options{FPS: 10, Frames: 5, Settings: []byte(record)}))
-	for i := range 5 {
-		frame := image.NewNRGBA(image.Rect(0, 0, 32, 32))
+	noise := rand.NewChaCha8([32]byte{})
+	for range 5 {
+		frame := image.NewNRGBA(image.Rect(0, 0, 64, 48))
 		for at := range frame.Pix {
-			frame.Pix[at] = byte(crc32.ChecksumIEEE(fmt.Append(nil, i, at))) | byte(at%4/3*255)
+			frame.Pix[at] = byte(noise.Uint64())&0xC0 | byte(at%4/3*255)
 		}
 		must(0, w.Add(frame))
 	}
