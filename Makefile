@@ -98,7 +98,7 @@ test-full-size: full-size
 	$(PYTHON) tools/fullsize_cosmos3.py $(FULL_SIZE)/cosmos3-short 2
 	COSMOS_FULL_SIZE=$(FULL_SIZE) COSMOS_FULL_SIZE_COSMOS3=$(FULL_SIZE)/cosmos3-short go test -p 1 -timeout 1h -v -run Against ./internal/t5 ./internal/model/family/predict25 ./internal/model/family/anima ./internal/model/dit ./internal/model/family/cosmos3/mot ./internal/vae
 
-include scripts/libraries.mk scripts/cuda.mk scripts/tensorrt.mk scripts/datasets.mk scripts/fuzz.mk
+include $(sort $(wildcard scripts/*.mk))
 
 dist: build
 	mkdir -p dist/$(RELEASE)/tools
