@@ -16,8 +16,8 @@ import (
 
 	"cosmos/internal/batch"
 	"cosmos/internal/guard"
-	"cosmos/internal/sys/usage"
 	"cosmos/internal/sys/atomicfile"
+	"cosmos/internal/sys/usage"
 )
 
 // Exit codes. An interrupted run exits with 128 plus the signal's number.
