@@ -22,6 +22,7 @@ var layers = [][]string{
 	{"dataset/lerobot"},
 	{"machine"},
 	{"job", "dataset/prep"},
+	{"job/input"},
 	{"pipeline"},
 	{"model"},
 	{"model/family/anima", "model/family/cosmos3", "model/family/predict2", "model/family/predict25"},

@@ -29,7 +29,7 @@ func feed(ctx context.Context, env job.Environment, jobs []Job) iter.Seq[ready] 
 		inputs, err := job.ReadInputs(ctx, settingsOf(jobs))
 		all := make([]ready, len(jobs))
 		for i, j := range jobs {
-			j.Settings = inputs[i].Settle(j.Settings) // of a pipe, which could not be surveyed
+			j.Settings = inputs[i].Sized(j.Settings) // of a pipe, which could not be surveyed
 			all[i] = ready{j, inputs[i], err}
 		}
 		return all

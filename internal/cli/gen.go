@@ -182,7 +182,7 @@ func generate(cmd *cobra.Command, s settings.Settings, configPath string, config
 	if err != nil {
 		return err
 	}
-	s = input.Settle(s)
+	s = input.Sized(s)
 	if err := job.CheckReplay(ctx, config, s, input); err != nil {
 		return err
 	}

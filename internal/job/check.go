@@ -25,13 +25,13 @@ func (j Job) Outputs() []File {
 func (j Job) written() []File { return given(append(j.Outputs(), File{"preview", j.PreviewFile})) }
 
 // IsVideo reports whether the file is an input that may be a folder of frames.
-func (f File) IsVideo() bool { return f.Key == "video" || f.Key == "init-video" || f.Key == "control" }
+func (f File) IsVideo() bool { return settings.Is(f.Key, settings.Video) }
 
 // Inputs returns the files and folders that the job reads.
 func (j Job) Inputs() []File {
 	files := append([]File{{"prompt-file", j.PromptFile}, {"negative-prompt-file", j.NegativePromptFile},
 		{"image", j.Image}, {"video", j.Video}, {"actions", j.ActionsFile}, {"action-stats", j.ActionStats},
-		{"init-image", j.InitImage}, {"init-video", j.InitVideo},
+		{"init-image", j.InitImage}, {"init-video", j.InitVideo}, {"mask", j.Mask},
 		{"transformer", j.Transformer}, {"text-encoder", j.TextEncoder}, {"vae", j.VAE}, {"tokenizer", j.Tokenizer}}, j.Reads...)
 	for _, c := range j.Controls() {
 		files = append(files, File{"control", c.Path})

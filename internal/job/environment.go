@@ -2,7 +2,6 @@ package job
 
 import (
 	"context"
-	"slices"
 
 	"cosmos/internal/guard"
 	"cosmos/internal/ml/backend"
@@ -51,13 +50,5 @@ func (e Environment) Screen(ctx context.Context, s settings.Settings, input Inpu
 	if e.Guard == nil {
 		return nil
 	}
-	var sample guard.Sample
-	for _, frame := range slices.Concat(input.Frames, input.Steering.sample) {
-		sample.Add(frame)
-	}
-	frames := sample.Frames()
-	if input.Init != nil {
-		frames = append(frames, input.Init.sample...)
-	}
-	return e.Guard.Check(ctx, guard.Request{Stage: guard.Input, Prompts: s.PromptsToGuard(), Frames: frames})
+	return e.Guard.Check(ctx, guard.Request{Stage: guard.Input, Prompts: s.PromptsToGuard(), Frames: input.Sample()})
 }

@@ -54,7 +54,7 @@ func TestSizeFollowsTheInput(t *testing.T) {
 		given := settings.Layer{{Key: "prompt", Values: []string{"a"}}, {Key: "image", Values: []string{"in.png"}}}
 		s := must(settings.Request{Task: settings.Video2World, Layers: []settings.Layer{given, layer}}.Resolve())
 		input, planned := must(ReadInput(t.Context(), s)), new(Survey).Sized(t.Context(), s)
-		read := s.ForShape(input.Shape)
+		read := input.Sized(s)
 		for _, got := range []image.Point{input.Frames[0].Rect.Size(), {planned.Width, planned.Height}, {read.Width, read.Height}} {
 			if got.String() != c.want {
 				t.Errorf("%v with %s gives %v, want %s", c.shape, c.config, got, c.want)

@@ -52,7 +52,7 @@ func (r *Runner) start(ctx context.Context, j Job, input Input, observer Observe
 	r.monitor.Observer = log
 	defer func() { r.monitor.Observer = r.env.Observer }()
 
-	f := &files{ctx: ctx, job: a.Job, progress: &a.progress.Clip, stats: a.input.Steering.stats, provenance: r.Provenance(a.Settings, a.input)}
+	f := &files{ctx: ctx, job: a.Job, progress: &a.progress.Clip, stats: a.input.Stats(), provenance: r.Provenance(a.Settings, a.input)}
 	f.provenance.Defaults = a.defaults
 	a.sketch = f.sketcher(r.env)
 	backlog := min(backlogBytes/(4*a.Width*a.Height), a.Window()+1)
@@ -179,13 +179,11 @@ func (r *Runner) generate(ctx context.Context, a *attempt, sink pipeline.Sink) (
 	for _, m := range r.modelsOf(a.Settings) {
 		m.Sketch = a.sketch
 	}
-	input := pipeline.Input{
-		Frames: a.input.Frames, Actions: a.input.Steering.actions, Videos: a.input.Steering.videos, Init: a.input.Init.frames(a.Settings),
-	}
+	input := a.input.Pipeline(a.Settings)
 	if a.TwoStage() {
 		var picture lastFrame
 		imageModel := r.imageModel(a.Settings)
-		err := imageModel.Resume(ctx, model.SpecOf(a.FirstFrame()), pipeline.Input{Init: input.Init}, &a.progress.Picture, savingSink{&picture, a})
+		err := imageModel.Resume(ctx, model.SpecOf(a.FirstFrame()), a.input.FirstFrame(a.Settings), &a.progress.Picture, savingSink{&picture, a})
 		if err = errors.Join(err, imageModel.Close()); err != nil { // the video model needs the room
 			return err
 		}

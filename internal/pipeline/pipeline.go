@@ -145,7 +145,7 @@ func (p *Pipeline) Resume(ctx context.Context, s family.Spec, input Input, progr
 		if err := sink.Latents(latents); err != nil {
 			return err
 		}
-		if err := joiner.decode(ctx, latents); err != nil {
+		if err := joiner.decodeAndFinish(ctx, latents, input.Finish); err != nil {
 			return err
 		}
 		input.Frames = joiner.tail

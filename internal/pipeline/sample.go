@@ -30,6 +30,10 @@ func (p *Pipeline) sample(ctx context.Context, s family.Spec, index int, t text,
 	if start.Clean, err = p.encodeInit(ctx, s, index, input.Init); err != nil {
 		return nil, err
 	}
+	keep, err := p.keepUnmasked(ctx, s, index, input.Mask, start.Clean)
+	if err != nil {
+		return nil, err
+	}
 
 	layers := passesInAStep(s) * p.transformer.Layers() // in a step
 	if p.second != nil && s.Guided && s.ControlGuided { // the first card counts each of its two passes twice
@@ -42,7 +46,7 @@ func (p *Pipeline) sample(ctx context.Context, s family.Spec, index int, t text,
 		if s.StepCache > 0 {
 			denoise = scheduler.Forecast(denoise, s.StepCache, len(c.Clean), &state.Trend, func() { p.monitor.skipStep(layers) })
 		}
-		if err := c.Plan.Sample(ctx, p.sketching(hold(denoise, session.Context()), c), state, start); err != nil {
+		if err := c.Plan.Sample(ctx, p.sketching(hold(keep(denoise), session.Context()), c), state, start); err != nil {
 			return err
 		}
 		return finite(DenoiseStage, state.X)

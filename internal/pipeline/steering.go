@@ -20,6 +20,9 @@ type Input struct {
 	Videos []Video
 	// Init has the frames that the job starts from, if its settings name any.
 	Init Video
+	Mask *Mask // may be nil
+	// Finish, if set, changes each decoded frame on its way to the sink.
+	Finish Finisher
 }
 
 // A Video returns n of its frames, from a given one on.

@@ -212,6 +212,6 @@ func (srv *Server) prepare(ctx context.Context, req request, dir string) (s sett
 	if input, err = job.ReadInput(ctx, s); err != nil {
 		return s, input, err
 	}
-	s = input.Settle(s)
+	s = input.Sized(s)
 	return s, input, checkLimits(s)
 }

@@ -3,7 +3,10 @@ package action
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 
 	"cosmos/internal/ml/tensor"
 )
@@ -15,23 +18,48 @@ type Stats struct {
 	High []float64 `json:"q99"`
 }
 
-// ReadStats reads the statistics of actions of a width, in cosmos-framework's JSON. Its errors follow the file's name.
-func ReadStats(path string, width int) (Stats, error) {
-	var file struct {
-		Stats
-		Raw    *Stats `json:"global_raw"` // those of the rotations too, which "global" leaves as they are
-		Global *Stats `json:"global"`
+// maxStatsBytes holds those of a data set with many cameras.
+const maxStatsBytes = 16 << 20
+
+// ReadStats reads the statistics of actions of a width. path is cosmos-framework's JSON, or a LeRobot data set's meta/stats.json or
+// its folder. If the file has wider values, a number that the domain allows, the first are taken. Its errors follow the file's name.
+func ReadStats(path string, width, wider int) (Stats, error) {
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		path = filepath.Join(path, "meta", "stats.json")
 	}
-	data, err := readFile(path)
+	data, err := readFile(path, maxStatsBytes)
 	if err != nil {
 		return Stats{}, err
+	}
+	return parseStats(data, width, wider)
+}
+
+func parseStats(data []byte, width, wider int) (Stats, error) {
+	type quantiles struct{ Q01, Q99 []number }
+	var file struct {
+		quantiles
+		Raw            *quantiles `json:"global_raw"` // those of the rotations too, which "global" leaves as they are
+		Global, Action *quantiles
 	}
 	if err := json.Unmarshal(data, &file); err != nil {
 		return Stats{}, fmt.Errorf("is not a JSON object with the lists q01 and q99: %w", err)
 	}
-	s := *cmp.Or(file.Raw, file.Global, &file.Stats)
-	if len(s.Low) != width || len(s.High) != width {
-		return Stats{}, fmt.Errorf("has %d values in q01 and %d in q99, but an action has %d; give this domain's statistics", len(s.Low), len(s.High), width)
+	q := *cmp.Or(file.Raw, file.Global, file.Action, &file.quantiles)
+	switch n := len(q.Q01); {
+	case n == 0 && file.Action != nil:
+		return Stats{}, errors.New("has no q01 and q99 for action, as older LeRobot data sets do not; add them with lerobot's augment_dataset_quantile_stats.py")
+	case n == 0:
+		return Stats{}, errors.New("has no lists q01 and q99, at its top or under action; give the data set's statistics")
+	case n != len(q.Q99) || n != width && (n != wider || n < width):
+		return Stats{}, fmt.Errorf("has %d values in q01 and %d in q99, but an action has %d; give this domain's statistics", n, len(q.Q99), width)
+	}
+	var s Stats
+	for i := range width {
+		low, high := float64(q.Q01[i]), float64(q.Q99[i])
+		if ordered := low <= high; !ordered {
+			return Stats{}, fmt.Errorf("has q01 %g and q99 %g for value %d; give two numbers, the lower first", low, high, i+1)
+		}
+		s.Low, s.High = append(s.Low, low), append(s.High, high)
 	}
 	return s, nil
 }

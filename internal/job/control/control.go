@@ -25,6 +25,16 @@ var Presets = map[string]Preset{
 	"very_high": {300, 400, 4, 16},
 }
 
+// BlurPreset returns a strength of [Blur]. In [Presets], as in NVIDIA's first releases, very_low blurs more than low, and high
+// more than very_high, because the filter smooths less on a shrunken frame. NVIDIA has since put them in order by swapping those pairs.
+func BlurPreset(name string, ordered bool) Preset {
+	swapped := map[string]string{"very_low": "low", "low": "very_low", "high": "very_high", "very_high": "high"}[name]
+	if ordered && swapped != "" {
+		name = swapped
+	}
+	return Presets[name]
+}
+
 // Edges returns a frame's edges, white on black.
 func Edges(frame *image.NRGBA, p Preset) *image.NRGBA { return canny(frame, p.low, p.high) }
 

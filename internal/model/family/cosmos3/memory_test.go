@@ -72,7 +72,7 @@ func TestMemoryDoesNotGrowWithLength(t *testing.T) {
 				t.Fatal(err)
 			}
 			defer runner.Close()
-			if s, err = runner.Complete(ctx, input.Settle(s)); err == nil {
+			if s, err = runner.Complete(ctx, input.Sized(s)); err == nil {
 				_, err = runner.Run(ctx, job.First(s), input, g)
 			}
 			live := g.live
