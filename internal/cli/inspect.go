@@ -13,7 +13,7 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"cosmos/internal/job"
-	"cosmos/internal/model/checkpoint"
+	"cosmos/internal/model"
 	"cosmos/internal/settings"
 	"cosmos/internal/sys/atomicfile"
 	"cosmos/internal/sys/usage"
@@ -46,8 +46,8 @@ func inspect(path string) ([]byte, error) {
 		return record, err
 	}
 	var documents [][]byte
-	for _, model := range modelsIn(path) {
-		description, err := checkpoint.Known.Describe(model)
+	for _, each := range modelsIn(path) {
+		description, err := model.Formats.Describe(each)
 		if err != nil {
 			return nil, fmt.Errorf("no settings of cosmos are recorded in %s, and as a checkpoint: %w", path, err)
 		}

@@ -17,6 +17,7 @@ import (
 	"cosmos/internal/ml/tensor"
 	"cosmos/internal/model"
 	"cosmos/internal/model/checkpoint"
+	"cosmos/internal/model/family/predict2"
 	"cosmos/internal/model/hub"
 	"cosmos/internal/pipeline"
 	"cosmos/internal/settings"
@@ -360,7 +361,7 @@ func TestOnlyNVIDIAsWeightsWithNoGuardGetTheLicence(t *testing.T) {
 		told := false
 		env := Environment{Guard: c.guard, Unguarded: func() { told = true }}
 		r := must(open(t.Context(), resolve(settings.Video2World, "{image: a.png, model: "+c.model+"}"), env, func(context.Context, settings.Settings, hub.Options) (*model.Model, error) {
-			return &model.Model{Checkpoints: []model.Checkpoint{{Part: &checkpoint.Part{Format: checkpoint.Predict2, Release: c.release}}}}, nil
+			return &model.Model{Checkpoints: []model.Checkpoint{{Part: &checkpoint.Part{Format: predict2.Transformer, Release: c.release}}}}, nil
 		}))
 		r.Close()
 		if told != c.want {

@@ -3,6 +3,7 @@ package model
 import (
 	"slices"
 
+	"cosmos/internal/model/checkpoint"
 	"cosmos/internal/model/family"
 	"cosmos/internal/model/family/anima"
 	"cosmos/internal/model/family/cosmos3"
@@ -18,6 +19,15 @@ var families = []*family.Family{
 	anima.Family,
 	cosmos3.Family,
 }
+
+// Formats has the checkpoints of all the families.
+var Formats = func() checkpoint.Catalog {
+	var all []*checkpoint.Format
+	for _, f := range families {
+		all = append(all, f.Networks...)
+	}
+	return checkpoint.NewCatalog(all...)
+}()
 
 // familyOf returns the row for a family's settings.
 func familyOf(of *settings.Family) *family.Family {

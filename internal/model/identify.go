@@ -137,7 +137,7 @@ func familyOfTransformer(path string) *settings.Family {
 	if path == "" {
 		return nil
 	}
-	format, _ := checkpoint.Known.Identify(path, checkpoint.Transformer)
+	format, _ := Formats.Identify(path, checkpoint.Transformer)
 	for _, f := range families {
 		if f.Networks[0] == format {
 			return settings.FindFamily(f.Name)

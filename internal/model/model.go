@@ -111,7 +111,7 @@ func (at *location) files(tokenizers []string) *family.Files {
 func (m *Model) openCheckpoints(at *location, s settings.Settings, networks []*checkpoint.Format, files *family.Files) (errs error) {
 	var parts []*checkpoint.Part
 	for _, format := range networks {
-		part, err := checkpoint.Known.Open(at.paths[format.Folder], format, options(s, 0))
+		part, err := Formats.Open(at.paths[format.Folder], format, options(s, 0))
 		if err != nil {
 			errs = errors.Join(errs, err)
 			continue
@@ -129,7 +129,7 @@ func (m *Model) openCheckpoints(at *location, s settings.Settings, networks []*c
 		return errs
 	}
 	for i, path := range s.LoRAs {
-		layers, err := checkpoint.Known.ApplyLoRA(path, options(s, i), parts[:len(parts)-1]...)
+		layers, err := Formats.ApplyLoRA(path, options(s, i), parts[:len(parts)-1]...)
 		if err != nil {
 			return err
 		}

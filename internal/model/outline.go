@@ -44,7 +44,7 @@ func (at *location) known(format *checkpoint.Format) (*checkpoint.Part, error) {
 	part, component := &checkpoint.Part{Format: format, Path: at.preset.Repo}, format.Folder
 	inFile := slices.Contains(at.inFile, component)
 	if !inFile && !slices.Contains(at.inFolder, component) {
-		own, err := checkpoint.Known.Open(at.paths[component], format, options(at.settings, 0))
+		own, err := Formats.Open(at.paths[component], format, options(at.settings, 0))
 		if err != nil {
 			return nil, err
 		}

@@ -20,6 +20,7 @@ import (
 	"cosmos/internal/model"
 	"cosmos/internal/model/checkpoint"
 	"cosmos/internal/model/dit"
+	"cosmos/internal/model/family/predict2"
 	"cosmos/internal/model/weights"
 	"cosmos/internal/pipeline"
 	"cosmos/internal/sys/usage"
@@ -38,8 +39,8 @@ const blocks = 40
 func onCard(t *testing.T, capacity int64, kept *int) carded {
 	r, src, rng := newRun(t, "{max-sequence-length: 16}"), weights.Memory{}, rand.New(rand.NewPCG(1, 2))
 	files := r.files()
-	config := regexp.MustCompile(`"num_layers": *\d+`).ReplaceAll(files.Networks[checkpoint.Predict2].Config, fmt.Append(nil, `"num_layers": `, blocks))
-	files.Networks[checkpoint.Predict2] = &checkpoint.Part{Format: checkpoint.Predict2, Weights: src, Config: config}
+	config := regexp.MustCompile(`"num_layers": *\d+`).ReplaceAll(files.Networks[predict2.Transformer].Config, fmt.Append(nil, `"num_layers": `, blocks))
+	files.Networks[predict2.Transformer] = &checkpoint.Part{Format: predict2.Transformer, Weights: src, Config: config}
 	layout := must(dit.ParseConfig(config)).Layout()
 	for _, name := range slices.Sorted(maps.Keys(layout)) {
 		src[name] = tensortest.Random(rng, 0.1, tensor.F32, layout[name]...)

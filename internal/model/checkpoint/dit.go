@@ -10,9 +10,10 @@ import (
 
 // Predict2, Predict2.5 and Anima have one transformer, and so share its names.
 var (
-	ditMark = regexp.MustCompile(`^(.*\.)?(transformer_)?blocks\.\d+\.(adaln_modulation_\w+\.|norm[123]\.linear_)[12]\.weight$`)
-	// transformerPrefix matches what trainers put before a transformer's layer in a LoRA.
-	transformerPrefix = loraPrefix("")
+	// DiTMark is the transformer's [Format.Mark].
+	DiTMark = regexp.MustCompile(`^(.*\.)?(transformer_)?blocks\.\d+\.(adaln_modulation_\w+\.|norm[123]\.linear_)[12]\.weight$`)
+	// TransformerPrefix matches what trainers put before a transformer's layer in a LoRA.
+	TransformerPrefix = LoRAPrefix("")
 )
 
 // The transformer's layers, from NVIDIA's names to diffusers'.
@@ -61,21 +62,22 @@ func spellings(native map[string]string) map[string]string {
 	return all
 }
 
-// ditLayer returns diffusers' name for a layer in any spelling, or "".
-func ditLayer(layer string) string {
+// DiTLayer returns diffusers' name for a layer in any spelling, or "".
+func DiTLayer(layer string) string {
 	if m := flatBlock.FindStringSubmatch(flat(layer)); m != nil && blockLayers[m[2]] != "" {
 		return "transformer_blocks." + m[1] + "." + blockLayers[m[2]]
 	}
 	return outerLayers[flat(layer)]
 }
 
-func newDiTNamer([]string) Namer {
+// NewDiTNamer is the transformer's [Format.Namer].
+func NewDiTNamer([]string) Namer {
 	return func(name string) string {
 		if name == "crossattn_proj.0.bias" { // the only bias
 			return name
 		}
 		layer, isWeight := strings.CutSuffix(name, ".weight")
-		layer = ditLayer(layer)
+		layer = DiTLayer(layer)
 		if layer == "" || !isWeight {
 			return ""
 		}
@@ -83,39 +85,40 @@ func newDiTNamer([]string) Namer {
 	}
 }
 
-// A ditSize is what differs among the released transformers.
-type ditSize struct {
-	channels, heads, headDim, layers int
-	ropeScale                        [3]float64
+// A DiTSize is what differs among the released transformers.
+type DiTSize struct {
+	Channels, Heads, HeadDim, Layers int
+	RoPEScale                        [3]float64
 }
 
-func (s ditSize) config() Config {
+func (s DiTSize) config() Config {
 	return Config{
 		"_class_name": "CosmosTransformer3DModel",
-		"in_channels": s.channels, "out_channels": 16,
-		"num_attention_heads": s.heads, "attention_head_dim": s.headDim, "num_layers": s.layers,
+		"in_channels": s.Channels, "out_channels": 16,
+		"num_attention_heads": s.Heads, "attention_head_dim": s.HeadDim, "num_layers": s.Layers,
 		"mlp_ratio": 4, "text_embed_dim": 1024, "adaln_lora_dim": 256,
-		"max_size": []int{128, 240, 240}, "patch_size": []int{1, 2, 2}, "rope_scale": s.ropeScale,
+		"max_size": []int{128, 240, 240}, "patch_size": []int{1, 2, 2}, "rope_scale": s.RoPEScale,
 		"concat_padding_mask": true, "extra_pos_embed_type": nil,
 	}
 }
 
-func (s ditSize) release(name, repo string) Release {
-	width, last := s.heads*s.headDim, fmt.Sprintf("transformer_blocks.%d.", s.layers-1)
+// Release returns the published transformer of this size.
+func (s DiTSize) Release(name, repo string) Release {
+	width, last := s.Heads*s.HeadDim, fmt.Sprintf("transformer_blocks.%d.", s.Layers-1)
 	return Release{name, repo, map[string]tensor.Shape{
-		"patch_embed.proj.weight":                                        {width, (s.channels + 1) * 2 * 2}, // with the padding mask
-		last + "attn1.norm_q.weight":                                     {s.headDim},
+		"patch_embed.proj.weight":                                        {width, (s.Channels + 1) * 2 * 2}, // with the padding mask
+		last + "attn1.norm_q.weight":                                     {s.HeadDim},
 		last + "attn2.to_k.weight":                                       {width, 1024},
-		fmt.Sprintf("transformer_blocks.%d.attn2.to_k.weight", s.layers): nil,
+		fmt.Sprintf("transformer_blocks.%d.attn2.to_k.weight", s.Layers): nil,
 	}, s.config()}
 }
 
-// inferDiT reads all of a config from the shapes but the scale of RoPE, which shows in none.
-func inferDiT(s *Shapes, ropeScale [3]float64) Config {
+// InferDiT reads all of a config from the shapes but the scale of RoPE, which shows in none.
+func InferDiT(s *Shapes, ropeScale [3]float64) Config {
 	const block, patch = "transformer_blocks.0.", 2 * 2
 	width, headDim := s.Extent("patch_embed.proj.weight", 0), s.Extent(block+"attn1.norm_q.weight", 0)
 	channels := s.Extent("patch_embed.proj.weight", 1)/patch - 1 // less the padding mask
-	config := ditSize{channels, width / headDim, headDim, s.Layers("transformer_blocks"), ropeScale}.config()
+	config := DiTSize{Channels: channels, Heads: width / headDim, HeadDim: headDim, Layers: s.Layers("transformer_blocks"), RoPEScale: ropeScale}.config()
 	config["out_channels"] = s.Extent("proj_out.weight", 0) / patch
 	config["mlp_ratio"] = float64(s.Extent(block+"ff.net.0.proj.weight", 0)) / float64(width)
 	config["text_embed_dim"] = s.Extent(block+"attn2.to_k.weight", 1)

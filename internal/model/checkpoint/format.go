@@ -133,8 +133,17 @@ func (f *Format) In(path string) bool {
 // Where a file fits several equally well, the first counts.
 type Catalog []*Format
 
-// Known lists the networks that cosmos runs.
-var Known = Catalog{Predict2, Predict25, Anima, Cosmos3, AnimaAdapter, T5, Qwen25VL, Qwen3, Wan21, Wan22}
+// NewCatalog returns a catalog with each of the formats once, in the order of their kinds.
+func NewCatalog(formats ...*Format) (c Catalog) {
+	for _, kind := range []Kind{Transformer, TextAdapter, TextEncoder, VAE} {
+		for _, format := range formats {
+			if format.Kind == kind && !slices.Contains(c, format) {
+				c = append(c, format)
+			}
+		}
+	}
+	return c
+}
 
 // Identify returns the format of the network of some kind in a file, a component folder or
 // a whole model's folder. It is nil if there is none that the catalog knows.

@@ -27,13 +27,14 @@ type LoRANames struct {
 // flat spells a layer as kohya's trainers do.
 func flat(layer string) string { return strings.ReplaceAll(layer, ".", "_") }
 
-// loraPrefix matches the names of trainers' wrappers, and then a pattern.
-func loraPrefix(then string) *regexp.Regexp {
+// LoRAPrefix matches the names of trainers' wrappers, and then a pattern.
+func LoRAPrefix(then string) *regexp.Regexp {
 	const wrappers = `base_model|diffusion_model|model|module|state_dict|net_ema|net|transformer|lora_transformer|lora_unet|unet|lycoris`
 	return regexp.MustCompile(`^((` + wrappers + `)_)*` + then)
 }
 
-var textEncoderPrefix = loraPrefix(`((lora_te\d?|te|text_encoders?|t5xxl|qwen3(_06b)?|transformer|language_model|model)_)*`)
+// TextEncoderPrefix matches what trainers put before a text encoder's layer in a LoRA.
+var TextEncoderPrefix = LoRAPrefix(`((lora_te\d?|te|text_encoders?|t5xxl|qwen3(_06b)?|transformer|language_model|model)_)*`)
 
 // A role is what a tensor is to its layer. It has the name that kohya's trainers and LyCORIS give it.
 type role string

@@ -82,16 +82,16 @@ func TestLoRANames(t *testing.T) {
 	for name, spell := range map[string]func(layer, role string) string{
 		"NVIDIA": func(l, r string) string { return "net." + l + ".lora_" + r + ".default.weight" },
 		"PEFT":   func(l, r string) string { return "base_model.model." + l + ".lora_" + r + ".weight" },
-		"bare":   func(l, r string) string { return ditLayer(l) + ".lora_" + r + ".weight" },
+		"bare":   func(l, r string) string { return DiTLayer(l) + ".lora_" + r + ".weight" },
 		"old diffusers": func(l, r string) string {
-			return "transformer." + ditLayer(l) + ".lora." + upDown[r] + ".weight"
+			return "transformer." + DiTLayer(l) + ".lora." + upDown[r] + ".weight"
 		},
 		"ComfyUI":     func(l, r string) string { return "diffusion_model." + l + ".lora_" + r + ".weight" },
 		"ComfyUI, up": func(l, r string) string { return "diffusion_model." + l + ".lora_" + upDown[r] + ".weight" },
 		"kohya":       func(l, r string) string { return "lora_unet_" + flat(l) + ".lora_" + upDown[r] + ".weight" },
-		"LyCORIS":     func(l, r string) string { return "lycoris_" + flat(ditLayer(l)) + ".lora_" + upDown[r] + ".weight" },
+		"LyCORIS":     func(l, r string) string { return "lycoris_" + flat(DiTLayer(l)) + ".lora_" + upDown[r] + ".weight" },
 		"kohya, ours": func(l, r string) string {
-			return "lora_transformer_" + flat(ditLayer(l)) + ".lora_" + upDown[r] + ".weight"
+			return "lora_transformer_" + flat(DiTLayer(l)) + ".lora_" + upDown[r] + ".weight"
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

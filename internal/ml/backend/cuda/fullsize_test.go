@@ -15,6 +15,7 @@ import (
 	"cosmos/internal/model/checkpoint"
 	"cosmos/internal/model/dit"
 	"cosmos/internal/model/family"
+	"cosmos/internal/model/family/predict2"
 	"cosmos/internal/model/weights"
 	"cosmos/internal/pipeline"
 	"cosmos/internal/settings"
@@ -42,9 +43,9 @@ func released(heads, blocks int) *model.Model {
 	return must(model.Assemble(settings.DefaultFamily(), &family.Files{
 		Tokenizers: map[string]string{"tokenizer": "../../../../testdata/tokenizer"},
 		Networks: map[*checkpoint.Format]*checkpoint.Part{
-			checkpoint.T5:       zeroed(checkpoint.T5, t5.ParseConfig, `{"d_model": 1024, "d_ff": 65536, "d_kv": 128, "num_heads": 128, "num_layers": 3}`),
-			checkpoint.Predict2: zeroed(checkpoint.Predict2, dit.ParseConfig, transformer),
-			checkpoint.Wan21:    zeroed(checkpoint.Wan21, vae.ParseConfig, `{}`),
+			predict2.T5:          zeroed(predict2.T5, t5.ParseConfig, `{"d_model": 1024, "d_ff": 65536, "d_kv": 128, "num_heads": 128, "num_layers": 3}`),
+			predict2.Transformer: zeroed(predict2.Transformer, dit.ParseConfig, transformer),
+			checkpoint.Wan21:     zeroed(checkpoint.Wan21, vae.ParseConfig, `{}`),
 		},
 	}))
 }

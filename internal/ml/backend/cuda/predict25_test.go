@@ -9,6 +9,7 @@ import (
 	"cosmos/internal/model/checkpoint"
 	"cosmos/internal/model/dit"
 	"cosmos/internal/model/family"
+	"cosmos/internal/model/family/predict25"
 	"cosmos/internal/model/family/predict25/predict25test"
 	"cosmos/internal/model/llm"
 	"cosmos/internal/settings"
@@ -20,13 +21,13 @@ func TestPredict25OnAnyGPU(t *testing.T) { predict25test.Check(t, open(t, Option
 // The text encoder alone has 13 GB of layers. Only its vocabulary, which stays on the host, is cut here.
 func TestPredict25FitsASmallCard(t *testing.T) {
 	const repo = "nvidia/Cosmos-Predict2.5-2B"
-	text := string(checkpoint.Qwen25VL.ReleasedConfig(repo))
+	text := string(predict25.Qwen25VL.ReleasedConfig(repo))
 	m := must(model.Assemble(settings.FamilyOf("2.5-2b"), &family.Files{
 		Tokenizers: map[string]string{"tokenizer": predict25test.Folder + "/tokenizer"},
 		Networks: map[*checkpoint.Format]*checkpoint.Part{
-			checkpoint.Qwen25VL:  zeroed(checkpoint.Qwen25VL, llm.ParseConfig, text[:len(text)-1]+`, "vocab_size": 460}`),
-			checkpoint.Predict25: zeroed(checkpoint.Predict25, dit.ParseConfig, string(checkpoint.Predict25.ReleasedConfig(repo))),
-			checkpoint.Wan21:     zeroed(checkpoint.Wan21, vae.ParseConfig, `{}`),
+			predict25.Qwen25VL:    zeroed(predict25.Qwen25VL, llm.ParseConfig, text[:len(text)-1]+`, "vocab_size": 460}`),
+			predict25.Transformer: zeroed(predict25.Transformer, dit.ParseConfig, string(predict25.Transformer.ReleasedConfig(repo))),
+			checkpoint.Wan21:      zeroed(checkpoint.Wan21, vae.ParseConfig, `{}`),
 		},
 	}))
 	r := rehearse(t, m, smallCard)

@@ -16,8 +16,8 @@ import (
 var Family = &family.Family{
 	Name:       "anima",
 	Pipelines:  []string{"AnimaModularPipeline"},
-	Networks:   []*checkpoint.Format{checkpoint.Anima, checkpoint.AnimaAdapter, checkpoint.Qwen3, checkpoint.Wan21},
-	Text:       []*checkpoint.Format{checkpoint.Qwen3, checkpoint.AnimaAdapter},
+	Networks:   []*checkpoint.Format{Transformer, Adapter, Qwen3, checkpoint.Wan21},
+	Text:       []*checkpoint.Format{Qwen3, Adapter},
 	Tokenizers: []string{qwenFolder, t5Folder},
 	New:        newModel,
 }
@@ -40,9 +40,9 @@ type model struct {
 func newModel(files *family.Files) (family.Model, error) {
 	m := new(model)
 	var errs [4]error
-	m.DiT, errs[0] = family.ParseDiT(files, checkpoint.Anima)
-	m.adapter, errs[1] = family.Parse(files, checkpoint.AnimaAdapter, parseAdapterConfig)
-	m.qwen, errs[2] = family.Parse(files, checkpoint.Qwen3, llm.ParseConfig)
+	m.DiT, errs[0] = family.ParseDiT(files, Transformer)
+	m.adapter, errs[1] = family.Parse(files, Adapter, parseAdapterConfig)
+	m.qwen, errs[2] = family.Parse(files, Qwen3, llm.ParseConfig)
 	m.scheduler, errs[3] = readScheduler(files)
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, err

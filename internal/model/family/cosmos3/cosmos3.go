@@ -19,8 +19,8 @@ import (
 var Family = &family.Family{
 	Name:       "cosmos3",
 	Pipelines:  []string{"Cosmos3OmniPipeline", "Cosmos3OmniDiffusersPipeline", "Cosmos3OmniModularPipeline", "Cosmos3DistilledModularPipeline"},
-	Networks:   []*checkpoint.Format{checkpoint.Cosmos3, checkpoint.Wan22},
-	Text:       []*checkpoint.Format{checkpoint.Cosmos3},
+	Networks:   []*checkpoint.Format{Transformer, Wan22},
+	Text:       []*checkpoint.Format{Transformer},
 	Tokenizers: []string{tokenizerFolder},
 	Extras:     []string{negativeFile},
 	ExtraBytes: extraBytes,
@@ -55,7 +55,7 @@ type index struct {
 }
 
 func newModel(files *family.Files) (family.Model, error) {
-	part, err := family.Parse(files, checkpoint.Cosmos3, mot.ParseConfig)
+	part, err := family.Parse(files, Transformer, mot.ParseConfig)
 	if err != nil {
 		return nil, err
 	}

@@ -16,8 +16,8 @@ import (
 var Family = &family.Family{
 	Name:       "predict2",
 	Pipelines:  []string{"Cosmos2TextToImagePipeline", "Cosmos2VideoToWorldPipeline"},
-	Networks:   []*checkpoint.Format{checkpoint.Predict2, checkpoint.T5, checkpoint.Wan21},
-	Text:       []*checkpoint.Format{checkpoint.T5},
+	Networks:   []*checkpoint.Format{Transformer, T5, checkpoint.Wan21},
+	Text:       []*checkpoint.Format{T5},
 	Tokenizers: []string{tokenizerFolder},
 	Native:     findNative,
 	New:        newModel,
@@ -37,8 +37,8 @@ func newModel(files *family.Files) (family.Model, error) {
 	m := &model{world: files.World}
 	var scheduler map[string]any
 	var errs [2]error
-	m.DiT, errs[0] = family.ParseDiT(files, checkpoint.Predict2)
-	m.t5, errs[1] = family.Parse(files, checkpoint.T5, t5.ParseConfig)
+	m.DiT, errs[0] = family.ParseDiT(files, Transformer)
+	m.t5, errs[1] = family.Parse(files, T5, t5.ParseConfig)
 	if err := errors.Join(errs[0], errs[1], files.ReadJSON(family.SchedulerFile, &scheduler)); err != nil {
 		return nil, err
 	}

@@ -18,8 +18,8 @@ import (
 var Family = &family.Family{
 	Name:       "predict25",
 	Pipelines:  []string{"Cosmos2_5_PredictBasePipeline"},
-	Networks:   []*checkpoint.Format{checkpoint.Predict25, checkpoint.Qwen25VL, checkpoint.Wan21},
-	Text:       []*checkpoint.Format{checkpoint.Predict25, checkpoint.Qwen25VL}, // the projection is in the transformer's file
+	Networks:   []*checkpoint.Format{Transformer, Qwen25VL, checkpoint.Wan21},
+	Text:       []*checkpoint.Format{Transformer, Qwen25VL}, // the projection is in the transformer's file
 	Tokenizers: []string{tokenizerFolder},
 	ExtraBytes: extraBytes,
 	New:        newModel,
@@ -41,8 +41,8 @@ type model struct {
 func newModel(files *family.Files) (family.Model, error) {
 	m := &model{files: files}
 	var errs [3]error
-	m.DiT, errs[0] = family.ParseDiT(files, checkpoint.Predict25)
-	m.qwen, errs[1] = family.Parse(files, checkpoint.Qwen25VL, llm.ParseConfig)
+	m.DiT, errs[0] = family.ParseDiT(files, Transformer)
+	m.qwen, errs[1] = family.Parse(files, Qwen25VL, llm.ParseConfig)
 	m.scheduler, errs[2] = files.ReadUniPC()
 	err := errors.Join(errs[:]...)
 	if err != nil {

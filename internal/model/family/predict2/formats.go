@@ -1,4 +1,4 @@
-package checkpoint
+package predict2
 
 import (
 	"regexp"
@@ -6,38 +6,39 @@ import (
 	"strings"
 
 	"cosmos/internal/ml/tensor"
+	"cosmos/internal/model/checkpoint"
 )
 
-// Predict2 is the transformer of Cosmos-Predict2.
-var Predict2 = &Format{
-	Kind: Transformer, Folder: "transformer",
+// Transformer is the transformer of Cosmos-Predict2.
+var Transformer = &checkpoint.Format{
+	Kind: checkpoint.Transformer, Folder: "transformer",
 	Name: "a Cosmos-Predict2 transformer", Family: "Cosmos-Predict2", Model: "2b",
 	Wanted: "a Cosmos-Predict2 Text2Image or Video2World checkpoint",
-	Mark:   ditMark, Namer: newDiTNamer,
+	Mark:   checkpoint.DiTMark, Namer: checkpoint.NewDiTNamer,
 	// Reference: configs/base/config_text2image.py and config_video2world.py in cosmos-predict2.
-	Releases: []Release{
-		predict2Release("0.6B Text2Image", ditSize{16, 20, 64, 20, [3]float64{1, 4, 4}}),
-		predict2Release("2B Text2Image", ditSize{16, 16, 128, 28, [3]float64{1, 4, 4}}),
-		predict2Release("14B Text2Image", ditSize{16, 40, 128, 36, [3]float64{1, 4, 4}}),
-		predict2Release("2B Video2World", ditSize{17, 16, 128, 28, [3]float64{1, 3, 3}}),
-		predict2Release("14B Video2World", ditSize{17, 40, 128, 36, [3]float64{20.0 / 24, 2, 2}}),
+	Releases: []checkpoint.Release{
+		predict2Release("0.6B Text2Image", checkpoint.DiTSize{Channels: 16, Heads: 20, HeadDim: 64, Layers: 20, RoPEScale: [3]float64{1, 4, 4}}),
+		predict2Release("2B Text2Image", checkpoint.DiTSize{Channels: 16, Heads: 16, HeadDim: 128, Layers: 28, RoPEScale: [3]float64{1, 4, 4}}),
+		predict2Release("14B Text2Image", checkpoint.DiTSize{Channels: 16, Heads: 40, HeadDim: 128, Layers: 36, RoPEScale: [3]float64{1, 4, 4}}),
+		predict2Release("2B Video2World", checkpoint.DiTSize{Channels: 17, Heads: 16, HeadDim: 128, Layers: 28, RoPEScale: [3]float64{1, 3, 3}}),
+		predict2Release("14B Video2World", checkpoint.DiTSize{Channels: 17, Heads: 40, HeadDim: 128, Layers: 36, RoPEScale: [3]float64{20.0 / 24, 2, 2}}),
 	},
-	LoRA: LoRANames{Prefix: transformerPrefix, Layer: ditLayer},
+	LoRA: checkpoint.LoRANames{Prefix: checkpoint.TransformerPrefix, Layer: checkpoint.DiTLayer},
 }
 
-func predict2Release(name string, size ditSize) Release {
-	return size.release(name, "nvidia/Cosmos-Predict2-"+strings.ReplaceAll(name, " ", "-"))
+func predict2Release(name string, size checkpoint.DiTSize) checkpoint.Release {
+	return size.Release(name, "nvidia/Cosmos-Predict2-"+strings.ReplaceAll(name, " ", "-"))
 }
 
 // T5 is the original T5's encoder.
-var T5 = &Format{
-	Kind: TextEncoder, Folder: "text_encoder",
+var T5 = &checkpoint.Format{
+	Kind: checkpoint.TextEncoder, Folder: "text_encoder",
 	Name: "a T5 text encoder, as in Cosmos-Predict2", Family: "Cosmos-Predict2", Model: "2b",
 	Wanted: "the original T5-11B (google-t5/t5-11b, or ComfyUI's oldt5_xxl)",
 	Mark:   regexp.MustCompile(`^(.*\.)?encoder\.block\.\d+\.layer\.0\.SelfAttention\.[qkvo]\.weight$`),
 	Skip:   regexp.MustCompile(`^(decoder\.(block|final_layer_norm|embed_tokens)|lm_head)\.`),
 	Namer:  newT5Namer,
-	Releases: []Release{{
+	Releases: []checkpoint.Release{{
 		Name: "T5-11B",
 		Shapes: map[string]tensor.Shape{
 			"shared.weight": {32128, 1024},
@@ -46,26 +47,26 @@ var T5 = &Format{
 			"encoder.block.23.layer.1.DenseReluDense.wi.weight":                    {65536, 1024},
 			"encoder.block.24.layer.1.DenseReluDense.wi.weight":                    nil,
 		},
-		Config: Config{
+		Config: checkpoint.Config{
 			"model_type": "t5", "vocab_size": 32128, "d_model": 1024, "d_ff": 65536, "d_kv": 128, "num_heads": 128, "num_layers": 24,
 			"feed_forward_proj": "relu", "dense_act_fn": "relu", "is_gated_act": false,
 			"relative_attention_num_buckets": 32, "relative_attention_max_distance": 128, "layer_norm_epsilon": 1e-6,
 		},
 	}},
-	LoRA: LoRANames{Prefix: textEncoderPrefix, Sign: regexp.MustCompile(`encoder_block_\d+_layer_`)},
+	LoRA: checkpoint.LoRANames{Prefix: checkpoint.TextEncoderPrefix, Sign: regexp.MustCompile(`encoder_block_\d+_layer_`)},
 }
 
 // t5Embeddings are tied, and a file may keep any one of them.
 var t5Embeddings = []string{"shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight"}
 
-func newT5Namer(names []string) Namer {
+func newT5Namer(names []string) checkpoint.Namer {
 	kept := slices.IndexFunc(t5Embeddings, func(name string) bool { return slices.Contains(names, name) })
 	return func(name string) string {
 		switch {
 		case kept >= 0 && name == t5Embeddings[kept]:
 			return t5Embeddings[0]
 		case slices.Contains(t5Embeddings, name):
-			return Duplicate
+			return checkpoint.Duplicate
 		case strings.HasPrefix(name, "encoder."):
 			return name
 		}
