@@ -2,6 +2,7 @@ package batch
 
 import (
 	"cmp"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
@@ -39,6 +40,7 @@ type sweep struct {
 	origin   *origin
 	id       string // empty if each job is known by its output
 	windowed bool
+	unnamed  bool   // the row leaves its output's name to us
 	axes     []axis // the outermost first
 }
 
@@ -77,7 +79,7 @@ func (p *Plan) sweep(r row) (sweep, error) {
 	if ending == "" && value("init-video") != "" {
 		ending = job.DefaultExtension(settings.Text2World)
 	}
-	task, err := chooseTask(r.Entries, value("image")+value("video") != "", ending)
+	task, err := p.chooseTask(r.Entries, value, ending)
 	if err != nil {
 		return sw, err
 	}
@@ -89,7 +91,7 @@ func (p *Plan) sweep(r row) (sweep, error) {
 			e, _ := find(idKey)
 			return sw, e.Errorf("%.80q names the output, and so must stay inside --output-dir; change it, or give an output", sw.id)
 		}
-		name = sw.id + cmp.Or(p.opt.Extension, job.DefaultExtension(task))
+		sw.unnamed, name = true, sw.id+cmp.Or(p.opt.Extension, job.DefaultExtension(task))
 		own = append(own, settings.Entry{Key: "output", Values: []string{name}, Origin: origin})
 	}
 
@@ -109,7 +111,7 @@ func (p *Plan) sweep(r row) (sweep, error) {
 	}
 	seeds, ok := find("seed")
 	if !ok {
-		seeds = settings.Entry{Key: "seed", Values: []string{seedOf(cmp.Or(sw.id, filepath.Clean(name)))}, Origin: origin}
+		seeds = settings.Entry{Key: "seed", Values: []string{strconv.Itoa(seedOf(cmp.Or(r.origin.seedName, sw.id, filepath.Clean(name))))}, Origin: origin}
 	}
 	sw.addAxis(seeds, func(s settings.Settings) string { return "-s" + strconv.Itoa(s.Seed) })
 	if all := sw.axes[len(sw.axes)-1].Values; len(all) > 1 && slices.ContainsFunc(all, settings.IsRandom) {
@@ -123,8 +125,8 @@ func (p *Plan) sweep(r row) (sweep, error) {
 	return sw, nil
 }
 
-// chooseTask goes by the input, then the output's ending, and with neither by whether the row speaks of a clip.
-func chooseTask(row settings.Layer, hasInput bool, name string) (settings.Task, error) {
+// chooseTask goes by the keys of actions and controls, then the input, then the output's ending, and with none by whether the row speaks of a clip.
+func (p *Plan) chooseTask(row settings.Layer, value func(key string) string, name string) (settings.Task, error) {
 	if e, ok := row.Find(taskKey); ok {
 		task := settings.Task(settings.Canonical(e.Values[0]))
 		if !slices.Contains(settings.Tasks, task) {
@@ -132,10 +134,18 @@ func chooseTask(row settings.Layer, hasInput bool, name string) (settings.Task, 
 		}
 		return task, nil
 	}
-	switch {
+	if task, named := row.Task(); named {
+		return task, nil
+	}
+	hasInput := value("image")+value("video") != ""
+	switch task, _ := slices.Concat(p.opt.Flags, p.opt.Config).Task(); {
+	case output.IsStill(name) && !hasInput:
+		return settings.Txt2Img, nil
+	case task == settings.Action && hasInput, task == settings.Transfer && (value("video") != "" || strings.Contains(value("control"), "=")):
+		return task, nil
 	case hasInput:
 		return settings.Video2World, nil
-	case output.IsStill(name), name == "" && len(row.For(settings.Txt2Img)) == len(row):
+	case name == "" && len(row.For(settings.Txt2Img)) == len(row):
 		return settings.Txt2Img, nil
 	}
 	return settings.Text2World, nil
@@ -170,9 +180,9 @@ func plain(key, value string) string {
 }
 
 // seedOf returns the first 31 bits of an identity's SHA-256, which leaves room for any count.
-func seedOf(identity string) string {
+func seedOf(identity string) int {
 	sum := sha256.Sum256([]byte(identity))
-	return strconv.Itoa(int(binary.BigEndian.Uint32(sum[:]) >> 1))
+	return int(binary.BigEndian.Uint32(sum[:]) >> 1)
 }
 
 // maxWindows bounds the time windows of one video.
@@ -216,9 +226,16 @@ func (sw sweep) names(a axis) bool {
 	if !sw.ofEpisode() || len(a.Values) > 1 {
 		return len(a.Values) > 1
 	}
-	isOurSeed := a.Key == "seed" && a.Origin == settings.Origin{File: sw.source, Line: sw.line}
-	return !isOurSeed && !settings.IsRandom(a.Values[0])
+	return !sw.isOurSeed(a.Entry) && !settings.IsRandom(a.Values[0])
 }
+
+// isOurSeed reports whether an entry is the seed that an episode gets from its name.
+func (sw sweep) isOurSeed(e settings.Entry) bool {
+	return e.Key == "seed" && e.Origin == settings.Origin{File: sw.source, Line: sw.line}
+}
+
+// randomSeeds makes this process's random seeds differ from the last one's, and yet be shared by an episode's cameras.
+var randomSeeds = rand.Text()
 
 // expand is [job.Expand], except that the first of an episode's count has no number, and so keeps its name when the count grows.
 func (sw sweep) expand(s settings.Settings) iter.Seq[job.Job] {
@@ -228,8 +245,14 @@ func (sw sweep) expand(s settings.Settings) iter.Seq[job.Job] {
 	return func(yield func(job.Job) bool) {
 		one := s
 		one.Count = 1
+		if s.RandomSeed {
+			s.Seed = seedOf(randomSeeds + sw.origin.seedName)
+		}
 		for i := range s.Count {
 			one.Seed = s.Seed + i
+			if name := sw.origin.formerSeedName; name != "" && sw.isOurSeed(sw.axes[len(sw.axes)-1].Entry) {
+				one.Former = append(slices.Clip(s.Former), settings.Entry{Key: "seed", Values: []string{strconv.Itoa(seedOf(name) + i)}})
+			}
 			j := job.First(one)
 			if i > 0 {
 				j = j.WithSuffix(fmt.Sprint("-n", i))
@@ -263,6 +286,12 @@ func (sw sweep) jobs(room int, each func(Job) error) error {
 			return errTooMany
 		}
 		var variant []byte
+		if in := sw.origin.inputs; in != nil {
+			if s, err = in.adapt(s); err != nil {
+				return err
+			}
+			variant = []byte(in.patterns)
+		}
 		for _, pick := range picks {
 			variant = fmt.Appendf(variant, "%s=%s ", pick.Key, strings.TrimSpace(pick.Values[0]))
 		}

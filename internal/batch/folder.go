@@ -2,106 +2,172 @@ package batch
 
 import (
 	"cmp"
+	"context"
+	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"cosmos/internal/batch/episode"
 	"cosmos/internal/batch/list"
+	"cosmos/internal/dataset/lerobot"
 	"cosmos/internal/job"
 	"cosmos/internal/job/ledger"
 	"cosmos/internal/settings"
 	"cosmos/internal/sys/paths"
 	"cosmos/internal/sys/usage"
+	"cosmos/internal/video/output"
 )
 
 // FolderOptions are what the command line says of a folder of episodes.
 type FolderOptions struct {
 	Cameras        []string // see [episode.Options]
+	Tile           bool
+	Group          string // a regular expression; see [groups]
 	IgnoreCaptions bool
+	DryRun         bool // which writes nothing into the output folder
 }
 
 // captionField stands for an episode's caption in a prompt.
 const captionField = "{caption}"
 
-// episodeKeys are the settings that each episode has its own values of.
-var episodeKeys = []string{"prompt", "prompt-file", "image", "video", "video-start", "video-end"}
+// The settings that each episode has its own values of.
+var (
+	inputKeys   = []string{"image", "video", "init-image", "init-video", "control-offset", "mask-offset"} // which the user cannot give
+	commonKeys  = []string{"output-dir", "prompt", "prompt-file", "video-start", "video-end"}
+	patternKeys = []string{"actions", "mask"}
+	controlKeys = []string{"control", "control-weight"} // which are patterns too, if a control is a file
+)
 
 // A folderReader makes a row of each episode and prompt.
 type folderReader struct {
 	FolderOptions
-	root      string
-	defaults  settings.Settings
-	templated bool // a prompt has the captionField
-	transfer  bool // the jobs have a control
+	ctx           context.Context
+	root, outputs string
+	scratch       string // stands for the derivedFolder in a dry run
+	extension     string
+
+	given      settings.Layer // the user's defaults, the flags first
+	patterns   settings.Layer // those of them that name each episode's own files
+	task       settings.Task  // for a video
+	prompts    []string
+	templated  bool // a prompt has the captionField
+	start, end float64
+
+	names  names
+	groups groups
+	tables lerobot.Reader
+	uses   map[use]string // the episode that has each control or mask
+	robots map[*lerobot.DataSet]*robot
 
 	rows, runnable, ownCaptions int
 	firstFault                  error
 }
 
 // LoadFolder is [Load] for the episodes below a folder.
-func LoadFolder(root string, folder FolderOptions, opt Options) (*Plan, error) {
-	f := &folderReader{FolderOptions: folder, root: root}
+func LoadFolder(ctx context.Context, root string, folder FolderOptions, opt Options) (*Plan, error) {
+	opt.Extension = cmp.Or(opt.Extension, ".mp4")
+	f := &folderReader{FolderOptions: folder, ctx: ctx, root: root, extension: opt.Extension, uses: map[use]string{}, robots: map[*lerobot.DataSet]*robot{}}
+	f.scratch = filepath.Join(os.TempDir(), "cosmos-inputs-"+rand.Text())
 	if err := f.takeDefaults(&opt); err != nil {
 		return nil, err
 	}
-	outputs := cmp.Or(f.defaults.OutputDir, ".")
-	if inside, _ := filepath.Rel(paths.Real(root), paths.Real(outputs)); inside == "." {
+	if paths.Real(root) == paths.Real(f.outputs) {
 		return nil, usage.Errorf("the clips would lie among the episodes in %s, and be taken for episodes next time; give another folder with --output-dir", root)
 	}
-	opt.Flags = append(opt.Flags, settings.Entry{Key: "output-dir", Values: []string{outputs}})
-	opt.Extension = cmp.Or(opt.Extension, ".mp4")
+	opt.Flags = append(opt.Flags, settings.Entry{Key: "output-dir", Values: []string{f.outputs}})
 
+	walk := func(each func(episode.Episode) error) error {
+		return episode.Walk(ctx, root, episode.Options{Cameras: f.Cameras, Companions: f.companionCameras(), Tile: f.Tile, Outputs: f.outputs}, each)
+	}
+	var err error
+	if f.names, err = chooseNames(root, f.outputs, walk); err != nil {
+		return nil, err
+	}
+	if f.groups, err = findGroups(f.Group, walk); err != nil {
+		return nil, err
+	}
 	p, err := load(root, opt, func(each func(row) error) error {
-		err := episode.Walk(root, episode.Options{Cameras: f.Cameras, Outputs: outputs}, func(e episode.Episode) error { return f.addRows(e, each) })
+		err := walk(func(e episode.Episode) error { return f.addRows(e, each) })
 		if err == nil && f.runnable == 0 {
 			return cmp.Or(f.firstFault, fmt.Errorf("%s holds no pictures, videos or LeRobot episodes; is it the right folder?", root))
 		}
 		return err
 	})
-	if err == nil && f.ownCaptions > 0 && len(f.defaults.Prompts) > 0 {
-		p.Remark = fmt.Sprintf("%d episodes have captions, and so do not use --prompt; to use it for them too, put %s in it or add --ignore-captions", f.ownCaptions, captionField)
+	if err != nil {
+		return nil, err
 	}
-	return p, err
+	p.scratch, p.Remarks = f.scratch, append(f.names.remarks(), f.groups.remarks()...)
+	if f.ownCaptions > 0 && len(f.prompts) > 0 {
+		p.Remarks = append(p.Remarks, fmt.Sprintf("%d episodes have captions, and so do not use --prompt; to use it for them too, put %s in it or add --ignore-captions", f.ownCaptions, captionField))
+	}
+	return p, nil
 }
 
-// takeDefaults moves the episodeKeys out of the jobs' defaults.
-func (f *folderReader) takeDefaults(opt *Options) (err error) {
+// values returns what the user gave for a key.
+func (f *folderReader) values(key string) []string {
+	e, _ := f.given.Find(key)
+	return slices.DeleteFunc(slices.Clone(e.Values), func(value string) bool { return value == "" })
+}
+
+func (f *folderReader) gives(key string) bool { return len(f.values(key)) > 0 }
+
+// takeDefaults finds the jobs' task, and moves the episodes' own keys out of the jobs' defaults.
+func (f *folderReader) takeDefaults(opt *Options) error {
+	f.given, opt.typed = slices.Concat(opt.Flags, opt.Config), opt.Flags
+	patterns := patternKeys
+	if slices.ContainsFunc(f.values("control"), func(control string) bool { return strings.Contains(control, "=") }) {
+		patterns = slices.Concat(patternKeys, controlKeys)
+	}
 	request := settings.Request{Task: settings.Video2World}
+	f.task = settings.Video2World
+	if f.gives("mask") || f.gives("strength") && f.values("strength")[0] != "0" {
+		f.task = settings.Text2World
+	}
 	for _, layer := range []*settings.Layer{&opt.Config, &opt.Flags} {
-		var taken, rest settings.Layer
+		if task, steered := layer.Task(); steered {
+			f.task = task
+		}
+		var common, rest settings.Layer
 		for _, e := range *layer {
-			f.transfer = f.transfer || e.Key == "control"
 			switch {
-			case (e.Key == "image" || e.Key == "video") && !e.Origin.Recorded:
-				return e.Errorf("names one input, but those of this batch are in %s; remove it", f.root)
-			case slices.Contains(episodeKeys, e.Key), e.Key == "output-dir":
-				taken = append(taken, e)
-			default:
+			case slices.Contains(inputKeys, e.Key) && !e.Origin.Recorded:
+				return e.Errorf("is for one input, but those of this batch are in %s; remove it", f.root)
+			case slices.Contains(commonKeys, e.Key):
+				common = append(common, e)
+			case slices.Contains(patterns, e.Key):
+				f.patterns = append(f.patterns, e)
+			case !slices.Contains(inputKeys, e.Key):
 				rest = append(rest, e)
 			}
 		}
-		*layer, request.Layers = rest, append(request.Layers, taken)
+		*layer, request.Layers = rest, append(request.Layers, common)
 	}
-	if f.defaults, err = request.Fold(); err != nil {
+	defaults, err := request.Fold()
+	if err != nil {
 		return err
 	}
-	if f.defaults.PromptFile != "" {
-		prompt, err := settings.ReadPrompt(f.defaults.PromptFile)
+	f.outputs, f.start, f.end = cmp.Or(defaults.OutputDir, "."), defaults.VideoStart, defaults.VideoEnd
+	return f.takePrompts(defaults)
+}
+
+func (f *folderReader) takePrompts(defaults settings.Settings) error {
+	if f.prompts = defaults.Prompts; defaults.PromptFile != "" {
+		prompt, err := settings.ReadPrompt(defaults.PromptFile)
 		if err != nil {
-			return f.defaults.Errorf("prompt-file", "%v", err)
+			return defaults.Errorf("prompt-file", "%v", err)
 		}
-		f.defaults.Prompts = []string{prompt}
+		f.prompts = []string{prompt}
 	}
-	f.templated = slices.ContainsFunc(f.defaults.Prompts, func(prompt string) bool { return strings.Contains(prompt, captionField) })
+	f.templated = slices.ContainsFunc(f.prompts, func(prompt string) bool { return strings.Contains(prompt, captionField) })
 	switch {
-	case slices.ContainsFunc(f.defaults.Prompts, func(prompt string) bool { return strings.TrimSpace(prompt) == "" }):
-		return f.defaults.Errorf("prompt", "is empty; say what should happen, or leave it out")
-	case f.IgnoreCaptions && (f.templated || len(f.defaults.Prompts) == 0):
+	case slices.ContainsFunc(f.prompts, func(prompt string) bool { return strings.TrimSpace(prompt) == "" }):
+		return defaults.Errorf("prompt", "is empty; say what should happen, or leave it out")
+	case f.IgnoreCaptions && (f.templated || len(f.prompts) == 0):
 		return usage.Errorf("--ignore-captions needs a --prompt that has no %s", captionField)
 	}
 	return nil
@@ -109,13 +175,17 @@ func (f *folderReader) takeDefaults(opt *Options) (err error) {
 
 // addRows gives an episode its caption, or else each of the prompts. Prompts with the captionField go to every episode.
 func (f *folderReader) addRows(e episode.Episode, each func(row) error) error {
-	prompts := f.defaults.Prompts
-	if captioned := e.Caption != "" || e.CaptionErr != nil; len(prompts) == 0 || captioned && !f.templated && !f.IgnoreCaptions {
+	inputs, err := f.inputsOf(e)
+	if err != nil {
+		return err
+	}
+	prompts, lead := f.prompts, f.groups.lead(e)
+	if captioned := lead.Caption != "" || lead.CaptionErr != nil; len(prompts) == 0 || captioned && !f.templated && !f.IgnoreCaptions {
 		prompts = []string{captionField}
 		f.ownCaptions++
 	}
 	for _, prompt := range prompts {
-		r := f.row(e, prompt)
+		r := f.row(e, lead, prompt, inputs)
 		if r.origin.fault == nil {
 			f.runnable++
 		}
@@ -127,57 +197,63 @@ func (f *folderReader) addRows(e episode.Episode, each func(row) error) error {
 	return nil
 }
 
-func (f *folderReader) row(e episode.Episode, prompt string) row {
+// row makes the row of one prompt for an episode, whose caption is that of lead.
+func (f *folderReader) row(e, lead episode.Episode, prompt string, inputs *inputs) row {
 	f.rows++
-	input := episode.Path(f.root, e.File)
-	r := row{Row: list.Row{Line: f.rows}, origin: &origin{
-		key: episodeKey(e.ID, ""), fault: e.Err,
-		episode: &ledger.Episode{ID: e.ID, Name: e.Name, File: e.File, Camera: e.Camera, Start: e.Start, FPS: e.FPS},
+	place, suffix := f.place(e), promptSuffix(prompt)
+	r := row{Row: list.Row{Line: f.rows, Entries: slices.Clone(inputs.entries)}, origin: &origin{
+		key: episodeKey(e.ID, ""), fault: inputs.fault, episode: place, inputs: inputs,
+		seedName: cmp.Or(f.groups.of(e), sharedName(e)) + suffix,
 	}}
-	r.Add(idKey, r.Line, e.ID+promptSuffix(prompt))
+	if place.Group == "" && e.Set != nil {
+		r.origin.formerSeedName = e.ID + suffix
+	}
+	r.Add(idKey, r.Line, place.ID+suffix)
+	if e.Picture && f.task == settings.Text2World && !output.IsStill(f.extension) {
+		r.Add("output", r.Line, place.ID+suffix+job.DefaultExtension(settings.Txt2Img))
+	}
 	if strings.Contains(prompt, captionField) {
-		r.origin.key = episodeKey(e.ID, e.Caption)
-		if e.Caption == "" {
-			r.origin.fault = cmp.Or(e.Err, e.CaptionErr, f.uncaptioned(e))
+		r.origin.key = episodeKey(lead.ID, lead.Caption)
+		if lead.Caption == "" {
+			r.origin.fault = cmp.Or(r.origin.fault, lead.CaptionErr, f.uncaptioned(e))
 		}
-		prompt = strings.ReplaceAll(prompt, captionField, cmp.Or(e.Caption, "(no caption)"))
+		prompt = strings.ReplaceAll(prompt, captionField, cmp.Or(lead.Caption, "(no caption)"))
 	}
 	r.Add("prompt", r.Line, prompt)
-	if e.Picture {
-		r.Add("image", r.Line, input)
-		if f.transfer {
-			r.origin.fault = fmt.Errorf("%s is a picture, and --control needs a video; move it out of the folder", input)
-		}
-		return r
-	}
-	if f.transfer {
-		r.Add(taskKey, r.Line, string(settings.Transfer))
-	}
-	r.Add("video", r.Line, input)
-
-	// The flags count from the start of the episode, wherever that lies in its file.
-	start, end := e.Start+f.defaults.VideoStart, e.End
-	if f.defaults.VideoEnd > 0 && (end == 0 || e.Start+f.defaults.VideoEnd < end) {
-		end = e.Start + f.defaults.VideoEnd
-	}
-	if end != 0 && end <= start {
-		r.origin.fault = cmp.Or(r.origin.fault, fmt.Errorf("%s ends before --video-start", e.Name))
-	}
-	if start > 0 && r.origin.fault == nil {
-		r.Add("video-start", r.Line, strconv.FormatFloat(start, 'f', 6, 64))
-	}
-	if end > 0 && r.origin.fault == nil {
-		r.Add("video-end", r.Line, strconv.FormatFloat(end, 'f', 6, 64))
-	}
 	return r
 }
 
+// sharedName is the same for all the cameras of an episode.
+func sharedName(e episode.Episode) string {
+	if e.Set != nil {
+		return e.Name
+	}
+	return e.ID
+}
+
+// place returns what the ledger keeps of an episode.
+func (f *folderReader) place(e episode.Episode) *ledger.Episode {
+	prefix := f.names.prefixOf(e)
+	place := &ledger.Episode{Prefix: prefix, ID: prefix + e.ID, Name: prefix + e.Name, File: e.File, Camera: e.Camera, Start: e.Start, Group: f.groups.of(e)}
+	if e.Info != nil {
+		place.Size = e.Info.Size()
+	}
+	if e.Set != nil {
+		place.FPS = e.Set.FPS
+	}
+	for _, t := range e.Tiles {
+		place.Start = 0 // the view is a file of its own
+		place.Tiles = append(place.Tiles, ledger.Tile{Camera: t.Camera, X: t.Place.Min.X, Y: t.Place.Min.Y, Width: t.Place.Dx(), Height: t.Place.Dy()})
+	}
+	return place
+}
+
 func (f *folderReader) uncaptioned(e episode.Episode) error {
-	if e.Camera != "" {
+	if e.Set != nil {
 		return errors.New(e.Name + " has no task; give --prompt for such episodes")
 	}
 	input := episode.Path(f.root, e.File)
-	return fmt.Errorf("%s has no caption; write one in %s.txt, or give --prompt for such episodes", input, strings.TrimSuffix(input, filepath.Ext(input)))
+	return fmt.Errorf("%s has no caption; write one in %s.txt or in metadata.jsonl, or give --prompt for such episodes", input, strings.TrimSuffix(input, filepath.Ext(input)))
 }
 
 // promptSuffix names a prompt by its words, and not by its place among the others. A caption has none, so that correcting it replaces its clips.

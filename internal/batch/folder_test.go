@@ -24,7 +24,7 @@ func planFolder(t *testing.T, root string, prompts []string, words ...string) (j
 	if prompts != nil {
 		opt.Flags = append(opt.Flags, settings.Entry{Key: "prompt", Values: prompts})
 	}
-	p, err := LoadFolder(root, FolderOptions{}, opt)
+	p, err := LoadFolder(t.Context(), root, FolderOptions{}, opt)
 	if err == nil {
 		err = p.Each(func(j Job) error {
 			jobs = append(jobs, fmt.Sprint(j.Output, " ", j.Seed, " ", j.Prompts[0], " ", j.origin.fault != nil))

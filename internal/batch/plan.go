@@ -32,14 +32,16 @@ type Options struct {
 	Shard settings.Part
 	// Reads has the files that the command itself reads, such as the list. No job may replace one.
 	Reads []string
+
+	typed settings.Layer // all the flags, if a folder has moved some of them into its rows
 }
 
 // A Plan is one shard of a list in which nothing was found wrong.
 type Plan struct {
 	// Total counts the list's jobs, and Jobs the shard's.
 	Total, Jobs int
-	// Remark is anything that the user may not expect of the jobs.
-	Remark string
+	// Remarks say what the user may not expect of the jobs.
+	Remarks []string
 
 	name     string
 	opt      Options
@@ -49,6 +51,7 @@ type Plan struct {
 	samples  map[[2]string]settings.Settings // one of this shard's jobs for each model and first frame's model
 
 	home, lastFolder string // see [Plan.widen]
+	scratch          string // see [Plan.removeScratch]
 }
 
 // A packedRow is a clean row in a fraction of the memory. Its jobs are made anew when their turn comes.
@@ -86,11 +89,11 @@ func load(name string, opt Options, read func(each func(row) error) error) (*Pla
 		}
 	}
 
-	taken, models := newClaims(opt.Reads), map[string]int{}
+	taken, models, unused := newClaims(opt.Reads), map[string]int{}, newUnused(opt)
 	var faults []error
 	seen := map[string]bool{}
 	err := relay(read, func(r row) error {
-		fault := p.add(r, taken, models)
+		fault := p.add(r, taken, models, unused)
 		if fault == nil || seen[fault.Error()] { // a bad flag is every row's fault
 			return nil
 		}
@@ -112,11 +115,11 @@ func load(name string, opt Options, read func(each func(row) error) error) (*Pla
 	case p.Total == 0:
 		return nil, usage.Errorf("%s has no jobs; is it the right file?", name)
 	}
-	return p, nil
+	return p, unused.err()
 }
 
 // add checks a row, and keeps it if the shard has any of its jobs.
-func (p *Plan) add(r row, taken *claims, models map[string]int) error {
+func (p *Plan) add(r row, taken *claims, models map[string]int, unused *unused) error {
 	if err := r.identify(p.name); err != nil {
 		return err
 	}
@@ -137,6 +140,7 @@ func (p *Plan) add(r row, taken *claims, models map[string]int) error {
 			}
 		}
 		p.Total++
+		unused.add(sw, j)
 		p.widen(j)
 		return taken.add(j)
 	})

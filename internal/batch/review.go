@@ -51,7 +51,9 @@ func (p *Plan) Preview(ctx context.Context, preview *job.Preview, do func(Job, j
 		waiting = waiting[:0]
 		return nil
 	}
+	defer p.removeScratch()
 	err := p.Each(func(j Job) error {
+		j = p.prepared(ctx, j)
 		if j.Settings, j.unmade = glancer.Sized(j.Job); !j.unmade {
 			j = j.surveyed(ctx, &survey)
 		}

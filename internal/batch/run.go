@@ -165,7 +165,7 @@ func (r *run) group(ctx context.Context, rows []packedRow) error {
 	var round []Job
 	var survey job.Survey
 	err := r.expand(rows, r.owns, func(j Job) error {
-		j = j.surveyed(ctx, &survey)
+		j = r.prepared(ctx, j).surveyed(ctx, &survey)
 		if runner == nil && unopened == nil {
 			runner, unopened = job.Open(ctx, j.Settings, r.env)
 		}

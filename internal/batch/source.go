@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -31,10 +32,15 @@ func readRows(name string, text io.Reader, each func(row) error) error {
 
 // An origin is what a row has besides its settings.
 type origin struct {
-	key     string // see [ledger.Job.Row]
-	notes   []ledger.Note
-	episode *ledger.Episode // nil in a list
-	fault   error           // why the row's jobs fail, while the others run
+	key   string // see [ledger.Job.Row]
+	notes []ledger.Note
+	fault error // why the row's jobs fail, while the others run
+
+	// Only an episode's row has the rest.
+	episode *ledger.Episode
+	inputs  *inputs
+	// seedName gives the default seed, and formerSeedName gave it when each camera had its own.
+	seedName, formerSeedName string
 }
 
 // identify cleans a row, and gives one of a list its origin.
@@ -64,8 +70,11 @@ func Rows(path, typed string) (map[string][]ledger.Note, error) {
 	defer file.Close()
 	rows := map[string][]ledger.Note{}
 	if info, _ := file.Stat(); info != nil && info.IsDir() {
-		err = episode.Walk(path, episode.Options{Depth: true}, func(e episode.Episode) error {
+		err = episode.Walk(context.Background(), path, episode.Options{NamesOnly: true}, func(e episode.Episode) error {
 			rows[episodeKey(e.ID, "")], rows[episodeKey(e.ID, e.Caption)] = nil, nil
+			if e.Set != nil {
+				rows[episodeKey(e.TiledID(), "")], rows[episodeKey(e.TiledID(), e.Caption)] = nil, nil
+			}
 			return nil
 		})
 	} else {

@@ -50,6 +50,8 @@ func newBatchCommand() *cobra.Command {
 	set.StringVar(&b.extension, "extension", "", "the `FORMAT` for jobs that name no output, such as mp4 (default: png or gif, and mp4 for a folder)")
 	set.StringVar(&b.windows, "windows", "", "make a job of each of `N` evenly spaced time windows of a video")
 	set.StringSliceVar(&b.folder.Cameras, "camera", nil, "the `NAME` of a LeRobot data set's camera, or several with commas (default: all)")
+	set.BoolVar(&b.folder.Tile, "tile", false, "draw the cameras of a LeRobot episode together, in one tiled view")
+	set.StringVar(&b.folder.Group, "group", "", "share a seed, a prompt and a side of the split among episodes whose paths give this `REGEXP` the same match")
 	set.BoolVar(&b.folder.IgnoreCaptions, "ignore-captions", false, "use --prompt for a folder's episodes that have captions too")
 	set.StringVar(&b.config, "config", "", "the `PATH` of a YAML file of defaults; flags override it")
 	// Each job has its own files, and none is being timed.
@@ -80,8 +82,8 @@ func (b *batchCommand) run(list string) error {
 	if err != nil {
 		return err
 	}
-	if plan.Remark != "" {
-		newConsole(b.ErrOrStderr(), s.Quiet).Note(plan.Remark)
+	for _, remark := range plan.Remarks {
+		newConsole(b.ErrOrStderr(), s.Quiet).Note(remark)
 	}
 	if b.dryRun {
 		g, err := b.guards.build()
@@ -142,10 +144,11 @@ func machineSettings(layers ...settings.Layer) (settings.Settings, error) {
 
 func (b *batchCommand) read(list string, opt batch.Options) (*batch.Plan, error) {
 	if atomicfile.IsFolder(list) {
-		return batch.LoadFolder(list, b.folder, opt)
+		b.folder.DryRun = b.dryRun
+		return batch.LoadFolder(b.Context(), list, b.folder, opt)
 	}
-	if b.folder.Cameras != nil || b.folder.IgnoreCaptions {
-		return nil, usage.Errorf("--camera and --ignore-captions are for a folder of episodes, and %s is none; leave them out", list)
+	if b.folder.Cameras != nil || b.folder.Tile || b.folder.Group != "" || b.folder.IgnoreCaptions {
+		return nil, usage.Errorf("--camera, --tile, --group and --ignore-captions are for a folder of episodes, and %s is none; leave them out", list)
 	}
 	if list == "-" {
 		return batch.Load(batch.Stdin, b.InOrStdin(), opt)

@@ -145,6 +145,9 @@ type Settings struct {
 	Machine
 	Terminal
 
+	// Former has the values that a batch would have given the job by default, before version 3 of the defaults.
+	Former Layer
+
 	preset    string      // the named model whose settings apply, if any
 	givenSize image.Point // the sides that were not taken from the table
 	shaped    bool        // the input chose the aspect

@@ -39,6 +39,7 @@ var changedDefaults = []changedDefault{
 			s.setAspect(s.Aspect)
 		}
 	}},
+	{3, nil, func(s *Settings) { _ = s.apply(s.Former) }}, // they are our own values
 	{2, nil, (*Settings).forgetIdentity},
 	{2, []string{"image-negative-prompt", "negative-prompt"}, func(s *Settings) { s.First.NegativePrompt = "" }},
 	{2, []string{"attention", "preset"}, func(s *Settings) { s.Attention = "" }},

@@ -17,7 +17,7 @@ const fixtures = "../../../testdata/lerobot/"
 
 func walk(t *testing.T, root string, opt Options) (all []Episode) {
 	t.Helper()
-	if err := Walk(root, opt, func(e Episode) error { all = append(all, e); return nil }); err != nil {
+	if err := Walk(t.Context(), root, opt, func(e Episode) error { all = append(all, e); return nil }); err != nil {
 		t.Fatal(err)
 	}
 	return all
@@ -36,7 +36,7 @@ func write(t *testing.T, root, name, text string) {
 
 func TestIDsAndCaptions(t *testing.T) {
 	root := t.TempDir()
-	for _, name := range []string{" a.png", "a.png", "a.MP4", "b\n.c.jpg", "._a.png", "a.json", "out/x.mp4", "old/.cosmos-ledger/locks", "old/x.mp4"} {
+	for _, name := range []string{" a.png", "a.png", "a.MP4", "b\n.c.jpg", "._a.png", "a.json", "old/.cosmos-ledger/locks", "old/x.mp4"} {
 		write(t, root, name, "")
 	}
 	write(t, root, "a.txt", "\xff\xfeh\x00i\x00")
@@ -44,7 +44,7 @@ func TestIDsAndCaptions(t *testing.T) {
 	for _, e := range walk(t, root, Options{Outputs: root + "/out"}) {
 		got = append(got, fmt.Sprintf("%s %t %s", e.ID, e.Picture, e.Caption))
 	}
-	if want := []string{"%20a_png true ", "a_MP4 false hi", "a_png true hi", "b%0A.c_jpg true "}; !slices.Equal(got, want) {
+	if want := []string{"%20a_png true ", "a_MP4 false hi", "a_png true hi", "b%0A.c_jpg true ", "old/x_mp4 false "}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
@@ -61,7 +61,7 @@ func TestLeRobotEpisodesHoldTheirOwnFrames(t *testing.T) {
 			t.Fatalf("%s has %d episodes", version, len(episodes))
 		}
 		for i, e := range episodes {
-			frames, err := video.Selection{Path: Path(fixtures+version, e.File), Start: e.Start, End: e.End, FPS: e.FPS}.Open(t.Context())
+			frames, err := video.Selection{Path: Path(fixtures+version, e.File), Start: e.Start, End: e.End, FPS: e.Set.FPS}.Open(t.Context())
 			if err != nil || e.Caption != captions[i] || frames.Len() != lengths[i] {
 				t.Fatalf("%s: %+v (%v)", version, e, err)
 			}
@@ -85,7 +85,7 @@ func TestADamagedDataSetFailsAlone(t *testing.T) {
 	}
 	write(t, root, "v3.0/meta/episodes/chunk-000/file-000.parquet", "version https://git-lfs.github.com/spec/v1")
 	all := walk(t, root, Options{})
-	if len(all) != 7 || all[5].Err != nil || !strings.Contains(fmt.Sprint(all[6].Err), "damaged meta/episodes/chunk-000/file-000.parquet") {
+	if len(all) != 7 || all[5].Err != nil || !strings.Contains(fmt.Sprint(all[6].Err), "file-000.parquet is a Git LFS pointer") {
 		t.Errorf("got %+v", all)
 	}
 }

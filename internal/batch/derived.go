@@ -1,0 +1,170 @@
+package batch
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"cosmos/internal/batch/episode"
+	"cosmos/internal/dataset/lerobot"
+	"cosmos/internal/sys/atomicfile"
+	"cosmos/internal/sys/cores"
+	"cosmos/internal/video"
+)
+
+// derivedFolder lies in the output folder, and keeps the inputs that are made from a data set.
+const derivedFolder = ".cosmos-inputs"
+
+// A derived is an input that is made when its first job is due: a video of the pictures in a table, a tiled view, or
+// an episode's actions. It then is an ordinary file, which the guard, the record, replay and scoring all read alike.
+type derived struct {
+	path  string // has a digest of what it is made from
+	write func(ctx context.Context, draft *atomicfile.Draft) error
+
+	once sync.Once
+	err  error
+}
+
+// make publishes the file whole. Two shards may both make one, with the same result.
+func (d *derived) make(ctx context.Context) error {
+	d.once.Do(func() {
+		var draft *atomicfile.Draft
+		if draft, d.err = atomicfile.NewFile(d.path, atomicfile.Replace); d.err != nil {
+			return
+		}
+		defer draft.Discard()
+		if d.err = d.write(ctx, draft); d.err == nil {
+			_, d.err = draft.Publish()
+		}
+	})
+	return d.err
+}
+
+// A track is where an episode's frames lie, or those of its control or its mask.
+type track struct {
+	path       string
+	start, end float64
+	derived    []*derived // the last of them is path
+	fault      error
+}
+
+// version tells a file from its earlier and later ones.
+func version(path string) string {
+	info, err := os.Stat(path)
+	if err != nil {
+		return ""
+	}
+	return fmt.Sprint(info.Size(), info.ModTime().UnixNano())
+}
+
+// derivedPath names an input after an id, and after all that its content depends on.
+func (f *folderReader) derivedPath(id, ending string, from ...any) string {
+	name := fmt.Sprintf("%s-%.6x%s", id, sha256.Sum256(fmt.Appendln(nil, from...)), ending)
+	path := episode.Path(f.outputs, derivedFolder+"/"+name)
+	if f.DryRun && !exists(path) {
+		return episode.Path(f.scratch, name)
+	}
+	return path
+}
+
+func (f *folderReader) ownTrack(e episode.Episode) track {
+	file := episode.Path(f.root, e.File)
+	switch {
+	case e.Err != nil:
+		return track{path: file, fault: e.Err}
+	case e.Tiles != nil:
+		tracks := make([]track, len(e.Tiles))
+		for i, tile := range e.Tiles {
+			tracks[i] = f.ownTrack(tile.Episode)
+		}
+		return f.tiledTrack(e, tracks, lerobot.Fine, false)
+	case e.Pictures:
+		d := &derived{path: f.derivedPath(e.ID, ".mkv", version(file), e.Set.FPS), write: func(ctx context.Context, draft *atomicfile.Draft) error {
+			return f.tables.WritePictures(ctx, e.Set, e.Row, e.Camera, draft.Path())
+		}}
+		return track{path: d.path, derived: []*derived{d}}
+	}
+	return track{path: file, start: e.Start, end: e.End}
+}
+
+// tiledTrack returns one track that has another in each of an episode's tiles.
+func (f *folderReader) tiledTrack(e episode.Episode, tracks []track, quality lerobot.Quality, depth bool) (t track) {
+	selections, from := make([]video.Selection, len(tracks)), []any{e.Set.FPS, e.Row.Length, depth}
+	for i, part := range tracks {
+		identity := version(part.path)
+		if len(part.derived) > 0 {
+			identity = filepath.Base(part.path)
+		} else if identity == "" {
+			part.fault = cmp.Or(part.fault, fmt.Errorf("%s is missing, and the tiled view of %s needs it", part.path, e.Name))
+		}
+		selections[i] = video.Selection{Path: part.path, Start: part.start, End: part.end, FPS: e.Set.FPS, Resample: true, FromStart: true}
+		from = append(from, e.Tiles[i].Camera, e.Tiles[i].Place, identity, part.start, part.end)
+		t.derived, t.fault = append(t.derived, part.derived...), cmp.Or(t.fault, part.fault)
+	}
+	ending := ".mp4"
+	if quality == lerobot.Lossless {
+		ending = ".mkv"
+	}
+	t.path = f.derivedPath(e.ID, ending, from...)
+	t.derived = append(t.derived, &derived{path: t.path, write: func(ctx context.Context, draft *atomicfile.Draft) error {
+		return e.WriteTiled(ctx, draft.Path(), selections, quality)
+	}})
+	return t
+}
+
+// missing returns the job's inputs that are yet to be made, in the order in which they must be.
+func (j Job) missing() []*derived {
+	in := j.origin.inputs
+	if in == nil {
+		return nil
+	}
+	all := slices.Clone(in.derived)
+	if in.robot != nil && j.ActionStats == in.robot.stats.path {
+		all = append(all, in.robot.stats)
+	}
+	return slices.DeleteFunc(all, func(d *derived) bool { return exists(d.path) })
+}
+
+// prepare makes the inputs that some jobs lack. What fails is the fault of those jobs.
+func (p *Plan) prepare(ctx context.Context, jobs []Job) {
+	var group errgroup.Group
+	group.SetLimit(min(cores.Allowed, 8))
+	for i, j := range jobs {
+		missing := j.missing()
+		if len(missing) == 0 || j.origin.fault != nil {
+			continue
+		}
+		group.Go(func() error {
+			failed := *j.origin
+			for _, d := range missing {
+				if failed.fault = d.make(ctx); failed.fault != nil {
+					jobs[i].origin = &failed
+					break
+				}
+			}
+			return nil
+		})
+	}
+	_ = group.Wait()
+}
+
+// prepared is [Plan.prepare] for one job.
+func (p *Plan) prepared(ctx context.Context, j Job) Job {
+	jobs := []Job{j}
+	p.prepare(ctx, jobs)
+	return jobs[0]
+}
+
+// removeScratch removes the inputs that a dry run has made.
+func (p *Plan) removeScratch() {
+	if p.scratch != "" {
+		os.RemoveAll(p.scratch)
+	}
+}

@@ -1,0 +1,126 @@
+package episode
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"image"
+	"image/draw"
+	"iter"
+	"strings"
+
+	"cosmos/internal/dataset/lerobot"
+	"cosmos/internal/video"
+	"cosmos/internal/video/resize"
+)
+
+// TiledCamera is the name of a view of several cameras.
+const TiledCamera = "tiled"
+
+// A Tile is one camera's part of a tiled view.
+type Tile struct {
+	Episode
+	Place image.Rectangle
+}
+
+// TiledID returns the id of the tiled view of an episode's cameras.
+func (e Episode) TiledID() string { return e.Name + "/" + TiledCamera }
+
+// tileOrder puts cameras where NVIDIA's training data has them. Of two, the wrist's is on the right, as in
+// LIBERO. Of more, the one that is unlike the others comes first: DROID's wrist camera, or AgiBot's head.
+func tileOrder(cameras []string) []string {
+	var onArm, others []string
+	for _, camera := range cameras {
+		if name := strings.ToLower(camera); strings.Contains(name, "wrist") || strings.Contains(name, "hand") {
+			onArm = append(onArm, camera)
+		} else {
+			others = append(others, camera)
+		}
+	}
+	if len(onArm) == 1 && len(others) > 1 {
+		return append(onArm, others...)
+	}
+	return append(others, onArm...)
+}
+
+// layOut places two cameras side by side. Of more, the first is on top, and the others are below it in pairs, at
+// half its size. Reference: concat_view in cosmos-framework's data sets. Every side is even, as H.264 needs.
+func layOut(first image.Point, cameras int) []image.Rectangle {
+	half := image.Pt((first.X+3)/4*2, (first.Y+3)/4*2)
+	whole := image.Rectangle{Max: half.Mul(2)}
+	if cameras == 2 {
+		return []image.Rectangle{whole, whole.Add(image.Pt(whole.Dx(), 0))}
+	}
+	places := []image.Rectangle{whole}
+	for i := range cameras - 1 {
+		places = append(places, image.Rectangle{Max: half}.Add(image.Pt(i%2*half.X, (2+i/2)*half.Y)))
+	}
+	return places
+}
+
+// tiled returns one episode of several cameras' views.
+func tiled(ctx context.Context, views []Episode) Episode {
+	e := views[0]
+	size, err := e.Set.Size(ctx, e.Row, e.Camera)
+	for i, place := range layOut(size, len(views)) {
+		e.Tiles, e.Err = append(e.Tiles, Tile{views[i], place}), cmp.Or(e.Err, views[i].Err)
+	}
+	e.ID, e.Camera, e.Err = e.TiledID(), TiledCamera, cmp.Or(e.Err, err)
+	return e
+}
+
+// WriteTiled writes a video in which each of the episode's tiles shows the frames of its selection. A picture stays on show.
+func (e Episode) WriteTiled(ctx context.Context, path string, selections []video.Selection, quality lerobot.Quality) error {
+	var bounds image.Rectangle
+	sequences, length := make([]*video.Sequence, len(selections)), e.Row.Length
+	for i, selection := range selections {
+		sequence, err := selection.Open(ctx)
+		if err != nil {
+			return err
+		}
+		defer sequence.Close()
+		sequences[i], bounds, length = sequence, bounds.Union(e.Tiles[i].Place), cmp.Or(length, sequence.Len())
+		if sequence.Len() < length && (sequence.Len() > 1 || sequence.Timed()) {
+			return fmt.Errorf("%s has %d of the %d frames of %s; give a longer one", selection.Path, sequence.Len(), length, e.Name)
+		}
+	}
+	return lerobot.Encode(ctx, path, bounds.Size(), e.Set.FPS, quality, func(add func(*image.NRGBA) error) error {
+		next := make([]func() (*image.NRGBA, error, bool), len(sequences))
+		for i, sequence := range sequences {
+			var stop func()
+			next[i], stop = iter.Pull2(frames(ctx, sequence, length))
+			defer stop()
+		}
+		canvas := image.NewNRGBA(bounds)
+		for range length {
+			for i, tile := range e.Tiles {
+				if frame, err, more := next[i](); err != nil {
+					return err
+				} else if more {
+					draw.Draw(canvas, tile.Place, resize.Stretch(frame, tile.Place.Dx(), tile.Place.Dy()), image.Point{}, draw.Src)
+				}
+			}
+			if err := add(canvas); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// frames yields up to n of a sequence's first frames.
+func frames(ctx context.Context, sequence *video.Sequence, n int) iter.Seq2[*image.NRGBA, error] {
+	stopped := errors.New("no more frames are wanted")
+	return func(yield func(*image.NRGBA, error) bool) {
+		err := sequence.Read(ctx, sequence.Indices(0, min(n, sequence.Len())), func(_ int, frame *image.NRGBA) error {
+			if !yield(frame, nil) {
+				return stopped
+			}
+			return nil
+		})
+		if err != nil && !errors.Is(err, stopped) {
+			yield(nil, err)
+		}
+	}
+}
