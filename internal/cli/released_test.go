@@ -18,12 +18,14 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/dustin/go-humanize"
 	"github.com/mattn/go-shellwords"
 
+	"cosmos/internal/ml/nn"
 	"cosmos/internal/model"
 	"cosmos/internal/model/hub"
 	"cosmos/internal/model/hub/hubtest"
@@ -32,58 +34,122 @@ import (
 
 // A release is a model's repository with its real configs, tokenizers, file sizes and tensor headers, but with zeros for weights.
 type release struct {
-	*testing.T
+	testing.TB
 	folder  string            // of those real files
 	small   map[string]string // by name
-	weights map[string]struct {
-		Bytes  int64
-		Header json.RawMessage
-	}
+	weights map[string]weightsFile
+}
+
+// A weightsFile is a safetensors file without its tensors.
+type weightsFile struct {
+	Bytes  int64
+	Header json.RawMessage
 }
 
 // TestReleasedFiles runs the manual's first commands as far as their first pass of denoising.
 func TestReleasedFiles(t *testing.T) {
-	folder := os.Getenv("COSMOS_TEST_RELEASED")
-	if folder == "" {
-		t.Skip("set COSMOS_TEST_RELEASED to a folder of the released models' small files")
-	}
 	t.Run("edge", func(t *testing.T) {
-		r := newRelease(t, folder, "cosmos3-edge")
-		r.add("", "cosmos3-edge/", "model_index.json", "scheduler/scheduler_config.json", "vae/config.json",
-			"transformer/config.json", "transformer/diffusion_pytorch_model.safetensors.index.json")
-		r.add("text_tokenizer/", "tokenizers/tekken/", "tokenizer.json.gz", "tokenizer_config.json")
-		// Edge's own template is not to be had, so this is the one that it derives from.
-		module, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "github.com/ardanlabs/jinja").Output()
-		r.check(err)
-		r.small["text_tokenizer/chat_template.jinja"] = "{{ '\\n' }}" + r.read(strings.TrimSpace(string(module))+"/testdata/templates/NVIDIA-Nemotron-3-Super.jinja")
-		r.small["assets/negative_prompt.json"] = `{"context": "A blurred clip."}`
+		r := releasedEdge(t)
 		r.run("nvidia/Cosmos3-Edge", r.command("README.md", "gen video2world --model cosmos3-edge"), map[string]int64{
 			"tokenizer.json": 17_077_500, "model.safetensors.index.json": 68_564, "vision_encoder/model.safetensors": 978_739_880,
 			"assets/edge_i2v_output.mp4": 8_053_812,
 		})
 	})
 	t.Run("anima", func(t *testing.T) {
-		r := newRelease(t, folder, "anima-diffusers")
-		r.add("tokenizer/", "tokenizers/qwen3/", "vocab.json", "merges.txt", "tokenizer_config.json")
-		r.add("t5_tokenizer/", "tokenizers/t5/", "tokenizer.json", "tokenizer_config.json")
-		for _, name := range []string{"modular_model_index.json", "scheduler/scheduler_config.json"} {
-			r.small[name] = r.read("../../testdata/models/anima/" + name)
-		}
-		s, err := settings.Request{Task: settings.Txt2Img, Layers: []settings.Layer{{{Key: "model", Values: []string{"anima"}}}}}.Fold()
-		r.check(err)
-		outline, err := model.Outline(t.Context(), s, hub.Options{Offline: true})
-		r.check(err)
-		for _, c := range outline.Checkpoints {
-			r.small[c.Format.Folder+"/config.json"] = string(c.Config)
-		}
+		r := releasedAnima(t)
 		r.run("circlestone-labs/Anima-Base-v1.0-Diffusers", r.command("docs/anima.md", "gen txt2img --model anima"), nil)
 	})
 }
 
-func newRelease(t *testing.T, folder, headers string) *release {
-	r := &release{T: t, folder: folder, small: map[string]string{}}
-	r.check(json.Unmarshal([]byte(r.read(filepath.Join(folder, "headers", headers+".json.gz"))), &r.weights))
+func releasedEdge(tb testing.TB) *release {
+	r := newRelease(tb, "cosmos3-edge")
+	r.add("", "cosmos3-edge/", "model_index.json", "scheduler/scheduler_config.json", "vae/config.json",
+		"transformer/config.json", "transformer/diffusion_pytorch_model.safetensors.index.json")
+	r.add("text_tokenizer/", "tokenizers/tekken/", "tokenizer.json.gz", "tokenizer_config.json")
+	// Edge's own template and negative prompt are not to be had. This is the template that it derives from.
+	module, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "github.com/ardanlabs/jinja").Output()
+	r.check(err)
+	r.small["text_tokenizer/chat_template.jinja"] = "{{ '\\n' }}" + r.read(strings.TrimSpace(string(module))+"/testdata/templates/NVIDIA-Nemotron-3-Super.jinja")
+	r.small["assets/negative_prompt.json"] = `{"context": "A blurred clip."}`
 	return r
+}
+
+func releasedAnima(tb testing.TB) *release {
+	r := newRelease(tb, "anima-diffusers")
+	r.add("tokenizer/", "tokenizers/qwen3/", "vocab.json", "merges.txt", "tokenizer_config.json")
+	r.add("t5_tokenizer/", "tokenizers/t5/", "tokenizer.json", "tokenizer_config.json")
+	for _, name := range []string{"modular_model_index.json", "scheduler/scheduler_config.json"} {
+		r.small[name] = r.read("../../testdata/models/anima/" + name)
+	}
+	for _, c := range r.outline("anima", settings.Txt2Img).Checkpoints {
+		r.small[c.Format.Folder+"/config.json"] = string(c.Config)
+	}
+	return r
+}
+
+// releasedPredict2 has the released tokenizer. Its configs are those that cosmos knows, since the repository is gated.
+func releasedPredict2(tb testing.TB, task settings.Task) *release {
+	r := newRelease(tb, "")
+	r.add("tokenizer/", "tokenizers/t5/", "tokenizer.json", "tokenizer_config.json")
+	r.small["model_index.json"], r.small["scheduler/scheduler_config.json"] = "{}", "{}"
+	for _, c := range r.outline("2b", task).Checkpoints {
+		r.small[c.Format.Folder+"/config.json"] = string(c.Config)
+		r.weights[c.Format.Folder+"/model.safetensors"] = fileFor(c.Parsed.Layout())
+	}
+	return r
+}
+
+// fileFor returns the file that holds some tensors in bf16.
+func fileFor(layout nn.Layout) weightsFile {
+	entries, size := map[string]any{}, int64(0)
+	for _, name := range slices.Sorted(maps.Keys(layout)) {
+		end := size + 2*int64(layout[name].Len())
+		entries[name], size = map[string]any{"dtype": "BF16", "shape": layout[name], "data_offsets": []int64{size, end}}, end
+	}
+	header, _ := json.Marshal(entries)
+	return weightsFile{8 + int64(len(header)+7)&^7 + size, header}
+}
+
+func newRelease(tb testing.TB, headers string) *release {
+	r := &release{TB: tb, folder: os.Getenv("COSMOS_TEST_RELEASED"), small: map[string]string{}, weights: map[string]weightsFile{}}
+	if r.folder == "" {
+		tb.Skip("set COSMOS_TEST_RELEASED to a folder of the released models' small files")
+	}
+	if headers != "" {
+		r.check(json.Unmarshal([]byte(r.read(filepath.Join(r.folder, "headers", headers+".json.gz"))), &r.weights))
+	}
+	return r
+}
+
+// outline returns a named model with the configs that cosmos knows for it.
+func (r *release) outline(name string, task settings.Task) *model.Model {
+	s, err := settings.Request{Task: task, Layers: []settings.Layer{{{Key: "model", Values: []string{name}}}}}.Fold()
+	r.check(err)
+	m, err := model.Outline(r.Context(), s, hub.Options{Offline: true})
+	r.check(err)
+	return m
+}
+
+// writeZeros writes a file of weights into a repository's folder in the hub's cache, with a hole for its tensors.
+// It returns the file's path, and where the tensors start.
+func (r *release) writeZeros(repo, name string) (blob string, start int64) {
+	var header bytes.Buffer
+	r.check(json.Compact(&header, r.weights[name].Header))
+	header.WriteString(strings.Repeat(" ", -header.Len()&7))
+	blob = filepath.Join(repo, "blobs", fmt.Sprintf("%x", sha256.Sum256([]byte(name))))
+	r.write(blob, string(binary.LittleEndian.AppendUint64(nil, uint64(header.Len())))+header.String())
+	r.check(os.Truncate(blob, r.weights[name].Bytes))
+	return blob, 8 + int64(header.Len())
+}
+
+// cacheFolder returns a repository's folder in the hub's cache.
+func cacheFolder(cache, repo string) string {
+	return filepath.Join(cache, "hub", "models--"+strings.Replace(repo, "/", "--", 1))
+}
+
+func (r *release) write(name, content string) {
+	r.check(os.MkdirAll(filepath.Dir(name), 0o777))
+	r.check(os.WriteFile(name, []byte(content), 0o666))
 }
 
 func (r *release) check(err error) {
@@ -146,7 +212,7 @@ func (r *release) run(repo string, args []string, unneeded map[string]int64) {
 			next.ServeHTTP(w, req)
 		}
 	})
-	r.check(os.WriteFile(filepath.Join(work, "road.jpg"), []byte(r.read("../../testdata/frames/f4.png")), 0o666))
+	r.write(filepath.Join(work, "road.jpg"), r.read("../../testdata/frames/f4.png"))
 	cosmos := func() *exec.Cmd {
 		cmd := exec.CommandContext(r.Context(), "cosmos", args...)
 		cmd.Dir, cmd.Env = work, append(os.Environ(), "HF_ENDPOINT="+h.URL, "HF_HUB_OFFLINE=0", "HF_HOME="+work, "HF_TOKEN=", "COSMOS_CACHE_DIR="+work)
@@ -163,12 +229,8 @@ func (r *release) run(repo string, args []string, unneeded map[string]int64) {
 			r.Fatalf("the download is %d bytes, but cosmos said:\n%s", total, said)
 		}
 	}
-	for name, file := range r.weights {
-		var compact bytes.Buffer
-		r.check(json.Compact(&compact, file.Header))
-		header := compact.String() + strings.Repeat(" ", -compact.Len()&7)
-		blob := filepath.Join(work, "hub", "models--"+strings.Replace(repo, "/", "--", 1), "blobs", fmt.Sprintf("%x", sha256.Sum256([]byte(name))))
-		r.check(cmp.Or(os.WriteFile(blob, append(binary.LittleEndian.AppendUint64(nil, uint64(len(header))), header...), 0o666), os.Truncate(blob, file.Bytes)))
+	for name := range r.weights {
+		r.writeZeros(cacheFolder(work, repo), name)
 	}
 	r.runUntil(cosmos(), "denoising")
 }

@@ -1,0 +1,13 @@
+# Checks with the released models' small files. RELEASED is a folder of them: configs, tokenizers and the tensors' headers.
+RELEASED ?= $(COSMOS_TEST_RELEASED)
+WITH_RELEASED = COSMOS_TEST_RELEASED=$(abspath $(or $(RELEASED),$(error give RELEASED=FOLDER)))
+
+.PHONY: test-released test-main-job
+
+# From a mock hub, the first commands for Edge and Anima announce their download and reach their first pass.
+test-released:
+	$(WITH_RELEASED) go test -count=1 -run TestReleasedFiles ./internal/cli
+
+# The same commands run to their end on random weights, in a FOLDER that has a photograph named road.jpg. It takes 14 GB of disk.
+test-main-job:
+	$(WITH_RELEASED) COSMOS_TEST_MAIN_JOB=$(abspath $(or $(FOLDER),$(error give FOLDER))) go test -count=1 -timeout 1h -v -run TestMainJob ./internal/cli
