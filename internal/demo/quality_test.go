@@ -7,17 +7,23 @@ import (
 )
 
 var (
+	scores = flag.Bool("scores", false, "run the tests that score many results, which take a minute")
 	images = flag.Int("images", 12, "score this many images in each recipe")
 	clips  = flag.Int("clips", 4, "score this many clips in each recipe")
 	extra  = flag.String("gen-flags", "", "more flags for cosmos gen, to score what they cost")
 )
 
+func needScores(t *testing.T) {
+	t.Helper()
+	if !*scores {
+		t.Skip("run make test-demo")
+	}
+}
+
 // score runs try for each seed, and holds the share that passed each of its checks to a least percentage.
 func score(t *testing.T, seeds int, least map[string]int, try func(*trial) map[string]bool) {
 	t.Helper()
-	if testing.Short() {
-		t.Skip("it takes some seconds")
-	}
+	needScores(t)
 	for _, recipe := range recipes {
 		t.Run(recipe, func(t *testing.T) {
 			t.Parallel()
@@ -36,6 +42,14 @@ func score(t *testing.T, seeds int, least map[string]int, try func(*trial) map[s
 				}
 			}
 		})
+	}
+}
+
+func TestOneClipFollowsThePrompt(t *testing.T) {
+	run := &trial{TB: t, recipe: recipes[0], folder: t.TempDir()}
+	first, way := run.clip("--steps", "8")
+	if got := see(run.frame(12)); got.colour != first.colour || direction(first, got) != way {
+		t.Errorf("%v should have moved %s, and became %v", first, way, got)
 	}
 }
 

@@ -33,9 +33,7 @@ func costs(tb testing.TB, moving bool, seeds int, modes ...string) []cost {
 }
 
 func TestFastBeatsFewerSteps(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it takes some seconds")
-	}
+	needScores(t)
 	c := costs(t, false, 12, "--fast", "--steps 17")
 	if fast, fewer := c[0], c[1]; fast.steps > 35.0/2 || fast.levels == 0 || fast.levels > fewer.levels {
 		t.Errorf("--fast costs %+v, and fewer steps %+v", fast, fewer)
@@ -49,8 +47,8 @@ func hasInt8() bool {
 
 // 16 steps in int8 take about as long as 10 without.
 func TestInt8BeatsVeryFewSteps(t *testing.T) {
-	if testing.Short() || !hasInt8() {
-		t.Skip("it takes some seconds, and 8-bit kernels")
+	if needScores(t); !hasInt8() {
+		t.Skip("it needs 8-bit kernels")
 	}
 	c := costs(t, false, 12, "--quantize int8 --steps 16", "--steps 16", "--steps 10")
 	if rounded, plain, fewer := c[0], c[1], c[2]; rounded.levels == plain.levels || rounded.levels > fewer.levels {
