@@ -91,9 +91,9 @@ func newReportCommand() *cobra.Command {
 type manifestCommand struct {
 	*cobra.Command
 	setFlags
-	choice   dataset.Choice
-	minScore float64
-	export   dataset.Export
+	choice                dataset.Choice
+	minScore, minFidelity float64
+	export                dataset.Export
 }
 
 func newManifestCommand() *cobra.Command {
@@ -109,8 +109,9 @@ func newManifestCommand() *cobra.Command {
 	}}
 	set := m.Flags()
 	set.Float64Var(&m.minScore, "min-score", 0, "leave out the clips with a score below `X`, or with none")
+	set.Float64Var(&m.minFidelity, "min-fidelity", 0, "leave out the restyled clips whose fidelity to their source is below `X`, from 0 to 1")
 	set.BoolVar(&m.choice.BestOfSeeds, "best-of-seeds", false, "keep the highest score among the clips that differ in their seed alone")
-	set.BoolVar(&m.choice.DropFlagged, "drop-flagged", false, "leave out the clips that score found frozen, black or duplicate")
+	set.BoolVar(&m.choice.DropFlagged, "drop-flagged", false, "leave out the clips that score found frozen, black, duplicate or strayed")
 	set.StringVar(&m.export.Folder, "export", "", "also copy the chosen clips to this `FOLDER`, with no local path inside them")
 	set.StringVar(&m.export.Layout, "layout", dataset.HuggingFace, "the export's `LAYOUT`: huggingface, or nvidia for videos/ and metas/")
 	set.Float64Var(&m.export.Validation, "validation", 0, "put this `SHARE` of the episodes in validation/, and the others in train/")
@@ -124,10 +125,15 @@ func (m *manifestCommand) check() error {
 	if given("min-score") {
 		m.choice.MinScore = &m.minScore
 	}
+	if given("min-fidelity") {
+		m.choice.MinFidelity = &m.minFidelity
+	}
 	m.export.Layout = strings.ToLower(m.export.Layout)
 	switch e := m.export; {
 	case math.IsNaN(m.minScore):
 		return usage.Errorf("--min-score must be a number")
+	case !(m.minFidelity >= 0 && m.minFidelity <= 1):
+		return usage.Errorf("--min-fidelity must be from 0 to 1, such as 0.5, not %g", m.minFidelity)
 	case e.Folder == "" && (given("export") || given("layout") || given("validation")):
 		return usage.Errorf("give --export the folder to copy the clips to")
 	case e.Layout != dataset.HuggingFace && e.Layout != dataset.NVIDIA:
@@ -164,7 +170,7 @@ func (m *manifestCommand) run(folder string) error {
 	}
 	console.Note(strings.TrimSuffix(fmt.Sprintf("%d listed; left out: %s", len(chosen), listCounts(leftOut)), "; left out: "))
 	if flagged > 0 {
-		console.Note(fmt.Sprintf("%d of them are frozen, black or duplicate; --drop-flagged leaves those out", flagged))
+		console.Note(fmt.Sprintf("%d of them are frozen, black, duplicate or strayed; --drop-flagged leaves those out", flagged))
 	}
 	if len(set.Critics) > 1 {
 		console.Note(fmt.Sprintf("the scores are those of %q; --critic-name chooses among %q", set.Critic, set.Critics))

@@ -30,6 +30,7 @@ type scoreLine struct {
 	Status      batch.Status `json:"status"`
 	Critic      string       `json:"critic,omitempty"`
 	Score       *float64     `json:"score,omitempty"`
+	Fidelity    *float64     `json:"fidelity,omitempty"`
 	Reason      string       `json:"reason,omitempty"`
 	Flags       []string     `json:"flags,omitempty"`
 	DuplicateOf string       `json:"duplicate_of,omitempty"`
@@ -39,8 +40,9 @@ type scoreLine struct {
 func newScoreCommand() *cobra.Command {
 	s := &scoreCommand{Command: &cobra.Command{
 		Use:   "score FOLDER",
-		Short: "Rate a folder's clips, and flag frozen, black and duplicate ones",
-		Long: "Ask a vision model or a program to rate each finished clip in a folder. The flags need neither.\n" +
+		Short: "Rate a folder's clips, and flag frozen, black, duplicate and strayed ones",
+		Long: "Ask a vision model or a program to rate each finished clip in a folder. The flags need neither,\n" +
+			"and nor does the fidelity of a restyled clip to its source.\n" +
 			"A critic is asked once about each clip, so a rerun does only what is new or has failed.",
 		Example: "  cosmos score clips\n" +
 			"  cosmos score clips --critic-url http://localhost:8000/v1 --critic-model nvidia/Cosmos-Reason1-7B --parallel 8\n" +
@@ -98,9 +100,12 @@ func (s *scoreCommand) run(folder string) (err error) {
 
 	counts, encoder := map[string]int{}, json.NewEncoder(s.OutOrStdout())
 	run.Report = func(c *dataset.Clip, fresh bool, failure error) error {
-		line := scoreLine{Output: set.Path(c.Name), Status: batch.Skipped, Critic: set.Critic, Score: c.Score, Reason: c.Reason, Flags: c.Flags}
+		line := scoreLine{Output: set.Path(c.Name), Status: batch.Skipped, Critic: set.Critic, Score: c.Score, Fidelity: c.Fidelity, Reason: c.Reason, Flags: c.Flags}
 		if c.DuplicateOf != "" {
 			line.DuplicateOf = set.Path(c.DuplicateOf)
+		}
+		if gone := c.MissingSource(); gone != "" && c.Fidelity == nil {
+			console.Warn(gone + " is gone, so the clips that were restyled from it have no fidelity")
 		}
 		if failure != nil {
 			line.Status, line.Error = batch.Failed, failure.Error()

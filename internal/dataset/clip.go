@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"cosmos/internal/job/input"
 	"cosmos/internal/job/ledger"
 	"cosmos/internal/settings"
 	"cosmos/internal/video/output"
@@ -61,21 +62,16 @@ type facts struct {
 
 	job  ledger.Job // as far as the record tells, with each file where it may be now
 	init string     // the file that it redraws
+
+	references []input.Reference
+	restyled   bool // it follows those frame for frame
 }
 
 var errCutShort = errors.New("the file is cut short")
 
 func (c *Clip) read(root string) {
 	path := filepath.Join(root, c.Name)
-	identity, err := output.Identify(path)
-	var record settings.File
-	var s settings.Settings
-	if err == nil {
-		record, err = settings.Parse(c.Name, identity.Settings)
-	}
-	if err == nil {
-		s, err = record.Settings()
-	}
+	identity, record, s, err := readRecord(path)
 	switch {
 	case err != nil:
 		c.unread = err
@@ -97,29 +93,22 @@ func (c *Clip) read(root string) {
 	if s.Image != "" {
 		c.made.inputFrames, c.made.inputTimes = []int{0}, []float64{0}
 	}
-	input := settings.AbbreviateHome(cmp.Or(s.Video, s.Image, s.InitVideo, s.InitImage))
-	c.made.job = ledger.Job{ID: c.Name, Input: input, Start: s.VideoStart, End: s.VideoEnd}
-	if c.job == nil || s.HasInit() || s.Task == settings.Transfer || s.Task == settings.Action {
-		found, _ := record.FindBeside(path).Settings()
-		c.made.locate(found, path)
-	}
+	typed := settings.AbbreviateHome(cmp.Or(s.Video, s.Image, s.InitVideo, s.InitImage))
+	c.made.job = ledger.Job{ID: c.Name, Input: typed, Start: s.VideoStart, End: s.VideoEnd}
+	c.made.locate(c.located(record, s, path, identity.Stamp), p, path)
 }
 
-// locate takes the files that an output was made from, for want of a ledger that names them.
-func (m *facts) locate(s settings.Settings, output string) {
-	full := func(path string) string {
-		if path != "" {
-			path, _ = filepath.Abs(path)
-		}
-		return path
-	}
-	m.init = full(cmp.Or(s.InitVideo, s.InitImage))
-	m.job.File, m.job.Actions = cmp.Or(full(cmp.Or(s.Video, s.Image)), m.init), full(s.ActionsFile)
+// locate takes the files that an output was made from.
+func (m *facts) locate(s settings.Settings, p settings.Provenance, output string) {
+	m.references = input.References(s, p)
+	m.restyled = m.references != nil && (s.HasInit() || s.Task == settings.Transfer)
+	m.init = cmp.Or(s.InitVideo, s.InitImage)
+	m.job.File, m.job.Actions = cmp.Or(s.Video, s.Image, m.init), s.ActionsFile
 	if m.predictsActions {
 		m.job.Actions = strings.TrimSuffix(output, filepath.Ext(output)) + "-actions.json"
 	}
 	for _, c := range s.Controls() {
-		m.job.Controls = append(m.job.Controls, ledger.Control{Kind: c.Kind, File: full(c.Path)})
+		m.job.Controls = append(m.job.Controls, ledger.Control{Kind: c.Kind, File: c.Path})
 	}
 }
 

@@ -40,19 +40,25 @@ func edit(path, old, replacement string) {
 
 // makeClip writes an output of five frames. more has further lines of its record.
 func makeClip(path, prompt string, more ...string) {
+	noise := rand.NewChaCha8([32]byte{})
+	makeClipOf(path, prompt, func(int) *image.NRGBA {
+		frame := image.NewNRGBA(image.Rect(0, 0, 64, 48))
+		for at := range frame.Pix {
+			frame.Pix[at] = byte(noise.Uint64())&0xC0 | byte(at%4/3*255)
+		}
+		return frame
+	}, more...)
+}
+
+func makeClipOf(path, prompt string, frame func(int) *image.NRGBA, more ...string) {
 	if !strings.Contains(strings.Join(more, ""), "task:") {
 		more = append(more, "task: text2world")
 	}
 	record := fmt.Sprintf("format: 2\nmodel: demo\nprompt: %s\nseed: 1\nwidth: 64\nheight: 48\nnum-frames: 5\nfps: 10\n%s\nprovenance:\n  version: test\n  device: cpu\n  output: some/where.gif\n  guard: none\n", prompt, strings.Join(more, "\n"))
 	os.Remove(path)
 	w := must(output.Create(context.Background(), path, output.Options{FPS: 10, Frames: 5, Settings: []byte(record)}))
-	noise := rand.NewChaCha8([32]byte{})
-	for range 5 {
-		frame := image.NewNRGBA(image.Rect(0, 0, 64, 48))
-		for at := range frame.Pix {
-			frame.Pix[at] = byte(noise.Uint64())&0xC0 | byte(at%4/3*255)
-		}
-		must(0, w.Add(frame))
+	for i := range 5 {
+		must(0, w.Add(frame(i)))
 	}
 	must(w.Commit())
 }

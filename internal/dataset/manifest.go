@@ -24,7 +24,7 @@ const ManifestName = "metadata.jsonl"
 
 // ownColumns are the manifest's, and those into which datasets loads the files. A note cannot have their names.
 var ownColumns = strings.Fields(`file_name text id seed input episode camera input_frames input_times episode_frames actions_file actions_origin
-	fps frames context_frames width height model guard score flags video image`)
+	fps frames context_frames width height model guard score fidelity flags video image`)
 
 // lineOf describes a finished clip. A public line names no folder above the source.
 func lineOf(c *Clip, fileName, actionsFile string, public bool) (l line) {
@@ -59,6 +59,9 @@ func lineOf(c *Clip, fileName, actionsFile string, public bool) (l line) {
 	add("actions_origin", map[bool]string{true: "predicted", false: "given"}[m.predictsActions], actionsFile != "")
 	if c.Score != nil {
 		l = append(l, column{"score", decimal(*c.Score)})
+	}
+	if c.Fidelity != nil {
+		l = append(l, column{"fidelity", decimal(*c.Fidelity)})
 	}
 	add("flags", strings.Join(c.Flags, " "), c.pixels != "")
 	for _, note := range j.Notes {

@@ -23,6 +23,7 @@ type Rating struct {
 	Reason string
 	Error  string // why the last try gave none
 
+	Fidelity    *float64 // nil unless the clip is restyled, and has been compared with its source
 	Flags       []string
 	DuplicateOf string // the name of the first usable clip with the same pixels
 
@@ -83,12 +84,22 @@ func (s *Set) CheckCritic() error {
 func (r *Rating) take(score ledger.Score) {
 	switch {
 	case score.Pixels != "":
-		r.pixels, r.Flags, r.Error = score.Pixels, score.Flags, ""
+		r.pixels, r.Flags, r.Error = score.Pixels, slices.Concat(score.Flags, r.fidelityFlags()), ""
+	case score.Fidelity != nil:
+		r.Fidelity, r.Error = score.Fidelity, ""
+		r.Flags = append(slices.DeleteFunc(r.Flags, func(flag string) bool { return flag == critic.Strayed }), r.fidelityFlags()...)
 	case score.Score != nil:
 		r.Score, r.Reason, r.Error = score.Score, score.Reason, ""
 	case r.Score == nil:
 		r.Error = score.Error
 	}
+}
+
+func (r *Rating) fidelityFlags() []string {
+	if r.Fidelity != nil && *r.Fidelity < critic.StrayedBelow {
+		return []string{critic.Strayed}
+	}
+	return nil
 }
 
 // findOriginal flags a clip whose pixels are among those seen so far, or else adds them.
@@ -121,7 +132,9 @@ func (s *Set) toScore(shard settings.Part) (clips []*Clip) {
 	return clips
 }
 
-func (run Scoring) needs(c *Clip) bool { return c.pixels == "" || run.Critic != nil && c.Score == nil }
+func (run Scoring) needs(c *Clip) bool {
+	return c.pixels == "" || run.Critic != nil && c.Score == nil || c.awaitsFidelity()
+}
 
 // Unscored counts the clips that a run has work for.
 func (s *Set) Unscored(run Scoring) int {
@@ -186,18 +199,29 @@ func (s *Set) rate(ctx context.Context, c *Clip, judge critic.Critic, enter func
 	if strings.HasPrefix(path, "-") { // a critic may pass it on to a program
 		path = "./" + path
 	}
-	sample, err := critic.Look(ctx, path, c.made.contextFrames)
+	sample, err := critic.Look(ctx, path, c.made.frames, c.made.contextFrames)
 	if err != nil {
 		return err
 	}
 	if c.pixels == "" {
 		enter(ledger.Score{Pixels: sample.Digest, Flags: sample.Flags})
 	}
+	if c.awaitsFidelity() {
+		fidelity, err := s.fidelity(ctx, c)
+		if err != nil {
+			return err
+		}
+		enter(ledger.Score{Fidelity: &fidelity})
+	}
 	if judge == nil || c.Score != nil {
 		return nil
 	}
+	source, err := s.sourceFrames(ctx, c, sample)
+	if err != nil {
+		return err
+	}
 	j := c.described()
-	verdict, err := judge.Rate(ctx, critic.Request{Output: path, Prompt: j.Prompt, Input: j.Input, Seed: j.Seed, Frames: sample.Frames})
+	verdict, err := judge.Rate(ctx, critic.Request{Output: path, Prompt: j.Prompt, Input: j.Input, Seed: j.Seed, Frames: sample.Frames, Source: source})
 	if err == nil {
 		enter(ledger.Score{Critic: s.Critic, Score: &verdict.Score, Reason: verdict.Reason})
 	}

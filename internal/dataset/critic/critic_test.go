@@ -93,7 +93,7 @@ func TestFlags(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if sample, err := Look(t.Context(), path, context); err != nil || fmt.Sprint(sample.Flags) != c.want {
+		if sample, err := Look(t.Context(), path, 1, context); err != nil || fmt.Sprint(sample.Flags) != c.want {
 			t.Errorf("%s: got %v (%v), want %s", c.name, sample.Flags, err, c.want)
 		}
 	}

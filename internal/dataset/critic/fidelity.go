@@ -43,6 +43,7 @@ const (
 // a clip's labels however much else is right, so the result is that of the worst window in the worst frames.
 type Fidelity struct {
 	Side   int
+	Lines  bool // the source is an edge map, which draws each outline as a white line
 	frames []float64
 }
 
@@ -51,6 +52,9 @@ func (f *Fidelity) Add(source, clip *image.NRGBA) {
 	source = resize.Within(source, f.Side, f.Side)
 	w, h := source.Rect.Dx(), source.Rect.Dy()
 	want, got := outlinesOf(source), outlinesOf(resize.Scale(clip, w, h, resize.Bilinear))
+	if f.Lines {
+		want = linesOf(source)
+	}
 	salient, visible := want.threshold(salientShare, faintOutline), got.threshold(visibleShare, noiseOutline)
 
 	weights, kept := newPlane(w, h), newPlane(w, h)
@@ -107,6 +111,26 @@ func outlinesOf(frame *image.NRGBA) outlines {
 			o.energy.values[i] += x*x + y*y
 			o.x.values[i] += x*x - y*y
 			o.y.values[i] += 2 * x * y
+		}
+	}
+	return o
+}
+
+// linesOf finds the middle of each bright line, where the levels bend down most across it.
+func linesOf(frame *image.NRGBA) outlines {
+	w, h := frame.Rect.Dx(), frame.Rect.Dy()
+	o, levels := outlines{newPlane(w, h), newPlane(w, h), newPlane(w, h)}, newPlane(w, h)
+	for i := range levels.values {
+		levels.values[i] = float32(frame.Pix[4*i+1])
+	}
+	dx, dy := levels.blurred(1).gradient()
+	dxx, dxy := dx.gradient()
+	_, dyy := dy.gradient()
+	for i := range levels.values {
+		if dxx.values[i]+dyy.values[i] < 0 {
+			x, y := dyy.values[i]-dxx.values[i], -2*dxy.values[i]
+			bend := float32(math.Hypot(float64(x), float64(y)))
+			o.energy.values[i], o.x.values[i], o.y.values[i] = bend*bend, bend*x, bend*y
 		}
 	}
 	return o

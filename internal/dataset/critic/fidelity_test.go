@@ -14,11 +14,14 @@ import (
 	"testing"
 
 	"github.com/disintegration/imaging"
+
+	"cosmos/internal/job/control"
 )
 
 var (
-	sheets   = flag.String("sheets", "", "a folder for a picture of each clip of known truth below its source")
-	clipSeed = flag.Uint64("clip-seed", 1, "the seed of those clips")
+	sheets      = flag.String("sheets", "", "a folder for a picture of each clip of known truth below its source")
+	allControls = flag.Bool("all-controls", false, "also compare those clips with each kind of control")
+	clipSeed    = flag.Uint64("clip-seed", 1, "the seed of those clips")
 )
 
 const sceneWidth, sceneHeight, sceneFrames = 128, 72, 5
@@ -174,27 +177,70 @@ func flagged(values []float64) (n int) {
 	return n
 }
 
-func TestFidelityTellsAStrayObjectFromAChangeOfStyle(t *testing.T) {
-	d, values := dice{rand.New(rand.NewPCG(*clipSeed, 0))}, map[string][]float64{}
-	for n := range 200 {
-		source := d.scene()
-		clip, truth := d.restyled(source), "faithful"
-		if fault := faults[n/2%len(faults)]; n%2 == 1 {
-			truth = fault.name
-			fault.apply(d, &clip.things[len(clip.things)-1])
-		}
-		f, request := Fidelity{Side: FineSide}, Request{}
-		for i := range sceneFrames {
-			request.Source, request.Frames = append(request.Source, source.draw(d, i)), append(request.Frames, compressed(clip.draw(d, i)))
-			f.Add(request.Source[i], request.Frames[i])
-		}
-		values[truth] = append(values[truth], f.Value())
-		if *sheets != "" {
-			if err := imaging.Save(request.sheet(), filepath.Join(*sheets, fmt.Sprintf("%s %.3f %d.png", truth, f.Value(), n))); err != nil {
-				t.Fatal(err)
-			}
-		}
+// segments draws a scene as a segmentation does: in flat colours of its own, with no texture or noise.
+func (s scene) segments(d dice) scene {
+	s.things, s.weaveLevel, s.noise = slices.Clone(s.things), 0, 0
+	d.paint(&s)
+	return s
+}
+
+// depth draws nearer things brighter.
+func (s scene) depth() scene {
+	s.things, s.weaveLevel, s.noise, s.wall, s.floor = slices.Clone(s.things), 0, 0, rgb{}, rgb{40, 40, 40}
+	for i := range s.things {
+		level := 100 + 25*float64(i)
+		s.things[i].colour = rgb{level, level, level}
 	}
+	return s
+}
+
+func TestFidelityTellsAStrayObjectFromAChangeOfStyle(t *testing.T) {
+	structures := []struct {
+		name string
+		side int
+		draw func(source scene, d dice, frame int) *image.NRGBA
+	}{
+		{"source", FineSide, scene.draw},
+		{"blur", CoarseSide, scene.draw},
+		{"depth", FineSide, func(s scene, d dice, frame int) *image.NRGBA { return s.depth().draw(d, frame) }},
+		{"seg", FineSide, func(s scene, d dice, frame int) *image.NRGBA { return s.segments(d).draw(d, frame) }},
+		{"edge", FineSide, func(s scene, d dice, frame int) *image.NRGBA {
+			s.weaveLevel, s.noise = 0, 0 // a clip would have to keep a weave that its edges showed
+			large := imaging.Resize(s.draw(d, frame), 3*sceneWidth, 0, imaging.CatmullRom)
+			return control.Edges(large, control.Presets["very_low"])
+		}},
+	}
+	for _, structure := range structures {
+		t.Run(structure.name, func(t *testing.T) {
+			if structure.name != "source" && !*allControls {
+				t.Skip("-all-controls runs it")
+			}
+			d, values := dice{rand.New(rand.NewPCG(*clipSeed, 0))}, map[string][]float64{}
+			for n := range 200 {
+				source := d.scene()
+				clip, truth := d.restyled(source), "faithful"
+				if fault := faults[n/2%len(faults)]; n%2 == 1 {
+					truth = fault.name
+					fault.apply(d, &clip.things[len(clip.things)-1])
+				}
+				f, request := Fidelity{Side: structure.side, Lines: structure.name == "edge"}, Request{}
+				for i := range sceneFrames {
+					request.Source, request.Frames = append(request.Source, structure.draw(source, d, i)), append(request.Frames, compressed(clip.draw(d, i)))
+					f.Add(request.Source[i], request.Frames[i])
+				}
+				values[truth] = append(values[truth], f.Value())
+				if *sheets != "" {
+					if err := imaging.Save(request.sheet(), filepath.Join(*sheets, fmt.Sprintf("%s %s %.3f %d.png", structure.name, truth, f.Value(), n))); err != nil {
+						t.Fatal(err)
+					}
+				}
+			}
+			checkSeparation(t, values)
+		})
+	}
+}
+
+func checkSeparation(t *testing.T, values map[string][]float64) {
 	faithful, strayed := values["faithful"], []float64{}
 	for _, fault := range faults {
 		strayed = append(strayed, values[fault.name]...)
