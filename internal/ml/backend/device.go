@@ -37,6 +37,17 @@ type Device interface {
 	Compile(ctx context.Context, g *graph.Graph) (Program, error)
 }
 
+type planning struct{}
+
+// ForPlanning returns a context with which Compile gives a program that is only asked for its Scratch. A device
+// then builds no engine and checks no kernel, so it is quick, and may be called while another goroutine runs a job.
+func ForPlanning(ctx context.Context) context.Context {
+	return context.WithValue(ctx, planning{}, true)
+}
+
+// OnlyPlanning reports whether ctx comes from [ForPlanning].
+func OnlyPlanning(ctx context.Context) bool { return ctx.Value(planning{}) != nil }
+
 // A Card is a device with a memory of its own, which can run out.
 type Card interface {
 	Device
