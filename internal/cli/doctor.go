@@ -8,6 +8,9 @@ import (
 	"image"
 	"io"
 	"os/exec"
+	"regexp"
+	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -32,28 +35,57 @@ func newDoctorCommand() *cobra.Command {
 	}
 	selfTest := cmd.Flags().Bool("self-test", false, "also run a small job on each device, and compare it with the CPU's in fp32")
 	name := cmd.Flags().String("model", "demo", "the `PATH` or name of the self-test's model")
+	recheck := cmd.Flags().Bool("recheck", false, "forget which GPU kernels have passed or failed, so that they are checked again")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		out, survey := cmd.OutOrStdout(), machine.Examine()
-		printFinding(out, "cosmos", Version())
-		next := survey.Next
+		survey, err := machine.Examine(cmd.Context(), newConsole(cmd.ErrOrStderr(), true), *recheck)
+		if err != nil {
+			return err
+		}
+		findings, next := []machine.Finding{{Subject: "cosmos", State: Version()}}, survey.Next
 		for _, program := range []string{"ffmpeg", "ffprobe"} {
 			state, err := examineProgram(cmd.Context(), program)
 			if err != nil {
 				state, next = "only video files need it: "+err.Error(), cmp.Or(next, "for video files, install ffmpeg: sudo apt-get install ffmpeg")
 			}
-			printFinding(out, program, state)
+			findings = append(findings, machine.Finding{Subject: program, State: state})
 		}
-		for _, f := range survey.Findings {
-			printFinding(out, f.Subject, f.State)
+		findings = append(findings, survey.Findings...)
+		for _, f := range findings {
+			printFinding(cmd.OutOrStdout(), f.Subject, f.State)
 		}
-		var err error
 		if *selfTest {
-			err = testDevices(cmd, *name, survey.Devices)
+			state := "all passed"
+			if err = testDevices(cmd, *name, survey.Devices); err != nil {
+				state = "it failed"
+			}
+			findings = append(findings, machine.Finding{Subject: "self-test", State: state})
 		}
-		printFinding(out, "next", cmp.Or(next, "nothing is missing"))
+		printReport(cmd.OutOrStdout(), append(findings, survey.Failures...), cmp.Or(next, "nothing is missing"))
 		return err
 	}
 	return cmd
+}
+
+// printReport writes the block to paste. It is indented, so that a script finds each subject once. Scripts also read its last line.
+func printReport(w io.Writer, findings []machine.Finding, next string) {
+	fmt.Fprint(w, "\nTo report a problem, paste all that follows. It holds no path and no token.\n\n")
+	for _, f := range slices.Insert(findings, 1, machine.Finding{Subject: "system", State: runtime.GOOS + " on " + runtime.GOARCH}) {
+		fmt.Fprint(w, "    ")
+		printFinding(w, f.Subject, withoutPaths(f.State))
+	}
+	printFinding(w, "next", withoutPaths(next))
+}
+
+var (
+	searched = regexp.MustCompile(` is not in [^;]*`)
+	// A path may hold spaces, so all from the first slash to the last one's word is taken for one.
+	anyPath = regexp.MustCompile(`(^|[\s(="'])[^\s(="']*/(.*/)?[^\s:;,)"']*`)
+)
+
+// withoutPaths returns a text on one line, with none of the user's paths.
+func withoutPaths(text string) string {
+	text = searched.ReplaceAllString(strings.ReplaceAll(text, "\n", "; "), " was not found")
+	return strings.Replace(anyPath.ReplaceAllString(text, "$1..."), ", ...", "", 1)
 }
 
 func examineProgram(ctx context.Context, program string) (state string, err error) {
@@ -71,18 +103,18 @@ const selfTestJob = "{prompt: a red circle moving left, width: 64, height: 64, n
 
 var selfTestLimits = map[tensor.DType]float64{tensor.F32: 2e-3, tensor.BF16: 6e-2}
 
-func testDevices(cmd *cobra.Command, name string, devices []string) error {
+func testDevices(cmd *cobra.Command, name string, devices []machine.Device) error {
 	want, err := runSelfTest(cmd, name, "cpu", tensor.F32)
 	if err != nil {
 		return err
 	}
 	failed := 0
 	for _, device := range devices {
-		for _, precision := range []tensor.DType{tensor.F32, tensor.BF16} {
-			if device == "cpu" && precision == tensor.F32 {
+		for _, precision := range device.Precisions {
+			if device.Name == "cpu" && precision == tensor.F32 {
 				continue
 			}
-			got, err := runSelfTest(cmd, name, device, precision)
+			got, err := runSelfTest(cmd, name, device.Name, precision)
 			state := fmt.Sprint("FAILED: ", err)
 			if err == nil {
 				off, limit := probe.Distance(got, want), selfTestLimits[precision]
@@ -94,7 +126,7 @@ func testDevices(cmd *cobra.Command, name string, devices []string) error {
 			if strings.HasPrefix(state, "FAILED") {
 				failed++
 			}
-			printFinding(cmd.OutOrStdout(), "self-test", fmt.Sprintf("%s in %v %s", device, precision, state))
+			printFinding(cmd.OutOrStdout(), "self-test", fmt.Sprintf("%s in %v %s", device.Name, precision, state))
 		}
 	}
 	if failed > 0 {

@@ -50,6 +50,3 @@ func hasCard() bool {
 		return strings.HasPrefix(string(vendor), nvidia) && strings.HasPrefix(string(class), displayController)
 	})
 }
-
-// CountGPUs returns how many --device cuda:N can name.
-func CountGPUs() int { return countGPUs() }

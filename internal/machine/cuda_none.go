@@ -12,11 +12,12 @@ var errWithoutCUDA = errors.New("this cosmos was built without CUDA")
 
 const buildWithCUDA = "on Linux, `make` builds one with it"
 
-func (*Machine) openGPU(int, func(backend.Device) error) (backend.Card, error) {
+func (*Machine) openGPU(int, func() error) (backend.Card, error) {
 	return nil, unreachable(errWithoutCUDA, buildWithCUDA)
 }
 
-func countGPUs() int { return 0 }
+// CountGPUs returns how many GPUs --device cuda:N can name.
+func CountGPUs() int { return 0 }
 
 func examineCUDA() (findings []Finding, next string) {
 	if expectsGPU() {

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 
 	"cosmos/internal/ml/backend"
+	"cosmos/internal/ml/backend/safety"
 	"cosmos/internal/ml/backend/tensorrt"
 	"cosmos/internal/ml/graph"
 	"cosmos/internal/ml/nn"
@@ -46,6 +47,9 @@ func (m *Machine) newTensorRT(gpu *nn.SharedCard, fallback bool) (*tensorrt.Devi
 	}
 	options := m.options.forTensorRT()
 	options.Fallback, options.Evict = fallback, gpu.EvictAll
+	if net, ok := gpu.Card.(*safety.Net); ok {
+		options.Log = net.Log()
+	}
 	device, err := tensorrt.New(gpu, library, options)
 	if err == nil {
 		m.undo = append(m.undo, device.Close)
@@ -64,7 +68,7 @@ func BuildEngines(ctx context.Context, opt Options, capability int, graphs []*gr
 		return err
 	}
 	defer m.Close()
-	build, err := m.builder(ctx, capability)
+	build, err := m.builder(capability)
 	if err != nil {
 		return err
 	}
@@ -79,7 +83,7 @@ func BuildEngines(ctx context.Context, opt Options, capability int, graphs []*gr
 }
 
 // builder returns the function that makes a graph's engines, and returns their file.
-func (m *Machine) builder(ctx context.Context, capability int) (func(context.Context, *graph.Graph) (string, error), error) {
+func (m *Machine) builder(capability int) (func(context.Context, *graph.Graph) (string, error), error) {
 	if capability != 0 {
 		b, err := openBuilder(capability, m.Observer.Note)
 		if err != nil {
@@ -89,7 +93,7 @@ func (m *Machine) builder(ctx context.Context, capability int) (func(context.Con
 			return tensorrt.BuildAhead(ctx, g, b, m.options.forTensorRT())
 		}, nil
 	}
-	gpu, err := m.open(ctx, ordinalOf(m.options.Device))
+	gpu, err := m.open(ordinalOf(m.options.Device))
 	if err != nil {
 		return nil, fmt.Errorf("%w; with no GPU, name the kind to build for with --compute-capability, or give --onnx-only", err)
 	}

@@ -2,10 +2,19 @@ package machine
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
+	"io"
+	"slices"
 	"strings"
 
+	"cosmos/internal/job"
+	"cosmos/internal/ml/backend"
 	"cosmos/internal/ml/backend/cpu"
+	"cosmos/internal/ml/backend/probe"
+	"cosmos/internal/ml/backend/safety"
+	"cosmos/internal/ml/tensor"
 )
 
 // A Finding says what there is of one part of the machine.
@@ -14,24 +23,94 @@ type Finding struct{ Subject, State string }
 // A Survey is what the machine has.
 type Survey struct {
 	Findings []Finding
-	// Devices are the names that --device can take here.
-	Devices []string
+	// Failures are the checks of kernels that have failed, in this run or an earlier one.
+	Failures []Finding
+	// Devices are those that can be used here.
+	Devices []Device
 	// Next is the first thing to do for a GPU that cannot be used in full yet. It is empty if there is none.
 	Next string
 }
 
-// Examine looks at the processor, the GPUs and NVIDIA's libraries. It opens no GPU.
-func Examine() Survey {
-	processor, _ := cpu.New(cpu.Options{})
-	s := Survey{Findings: []Finding{{"cpu", processor.Name() + "; kernels: " + strings.Join(cpu.Available(), ", ")}}, Devices: []string{"cpu"}}
+// A Device is a name that --device takes, with its precisions.
+type Device struct {
+	Name       string
+	Precisions []tensor.DType
+}
+
+// Examine looks at the processor and NVIDIA's libraries. It opens each GPU as a job does, and runs
+// every kind of operator on it. With recheck, it first forgets the verdicts of earlier runs.
+func Examine(ctx context.Context, observer job.Observer, recheck bool) (s Survey, err error) {
+	m, err := newMachine(Options{Observer: withoutWarnings{observer}, Trace: io.Discard})
+	if err != nil {
+		return s, err
+	}
+	defer m.Close()
+	s.Findings = []Finding{{"cpu", m.processor.Name() + "; kernels: " + strings.Join(cpu.Available(), ", ")}}
+	s.Devices = []Device{{"cpu", []tensor.DType{tensor.F32, tensor.BF16}}}
 	cuda, next := examineCUDA()
 	tensorRT, usable, nextForTensorRT := examineTensorRT()
-	s.Findings, s.Next = append(append(s.Findings, cuda...), tensorRT), cmp.Or(next, nextForTensorRT)
-	for i := range countGPUs() {
-		s.Devices = append(s.Devices, fmt.Sprint("cuda:", i))
-		if usable(i) {
-			s.Devices = append(s.Devices, fmt.Sprint("tensorrt:", i))
+	s.Findings, s.Next = append(append(s.Findings, cuda...), tensorRT), next
+	for i := range CountGPUs() {
+		if precisions := s.examineGPU(ctx, m, i, recheck); precisions != nil {
+			s.Devices = append(s.Devices, Device{fmt.Sprint("cuda:", i), precisions})
+			if usable(i) {
+				s.Devices = append(s.Devices, Device{fmt.Sprint("tensorrt:", i), precisions})
+			}
+		}
+		m.Close() // the GPU, whose memory others may need
+	}
+	s.Next = cmp.Or(s.Next, nextForTensorRT)
+	return s, ctx.Err()
+}
+
+// withoutWarnings keeps back what a survey lists among its failures.
+type withoutWarnings struct{ job.Observer }
+
+func (withoutWarnings) Warn(string) {}
+
+// examineGPU returns a GPU's precisions, or nil if it cannot be used.
+func (s *Survey) examineGPU(ctx context.Context, m *Machine, ordinal int, recheck bool) []tensor.DType {
+	name := fmt.Sprint("cuda:", ordinal)
+	unusable := func(err error) []tensor.DType {
+		s.Findings = append(s.Findings, Finding{"checks", fmt.Sprintf("%s cannot be used: %v", name, err)})
+		s.Next = cmp.Or(s.Next, fmt.Sprintf("%s cannot be used: %v; or give --device cpu", name, err))
+		return nil
+	}
+	gpu, err := m.open(ordinal)
+	if err != nil {
+		return unusable(err)
+	}
+	net, checked := gpu.Card.(*safety.Net)
+	if checked && recheck {
+		net.Log().Forget(ctx)
+	}
+	var broken []string // what has no method left
+	for _, p := range probe.All {
+		if err = p.Compare(ctx, gpu, m.processor, gpu.Precision()); errors.Is(err, backend.ErrLost) || ctx.Err() != nil {
+			return unusable(cmp.Or(err, ctx.Err()))
+		} else if err != nil {
+			broken, s.Failures = append(broken, p.Name), append(s.Failures, Finding{"failed", name + ": " + err.Error()})
 		}
 	}
-	return s
+	state := fmt.Sprintf("%s passes %d of %d probes in %v", name, len(probe.All)-len(broken), len(probe.All), gpu.Precision())
+	if checked {
+		passed, steppedDown := 0, 0
+		for _, v := range net.Log().Verdicts(ctx) {
+			failure := fmt.Sprintf("%s: %v on %s: %s", name, v.Method, v.Operator, v.Failure)
+			switch {
+			case v.Failure == "":
+				passed++
+			case v.Last:
+				broken, s.Failures = append(broken, v.Operator), append(s.Failures, Finding{"failed", failure})
+			default:
+				steppedDown, s.Failures = steppedDown+1, append(s.Failures, Finding{"stepped down", failure})
+			}
+		}
+		state += fmt.Sprintf("; of its stored checks, %d passed and %d stepped down", passed, steppedDown)
+	}
+	s.Findings = append(s.Findings, Finding{"checks", state})
+	if broken != nil {
+		s.Next = cmp.Or(s.Next, fmt.Sprintf("%s cannot run %s, so a job that needs it fails; please report this", name, broken[0]))
+	}
+	return slices.Compact([]tensor.DType{tensor.F32, gpu.Precision()})
 }

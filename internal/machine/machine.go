@@ -15,7 +15,6 @@ import (
 	"cosmos/internal/job"
 	"cosmos/internal/ml/backend"
 	"cosmos/internal/ml/backend/cpu"
-	"cosmos/internal/ml/backend/probe"
 	"cosmos/internal/ml/nn"
 	"cosmos/internal/ml/tensor"
 	"cosmos/internal/pipeline"
@@ -150,7 +149,7 @@ func (m *Machine) device(ctx context.Context, flag, name string) (backend.Device
 	ordinal := ordinalOf(name)
 	card, known := m.gpus[ordinal]
 	if !known {
-		card.shared, card.err = m.open(ctx, ordinal)
+		card.shared, card.err = m.open(ordinal)
 		m.gpus[ordinal] = card
 	}
 	switch {
@@ -180,16 +179,16 @@ func ordinalOf(name string) int {
 	if task <= 0 {
 		return 0
 	}
-	return task % max(countGPUs(), 1)
+	return task % max(CountGPUs(), 1)
 }
 
-// open returns a GPU that agrees with the processor.
-func (m *Machine) open(ctx context.Context, ordinal int) (*nn.SharedCard, error) {
-	card, err := m.openGPU(ordinal, func(gpu backend.Device) error { return probe.Compare(ctx, gpu, m.processor, m.precisionOn(gpu)) })
+// open returns a GPU for the networks to share.
+func (m *Machine) open(ordinal int) (shared *nn.SharedCard, err error) {
+	card, err := m.openGPU(ordinal, func() error { return shared.EvictAll() })
 	if err != nil {
 		return nil, err
 	}
-	shared, err := nn.NewSharedCard(card)
+	shared, err = nn.NewSharedCard(card)
 	shared.OneAtATime = m.options.LowVRAM
 	m.undo = append(m.undo, shared.EvictAll)
 	return shared, err

@@ -11,13 +11,14 @@ import (
 	"cosmos/internal/ml/backend/tensorrt/tensorrttest"
 )
 
-func (m *Machine) openGPU(int, func(backend.Device) error) (backend.Card, error) {
+func (m *Machine) openGPU(int, func() error) (backend.Card, error) {
 	return tensorrttest.Card{Device: m.processor}, nil
 }
 
 func (*Machine) openTensorRT(backend.Card) (tensorrt.Library, error) { return tensorrttest.Start() }
 
-func countGPUs() int { return 1 }
+// CountGPUs returns how many GPUs --device cuda:N can name.
+func CountGPUs() int { return 1 }
 
 func examineCUDA() (findings []Finding, next string) { return nil, "" }
 

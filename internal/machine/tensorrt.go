@@ -9,6 +9,7 @@ import (
 	"cosmos/internal/ml/backend"
 	"cosmos/internal/ml/backend/cuda"
 	"cosmos/internal/ml/backend/cuda/nvidia"
+	"cosmos/internal/ml/backend/safety"
 	"cosmos/internal/ml/backend/tensorrt"
 	"cosmos/internal/trt"
 )
@@ -29,7 +30,7 @@ func (m *Machine) openTensorRT(gpu backend.Card) (tensorrt.Library, error) {
 	if err := findTensorRT(); err != nil {
 		return nil, err
 	}
-	library, err := tensorrt.OnGPU(gpu.(*cuda.Device), m.Observer.Note)
+	library, err := tensorrt.OnGPU(gpu.(*safety.Net).Device.(*cuda.Device), m.Observer.Note)
 	if errors.Is(err, tensorrt.ErrUnsupported) {
 		err = fmt.Errorf("%w: %w", errNoTensorRT, err)
 	}

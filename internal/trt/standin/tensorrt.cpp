@@ -6,7 +6,7 @@
 //
 //   STANDIN_TENSORRT   its version, as major and minor (the headers')
 //   STANDIN_ENGINE     "wrong" for engines that leave out half of each output, "sluggish" for ones that take long,
-//                      "slow" for builds that never end
+//                      "slow" for builds that never end, or the driver's faults "sticky", "crash" and "hang"
 
 #include <NvInfer.h>
 #include <NvOnnxParser.h>
@@ -202,6 +202,7 @@ struct Context : apiv::TrapVExecutionContext {
 			RULE(on_device(t.address, t.bytes));
 			for (auto &other : *bound) RULE(&t == &other || !t.output || !t.overlaps(other));
 		}
+		for (const char *fault : {"sticky", "crash", "hang"}) enqueue_fault(stream, engines_are(fault) ? fault : "");
 		for (int i = 0; engines_are("sluggish") && i < 10000; i++) enqueue(stream, [] {});
 		enqueue(stream, [model = model, tensors = *bound, context = std::weak_ptr(bound), runs = std::make_shared<int>()] {
 			bool replayed = ++*runs > 1; // by a CUDA graph, whose context must be as it was

@@ -3,8 +3,6 @@
 package cuda
 
 import (
-	"fmt"
-
 	"cosmos/internal/ml/backend/cuda/nvidia"
 	"cosmos/internal/ml/graph"
 	"cosmos/internal/ml/tensor"
@@ -18,9 +16,8 @@ type attention struct {
 	bias, count  *graph.Value
 }
 
-// attention uses cuDNN's fused kernel for the transformers in bf16. T5 has a bias, the VAE too wide a head, and float32 no
-// such kernel, so those are tiled. So are the language models, whose texts are short: cuDNN 9.15's operation has no causal mask.
-func (c *compiler) attention(op graph.Attention, out, q, k, v, last *graph.Value) {
+func newAttention(op graph.Attention, out *graph.Value) attention {
+	q, k, v, last := out.Args[0], out.Args[1], out.Args[2], optional(out.Args, 3)
 	a := attention{causal: op.Mask == graph.Causal, out: whole(out), q: whole(q), k: whole(k), v: whole(v)}
 	a.Attention = nvidia.Attention{
 		Batch: 1, Queries: q.Shape[0], Keys: k.Shape[0], Heads: q.Shape[1], Groups: k.Shape[1], Dim: q.Shape[2],
@@ -31,13 +28,26 @@ func (c *compiler) attention(op graph.Attention, out, q, k, v, last *graph.Value
 	} else {
 		a.bias = last
 	}
-	c.attend(a)
+	return a
+}
+
+// fusable reports whether cuDNN has a kernel for it, as it has for the transformers in bf16. T5 has a bias, the VAE too
+// wide a head, and float32 no such kernel. cuDNN 9.15 has no causal mask either, but the language models' texts are short.
+func (a attention) fusable() bool {
+	return a.fusableHeads() && a.bias == nil && !a.causal && min(a.Queries, a.Keys) > 1
+}
+
+func (a attention) fusableHeads() bool {
+	return a.q.DType == tensor.BF16 && a.Dim%32 == 0 && a.Dim <= 128
 }
 
 func (c *compiler) attend(a attention) {
-	plan := c.fusedPlan(a)
-	if plan == nil {
+	if c.method.kernel != cuDNNAttention || !a.fusable() {
 		c.tiledAttention(a)
+		return
+	}
+	plan, err := c.dnn.Attention(a.Attention, c.method.engine)
+	if c.fail(err) {
 		return
 	}
 	tensors := []view{a.out, a.q, a.k, a.v}
@@ -47,27 +57,6 @@ func (c *compiler) attend(a attention) {
 		tensors = append(tensors, whole(lengths), view{lengths, 4})
 	}
 	c.execute("cuDNN attention", plan, tensors...)
-}
-
-// fusedPlan returns cuDNN's plan, or nil if it has none.
-func (c *compiler) fusedPlan(a attention) *nvidia.Plan {
-	fusable := a.q.DType == tensor.BF16 && a.bias == nil && !a.causal && a.Dim%32 == 0 && a.Dim <= 128 && min(a.Queries, a.Keys) > 1
-	if !fusable || c.unfused[a.Attention] {
-		return nil
-	}
-	plan, err := c.dnn.Attention(a.Attention)
-	if err == nil {
-		return plan
-	}
-	c.unfused[a.Attention] = true
-	if c.options.Warn != nil {
-		fallback := "runs unfused, and several times slower"
-		if a.Pages > 0 {
-			fallback = "gathers its keys, which is slower than paging them"
-		}
-		c.options.Warn(fmt.Sprintf("graph %s: %v %s: %v", c.graph.Name, c.node, fallback, err))
-	}
-	return nil
 }
 
 // tiledAttention is a product, a softmax and a product, for as many queries and heads at a

@@ -72,12 +72,19 @@ func (b *buffer) Read(dst []byte) error {
 	return b.gpu.Do(func() error { return b.gpu.Read(dst, b.address) })
 }
 
+// CopyFrom implements [safety.Copier].
+func (b *buffer) CopyFrom(src backend.Buffer, bytes int64) error {
+	b.check(bytes)
+	src.(*buffer).check(bytes)
+	return b.gpu.Do(func() error { return b.gpu.Copy(b.address, AddressOf(src), bytes) })
+}
+
 func (b *buffer) Close() error {
 	if !b.owned {
 		return nil
 	}
 	b.owned, b.bytes = false, 0
-	return b.gpu.Do(func() error { return b.gpu.Free(b.address) })
+	return b.gpu.Release(func() error { return b.gpu.Free(b.address) })
 }
 
 // check does for a buffer what Go does for a slice. The GPU would overwrite a neighbour in silence.

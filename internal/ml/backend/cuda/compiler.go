@@ -16,10 +16,12 @@ import (
 // A compiler turns a graph's nodes into steps, each one call of a kernel or a library.
 type compiler struct {
 	*Device
-	graph *graph.Graph
-	fused map[*graph.Value]bool // norms that the kernel of their one reader does
+	graph   *graph.Graph
+	methods map[*graph.Value]int
+	fused   map[*graph.Value]bool // norms that the kernel of their one reader does
 
 	node      *graph.Value // the one being compiled
+	method    method       // its method
 	steps     []backend.Step
 	constants []nvidia.Address // which the program must free
 	err       error
@@ -27,7 +29,7 @@ type compiler struct {
 
 func (c *compiler) compile() error {
 	for _, s := range backend.FusedSteps(c.graph) {
-		c.node = s.Node
+		c.node, c.method = s.Node, methodsOf(s.Node)[c.methods[s.Node]]
 		if s.Out != s.Node {
 			c.lowerPair(s.Out, s.In)
 		} else if !c.fused[s.Node] {
@@ -61,7 +63,7 @@ func (c *compiler) lower(op graph.Op, out *graph.Value, in []*graph.Value) {
 		c.conv3D(op, out, x, in[1])
 		c.addBias(out, optional(in, 2))
 	case graph.Attention:
-		c.attention(op, out, x, in[1], in[2], optional(in, 3))
+		c.attend(newAttention(op, out))
 	case graph.NeighborhoodAttention:
 		c.neighborhoodAttention(newNeighborhood(op, out))
 	case graph.LayerNormModulate:

@@ -34,7 +34,11 @@ var sheets = []sheet{
 	{"H100", 90, 132, 228, 32, 2048, 50, 5120, 1980, 2619},
 	{"A100", 80, 108, 164, 32, 2048, 40, 5120, 1410, 1593},
 	{"RTX 4090", 89, 128, 100, 24, 1536, 72, 384, 2520, 10501},
+	{"RTX 3060", 86, 28, 100, 16, 1536, 3, 192, 1777, 7501},
+	{"RTX 5070", 120, 48, 100, 24, 1536, 48, 192, 2512, 14001},
 }
+
+var t4 = sheet{"Tesla T4", 75, 40, 65, 16, 1024, 4, 256, 1590, 5001}
 
 // description has the keys that cuDNN would write for the card.
 func (s sheet) description() []byte {
@@ -56,7 +60,7 @@ func TestRealCuDNNRestoresAStoredPlan(t *testing.T) {
 	plan := func() (files []os.FileInfo) {
 		d := open(t, Options{Plans: folder, described: sheets[0].description()})
 		must(0, d.gpu.Do(func() error {
-			_, err := d.dnn.Attention(nvidia.Attention{Batch: 1, Queries: 4080, Keys: 4080, Heads: 16, Groups: 16, Dim: 128, Scale: 0.1})
+			_, err := d.dnn.Attention(nvidia.Attention{Batch: 1, Queries: 4080, Keys: 4080, Heads: 16, Groups: 16, Dim: 128, Scale: 0.1}, 0)
 			return err
 		}))
 		for _, path := range must(filepath.Glob(folder.Path + "/*")) {
@@ -78,12 +82,14 @@ func needRealCuDNN(t *testing.T) {
 }
 
 // cuDNN plans for a GPU from its description alone, so NVIDIA's own library can judge our descriptors.
-// An attention that it would not fuse is a warning, and so a failure.
 func TestRealCuDNNPlansTheReleasedModels(t *testing.T) {
 	needRealCuDNN(t)
 	image, clip := dit.Clip{Frames: 1, Height: 96, Width: 170}, dit.Clip{Frames: 24, Height: 88, Width: 160}
 	for _, card := range sheets {
 		t.Run(card.name, func(t *testing.T) {
+			if card.capability >= 100 && !strings.HasPrefix(nvidia.CompilerVersion(), "13.") {
+				t.Skip("CUDA 12.6 is older than this card")
+			}
 			ctx, d := t.Context(), open(t, Options{described: card.description()})
 			within := func(limit int64, stage string) func(nn.Need, error) {
 				return func(need nn.Need, err error) {

@@ -3,7 +3,8 @@
 // Package cuda runs graphs on an NVIDIA GPU, operator by operator.
 //
 // Matrix products go to cuBLASLt, convolutions and the transformer's attention to cuDNN,
-// and the rest to the kernels of kernels.cu, which NVRTC compiles on first use. All work is
+// and the rest to the kernels of kernels.cu, which NVRTC compiles on first use. Those operators have
+// plainer methods too, for the safety net to step down to: see methods.go. All work is
 // queued on one stream, and the host stays one run of a graph ahead of the GPU.
 package cuda
 
@@ -27,7 +28,7 @@ type Options struct {
 	Ordinal int          // among the GPUs that CUDA_VISIBLE_DEVICES leaves
 	Cache   cache.Folder // for compiled kernels, unless its Path is empty
 	Plans   cache.Folder // the same for cuDNN's plans
-	Warn    func(string) // is told of a slow path, if set
+	Reserve int64        // the bytes that Available leaves out, if more than the usual
 	// Trace, if set, gets a line for each step, with its time. The host then waits for
 	// every step, so that a fault is reported by the one that caused it.
 	Trace io.Writer
@@ -39,7 +40,7 @@ type Options struct {
 	described []byte // for tests: a GPU that cuDNN plans for, in place of the real one
 }
 
-// A Device implements [backend.Card].
+// A Device implements [backend.Card], [safety.Device] and [safety.Queue].
 type Device struct {
 	options Options
 	gpu     *nvidia.Context
@@ -47,8 +48,7 @@ type Device struct {
 	dnn     *nvidia.DNN
 	modules map[int]*nvidia.Module // by width
 
-	unfused    map[nvidia.Attention]bool // the shapes that cuDNN has refused
-	mostScores int                       // in one tile of unfused attention
+	mostScores int // in one tile of unfused attention, and elements in one of an unfolded convolution
 }
 
 // Open returns a device, which the caller may close. The error is an [nvidia.Absent] if this machine has none.
@@ -57,7 +57,7 @@ func Open(opt Options) (*Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Device{options: opt, gpu: gpu, unfused: map[nvidia.Attention]bool{}, mostScores: 32 << 20}
+	d := &Device{options: opt, gpu: gpu, mostScores: 32 << 20}
 	err = gpu.Do(func() (err error) {
 		if d.modules, err = loadKernels(gpu, opt.Cache); err != nil {
 			return err
@@ -85,7 +85,12 @@ func (d *Device) Context() *nvidia.Context { return d.gpu }
 func (d *Device) Name() string { return fmt.Sprintf("cuda (%s)", d.gpu.Name) }
 
 // Precision implements [backend.Device].
-func (*Device) Precision() tensor.DType { return tensor.BF16 }
+func (d *Device) Precision() tensor.DType {
+	if d.gpu.HasBF16() {
+		return tensor.BF16
+	}
+	return tensor.F32
+}
 
 // FixedShapes implements [backend.Device]. cuDNN builds a plan for each shape of attention.
 func (*Device) FixedShapes() bool { return true }
@@ -100,7 +105,7 @@ func (d *Device) Available() (bytes int64, err error) {
 		bytes, err = d.gpu.FreeMemory()
 		return err
 	})
-	return max(bytes-reserve, 0), err
+	return max(bytes-max(reserve, d.options.Reserve), 0), err
 }
 
 // Time waits for the programs that run queues, and returns how long the GPU took over them.
@@ -124,14 +129,19 @@ func (d *Device) Time(run func() error) (took time.Duration, err error) {
 // Profile starts or stops a profiler's capture.
 func (d *Device) Profile(on bool) error { return d.gpu.Do(func() error { return d.gpu.Profile(on) }) }
 
-// Compile implements [backend.Device].
-func (d *Device) Compile(_ context.Context, g *graph.Graph) (backend.Program, error) {
+// Compile implements [backend.Device]. It takes each operator's fastest method, unchecked.
+func (d *Device) Compile(ctx context.Context, g *graph.Graph) (backend.Program, error) {
+	return d.CompileWith(ctx, g, nil)
+}
+
+// CompileWith implements [safety.Device].
+func (d *Device) CompileWith(_ context.Context, g *graph.Graph, methods map[*graph.Value]int) (backend.Program, error) {
 	if err := g.Err(); err != nil {
 		return nil, err
 	}
-	c := &compiler{Device: d, graph: g, fused: fusedNorms(g)}
+	c := &compiler{Device: d, graph: g, methods: methods, fused: fusedNorms(g)}
 	if err := d.gpu.Do(c.compile); err != nil {
-		return nil, errors.Join(err, d.gpu.Do(c.freeConstants))
+		return nil, errors.Join(err, d.gpu.Release(c.freeConstants))
 	}
 	return d.Queued(g.Name, withConstants{backend.Sequence(g, c.steps), c}), nil
 }

@@ -4,6 +4,7 @@ package cuda
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"math/rand/v2"
 	"os"
@@ -16,6 +17,8 @@ import (
 	"cosmos/internal/ml/backend/cuda/nvidia"
 	"cosmos/internal/ml/backend/optest"
 	"cosmos/internal/ml/backend/probe"
+	"cosmos/internal/ml/backend/ref"
+	"cosmos/internal/ml/backend/safety"
 	"cosmos/internal/ml/graph"
 	"cosmos/internal/ml/nn"
 	"cosmos/internal/ml/tensor"
@@ -33,12 +36,8 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// open returns a device on which a warning is a failure.
 func open(t *testing.T, opt Options) *Device {
 	t.Helper()
-	if opt.Warn == nil {
-		opt.Warn = func(message string) { t.Error(message) }
-	}
 	if root := os.Getenv("COSMOS_CACHE_DIR"); root != "" {
 		opt.Cache = cache.Folder{Path: filepath.Join(root, "kernels"), Limit: 64 << 20}
 	}
@@ -75,6 +74,43 @@ func TestOperatorsOnAnyGPU(t *testing.T) {
 	tiled := open(t, Options{})
 	tiled.mostScores = 1500
 	optest.Run(t, open(t, Options{}), tiled)
+}
+
+// steppedDown is a device that takes, for each node, the method that pick finds in its list.
+type steppedDown struct {
+	*Device
+	pick func(methods []method) int
+}
+
+func (d steppedDown) Compile(ctx context.Context, g *graph.Graph) (backend.Program, error) {
+	methods := map[*graph.Value]int{}
+	for _, node := range g.Nodes {
+		methods[node] = max(d.pick(methodsOf(node)), 0)
+	}
+	return d.CompileWith(ctx, g, methods)
+}
+
+func TestPlainerMethodsOnAnyGPU(t *testing.T) {
+	d := open(t, Options{})
+	d.mostScores = 6000 // so that a convolution is unfolded in several parts
+	withoutCuDNN := func(list []method) int { return len(list) - 2 }
+	optest.Run(t, steppedDown{d, withoutCuDNN}, steppedDown{d, func(list []method) int { return len(list) - 1 }})
+	gathering := func(list []method) int { return slices.Index(list, method{kernel: cuDNNAttention}) }
+	must(0, probe.Compare(t.Context(), steppedDown{d, gathering}, ref.Device{}, tensor.BF16))
+}
+
+// underNet returns a device that keeps no verdicts.
+func underNet(d *Device, opt safety.Options) *safety.Net {
+	return must(safety.New(d, safety.NewLog("", d), opt))
+}
+
+func TestNothingStepsDownOnAnyGPU(t *testing.T) {
+	net := underNet(open(t, Options{}), safety.Options{Warn: func(message string) { t.Error(message) }})
+	for _, precision := range []tensor.DType{tensor.F32, tensor.BF16} {
+		if err := probe.Compare(t.Context(), net, ref.Device{}, precision); err != nil {
+			t.Error(err)
+		}
+	}
 }
 
 func TestResultsRepeatOnAnyGPU(t *testing.T) {

@@ -1,5 +1,5 @@
-// The device's own kernels: all that cuBLASLt and cuDNN do not do. They are bound by memory
-// traffic, so each reads its operands from main memory once and computes in float32.
+// The device's own kernels: all that cuBLASLt and cuDNN do not do, and a plain product for when they fail.
+// The others are bound by memory traffic, so each reads its operands from main memory once. All compute in float32.
 //
 // The file is compiled twice. With WIDTH 8, a thread takes eight neighbouring elements in one
 // access; WIDTH 1 serves the shapes that 8 does not divide. Shapes and formats are arguments,
@@ -17,12 +17,13 @@ typedef long long Index;
 __device__ inline float widen(unsigned short bf16) { return __uint_as_float(unsigned(bf16) << 16); }
 
 __device__ inline unsigned short narrow(float x) {
-#ifdef __CUDA_ARCH__
+#if __CUDA_ARCH__ >= 800
 	unsigned short bf16;
 	asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bf16) : "f"(x));
 	return bf16;
 #else
-	return round_to_bf16(x);
+	unsigned bits = __float_as_uint(x);
+	return x != x ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 #endif
 }
 
@@ -38,6 +39,14 @@ struct Array {
 	unsigned long long bits;
 
 	__device__ bool given() const { return bits != 0; }
+
+	// get and set take one element, whatever the width.
+	__device__ float get(Index i) const { return bits % 2 == 0 ? ((const float *)bits)[i] : widen(((const unsigned short *)(bits - 1))[i]); }
+
+	__device__ void set(Index i, float x) const {
+		if (bits % 2 == 0) ((float *)bits)[i] = x;
+		else ((unsigned short *)(bits - 1))[i] = narrow(x);
+	}
 
 	__device__ Floats load(Index i) const {
 		if (bits % 2 == 0) return *(const Floats *)(bits + 4 * i);
@@ -132,6 +141,54 @@ KERNEL(upsample)(Index count, Array out, Array x, Index width, Index channels) {
 	out.store(corner + channels, a);
 	out.store(corner + line, a);
 	out.store(corner + line + channels, a);
+}
+
+// unfold fills out [pixels, kt, kh, kw, channels] with the patches of x [frames, height, width, channels]
+// that a convolution's pixels see, from the first on. The result's frames have so many lines and columns.
+KERNEL(unfold)(Index count, Array out, Array x, Index first, Index lines, Index columns,
+               Index frames, Index height, Index width, Index channels, Index kt, Index kh, Index kw,
+               Index stride_t, Index stride_h, Index stride_w, Index pad_t, Index pad_h, Index pad_w) {
+	Index i = element();
+	if (i >= count) return;
+	Index tap = i / channels, pixel = first + tap / (kt * kh * kw);
+	Index t = pixel / columns / lines * stride_t + tap / kw / kh % kt - pad_t;
+	Index h = pixel / columns % lines * stride_h + tap / kw % kh - pad_h;
+	Index w = pixel % columns * stride_w + tap % kw - pad_w;
+	Floats a = {};
+	if (0 <= t && t < frames && 0 <= h && h < height && 0 <= w && w < width) a = x.load(((t * height + h) * width + w) * channels + i % channels);
+	out.store(i, a);
+}
+
+// multiply is out = a·b for a batch of matrices, with no tensor cores. A block computes 64x64 of a result, and a thread 4x4 of those.
+KERNEL(multiply)(Array out, Array a, Array b, Index rows, Index columns, Index terms,
+                 Index out_matrix, Index out_row, Index a_matrix, Index a_row, Index b_matrix, Index b_column, Index b_term) {
+	constexpr int SIDE = 64, TERMS = 16, THREADS = 16, EACH_HAS = SIDE / THREADS;
+	static_assert(THREADS * THREADS == BLOCK, "the threads are a square");
+	__shared__ float left[TERMS][SIDE + 1], right[TERMS][SIDE + 1];
+	Index across = (columns + SIDE - 1) / SIDE, down = (rows + SIDE - 1) / SIDE;
+	Index matrix = blockIdx.x / across / down, row0 = blockIdx.x / across % down * SIDE, column0 = blockIdx.x % across * SIDE;
+	int y = threadIdx.x / THREADS, x = threadIdx.x % THREADS;
+	float sums[EACH_HAS][EACH_HAS] = {};
+	for (Index term0 = 0; term0 < terms; term0 += TERMS) {
+		__syncthreads(); // the last terms have been read
+		for (int line = y; line < SIDE; line += THREADS) {
+			Index term = term0 + x, row = row0 + line, column = column0 + line;
+			left[x][line] = term < terms && row < rows ? a.get(matrix * a_matrix + row * a_row + term) : 0;
+			right[x][line] = term < terms && column < columns ? b.get(matrix * b_matrix + column * b_column + term * b_term) : 0;
+		}
+		__syncthreads();
+		for (int k = 0; k < TERMS; k++) {
+			for (int i = 0; i < EACH_HAS; i++) {
+				for (int j = 0; j < EACH_HAS; j++) sums[i][j] += left[k][y + i * THREADS] * right[k][x + j * THREADS];
+			}
+		}
+	}
+	for (int i = 0; i < EACH_HAS; i++) {
+		for (int j = 0; j < EACH_HAS; j++) {
+			Index row = row0 + y + i * THREADS, column = column0 + x + j * THREADS;
+			if (row < rows && column < columns) out.set(matrix * out_matrix + row * out_row + column, sums[i][j]);
+		}
+	}
 }
 
 // Kernels over rows. A row is shared by so many lanes: threads of one block, a power of two.

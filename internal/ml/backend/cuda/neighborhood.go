@@ -29,15 +29,16 @@ func newNeighborhood(op graph.NeighborhoodAttention, node *graph.Value) neighbor
 	}
 }
 
-// neighborhoodAttention sorts the keys into pages where the windows are whole pages, and otherwise gathers each window's.
+// neighborhoodAttention sorts the keys into pages, or gathers each window's.
 func (c *compiler) neighborhoodAttention(n neighborhood) {
-	if paged, ok := n.inPages(); ok {
-		if plan := c.fusedPlan(attention{Attention: paged, q: whole(n.q)}); plan != nil {
-			c.pagedAttention(n, paged, plan)
-			return
-		}
+	if !c.method.paged {
+		c.gatheredAttention(n)
+		return
 	}
-	c.gatheredAttention(n)
+	paged, _ := n.inPages()
+	if plan, err := c.dnn.Attention(paged, c.method.engine); !c.fail(err) {
+		c.pagedAttention(n, paged, plan)
+	}
 }
 
 // inPages returns the one batch that does it all, if the tiles and the groups have large enough common divisors.

@@ -87,7 +87,7 @@ func (p *program) replay(key string, queue func() error) (err error) {
 }
 
 func (p *program) Close() error {
-	return p.device.gpu.Do(func() (err error) {
+	return p.device.gpu.Release(func() (err error) {
 		for _, recording := range p.recordings {
 			if recording != nil {
 				err = errors.Join(err, recording.Close())

@@ -19,7 +19,7 @@ func nominalFLOPS(gpu nvidia.GPU, precision tensor.DType) float64 {
 // flopsPerCycle is for one multiprocessor. bf16 runs on the tensor cores, with sums in float32.
 func flopsPerCycle(gpu nvidia.GPU, precision tensor.DType) float64 {
 	switch c := gpu.Capability; {
-	case precision == tensor.F32 && c == 80:
+	case precision == tensor.F32 && c <= 80:
 		return 128
 	case precision == tensor.F32:
 		return 256

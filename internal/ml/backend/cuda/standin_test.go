@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,6 +19,7 @@ import (
 	"cosmos/internal/ml/backend/cuda/nvidia"
 	"cosmos/internal/ml/backend/probe"
 	"cosmos/internal/ml/backend/ref"
+	"cosmos/internal/ml/backend/safety"
 	"cosmos/internal/ml/graph"
 	"cosmos/internal/ml/nn/nntest"
 	"cosmos/internal/ml/tensor"
@@ -54,7 +56,7 @@ func TestKernelsCompile(t *testing.T) {
 		t.Fatal(err)
 	}
 	kernels := strings.Split(source, "\nKERNEL(")[1:]
-	capabilities := []int{80, 90}
+	capabilities := []int{75, 90}
 	if strings.HasPrefix(nvidia.CompilerVersion(), "13.") {
 		capabilities = append(capabilities, 120)
 	}
@@ -115,12 +117,11 @@ func TestFailuresNameTheOperatorAndTheCall(t *testing.T) {
 		"cublasLtMatmul":                 "Linear bf16[24, 48]: cublasLtMatmul: CUBLAS_STATUS_INVALID_VALUE",
 		"cuLaunchKernel":                 "Cast bf16[40, 68]: cuLaunchKernel of map_8: ",
 		"cudnnBackendExecute":            "Attention bf16[136, 2, 128]: cudnnBackendExecute: CUDNN_STATUS_BAD_PARAM",
-		"cudnnBackendFinalize":           "Conv3D bf16[2, 5, 6, 16]: cudnnBackendFinalize of the convolution: CUDNN_STATUS_BAD_PARAM",
-		"cuStreamSynchronize":            "COSMOS_CUDA_DEBUG=trace",
+		"cudnnBackendFinalize":           "Attention bf16[136, 2, 128]: cudnnBackendFinalize of the tensor: CUDNN_STATUS_BAD_PARAM",
 		"cuMemcpyHtoDAsync":              "cuMemcpyHtoDAsync: ",
 	} {
 		t.Run(call, func(t *testing.T) {
-			d := open(t, Options{Warn: func(string) {}})
+			d := open(t, Options{})
 			free := must(d.Available())
 			t.Setenv("STANDIN_FAIL", call)
 			if err := probe.Compare(t.Context(), d, ref.Device{}, tensor.BF16); err == nil || !strings.Contains(err.Error(), want) {
@@ -133,19 +134,55 @@ func TestFailuresNameTheOperatorAndTheCall(t *testing.T) {
 	}
 }
 
-func TestAttentionThatCuDNNRefusesIsTiled(t *testing.T) {
+func TestAFaultLosesTheGPU(t *testing.T) {
 	needStandIn(t)
-	var warnings []string
-	d := open(t, Options{Warn: func(message string) { warnings = append(warnings, message) }})
-	t.Setenv("STANDIN_FAIL", "attention")
-	for range 2 {
-		if err := probe.Compare(t.Context(), d, ref.Device{}, tensor.BF16); err != nil {
-			t.Fatal(err)
+	d := open(t, Options{})
+	t.Setenv("STANDIN_FAIL", "cuStreamSynchronize")
+	first := probe.Compare(t.Context(), d, ref.Device{}, tensor.BF16)
+	t.Setenv("STANDIN_FAIL", "")
+	_, later := d.Alloc(1)
+	if !errors.Is(first, backend.ErrLost) || !errors.Is(later, backend.ErrLost) || !strings.Contains(first.Error(), "COSMOS_CUDA_DEBUG=trace") {
+		t.Errorf("got %v, and then %v", first, later)
+	}
+}
+
+func TestAWrongEngineGivesWayToTheNext(t *testing.T) {
+	needStandIn(t)
+	for operation, want := range map[string]string{
+		"convolution": `^cuDNN's convolution \(engine 1\) cannot run Conv3D .* off by .*; using cuDNN's convolution \(engine 2\)`,
+		"attention":   `^cuDNN's attention \(engine 1\) cannot run Attention .* off by .*; using cuDNN's attention \(engine 2\)`,
+	} {
+		t.Setenv("STANDIN_FAULT", operation+":engine:0")
+		var warnings []string
+		net := underNet(open(t, Options{}), safety.Options{Warn: func(message string) { warnings = append(warnings, message) }})
+		err := probe.Compare(t.Context(), net, ref.Device{}, tensor.BF16)
+		if err != nil || len(warnings) != 1 || !regexp.MustCompile(want).MatchString(warnings[0]) {
+			t.Errorf("got %v and %q", err, warnings)
 		}
 	}
-	repeated := len(slices.Compact(slices.Sorted(slices.Values(warnings)))) < len(warnings)
-	if len(warnings) == 0 || repeated || !strings.Contains(warnings[0], "Attention bf16[136, 2, 128] runs unfused") {
-		t.Errorf("warnings: %q", warnings)
+}
+
+// The stand-in faults, as cuBLAS may, if a batch's matrices overlap on an RTX 50.
+func TestNoBatchOverlapsOnComputeCapability12(t *testing.T) {
+	needStandIn(t)
+	d := open(t, Options{})
+	d.gpu.Capability = 120 // only now, since CUDA 12.6 cannot compile for it
+	t.Setenv("STANDIN_CAPABILITY", "120")
+	if err := probe.Compare(t.Context(), d, ref.Device{}, tensor.BF16); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestAvailableMemory(t *testing.T) {
+	needStandIn(t)
+	t.Setenv("STANDIN_MIB", "700")
+	usual := must(open(t, Options{}).Available())
+	if got := must(open(t, Options{Reserve: reserve + 100<<20}).Available()); got > usual-100<<20 {
+		t.Errorf("a larger reserve leaves %d bytes of %d", got, usual)
+	}
+	t.Setenv("STANDIN_INTEGRATED", "1")
+	if got := must(open(t, Options{}).Available()); got < usual {
+		t.Errorf("a GPU that shares the host's memory has %d bytes, and any other %d", got, usual)
 	}
 }
 
@@ -183,8 +220,12 @@ func TestRefusedGPUs(t *testing.T) {
 	if _, err := Open(Options{Ordinal: 2}); !usage.Is(err) || !strings.Contains(err.Error(), "there is no GPU 2") {
 		t.Errorf("got %v", err)
 	}
-	t.Setenv("STANDIN_CAPABILITY", "75")
-	if _, err := Open(Options{}); !usage.Is(err) || !strings.Contains(err.Error(), "Ampere") {
+	t.Setenv("STANDIN_CAPABILITY", "70")
+	if _, err := Open(Options{}); !usage.Is(err) || !strings.Contains(err.Error(), "Turing") {
+		t.Errorf("got %v", err)
+	}
+	t.Setenv("STANDIN_CAPABILITY", "990")
+	if _, err := Open(Options{}); !usage.Is(err) || !strings.Contains(err.Error(), "too old for this GPU") || !strings.Contains(err.Error(), "make gpu-libs") {
 		t.Errorf("got %v", err)
 	}
 }

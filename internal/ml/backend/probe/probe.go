@@ -1,7 +1,7 @@
-// Package probe compares a device with a trusted one, quickly enough to do so at every start.
+// Package probe compares a device with a trusted one on every kind of operator, for `cosmos doctor`.
 //
-// The operator suite seeks out awkward sizes. The probes instead have the widths of the released
-// models, and few rows, so that they take the paths that a real job will.
+// The probes have the widths of the released models, and few rows. A library may choose
+// other kernels for a job's shapes, so a job's operators are checked by package safety.
 package probe
 
 import (
@@ -23,20 +23,28 @@ var tolerances = map[tensor.DType]float64{tensor.F32: 2e-5, tensor.BF16: 1e-2}
 // Compare runs every probe on both devices, and reports the first on which they differ.
 func Compare(ctx context.Context, device, trusted backend.Device, precision tensor.DType) error {
 	for _, p := range All {
-		g := graph.New(p.Name, precision)
-		g.Output(p.Build(Operands{g}))
-		operands := random(slices.Concat(g.Inputs, g.Params))
-		got, err := run(ctx, device, g, operands)
-		if err != nil {
+		if err := p.Compare(ctx, device, trusted, precision); err != nil {
 			return err
 		}
-		want, err := run(ctx, trusted, g, operands)
-		if err != nil {
-			return err
-		}
-		if off := Distance(got, want); !(off <= tolerances[precision]) {
-			return fmt.Errorf("%s in %v is off by %.2g from %s, limit %.2g", p.Name, precision, off, trusted.Name(), tolerances[precision])
-		}
+	}
+	return nil
+}
+
+// Compare runs the probe on both devices, and returns an error if they differ.
+func (p Probe) Compare(ctx context.Context, device, trusted backend.Device, precision tensor.DType) error {
+	g := graph.New(p.Name, precision)
+	g.Output(p.Build(Operands{g}))
+	operands := random(slices.Concat(g.Inputs, g.Params))
+	got, err := run(ctx, device, g, operands)
+	if err != nil {
+		return err
+	}
+	want, err := run(ctx, trusted, g, operands)
+	if err != nil {
+		return err
+	}
+	if off := Distance(got, want); !(off <= tolerances[precision]) {
+		return fmt.Errorf("%s in %v is off by %.2g from %s, limit %.2g", p.Name, precision, off, trusted.Name(), tolerances[precision])
 	}
 	return nil
 }
@@ -57,6 +65,9 @@ func random(like []*graph.Value) (tensors []tensor.Tensor) {
 		values := make([]float32, v.Shape.Len())
 		for i := range values {
 			values[i] = float32(rng.NormFloat64())
+		}
+		if v.Name == "count" {
+			values[0] = keysCounted
 		}
 		tensors = append(tensors, tensor.Of(values, v.Shape...).To(v.DType))
 	}

@@ -36,6 +36,9 @@ func neighborhood(frames int, columns graph.Window) func(Operands) *graph.Value 
 	}
 }
 
+// keysCounted is how many keys the padded attention sees.
+const keysCounted = 37
+
 var one = [3]int{1, 1, 1}
 
 // All lists the probes.
@@ -50,6 +53,9 @@ var All = []Probe{
 	}},
 	{"attention with grouped heads", func(o Operands) *graph.Value {
 		return o.x(40, 4, 128).Attention(o.x(50, 2, 128), o.x(50, 2, 128), nil, 0.088)
+	}},
+	{"attention to a padded text", func(o Operands) *graph.Value {
+		return o.x(40, 4, 128).PaddedAttention(o.x(64, 2, 128), o.x(64, 2, 128), o.Input("count", tensor.F32, 1), 0.088)
 	}},
 	{"a language model's attention", func(o Operands) *graph.Value {
 		return o.x(21, 4, 128).CausalAttention(o.x(24, 2, 128), o.x(24, 2, 128), 0.088)
@@ -80,6 +86,7 @@ var All = []Probe{
 	{"GELU and the gated residual", func(o Operands) *graph.Value {
 		return o.f32(3, 5, 256).AddGated(o.f32(3, 256), o.x(3, 5, 256).Activate(graph.GELU))
 	}},
+	{"a gated MLP's product", func(o Operands) *graph.Value { return o.x(7, 256).Activate(graph.SiLU).Mul(o.x(7, 256)) }},
 	{"copies and upsampling", func(o Operands) *graph.Value {
 		x := o.x(2, 3, 5, 96).Concat(o.x(1, 3, 5, 96)).Slice(0, 1, 3).Transpose(1).Upsample2x()
 		return x.Add(o.x(x.Shape...))

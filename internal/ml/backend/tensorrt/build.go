@@ -5,14 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"time"
 
 	"cosmos/internal/ml/backend"
+	"cosmos/internal/ml/backend/safety"
 	"cosmos/internal/ml/graph"
 )
 
 var (
 	errTooLarge = errors.New("it needs more memory than the GPU has; try a smaller size")
 	errSlower   = errors.New("the device below is faster")
+	errRuledOut = errors.New("TensorRT builds no more engines")
 )
 
 // BuildAhead makes sure that the cache has plans for g, and returns their file. It needs no GPU.
@@ -71,6 +74,11 @@ func (d *Device) obtain(ctx context.Context, e *entry) ([]Engine, error) {
 	if engines, settled, err := d.recall(e); settled {
 		return engines, err
 	}
+	if d.options.Log != nil {
+		if err := d.options.Log.RuledOut(ctx, d.library.Identity()); err != nil {
+			return nil, fmt.Errorf("%w: %w (cosmos build tries again)", errRuledOut, err)
+		}
+	}
 	if err := d.checkSize(ctx, e.graph); err != nil {
 		return nil, err
 	}
@@ -89,9 +97,13 @@ func (d *Device) obtain(ctx context.Context, e *entry) ([]Engine, error) {
 		if engines, v, err := d.admit(ctx, e, stored.Plans); err == nil {
 			e.save(stored.with(card, v))
 			return d.choose(engines, v)
+		} else if errors.Is(err, backend.ErrLost) {
+			return nil, err
 		}
 	}
-	plans, err := e.build(ctx, d.library, d.options, d.capacity-operandBytes(e.graph))
+	plans, err := watched(ctx, d, e.graph, longestBuild, func() ([][]byte, error) {
+		return e.build(ctx, d.library, d.options, d.capacity-operandBytes(e.graph))
+	})
 	var engines []Engine
 	var v verdict
 	if err == nil {
@@ -101,10 +113,31 @@ func (d *Device) obtain(ctx context.Context, e *entry) ([]Engine, error) {
 	case err == nil:
 		e.save(record{Plans: plans}.with(card, v))
 		return d.choose(engines, v)
+	case errors.Is(err, backend.ErrLost):
 	case ctx.Err() == nil && !stored.Verdicts[card].passed(): // engines that this process cannot load may yet serve others
 		e.save(stored.with(card, verdict{Failure: err.Error()}))
 	}
 	return nil, err
+}
+
+// longestBuild is far above the minutes that the largest engines are reported to take.
+const longestBuild = 2 * time.Hour
+
+// watched calls f so that a crash, a fault or a hang rules TensorRT out for the graphs that have no engine yet.
+func watched[T any](ctx context.Context, d *Device, g *graph.Graph, host time.Duration, f func() (T, error)) (result T, err error) {
+	if d.options.Log == nil {
+		return f()
+	}
+	var returned T // f may still write it after a hang
+	v := safety.Verdict{Operator: g.Name, Method: safety.Method{Kernel: d.library.Identity()}}
+	err = d.options.Log.Try(ctx, safety.Attempt{Verdict: v, FLOPs: g.FLOPs().Total(), Host: host}, func() (err error) {
+		returned, err = f()
+		return err
+	})
+	if err != nil {
+		return result, err
+	}
+	return returned, nil
 }
 
 // recall reports whether the cache settles the matter. A failure does so only if there is a fallback:
@@ -136,6 +169,18 @@ func (d *Device) choose(engines []Engine, v verdict) ([]Engine, error) {
 
 // admit loads plans that are new to this kind of card, and checks them.
 func (d *Device) admit(ctx context.Context, e *entry, plans [][]byte) ([]Engine, verdict, error) {
+	type admitted struct {
+		engines []Engine
+		verdict verdict
+	}
+	a, err := watched(ctx, d, e.graph, 0, func() (a admitted, err error) {
+		a.engines, a.verdict, err = d.loadAndCheck(ctx, e, plans)
+		return a, err
+	})
+	return a.engines, a.verdict, err
+}
+
+func (d *Device) loadAndCheck(ctx context.Context, e *entry, plans [][]byte) ([]Engine, verdict, error) {
 	engines, err := d.load(e, plans, make([][]byte, len(plans)))
 	if err != nil {
 		return nil, verdict{}, fmt.Errorf("loading its new engine: %w", err)

@@ -10,8 +10,10 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 
 	"cosmos/internal/ml/backend"
+	"cosmos/internal/ml/backend/safety"
 	"cosmos/internal/ml/graph"
 	"cosmos/internal/ml/onnx"
 	"cosmos/internal/ml/tensor"
@@ -27,6 +29,8 @@ type Options struct {
 	Limits   onnx.Limits
 	// Evict, if set, frees what it can of the GPU before a build or a check, which run at full size.
 	Evict func() error
+	// Log, if set, remembers for later runs that TensorRT has crashed or hung.
+	Log *safety.Log
 
 	Note, Warn func(message string)
 }
@@ -38,7 +42,8 @@ type Device struct {
 	options  Options
 	capacity int64
 	known    map[cache.Key]outcome
-	fellBack bool
+	fellBack atomic.Bool
+	ruledOut bool // the user has been told of a crash
 }
 
 // An outcome is a graph's engines, one for each of its models, or the reason why it has none.
@@ -65,7 +70,7 @@ func (d *Device) Close() (err error) {
 // Name implements [backend.Device]. It keeps the GPU's name, which the device below gives in brackets.
 func (d *Device) Name() string {
 	below, gpu, _ := strings.Cut(d.Card.Name(), " ")
-	if d.fellBack {
+	if d.fellBack.Load() {
 		return "tensorrt and " + below + " " + gpu
 	}
 	return "tensorrt " + gpu
@@ -79,6 +84,9 @@ func (*Device) FixedShapes() bool { return true }
 
 // Compile implements [backend.Device].
 func (d *Device) Compile(ctx context.Context, g *graph.Graph) (backend.Program, error) {
+	if backend.OnlyPlanning(ctx) {
+		return d.Card.Compile(ctx, g)
+	}
 	e, err := newEntry(g, d.library, d.options)
 	if err != nil {
 		return nil, err
@@ -98,23 +106,29 @@ func (d *Device) Compile(ctx context.Context, g *graph.Graph) (backend.Program, 
 	switch {
 	case o.err == nil:
 		return d.program(e, o.engines), nil
+	case errors.Is(o.err, backend.ErrLost):
+		return nil, fmt.Errorf("%s: %w", g.Name, o.err)
 	case errors.Is(o.err, errTooLarge): // the caller will see that from the program's needs, and can say what would fit
 	case errors.Is(o.err, errSlower):
-		d.fellBack = true
+		d.fellBack.Store(true)
 	case !d.options.Fallback:
 		return nil, fmt.Errorf("%s: %w; --device auto would run it without TensorRT", g.Name, o.err)
-	case !known:
-		d.fellBack = true
+	case !known && !d.ruledOut:
+		d.ruledOut = errors.Is(o.err, errRuledOut)
+		d.fellBack.Store(true)
 		d.options.Warn(fmt.Sprintf("%s runs on %s: %v", g.Name, d.Card.Name(), o.err))
 	}
 	return d.Card.Compile(ctx, g)
 }
 
-// Build makes sure that the cache has sound engines for g, and returns their file.
+// Build makes sure that the cache has sound engines for g, and returns their file. It tries again what has failed or crashed.
 func (d *Device) Build(ctx context.Context, g *graph.Graph) (path string, err error) {
 	e, err := newEntry(g, d.library, d.options)
 	if err != nil {
 		return "", err
+	}
+	if d.options.Log != nil {
+		d.options.Log.Reinstate(d.library.Identity())
 	}
 	engines, err := d.obtain(ctx, e)
 	if err = errors.Join(err, e.unsaved, closeAll(engines)); err != nil {

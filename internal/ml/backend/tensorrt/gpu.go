@@ -149,7 +149,7 @@ func (e *engine) Kernels() (kernels []byte, err error) {
 func (e *engine) Runner() Runner { return &runner{e, map[string]trt.Context{}} }
 
 func (e *engine) Close() error {
-	return e.library.do(func() error {
+	return e.library.gpu.Release(func() error {
 		e.loaded.Close()
 		return nil
 	})

@@ -4,16 +4,17 @@ package nvidia
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"runtime"
 	"slices"
-	"sync"
 	"time"
 	"unsafe"
 
 	"gorgonia.org/cu"
 
+	"cosmos/internal/ml/backend"
 	"cosmos/internal/sys/usage"
 )
 
@@ -23,6 +24,7 @@ type GPU struct {
 	Capability                 int // 90 for compute capability 9.0
 	Memory                     int64
 	Multiprocessors, Kilohertz int
+	Integrated                 bool // its memory is the host's, as on a Jetson or a DGX Spark
 
 	device cu.Device
 }
@@ -49,11 +51,11 @@ func GPUs() ([]GPU, error) {
 		memory, memoryErr := device.TotalMem()
 		major, majorErr := device.Attribute(cu.ComputeCapabilityMajor)
 		minor, minorErr := device.Attribute(cu.ComputeCapabilityMinor)
-		rates, ratesErr := device.Attributes(cu.MultiprocessorCount, cu.ClockRate)
+		rates, ratesErr := device.Attributes(cu.MultiprocessorCount, cu.ClockRate, cu.Integrated)
 		if err := errors.Join(nameErr, memoryErr, majorErr, minorErr, ratesErr); err != nil {
 			return nil, fmt.Errorf("asking the driver about GPU %d: %w", i, err)
 		}
-		gpus[i] = GPU{name, 10*major + minor, memory, rates[0], rates[1], device}
+		gpus[i] = GPU{name, 10*major + minor, memory, rates[0], rates[1], rates[2] != 0, device}
 	}
 	return gpus, nil
 }
@@ -63,8 +65,11 @@ func GPUs() ([]GPU, error) {
 type Context struct {
 	GPU
 	context cu.CUContext
-	mutex   sync.Mutex
+	turn    chan struct{}  // holds a token during Do
 	undo    []func() error // for Close
+
+	usable context.Context // done once the GPU has faulted or hung
+	lose   context.CancelCauseFunc
 
 	work, uploads cu.Stream
 	runs          [2]cu.Event // the ends of the last runs that Pace queued, the older first
@@ -79,15 +84,16 @@ func Open(ordinal int) (*Context, error) {
 		return nil, usage.Errorf("%w", err)
 	case ordinal >= len(gpus):
 		return nil, usage.Errorf("there is no GPU %d: the driver offers %d, numbered from 0 among those in CUDA_VISIBLE_DEVICES", ordinal, len(gpus))
-	case !gpus[ordinal].HasBF16():
-		return nil, usage.Errorf("the %s has no bf16; cosmos needs Ampere (compute capability 8.0) or later", gpus[ordinal].Name)
+	case gpus[ordinal].Capability < 75:
+		return nil, usage.Errorf("the %s is too old: cosmos needs Turing (compute capability 7.5) or later", gpus[ordinal].Name)
 	}
 	for _, l := range Libraries() {
 		if l.Err != nil {
 			return nil, usage.Errorf("%w; run `%s` in cosmos's folder, or name the folder of %s in COSMOS_CUDA_LIBS", l.Err, InstallCommand, l.Name)
 		}
 	}
-	c := &Context{GPU: gpus[ordinal]}
+	c := &Context{GPU: gpus[ordinal], turn: make(chan struct{}, 1)}
+	c.usable, c.lose = context.WithCancelCause(context.Background())
 	if c.context, err = c.device.RetainPrimaryCtx(); err != nil {
 		return nil, fmt.Errorf("%s: %w", c.Name, named("cuDevicePrimaryCtxRetain", err))
 	}
@@ -122,7 +128,7 @@ func (c *Context) onClose(undo func() error) { c.undo = append(c.undo, undo) }
 
 // Close waits for the queued work, and frees all that the context has made but its allocations.
 func (c *Context) Close() error {
-	err := c.Do(func() error {
+	err := c.Release(func() error {
 		err := c.Wait()
 		for _, undo := range slices.Backward(c.undo) {
 			err = errors.Join(err, undo())
@@ -130,32 +136,65 @@ func (c *Context) Close() error {
 		c.undo = nil
 		return err
 	})
+	if c.usable.Err() != nil { // the driver might wait for a kernel that never ends
+		return nil
+	}
 	return errors.Join(err, named("cuDevicePrimaryCtxRelease", c.device.ReleasePrimaryCtx()))
 }
 
 // Do runs f on a thread whose current context this is. Go moves goroutines between threads.
+// If the GPU has faulted, the error wraps [backend.ErrLost].
 func (c *Context) Do(f func() error) error {
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
+	select {
+	case c.turn <- struct{}{}:
+		defer func() { <-c.turn }()
+	case <-c.usable.Done():
+	}
+	if c.usable.Err() != nil {
+		return context.Cause(c.usable)
+	}
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	if err := cu.SetCurrentContext(c.context); err != nil {
 		return named("cuCtxSetCurrent", err)
 	}
-	return f()
+	err := f()
+	if err == nil || c.stages == nil {
+		return err
+	}
+	// A kernel's fault is reported by whichever call comes next, and from then on by all.
+	if fault := c.Wait(); fault != nil {
+		c.Abandon(fault)
+		return context.Cause(c.usable)
+	}
+	return err
+}
+
+// Release is Do for freeing something. On a GPU that is lost, it leaves that to the end of the process.
+func (c *Context) Release(f func() error) error {
+	if c.usable.Err() != nil {
+		return nil
+	}
+	return c.Do(f)
+}
+
+// Abandon makes Do fail from now on, even if a call of it never returns. It may be called outside Do.
+func (c *Context) Abandon(cause error) {
+	c.lose(fmt.Errorf("%w; %w; if it happens again, COSMOS_CUDA_DEBUG=trace names the operator, and COSMOS_CUDA_DEBUG=plain avoids NVIDIA's kernels",
+		cause, backend.ErrLost))
 }
 
 // Stream returns the CUstream on which work is queued.
 func (c *Context) Stream() unsafe.Pointer { return unsafe.Pointer(c.work.C()) }
 
 // Wait returns when the queued work is done.
-func (c *Context) Wait() error { return waited("cuStreamSynchronize", c.work.Synchronize()) }
+func (c *Context) Wait() error { return named("cuStreamSynchronize", c.work.Synchronize()) }
 
 // Pace lets queue add its work once the GPU has finished all but the last run that was queued in this way. The GPU
 // then always has work, and yet a job that is cancelled waits for two blocks at most, and not for a whole pass.
 func (c *Context) Pace(queue func() error) error {
 	if err := c.runs[0].Synchronize(); err != nil {
-		return waited("cuEventSynchronize", err)
+		return named("cuEventSynchronize", err)
 	}
 	if err := queue(); err != nil {
 		return err
@@ -200,12 +239,4 @@ func named(call string, err error) error {
 		return nil
 	}
 	return fmt.Errorf("%s: %w", call, err)
-}
-
-// waited is named for a call that reports the faults of earlier work.
-func waited(call string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%s: %w; set COSMOS_CUDA_DEBUG=trace to learn which operator failed", call, err)
 }

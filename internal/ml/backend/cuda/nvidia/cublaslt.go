@@ -19,7 +19,6 @@ import "C"
 
 import (
 	"errors"
-	"fmt"
 	"unsafe"
 
 	"cosmos/internal/ml/tensor"
@@ -44,6 +43,9 @@ type Matrix struct {
 	Stride, BatchStride int
 	Step                int
 }
+
+// Overlaps reports whether one matrix of a batch begins before the last has ended, as it does if they are shared or interleaved.
+func (m Matrix) Overlaps() bool { return m.BatchStride < (m.Rows-1)*m.Stride+m.Columns }
 
 // A Product is Out = A·B, or A·Bᵀ, for each matrix of a batch. It is summed in float32.
 type Product struct {
@@ -94,7 +96,7 @@ func (b *BLAS) Plan(p Product) (*Multiplier, error) {
 		}
 	}
 	if m.algorithm, err = m.choose(p); err != nil {
-		return nil, fmt.Errorf("%w, for %+v", err, p)
+		return nil, err
 	}
 	b.plans[p] = m
 	return m, nil
@@ -142,10 +144,15 @@ func (m *Multiplier) choose(p Product) (*C.cublasLtMatmulAlgo_t, error) {
 		return nil, err
 	}
 	defer C.cublasLtMatmulPreferenceDestroy(preference)
+	// The other ways to split a sum round its parts to bf16. cuBLAS 12.6.3 to 13.7 can drop
+	// the tail of a split sum on an H100 (NVIDIA's issue 6580689), so one that has a tail is not split.
+	splitting := uint32(C.CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE)
+	if p.A.Columns%64 != 0 {
+		splitting = C.CUBLASLT_REDUCTION_SCHEME_NONE
+	}
 	err := errors.Join(
 		prefer(preference, C.CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64(blasWorkspace)),
-		// The other ways to split a sum round its parts to bf16.
-		prefer(preference, C.CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32(C.CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE)),
+		prefer(preference, C.CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, splitting),
 		prefer(preference, C.CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, p.B.alignment()),
 		prefer(preference, C.CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, p.A.alignment()),
 		prefer(preference, C.CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, p.Out.alignment()),
@@ -189,5 +196,5 @@ func blasError(call string, status C.cublasStatus_t) error {
 	if status == C.CUBLAS_STATUS_SUCCESS {
 		return nil
 	}
-	return fmt.Errorf("%s: %s", call, C.GoString(C.cublasLtGetStatusName(status)))
+	return libraryError(call, C.GoString(C.cublasLtGetStatusName(status)))
 }

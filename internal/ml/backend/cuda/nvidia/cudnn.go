@@ -8,7 +8,6 @@ import "C"
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"runtime"
 	"slices"
 	"unsafe"
@@ -20,10 +19,16 @@ import (
 type DNN struct {
 	context     *Context
 	handle      C.cudnnHandle_t
-	described   descriptor    // the GPU, if there is no handle
-	description string        // the JSON that described was made from
-	folder      cache.Folder  // keeps plans for other processes
-	plans       map[any]*Plan // by Convolution or Attention
+	described   descriptor   // the GPU, if there is no handle
+	description string       // the JSON that described was made from
+	folder      cache.Folder // keeps plans for other processes
+	plans       map[planKey]*Plan
+}
+
+// A planKey is a Convolution or an Attention, and which of the engines that can run it is meant, from 0.
+type planKey struct {
+	operation any
+	engine    int
 }
 
 // A Plan is an operation with its engine.
@@ -39,7 +44,7 @@ type Plan struct {
 // Given a GPU's description in cuDNN's JSON, it makes plans for that
 // one instead, which cannot be run. That needs no GPU.
 func (c *Context) NewDNN(folder cache.Folder, description []byte) (*DNN, error) {
-	d := &DNN{context: c, description: string(description), folder: folder, plans: map[any]*Plan{}}
+	d := &DNN{context: c, description: string(description), folder: folder, plans: map[planKey]*Plan{}}
 	if description != nil {
 		b := &builder{}
 		c.onClose(b.destroy)
@@ -59,9 +64,9 @@ func (c *Context) NewDNN(folder cache.Folder, description []byte) (*DNN, error) 
 // A note is something that an engine may do to its numbers.
 type note = C.cudnnBackendNumericalNote_t
 
-// plan returns the plan for a key, whose operation describe makes. It takes the first engine that the
-// heuristics offer and that has none of the notes. It times nothing, so every run gives the same bits.
-func (d *DNN) plan(key any, shunned []note, describe func(*builder) descriptor) (*Plan, error) {
+// plan returns the plan for a key, whose operation describe makes. It counts the engines that the
+// heuristics offer, that have none of the notes and that accept it. It times nothing, so every run gives the same bits.
+func (d *DNN) plan(key planKey, shunned []note, describe func(*builder) descriptor) (*Plan, error) {
 	if p := d.plans[key]; p != nil {
 		return p, nil
 	}
@@ -75,24 +80,30 @@ func (d *DNN) plan(key any, shunned []note, describe func(*builder) descriptor) 
 		append(d.withHandle(C.CUDNN_ATTR_OPERATIONGRAPH_HANDLE), refers(C.CUDNN_ATTR_OPERATIONGRAPH_OPS, describe(b)))...)
 
 	var refusal error
+	var passedOver []int // engines, which the heuristics may offer again with other settings
 	for _, mode := range []C.cudnnBackendHeurMode_t{C.CUDNN_HEUR_MODE_A, C.CUDNN_HEUR_MODE_FALLBACK} {
 		if b.err != nil {
 			break
 		}
 		for _, config := range d.configs(b, graph, mode) {
-			if slices.ContainsFunc(notes(b, config), func(n note) bool { return slices.Contains(shunned, n) }) {
+			engine, notes := engineOf(b, config)
+			if slices.Contains(passedOver, engine) || slices.ContainsFunc(notes, func(n note) bool { return slices.Contains(shunned, n) }) {
 				continue
 			}
-			if p := d.newPlan(b, refers(C.CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config)); b.err == nil {
+			switch p := d.newPlan(b, refers(C.CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config)); {
+			case b.err != nil:
+				refusal, b.err = cmp.Or(refusal, b.err), nil
+			case len(passedOver) < key.engine:
+				passedOver = append(passedOver, engine)
+			default:
 				d.plans[key] = p
 				d.store(key, p)
 				return p, nil
 			}
-			refusal, b.err = cmp.Or(refusal, b.err), nil
 		}
 		refusal, b.err = cmp.Or(refusal, b.err), nil
 	}
-	return nil, fmt.Errorf("%w, for %+v", cmp.Or(b.err, refusal, errors.New("cuDNN's heuristics offer no engine")), key)
+	return nil, cmp.Or(b.err, refusal, errors.New("cuDNN's heuristics offer no engine"))
 }
 
 // configs lists engines with their settings, best first.
@@ -112,10 +123,12 @@ func (d *DNN) configs(b *builder, graph descriptor, mode C.cudnnBackendHeurMode_
 // mostNotes is well above the number of kinds of note, which grows with cuDNN.
 const mostNotes = 32
 
-func notes(b *builder, config descriptor) []note {
-	engine, list := b.create(C.CUDNN_BACKEND_ENGINE_DESCRIPTOR), make([]note, mostNotes)
+// engineOf returns the number of a configuration's engine, and its notes.
+func engineOf(b *builder, config descriptor) (int, []note) {
+	engine, number, list := b.create(C.CUDNN_BACKEND_ENGINE_DESCRIPTOR), []int{0}, make([]note, mostNotes)
 	b.get(config, refers(C.CUDNN_ATTR_ENGINECFG_ENGINE, engine))
-	return list[:min(b.get(engine, attr(C.CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, C.CUDNN_TYPE_NUMERICAL_NOTE, list...)), len(list))]
+	b.get(engine, numbers(C.CUDNN_ATTR_ENGINE_GLOBAL_INDEX, number...))
+	return number[0], list[:min(b.get(engine, attr(C.CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, C.CUDNN_TYPE_NUMERICAL_NOTE, list...)), len(list))]
 }
 
 // newPlan makes a plan from an engine or from JSON. An engine may yet refuse, or fail to compile its kernel.

@@ -98,7 +98,7 @@ func dnnError(call string, status C.cudnnStatus_t) error {
 	}
 	reason := make([]C.char, 1024)
 	C.cudnnGetLastErrorString(&reason[0], C.size_t(len(reason)-1))
-	err := fmt.Errorf("%s: %s", call, C.GoString(C.cudnnGetErrorString(status)))
+	err := libraryError(call, C.GoString(C.cudnnGetErrorString(status)))
 	if reason[0] != 0 {
 		err = fmt.Errorf("%w (%s)", err, C.GoString(&reason[0]))
 	}

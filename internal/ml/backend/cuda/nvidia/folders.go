@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 )
 
 // loaderPath stands, in a list of folders, for wherever the system's loader looks.
@@ -17,7 +18,11 @@ const loaderPath = ""
 // libraryFolders lists where libraries are looked for. Our own and pip's come before the system's,
 // since they are sets that belong together, and recent ones.
 func libraryFolders() []string {
-	folders := append(namedFolders(), within(ownFolder(), wheelFolders...)...)
+	folders := namedFolders()
+	if release, _ := os.ReadFile("/etc/nv_tegra_release"); strings.HasPrefix(string(release), "# R36") {
+		folders = append(folders, loaderPath) // NVIDIA's wheels for Arm are built for servers, and do not run on JetPack 6
+	}
+	folders = append(folders, within(ownFolder(), wheelFolders...)...)
 	prefixes := []string{os.Getenv("VIRTUAL_ENV"), os.Getenv("CONDA_PREFIX")}
 	if python, err := exec.LookPath("python3"); err == nil {
 		prefixes = append(prefixes, filepath.Dir(filepath.Dir(python)))

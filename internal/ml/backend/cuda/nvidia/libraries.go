@@ -20,10 +20,13 @@ import "C"
 import (
 	"fmt"
 	"path/filepath"
+	"strings"
 	"sync"
 	"unsafe"
 
 	"gorgonia.org/cu"
+
+	"cosmos/internal/ml/backend"
 )
 
 // Absent is the error of a machine with no driver, or with no GPU that the process may use.
@@ -124,6 +127,14 @@ func driverError(call string, status C.CUresult) error {
 	var text *C.char
 	C.cuGetErrorString(status, &text)
 	return fmt.Errorf("%s: %s (error %d)", call, C.GoString(text), status)
+}
+
+// libraryError is for a status of cuBLASLt's or cuDNN's, which have several for an allocation that failed.
+func libraryError(call, status string) error {
+	if strings.Contains(status, "ALLOC") {
+		return fmt.Errorf("%s: %s: %w", call, status, backend.ErrOutOfMemory)
+	}
+	return fmt.Errorf("%s: %s", call, status)
 }
 
 // cString returns s for a call that does not keep it.

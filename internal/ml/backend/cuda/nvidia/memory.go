@@ -8,18 +8,29 @@ import "C"
 import (
 	"errors"
 	"fmt"
+	"os"
+	"strings"
 	"sync"
 	"unsafe"
 
 	"gorgonia.org/cu"
+
+	"cosmos/internal/ml/backend"
 )
 
 // An Address is a place in the GPU's memory.
 type Address = cu.DevicePtr
 
 // FreeMemory returns the bytes that no process has taken.
-func (*Context) FreeMemory() (int64, error) {
+func (c *Context) FreeMemory() (int64, error) {
 	free, _, err := cu.MemInfo()
+	if c.Integrated { // the driver counts the page cache as taken, and with it our own downloads and mapped weights
+		info, _ := os.ReadFile("/proc/meminfo")
+		_, line, _ := strings.Cut(string(info), "MemAvailable:")
+		var kib int64
+		_, _ = fmt.Sscan(line, &kib)
+		free = max(free, min(kib<<10, c.Memory))
+	}
 	return free, named("cuMemGetInfo", err)
 }
 
@@ -28,8 +39,8 @@ func (c *Context) Alloc(bytes int64) (Address, error) {
 	at, err := cu.MemAlloc(max(bytes, 1))
 	if errors.Is(err, cu.OutOfMemory) {
 		free, _ := c.FreeMemory()
-		return 0, fmt.Errorf("out of memory: %d MiB more are needed, and %d of %d MiB are free; "+
-			"stop what else uses the GPU, or try a smaller size or fewer frames", (bytes+1<<20-1)>>20, free>>20, c.Memory>>20)
+		return 0, fmt.Errorf("%w: %d MiB more are needed, and %d of %d MiB are free; "+
+			"stop what else uses the GPU, or try a smaller size or fewer frames", backend.ErrOutOfMemory, (bytes+1<<20-1)>>20, free>>20, c.Memory>>20)
 	}
 	return at, named("cuMemAlloc", err)
 }
@@ -105,7 +116,7 @@ func (c *Context) send(stream cu.Stream, dst Address, bytes int, read func(part 
 		s, n := c.stages[0], min(bytes-done, stageBytes)
 		c.stages = append(c.stages[1:], s)
 		if err := s.sent.Synchronize(); err != nil {
-			return waited("cuEventSynchronize", err)
+			return named("cuEventSynchronize", err)
 		}
 		var parts sync.WaitGroup
 		for from := 0; from < n; from += partBytes {

@@ -11,6 +11,8 @@ import (
 	"unsafe"
 
 	"gorgonia.org/cu"
+
+	"cosmos/internal/sys/usage"
 )
 
 // CompilerVersion returns NVRTC's, which must have been loaded.
@@ -38,7 +40,12 @@ func Compile(name, source string, options []string) ([]byte, error) {
 		C.nvrtcGetProgramLogSize(program, &size)
 		log := make([]C.char, size+1)
 		C.nvrtcGetProgramLog(program, &log[0])
-		return nil, fmt.Errorf("%w: %s", nvrtcError("nvrtcCompileProgram", status), strings.TrimSpace(C.GoString(&log[0])))
+		err := fmt.Errorf("%w: %s", nvrtcError("nvrtcCompileProgram", status), strings.TrimSpace(C.GoString(&log[0])))
+		if status == C.NVRTC_ERROR_INVALID_OPTION {
+			return nil, usage.Errorf("NVRTC %s is too old for this GPU (%w); run `%s` in cosmos's folder, or name a newer one's folder in COSMOS_CUDA_LIBS",
+				CompilerVersion(), err, InstallCommand)
+		}
+		return nil, err
 	}
 	if err := nvrtcError("nvrtcGetCUBINSize", C.nvrtcGetCUBINSize(program, &size)); err != nil {
 		return nil, err

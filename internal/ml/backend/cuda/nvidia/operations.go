@@ -27,8 +27,8 @@ type Attention struct {
 	Pages, Page int
 }
 
-// Convolution plans c, with an engine that sums in float32, in a fixed order, and rounds no operand.
-func (d *DNN) Convolution(c Convolution) (*Plan, error) {
+// Convolution plans c. The engines are counted from 0 among those that sum in float32, in a fixed order, and round no operand.
+func (d *DNN) Convolution(c Convolution, engine int) (*Plan, error) {
 	shunned := []note{
 		C.CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS, C.CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION,
 		C.CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC, C.CUDNN_NUMERICAL_NOTE_FFT, C.CUDNN_NUMERICAL_NOTE_WINOGRAD,
@@ -43,7 +43,7 @@ func (d *DNN) Convolution(c Convolution) (*Plan, error) {
 	}
 	weights := append(append([]int{c.Out[3]}, kernel...), c.In[3])
 
-	return d.plan(c, shunned, func(b *builder) descriptor {
+	return d.plan(planKey{c, engine}, shunned, func(b *builder) descriptor {
 		convolution := b.build("convolution", C.CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR,
 			attr(C.CUDNN_ATTR_CONVOLUTION_COMP_TYPE, C.CUDNN_TYPE_DATA_TYPE, dnnTypes[tensor.F32]),
 			attr(C.CUDNN_ATTR_CONVOLUTION_CONV_MODE, C.CUDNN_TYPE_CONVOLUTION_MODE, C.cudnnConvolutionMode_t(C.CUDNN_CROSS_CORRELATION)),
@@ -64,8 +64,8 @@ func (d *DNN) Convolution(c Convolution) (*Plan, error) {
 }
 
 // Attention plans a as the one fused operation that cuDNN has had since 9.13.
-func (d *DNN) Attention(a Attention) (*Plan, error) {
-	p, err := d.plan(a, []note{C.CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC}, func(b *builder) descriptor {
+func (d *DNN) Attention(a Attention, engine int) (*Plan, error) {
+	p, err := d.plan(planKey{a, engine}, []note{C.CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC}, func(b *builder) descriptor {
 		var attributes []attribute // the tensors are numbered in this order
 		add := func(name C.cudnnBackendAttributeName_t, dtype C.cudnnDataType_t, shape []int, second int, more ...attribute) {
 			attributes = append(attributes, refers(name, b.tensor(len(attributes)+1, dtype, shape, second, more...)))

@@ -15,18 +15,18 @@ import (
 // So it is kept in a folder, in cuDNN's own JSON. A convolution's kernels come compiled.
 
 // cacheKey returns the key of an operation's plan in the folder, if it is one to keep.
-func (d *DNN) cacheKey(operation any) (key cache.Key, kept bool) {
-	if _, attention := operation.(Attention); !attention || d.folder.Path == "" {
+func (d *DNN) cacheKey(of planKey) (key cache.Key, kept bool) {
+	if _, attention := of.operation.(Attention); !attention || d.folder.Path == "" {
 		return key, false
 	}
 	gpu := d.context.GPU
 	return cache.NewKey("cuDNN plan 1", int(C.cudnnGetVersion()), int(C.cudnnGetCudartVersion()), CompilerVersion(), Driver().Version,
-		gpu.Name, gpu.Capability, gpu.Multiprocessors, d.description, fmt.Sprintf("%+v", operation)), true
+		gpu.Name, gpu.Capability, gpu.Multiprocessors, d.description, fmt.Sprintf("%+v", of)), true
 }
 
 // restore returns the stored plan of an operation, or nil if there is none that cuDNN accepts.
-func (d *DNN) restore(operation any) *Plan {
-	key, kept := d.cacheKey(operation)
+func (d *DNN) restore(of planKey) *Plan {
+	key, kept := d.cacheKey(of)
 	if !kept {
 		return nil
 	}
@@ -44,8 +44,8 @@ func (d *DNN) restore(operation any) *Plan {
 }
 
 // store keeps a plan. A failure only costs time.
-func (d *DNN) store(operation any, p *Plan) {
-	key, kept := d.cacheKey(operation)
+func (d *DNN) store(of planKey, p *Plan) {
+	key, kept := d.cacheKey(of)
 	if !kept {
 		return
 	}

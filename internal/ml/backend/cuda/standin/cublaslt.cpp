@@ -12,6 +12,9 @@ struct Layout {
 	cudaDataType type;
 	int64_t rows, columns, leading, batch_stride = 0;
 	int32_t batch = 1;
+
+	int64_t elements() const { return batch * rows * columns; }
+	bool overlaps() const { return batch > 1 && batch_stride < (columns - 1) * leading + rows; }
 };
 
 struct Operation {
@@ -34,6 +37,7 @@ cublasStatus_t check_shapes(const Operation &op, const Layout &a, const Layout &
 	REQUIRE((transposed ? a.columns : a.rows) == d.rows && (transposed ? a.rows : a.columns) == b.rows && b.columns == d.columns, invalid);
 	REQUIRE(a.batch == d.batch && b.batch == d.batch, invalid);
 	REQUIRE(a.type == b.type && (d.type == a.type || d.type == CUDA_R_32F), CUBLAS_STATUS_NOT_SUPPORTED);
+	REQUIRE(a.type != CUDA_R_16BF || setting("STANDIN_CAPABILITY", 90) >= 80, CUBLAS_STATUS_NOT_SUPPORTED);
 	return ok;
 }
 
@@ -58,14 +62,14 @@ struct Matrix : Layout, Elements {
 } // namespace
 
 size_t cublasLtGetVersion() { return CUBLAS_VERSION; }
-const char *cublasLtGetStatusName(cublasStatus_t status) { return status == invalid ? "CUBLAS_STATUS_INVALID_VALUE" : "CUBLAS_STATUS_OTHER"; }
+const char *cublasLtGetStatusName(cublasStatus_t status) { return status == invalid ? "CUBLAS_STATUS_INVALID_VALUE" : "CUBLAS_STATUS_NOT_SUPPORTED"; }
 
 cublasStatus_t cublasLtCreate(cublasLtHandle_t *handle) {
 	ENTER(CUBLAS_STATUS_NOT_INITIALIZED);
-	return *handle = cublasLtHandle_t(new char), ok;
+	return *handle = cublasLtHandle_t(new CUcontext(context())), ok;
 }
 
-cublasStatus_t cublasLtDestroy(cublasLtHandle_t handle) { return delete (char *)handle, ok; }
+cublasStatus_t cublasLtDestroy(cublasLtHandle_t handle) { return delete (CUcontext *)handle, ok; }
 
 cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t *layout, cudaDataType type, uint64_t rows, uint64_t columns, int64_t leading) {
 	REQUIRE((type == CUDA_R_32F || type == CUDA_R_16BF) && rows > 0 && columns > 0 && leading >= int64_t(rows), invalid);
@@ -108,8 +112,8 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtM
                                               cublasLtMatrixLayout_t c, cublasLtMatrixLayout_t d, cublasLtMatmulPreference_t preference,
                                               int wanted, cublasLtMatmulHeuristicResult_t results[], int *found) {
 	ENTER(invalid);
-	REQUIRE(handle && c == d && wanted > 0 && ((Preference *)preference)->reductions == CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE, invalid);
-	results[0] = {}, *found = 1;
+	REQUIRE(handle && c == d && wanted > 0 && (((Preference *)preference)->reductions & ~CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE) == 0, invalid);
+	results[0] = {}, *found = planted("product", ((Layout *)d)->elements()) != "unplanned";
 	memcpy(&results[0].algo, preference, sizeof(Preference));
 	return check_shapes(*(Operation *)op, *(Layout *)a, *(Layout *)b, *(Layout *)d);
 }
@@ -123,15 +127,22 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
 	Preference needs;
 	memcpy((void *)&needs, algorithm, sizeof needs);
 	Matrix a(A, a_layout), b(B, b_layout), c(C, c_layout), d(D, d_layout);
-	REQUIRE(handle && is_stream(stream) && *(float *)alpha == 1 && *(float *)beta == 0, invalid);
+	REQUIRE(*(CUcontext *)handle == context() && is_stream(stream) && *(float *)alpha == 1 && *(float *)beta == 0, invalid);
 	REQUIRE(bytes >= needs.workspace && uintptr_t(workspace) % 256 == 0 && on_device(workspace, bytes), invalid);
 	REQUIRE(a.sound(needs.alignment[0]) && b.sound(needs.alignment[1]) && c.sound(needs.alignment[2]) && d.sound(needs.alignment[3]), invalid);
 	if (cublasStatus_t status = check_shapes(op, a, b, d)) return status;
-	enqueue(stream, [=] {
+	std::string fault = planted("product", d.elements());
+	if (setting("STANDIN_CAPABILITY", 90) / 10 == 12 && (a.overlaps() || b.overlaps())) fault = "sticky";
+	int64_t terms = needs.reductions ? b.rows / 64 * 64 : b.rows; // a split sum loses its tail
+	enqueue_fault(stream, fault);
+	enqueue(stream, [=, wrong = fault == "wrong"] {
 		for (int64_t m = 0; m < d.batch; m++) {
 			std::vector<float> left = a.lines(m, op.transform_a == CUBLAS_OP_N), right = b.lines(m, false);
 			for (int64_t j = 0; j < d.columns; j++) {
-				for (int64_t i = 0; i < d.rows; i++) d.set(d.at(m, i, j), dot(&left[i * b.rows], &right[j * b.rows], b.rows));
+				for (int64_t i = 0; i < d.rows; i++) {
+					float sum = dot(&left[i * b.rows], &right[j * b.rows], terms);
+					d.set(d.at(m, i, j), wrong ? spoiled(sum, (m * d.columns + j) * d.rows + i, d.elements()) : sum);
+				}
 			}
 		}
 	});

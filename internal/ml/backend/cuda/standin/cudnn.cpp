@@ -12,6 +12,7 @@
 #include "standin.h"
 
 struct cudnnContext {
+	CUcontext card;
 	cudaStream_t stream;
 };
 
@@ -21,8 +22,8 @@ constexpr cudnnStatus_t ok = CUDNN_STATUS_SUCCESS, invalid = CUDNN_STATUS_BAD_PA
 
 using Name = cudnnBackendAttributeName_t;
 
-// The heuristics offer these in order. The first rounds float32 to TF32, and the second refuses at the last moment.
-enum Engine { TENSOR_CORES, REFUSING, PLAIN, ENGINES };
+// TENSOR_CORES rounds float32 to TF32, and REFUSING refuses at the last moment.
+enum Engine { TENSOR_CORES, REFUSING, PLAIN, LARGE };
 constexpr int64_t workspace_bytes = 4000;
 
 struct Descriptor {
@@ -101,6 +102,24 @@ Descriptor *read(std::istream &text) {
 	return d;
 }
 
+bool is_attention(const Descriptor &op) { return op.kind == CUDNN_BACKEND_OPERATION_SDPA_FWD_DESCRIPTOR; }
+
+int64_t results_of(const Descriptor &op) {
+	Name result = is_attention(op) ? CUDNN_ATTR_OPERATION_SDPA_FWD_ODESC : CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y;
+	int64_t results = 1;
+	for (int64_t extent : op.to(result).list<int64_t>(CUDNN_ATTR_TENSOR_DIMENSIONS)) results *= extent;
+	return results;
+}
+
+std::string fault_in(const Descriptor &op) { return planted(is_attention(op) ? "attention" : "convolution", results_of(op)); }
+
+// offered returns the heuristics' list. An engine appears once for each of its settings.
+std::vector<Engine> offered(const Descriptor &op) {
+	if (fault_in(op) == "unplanned") return {};
+	if (fault_in(op) == "engine" || results_of(op) > 1 << 16) return {LARGE, LARGE, TENSOR_CORES, REFUSING, PLAIN};
+	return {TENSOR_CORES, REFUSING, PLAIN};
+}
+
 using Five = std::array<int64_t, 5>;
 
 // widened gives the values of a picture's axes one for time too.
@@ -150,6 +169,16 @@ struct Tensor : Elements {
 	}
 };
 
+// spoil queues the planted fault, if there is one, after the work on a dense result.
+void spoil(const Descriptor &op, Engine engine, Elements result, cudaStream_t stream) {
+	std::string fault = fault_in(op);
+	enqueue_fault(stream, fault);
+	if (fault != "wrong" && (fault != "engine" || engine != LARGE)) return;
+	enqueue(stream, [=, n = results_of(op)] {
+		for (int64_t i = 0; i < n; i++) result.set(i, spoiled(result.get(i), i, n));
+	});
+}
+
 cudnnStatus_t convolve(const Descriptor &op, Engine engine, const Descriptor &pack, cudaStream_t stream) {
 	Tensor x(op.to(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X), pack), w(op.to(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W), pack),
 		y(op.to(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y), pack);
@@ -186,7 +215,7 @@ cudnnStatus_t convolve(const Descriptor &op, Engine engine, const Descriptor &pa
 			for (; i[1] < out; i[1]++) y.set(y.at(i), sums[i[1]]);
 		});
 	});
-	return ok;
+	return spoil(op, engine, y, stream), ok;
 }
 
 // Integers is an optional tensor of int32 [batch, 1, 1, n, 1].
@@ -204,7 +233,7 @@ struct Integers : std::optional<Tensor> {
 };
 
 // Here a tensor is [batch, heads, 1, tokens, dim]. Keys and values without a table are one page for each item of the batch.
-cudnnStatus_t attend(const Descriptor &op, const Descriptor &pack, cudaStream_t stream) {
+cudnnStatus_t attend(const Descriptor &op, Engine engine, const Descriptor &pack, cudaStream_t stream) {
 	Tensor q(op.to(CUDNN_ATTR_OPERATION_SDPA_FWD_QDESC), pack), k(op.to(CUDNN_ATTR_OPERATION_SDPA_FWD_KDESC), pack),
 		v(op.to(CUDNN_ATTR_OPERATION_SDPA_FWD_VDESC), pack), o(op.to(CUDNN_ATTR_OPERATION_SDPA_FWD_ODESC), pack),
 		factor(op.to(CUDNN_ATTR_OPERATION_SDPA_FWD_SCALEDESC), pack);
@@ -235,7 +264,7 @@ cudnnStatus_t attend(const Descriptor &op, const Descriptor &pack, cudaStream_t 
 			for (; i[4] < dim; i[4]++) o.set(o.at(i), sums[i[4]] / total);
 		});
 	});
-	return ok;
+	return spoil(op, engine, o, stream), ok;
 }
 
 } // namespace
@@ -247,7 +276,7 @@ void cudnnGetLastErrorString(char *message, size_t) { *message = 0; }
 
 cudnnStatus_t cudnnCreate(cudnnHandle_t *handle) {
 	ENTER(invalid);
-	return *handle = new cudnnContext{}, ok;
+	return *handle = new cudnnContext{context()}, ok;
 }
 
 cudnnStatus_t cudnnDestroy(cudnnHandle_t handle) { return delete handle, ok; }
@@ -273,7 +302,9 @@ cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor) {
 	if (d.attributes.count(CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION)) {
 		if (fails("restore")) return CUDNN_STATUS_NOT_SUPPORTED;
 		std::istringstream text(d.attributes[CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION]);
-		d.operation = read(text);
+		int engine;
+		text >> engine;
+		d.operation = read(text), d.engine = Engine(engine);
 	} else if (d.kind == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR) {
 		REQUIRE(d.attributes.count(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG), invalid);
 		const Descriptor &config = d.to(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG);
@@ -294,10 +325,15 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t const descriptor
 	REQUIRE(d.finalized, invalid);
 	*count = 1;
 	switch (name) {
-	case CUDNN_ATTR_ENGINEHEUR_RESULTS:
-		*count = d.operation->kind == CUDNN_BACKEND_OPERATION_SDPA_FWD_DESCRIPTOR && fails("attention") ? 0 : ENGINES;
-		for (int i = 0; i < std::min(room, *count); i++) REQUIRE(fill(i, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, Engine(i)), invalid);
+	case CUDNN_ATTR_ENGINEHEUR_RESULTS: {
+		std::vector<Engine> engines = offered(*d.operation);
+		*count = is_attention(*d.operation) && fails("attention") ? 0 : engines.size();
+		for (int i = 0; i < std::min(room, *count); i++) REQUIRE(fill(i, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, engines[i]), invalid);
 		return ok;
+	}
+	case CUDNN_ATTR_ENGINE_GLOBAL_INDEX:
+		REQUIRE(room == 1 && type == CUDNN_TYPE_INT64, invalid);
+		return *(int64_t *)values = d.engine, ok;
 	case CUDNN_ATTR_ENGINECFG_ENGINE:
 		REQUIRE(room == 1 && fill(0, CUDNN_BACKEND_ENGINE_DESCRIPTOR, d.engine), invalid);
 		return ok;
@@ -307,7 +343,7 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t const descriptor
 		return ok;
 	case CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION: {
 		std::ostringstream text;
-		write(text, *d.operation);
+		write(text << d.engine << ' ', *d.operation);
 		*count = text.str().size();
 		REQUIRE(type == CUDNN_TYPE_CHAR && (room == 0 || room >= *count), invalid);
 		return text.str().copy((char *)values, room), ok;
@@ -322,8 +358,8 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
 	ENTER(invalid);
 	const Descriptor &plan = *(Descriptor *)execution_plan, &pack = *(Descriptor *)variant_pack;
 	void *workspace = pack.one<void *>(CUDNN_ATTR_VARIANT_PACK_WORKSPACE);
-	REQUIRE(plan.finalized && pack.finalized && is_stream(handle->stream) && on_device(workspace, workspace_bytes), invalid);
+	REQUIRE(plan.finalized && pack.finalized && handle->card == context() && is_stream(handle->stream) && on_device(workspace, workspace_bytes), invalid);
 	enqueue(handle->stream, [=] { memset(workspace, 0xff, workspace_bytes); });
-	if (plan.operation->kind == CUDNN_BACKEND_OPERATION_SDPA_FWD_DESCRIPTOR) return attend(*plan.operation, pack, handle->stream);
+	if (is_attention(*plan.operation)) return attend(*plan.operation, plan.engine, pack, handle->stream);
 	return convolve(*plan.operation, plan.engine, pack, handle->stream);
 }

@@ -1,7 +1,9 @@
 // The driver: devices, memory, streams, events and launches.
 
 #include <elf.h>
+#include <signal.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <deque>
 #include <map>
@@ -13,10 +15,23 @@
 // The clock advances by a microsecond for each piece of work, so that what is timed is the same in every run.
 static int64_t microseconds;
 
+using Regions = std::map<uintptr_t, int64_t>; // sizes by address
+
+struct CUctx_st {
+	int retained;
+	bool faulted;
+	std::set<CUstream> streams;
+	Regions memory;
+	int64_t used;
+};
+
+static thread_local CUcontext current;
+
 struct CUgraph_st : std::vector<std::function<void()>> {};
 struct CUgraphExec_st : CUgraph_st {};
 
 struct CUstream_st {
+	CUcontext card = current;
 	CUgraph capture = nullptr;
 	std::deque<std::function<void()>> queue;
 	size_t done = 0;
@@ -24,7 +39,7 @@ struct CUstream_st {
 	size_t end() const { return done + queue.size(); }
 	void run_until(size_t position) {
 		for (; done < position; done++) {
-			queue.front()();
+			if (!card->faulted) queue.front()();
 			queue.pop_front();
 			microseconds++;
 		}
@@ -33,35 +48,35 @@ struct CUstream_st {
 
 struct CUevent_st {
 	bool timed;
+	CUcontext card = current;
 	CUstream stream = nullptr;
 	size_t position = 0;
 	std::shared_ptr<int64_t> time;
 };
 
-struct CUctx_st {
-	int retained;
+struct CUfunc_st {
+	CUcontext card;
+	const Kernel *kernel;
 };
 
 struct CUmod_st {
 	std::string image;
+	CUcontext card = current;
+	std::deque<CUfunc_st> functions;
 };
 
-namespace {
+int64_t setting(const char *name, int64_t otherwise) { return getenv(name) && *getenv(name) ? atoll(getenv(name)) : otherwise; }
 
-using Regions = std::map<uintptr_t, int64_t>; // sizes by address
+namespace {
 
 constexpr int64_t page = 4096;
 constexpr CUresult invalid = CUDA_ERROR_INVALID_VALUE;
 
 bool started;
 CUctx_st contexts[8];
-thread_local CUcontext current;
 thread_local bool capturing;
-std::set<CUstream> streams;
-Regions device, pinned;
-int64_t used;
+Regions pinned;
 
-int64_t setting(const char *name, int64_t otherwise) { return getenv(name) ? atoll(getenv(name)) : otherwise; }
 int64_t capacity() { return setting("STANDIN_MIB", 16384) << 20; }
 bool idle() { return getenv("STANDIN_IDLE"); }
 int64_t round_up(int64_t n, int64_t unit) { return (n + unit - 1) / unit * unit; }
@@ -78,20 +93,35 @@ bool within(const Regions &regions, const void *address, int64_t bytes) {
 
 bool fails(const char *call) {
 	if (FILE *log = getenv("STANDIN_LOG") ? fopen(getenv("STANDIN_LOG"), "a") : nullptr) {
-		fprintf(log, "%s %lld\n", call, (long long)used);
+		fprintf(log, "%s %lld\n", call, current ? (long long)current->used : 0);
 		fclose(log);
 	}
 	const char *name = getenv("STANDIN_FAIL");
 	return name && (call == std::string(name) || call == std::string(name) + "_v2");
 }
 
+CUcontext context() { return current; }
+bool has_faulted() { return current->faulted; }
 bool has_context() { return current && current->retained > 0; }
-bool is_stream(CUstream stream) { return streams.count(stream); }
-bool on_device(const void *address, int64_t bytes) { return within(device, address, bytes); }
+bool is_stream(CUstream stream) { return current->streams.count(stream); }
+bool on_device(const void *address, int64_t bytes) { return within(current->memory, address, bytes); }
 
 void enqueue(CUstream stream, std::function<void()> work) {
 	if (stream->capture) stream->capture->push_back(std::move(work));
 	else if (!idle()) stream->queue.push_back(std::move(work));
+}
+
+std::string planted(const char *operation, int64_t results) {
+	char name[16], fault[16];
+	long long size;
+	bool given = getenv("STANDIN_FAULT") && sscanf(getenv("STANDIN_FAULT"), "%15[a-z]:%15[a-z]:%lld", name, fault, &size) == 3;
+	return given && strcmp(name, operation) == 0 && results > size ? fault : "";
+}
+
+void enqueue_fault(CUstream stream, const std::string &fault) {
+	if (fault == "sticky") enqueue(stream, [=] { stream->card->faulted = true; });
+	if (fault == "crash") enqueue(stream, [] { raise(SIGSEGV); });
+	if (fault == "hang") enqueue(stream, [] { for (fails("hang");;) pause(); });
 }
 
 CUresult cuInit(unsigned flags) {
@@ -121,6 +151,7 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute name, CUdevice) {
 	int capability = setting("STANDIN_CAPABILITY", 90);
 	if (name == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) return *value = capability / 10, CUDA_SUCCESS;
 	if (name == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) return *value = 132, CUDA_SUCCESS;
+	if (name == CU_DEVICE_ATTRIBUTE_INTEGRATED) return *value = setting("STANDIN_INTEGRATED", 0), CUDA_SUCCESS;
 	if (name == CU_DEVICE_ATTRIBUTE_CLOCK_RATE) return *value = 1830000, CUDA_SUCCESS;
 	REQUIRE(name == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, invalid);
 	return *value = capability % 10, CUDA_SUCCESS;
@@ -140,13 +171,13 @@ CUresult cuCtxSetCurrent(CUcontext context) { return current = context, CUDA_SUC
 
 CUresult cuMemGetInfo(size_t *free, size_t *total) {
 	ENTER(invalid);
-	return *free = std::max<int64_t>(capacity() - used, 0), *total = capacity(), CUDA_SUCCESS;
+	return *free = std::max<int64_t>(capacity() - current->used, 0) / (setting("STANDIN_INTEGRATED", 0) ? 100 : 1), *total = capacity(), CUDA_SUCCESS;
 }
 
 CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
 	ENTER(invalid);
 	REQUIRE(bytes > 0 && !capturing, invalid);
-	if (used + charged(bytes) > capacity()) return CUDA_ERROR_OUT_OF_MEMORY;
+	if (current->used + charged(bytes) > capacity()) return CUDA_ERROR_OUT_OF_MEMORY;
 	int64_t room = round_up(bytes, page);
 	char *mapping = (char *)mmap(nullptr, room + page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 	REQUIRE(mapping != MAP_FAILED, CUDA_ERROR_OUT_OF_MEMORY);
@@ -155,15 +186,16 @@ CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
 		memset(mapping, 0xff, room);
 	}
 	*address = CUdeviceptr(mapping + room - round_up(bytes, 256));
-	device[*address] = bytes, used += charged(bytes);
+	current->memory[*address] = bytes, current->used += charged(bytes);
 	return CUDA_SUCCESS;
 }
 
 CUresult cuMemFree(CUdeviceptr address) {
 	ENTER(invalid);
-	REQUIRE(device.count(address) && !capturing, invalid);
-	munmap((void *)(address / page * page), round_up(device[address], page) + page);
-	used -= charged(device[address]), device.erase(address);
+	Regions &memory = current->memory;
+	REQUIRE(memory.count(address) && !capturing, invalid);
+	munmap((void *)(address / page * page), round_up(memory[address], page) + page);
+	current->used -= charged(memory[address]), memory.erase(address);
 	return CUDA_SUCCESS;
 }
 
@@ -194,6 +226,7 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstr
 CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
 	ENTER(invalid);
 	REQUIRE(is_stream(stream) && on_device((void *)to, bytes) && on_device((void *)from, bytes), invalid);
+	REQUIRE(to + bytes <= from || from + bytes <= to, invalid);
 	return enqueue(stream, [=] { memcpy((void *)to, (void *)from, bytes); }), CUDA_SUCCESS;
 }
 
@@ -208,13 +241,13 @@ CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t bytes) {
 CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
 	ENTER(invalid);
 	REQUIRE(flags == CU_STREAM_NON_BLOCKING, invalid);
-	return streams.insert(*stream = new CUstream_st), CUDA_SUCCESS;
+	return current->streams.insert(*stream = new CUstream_st), CUDA_SUCCESS;
 }
 
 // The stream itself stays, for the events that were recorded on it.
 CUresult cuStreamDestroy(CUstream stream) {
 	ENTER(invalid);
-	REQUIRE(streams.erase(stream), CUDA_ERROR_INVALID_HANDLE);
+	REQUIRE(current->streams.erase(stream), CUDA_ERROR_INVALID_HANDLE);
 	return stream->run_until(stream->end()), CUDA_SUCCESS;
 }
 
@@ -223,7 +256,7 @@ CUresult cuStreamSynchronize(CUstream stream) {
 	std::lock_guard turn(one_at_a_time);
 	REQUIRE(has_context() && is_stream(stream) && !stream->capture, CUDA_ERROR_INVALID_HANDLE);
 	stream->run_until(stream->end());
-	return fails(__func__) ? CUDA_ERROR_ILLEGAL_ADDRESS : CUDA_SUCCESS;
+	return fails(__func__) || has_faulted() ? CUDA_ERROR_ILLEGAL_ADDRESS : CUDA_SUCCESS;
 }
 
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
@@ -245,7 +278,7 @@ CUresult cuEventDestroy(CUevent event) {
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
 	ENTER(invalid);
-	REQUIRE(is_stream(stream) && !stream->capture, CUDA_ERROR_INVALID_HANDLE);
+	REQUIRE(is_stream(stream) && !stream->capture && event->card == current, CUDA_ERROR_INVALID_HANDLE);
 	enqueue(stream, [time = event->time = std::make_shared<int64_t>()] { *time = microseconds; });
 	return event->stream = stream, event->position = stream->end(), CUDA_SUCCESS;
 }
@@ -253,7 +286,7 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
 CUresult cuEventSynchronize(CUevent event) {
 	ENTER(CUDA_ERROR_ILLEGAL_ADDRESS);
 	if (event->stream) event->stream->run_until(event->position);
-	return CUDA_SUCCESS;
+	return has_faulted() ? CUDA_ERROR_ILLEGAL_ADDRESS : CUDA_SUCCESS;
 }
 
 #undef cuEventElapsedTime
@@ -312,7 +345,7 @@ CUresult cuModuleUnload(CUmodule module) {
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
 	ENTER(invalid);
 	REQUIRE(module->image.find(".text." + std::string(name) + '\0') != std::string::npos && find_kernel(name), CUDA_ERROR_NOT_FOUND);
-	return *function = CUfunction(find_kernel(name)), CUDA_SUCCESS;
+	return *function = &module->functions.emplace_back(CUfunc_st{module->card, find_kernel(name)}), CUDA_SUCCESS;
 }
 
 CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned blocks_y, unsigned blocks_z, unsigned threads,
@@ -320,6 +353,10 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned blocks_y,
 	ENTER(invalid);
 	REQUIRE(0 < blocks && blocks < 1u << 31 && blocks_y == 1 && blocks_z == 1, invalid);
 	REQUIRE(threads == BLOCK && threads_y == 1 && threads_z == 1 && shared == 0 && is_stream(stream) && !extra, invalid);
-	enqueue(stream, [blocks, thread = (*(const Kernel *)function)(arguments)] { fails("kernel"), run_grid(blocks, thread); });
+	REQUIRE(function->card == current, CUDA_ERROR_INVALID_HANDLE);
+	std::string fault = planted("kernel", int64_t(blocks) * BLOCK);
+	enqueue_fault(stream, fault);
+	if (fault == "wrong") return CUDA_SUCCESS; // it writes nothing
+	enqueue(stream, [blocks, thread = (*function->kernel)(arguments)] { fails("kernel"), run_grid(blocks, thread); });
 	return CUDA_SUCCESS;
 }

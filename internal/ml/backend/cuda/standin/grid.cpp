@@ -121,6 +121,7 @@ const Kernel *find_kernel(const std::string &name) {
 	static const std::map<std::string, Kernel> kernels = {
 		BOTH(map),      BOTH(add),  BOTH(add_gated), BOTH(mul),                 BOTH(copy),    BOTH(upsample),
 		BOTH(rms_norm), BOTH(rope), BOTH(softmax),   BOTH(layer_norm_modulate), BOTH(lengths), BOTH(gather),
+		BOTH(unfold),   BOTH(multiply),
 	};
 	return kernels.count(name) ? &kernels.at(name) : nullptr;
 }

@@ -5,14 +5,21 @@
 //   - Queued work runs only when something waits for it, so a missing wait reads stale data.
 //   - New memory holds NaNs, and ends at a page that cannot be touched.
 //   - A call needs a current context on its thread, and addresses within one allocation.
+//   - Each card has its own memory, streams, events, modules and handles.
+//   - After a kernel's fault, every call on that card fails.
+//   - cuDNN offers other engines for large operations than for small ones.
+//   - cuBLASLt has no bf16 before Ampere, and has the faults that NVIDIA lists for overlapping batches and for split sums.
 //
 // These variables are read at each call:
 //
 //   STANDIN_GPUS        how many there are (2)
 //   STANDIN_CAPABILITY  their compute capability (90)
-//   STANDIN_MIB         their memory (16384)
+//   STANDIN_MIB         the memory of each (16384)
+//   STANDIN_INTEGRATED  if set, that is the host's, and the driver reports a hundredth of what is free
 //   STANDIN_FAIL        the name of a call that fails, "attention" for cuDNN to offer no engine, or "restore" for it to refuse a stored plan
 //   STANDIN_WRONG       if set, convolutions flip their kernels, and report nothing
+//   STANDIN_FAULT       OPERATION:FAULT:SIZE plants a fault in each convolution, product, attention or (own) kernel that has more than SIZE results:
+//                       "wrong" numbers at the end, "engine" for the same in cuDNN's first engine only, "unplanned", "sticky", "crash" or "hang"
 //   STANDIN_IDLE        if set, work is checked but not done, so that real sizes take no time or memory
 //   STANDIN_LOG         a file that gets the name of each call, or "kernel" as one runs, and the bytes then in use
 #pragma once
@@ -38,7 +45,8 @@
 #define ENTER(failure) \
 	std::lock_guard turn(one_at_a_time); \
 	if (fails(__func__)) return failure; \
-	REQUIRE(has_context(), failure)
+	REQUIRE(has_context(), failure); \
+	if (has_faulted()) return failure
 
 // The GPUs share their tables and the simulated grid, so threads that use different ones take turns.
 inline std::recursive_mutex one_at_a_time;
@@ -46,10 +54,18 @@ inline std::recursive_mutex one_at_a_time;
 constexpr unsigned BLOCK = 256;
 
 bool fails(const char *call);
+int64_t setting(const char *name, int64_t otherwise);
+CUcontext context();
 bool has_context();
+bool has_faulted();
 bool is_stream(CUstream);
 bool on_device(const void *address, int64_t bytes);
 void enqueue(CUstream, std::function<void()> work);
+
+// planted returns the fault that STANDIN_FAULT gives an operation with so many results, or "".
+std::string planted(const char *operation, int64_t results);
+// enqueue_fault queues what a fault does to the card or the process, if anything.
+void enqueue_fault(CUstream, const std::string &fault);
 
 // A Kernel reads its arguments, and returns what one thread does with them.
 using Kernel = std::function<std::function<void()>(void **arguments)>;
@@ -62,9 +78,14 @@ inline float __uint_as_float(unsigned bits) {
 	return x;
 }
 
-inline unsigned short round_to_bf16(float x) {
+inline unsigned __float_as_uint(float x) {
 	unsigned bits;
 	memcpy(&bits, &x, 4);
+	return bits;
+}
+
+inline unsigned short round_to_bf16(float x) {
+	unsigned bits = __float_as_uint(x);
 	return x != x ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
@@ -80,6 +101,9 @@ struct Elements {
 		else ((float *)data)[i] = x;
 	}
 };
+
+// spoiled is result i of n as a wrong kernel gives it. Only the last twentieth are wrong, as they are where an index overflows.
+inline float spoiled(float x, int64_t i, int64_t n) { return i >= n - n / 20 - 1 ? 1 - x : x; }
 
 // dot sums in float32 and in order, which is the least accurate that a GPU may be.
 inline float dot(const float *a, const float *b, int64_t n, float sum = 0) {

@@ -86,6 +86,7 @@ enum cublasOperation_t {
 };
 
 enum cublasLtReductionScheme_t {
+	CUBLASLT_REDUCTION_SCHEME_NONE = 0,
 	CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE = 2,
 };
 

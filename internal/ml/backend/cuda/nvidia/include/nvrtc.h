@@ -9,6 +9,7 @@
 
 enum nvrtcResult {
 	NVRTC_SUCCESS = 0,
+	NVRTC_ERROR_INVALID_OPTION = 5,
 };
 typedef enum nvrtcResult nvrtcResult;
 typedef struct _nvrtcProgram *nvrtcProgram;
