@@ -4,6 +4,7 @@ package cli_test
 
 import (
 	"debug/elf"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -15,11 +16,26 @@ import (
 // TestCUDAScripts runs testdata/cuda/*.txtar on the stand-in.
 func TestCUDAScripts(t *testing.T) { runOnStandIn(t, "testdata/cuda") }
 
-func runOnStandIn(t *testing.T, scripts string) {
+// needStandIn returns the stand-in's folder.
+func needStandIn(t *testing.T) string {
 	standIn, _, _ := strings.Cut(os.Getenv("COSMOS_CUDA_LIBS"), ":")
 	if filepath.Base(standIn) != "standin" {
 		t.Skip("this needs the stand-in; run make test-cuda")
 	}
+	return standIn
+}
+
+// freshCache returns a folder for COSMOS_CACHE_DIR that has no verdicts. It shares the compiled kernels, which take seconds.
+func freshCache(t *testing.T) string {
+	folder, kernels := t.TempDir(), filepath.Join(os.Getenv("COSMOS_CACHE_DIR"), "kernels")
+	if err := errors.Join(os.MkdirAll(kernels, 0o777), os.Symlink(kernels, filepath.Join(folder, "kernels"))); err != nil {
+		t.Fatal(err)
+	}
+	return folder
+}
+
+func runOnStandIn(t *testing.T, scripts string) {
+	standIn := needStandIn(t)
 	testscript.Run(t, testscript.Params{
 		Dir:                 scripts,
 		RequireExplicitExec: true,
@@ -33,9 +49,10 @@ func runOnStandIn(t *testing.T, scripts string) {
 			testdata, err := filepath.Abs("../../testdata")
 			env.Setenv("TESTDATA", testdata)
 			env.Setenv("STANDIN", standIn)
+			env.Setenv("COSMOS_CACHE_DIR", freshCache(t))
 			env.Setenv("HF_HUB_OFFLINE", "1")
 			env.Setenv("COSMOS_PROMPT_CACHE_MIB", "0")
-			for _, name := range []string{"COSMOS_CUDA_LIBS", "COSMOS_CACHE_DIR", "COSMOS_ONNX_WORKER", "COSMOS_RTX_LIBS"} {
+			for _, name := range []string{"COSMOS_CUDA_LIBS", "COSMOS_ONNX_WORKER", "COSMOS_RTX_LIBS"} {
 				env.Setenv(name, os.Getenv(name))
 			}
 			return err

@@ -4,6 +4,7 @@ package cuda
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,6 +19,7 @@ import (
 	"cosmos/internal/ml/tensor"
 	"cosmos/internal/model/checkpoint"
 	"cosmos/internal/model/dit"
+	"cosmos/internal/settings"
 	"cosmos/internal/sys/cache"
 	"cosmos/internal/vae"
 )
@@ -130,4 +132,48 @@ func TestRealCuDNNPlansTheReleasedModels(t *testing.T) {
 			}
 		})
 	}
+}
+
+// The README promises its three jobs on a card of 12 GB, and the notebook an Edge picture on a T4.
+func TestRealCuDNNFitsThePromisedJobs(t *testing.T) {
+	needRealCuDNN(t)
+	for _, c := range []struct {
+		card sheet
+		mib  int
+		task settings.Task
+		job  string
+	}{
+		{sheets[3], smallCard, settings.Video2World, "image: any, model: cosmos3-edge"},
+		{sheets[3], smallCard, settings.Txt2Img, "seed: 1"},
+		{sheets[3], smallCard, settings.Video2World, "image: any"},
+		{t4, 15360 - 800, settings.Txt2Img, "seed: 1"},
+		{t4, 15360 - 800, settings.Video2World, "image: any, model: cosmos3-edge"},
+	} {
+		t.Run(fmt.Sprintf("%s/%s/%s", c.card.name, c.task, c.job), func(t *testing.T) {
+			t.Setenv("STANDIN_MIB", fmt.Sprint(c.mib))
+			t.Setenv("STANDIN_CAPABILITY", fmt.Sprint(c.card.capability))
+			p, s := outlined(t, c.task, c.job, open(t, Options{described: c.card.description()}))
+			if err := p.Fit(t.Context(), s); err != nil {
+				t.Fatal(err)
+			}
+			t.Logf("it needs %.2f GB", float64(must(p.Memory(t.Context(), s)))/1e9)
+		})
+	}
+}
+
+// cuDNN must have a second engine to step down to, or say that it has none.
+func TestRealCuDNNOffersAnotherEngine(t *testing.T) {
+	needRealCuDNN(t)
+	d := open(t, Options{described: sheets[0].description()})
+	conv := nvidia.Convolution{DType: tensor.BF16, Out: [4]int{4, 704, 1280, 96}, In: [4]int{6, 704, 1280, 96},
+		Kernel: [3]int{3, 3, 3}, Stride: [3]int{1, 1, 1}, Pad: [3]int{0, 1, 1}}
+	must(0, d.gpu.Do(func() error {
+		if _, err := d.dnn.Convolution(conv, 1); err != nil {
+			t.Error(err)
+		}
+		if _, err := d.dnn.Convolution(conv, 100); err == nil {
+			t.Error("one engine was counted more than once")
+		}
+		return nil
+	}))
 }

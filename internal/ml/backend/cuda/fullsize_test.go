@@ -3,12 +3,17 @@
 package cuda
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"image"
+	"math"
 	"strings"
 	"testing"
 
+	"cosmos/internal/ml/backend"
+	"cosmos/internal/ml/backend/safety"
+	"cosmos/internal/ml/graph"
 	"cosmos/internal/ml/nn"
 	"cosmos/internal/ml/tensor"
 	"cosmos/internal/model"
@@ -16,6 +21,7 @@ import (
 	"cosmos/internal/model/dit"
 	"cosmos/internal/model/family"
 	"cosmos/internal/model/family/predict2"
+	"cosmos/internal/model/hub"
 	"cosmos/internal/model/weights"
 	"cosmos/internal/pipeline"
 	"cosmos/internal/settings"
@@ -111,6 +117,47 @@ func TestTheDefaultClipFitsASmallCard(t *testing.T) {
 	r.run(t)
 	if r.Width != 1280 || r.Height != 704 || r.Frames != 93 || len(r.warnings) > 0 {
 		t.Errorf("%dx%d, %d frames: %q", r.Width, r.Height, r.Frames, r.warnings)
+	}
+}
+
+// A tally is a card that adds up the arithmetic of the checks that a net would run for the graphs that it compiles.
+type tally struct {
+	*Device
+	checks map[string]float64 // by operator
+}
+
+func (c tally) Compile(ctx context.Context, g *graph.Graph) (backend.Program, error) {
+	for _, check := range safety.Checks(g) {
+		c.checks[check.Operator] = check.FLOPs().Total()
+	}
+	return c.Device.Compile(ctx, g)
+}
+
+// outlined returns a named model's default job, and a pipeline that can only plan it.
+func outlined(t *testing.T, task settings.Task, job string, card backend.Card) (*pipeline.Pipeline, family.Spec) {
+	file := must(settings.Parse("test", []byte("{prompt: A robot., "+job+"}")))
+	s := must(settings.Request{Task: task, Layers: []settings.Layer{file.Layer}}.Resolve())
+	m := must(model.Outline(t.Context(), s, hub.Options{}))
+	return pipeline.New(m, must(nn.NewSharedCard(card)), card.Precision(), &pipeline.Monitor{Observer: &rehearsal{}}), model.SpecOf(s)
+}
+
+func TestTheChecksCostLittleOfADefaultClip(t *testing.T) {
+	needStandIn(t)
+	onlyArithmetic := func(backend.Device) (nn.Rate, error) {
+		return nn.Rate{FLOPs: graph.FLOPs{Linear: 1, Attention: 1, Conv: 1}, Elements: math.Inf(1), Nodes: math.Inf(1)}, nil
+	}
+	for _, job := range []string{"image: any", "image: any, model: cosmos3-edge"} {
+		card := tally{open(t, Options{}), map[string]float64{}}
+		p, s := outlined(t, settings.Video2World, job, card)
+		must(0, p.Fit(t.Context(), s))
+		checks, whole := 0.0, must(p.Seconds(s, onlyArithmetic))
+		for _, flops := range card.checks {
+			checks += flops
+		}
+		t.Logf("{%s}: %d checks take %.1f TFLOP, which is %.2f%% of the job", job, len(card.checks), checks/1e12, 100*checks/whole)
+		if checks == 0 || checks > 0.05*whole {
+			t.Error("that is nothing, or over 5%")
+		}
 	}
 }
 

@@ -193,7 +193,7 @@ cudnnStatus_t convolve(const Descriptor &op, Engine engine, const Descriptor &pa
 	for (int a = 0; a < 3; a++) {
 		REQUIRE(dilation[a] == 1 && y.extents[2 + a] == (before[a] + x.extents[2 + a] + after[a] - w.extents[2 + a]) / stride[a] + 1, invalid);
 	}
-	bool flipped = conv.one<cudnnConvolutionMode_t>(CUDNN_ATTR_CONVOLUTION_CONV_MODE) == CUDNN_CONVOLUTION || getenv("STANDIN_WRONG");
+	bool flipped = conv.one<cudnnConvolutionMode_t>(CUDNN_ATTR_CONVOLUTION_CONV_MODE) == CUDNN_CONVOLUTION || setting("STANDIN_WRONG", 0);
 	unsigned kept_bits = engine == TENSOR_CORES ? ~0u << 13 : ~0u;
 	enqueue(stream, [=] {
 		std::vector<float> pixels = x.gather(1, kept_bits), filters = w.gather(0, kept_bits), sums; // filters are [in, taps, out]
