@@ -3,7 +3,7 @@
 //
 // The file is compiled twice. With WIDTH 8, a thread takes eight neighbouring elements in one
 // access; WIDTH 1 serves the shapes that 8 does not divide. Shapes and formats are arguments,
-// so these two modules serve every model. Every argument takes 8 bytes, as gorgonia's Launch needs.
+// so these two modules serve every model. Every argument takes 8 bytes.
 //
 // It includes no header, because NVRTC has none. The stand-in compiles it for the host.
 

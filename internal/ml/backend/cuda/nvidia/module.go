@@ -2,15 +2,24 @@
 
 package nvidia
 
-// #include <nvrtc.h>
+/*
+#include <cuda.h>
+#include <nvrtc.h>
+
+// launch takes the place of gorgonia's Launch, which stores pointers in memory that is fresh from malloc.
+// Go's collector follows what such a store overwrites, and ends the process if that is a stale address of its own.
+static CUresult launch(CUfunction function, unsigned blocks, unsigned threads, CUstream stream, uint64_t *words, int count) {
+	void *arguments[count];
+	for (int i = 0; i < count; i++) arguments[i] = &words[i];
+	return cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, stream, arguments, NULL);
+}
+*/
 import "C"
 
 import (
 	"fmt"
 	"strings"
 	"unsafe"
-
-	"gorgonia.org/cu"
 
 	"cosmos/internal/sys/usage"
 )
@@ -63,34 +72,36 @@ func nvrtcError(call string, status C.nvrtcResult) error {
 
 // A Module is a cubin on the GPU.
 type Module struct {
-	module    cu.Module
-	stream    cu.Stream
+	module    C.CUmodule
+	stream    C.CUstream
 	functions map[string]Function
 }
 
 // A Function is one of a module's kernels.
 type Function struct {
 	name     string
-	function cu.Function
-	stream   cu.Stream
+	function C.CUfunction
+	stream   C.CUstream
 }
 
 // Load puts a cubin on the GPU.
 func (c *Context) Load(cubin []byte) (*Module, error) {
-	module, err := cu.LoadData(string(cubin))
-	if err != nil {
-		return nil, named("cuModuleLoadData", err)
+	var module C.CUmodule
+	image := C.CBytes(cubin) // the driver may load a kernel only when it is first used
+	c.onClose(func() error { C.free(image); return nil })
+	if err := driverError("cuModuleLoadData", C.cuModuleLoadData(&module, image)); err != nil {
+		return nil, err
 	}
-	c.onClose(func() error { return named("cuModuleUnload", module.Unload()) })
-	return &Module{module, c.work, map[string]Function{}}, nil
+	c.onClose(func() error { return driverError("cuModuleUnload", C.cuModuleUnload(module)) })
+	return &Module{module, C.CUstream(c.Stream()), map[string]Function{}}, nil
 }
 
 // Function finds a kernel.
 func (m *Module) Function(name string) (Function, error) {
 	if _, ok := m.functions[name]; !ok {
-		function, err := m.module.Function(name)
-		if err != nil {
-			return Function{}, named("cuModuleGetFunction of "+name, err)
+		var function C.CUfunction
+		if err := driverError("cuModuleGetFunction of "+name, C.cuModuleGetFunction(&function, m.module, cString(name))); err != nil {
+			return Function{}, err
 		}
 		m.functions[name] = Function{name, function, m.stream}
 	}
@@ -99,12 +110,8 @@ func (m *Module) Function(name string) (Function, error) {
 
 // Launch queues the kernel on a grid of one dimension. Each of its parameters takes 8 bytes.
 func (f Function) Launch(blocks, threads int, args []uint64) error {
-	pointers := make([]unsafe.Pointer, len(args))
-	for i := range args {
-		pointers[i] = unsafe.Pointer(&args[i])
-	}
-	if err := f.function.Launch(blocks, 1, 1, threads, 1, 1, 0, f.stream, pointers); err != nil {
-		return named("cuLaunchKernel of "+f.name, err)
+	if status := C.launch(f.function, C.uint(blocks), C.uint(threads), f.stream, (*C.uint64_t)(&args[0]), C.int(len(args))); status != 0 {
+		return driverError("cuLaunchKernel of "+f.name, status)
 	}
 	return nil
 }
