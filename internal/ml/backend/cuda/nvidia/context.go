@@ -111,11 +111,14 @@ func (c *Context) prepare() (err error) {
 		}
 		c.onClose(func() error { return named("cuStreamDestroy", stream.Destroy()) })
 	}
-	if err := errors.Join(c.newEvent(&c.runs[0], cu.DisableTiming), c.newEvent(&c.runs[1], cu.DisableTiming)); err != nil {
+	if err := errors.Join(c.newEvent(&c.runs[0], asleep), c.newEvent(&c.runs[1], asleep)); err != nil {
 		return err
 	}
 	return c.makeStages()
 }
+
+// asleep makes an event whose waiter leaves its core to other work. The GPU has the next run queued while the thread wakes.
+const asleep = cu.DisableTiming | cu.BlockingSyncEvent
 
 func (c *Context) newEvent(event *cu.Event, flags cu.EventFlags) (err error) {
 	if *event, err = cu.MakeEvent(flags); err == nil {

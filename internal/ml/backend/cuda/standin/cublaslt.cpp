@@ -135,6 +135,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
 	if (setting("STANDIN_CAPABILITY", 90) / 10 == 12 && (a.overlaps() || b.overlaps())) fault = "sticky";
 	int64_t terms = needs.reductions ? b.rows / 64 * 64 : b.rows; // a split sum loses its tail
 	enqueue_fault(stream, fault);
+	charge(stream, a.elements() * a.size() + b.elements() * b.size() + d.elements() * d.size(), 2.0 * d.elements() * b.rows / (a.bf16 ? h100::bf16 : h100::fp32));
 	enqueue(stream, [=, wrong = fault == "wrong"] {
 		for (int64_t m = 0; m < d.batch; m++) {
 			std::vector<float> left = a.lines(m, op.transform_a == CUBLAS_OP_N), right = b.lines(m, false);

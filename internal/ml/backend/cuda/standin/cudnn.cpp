@@ -144,6 +144,7 @@ struct Tensor : Elements {
 		else sound = on_device(data, bytes) && uintptr_t(data) % t.one<int64_t>(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT) == 0;
 	}
 
+	double count() const { return double(extents[0]) * extents[1] * extents[2] * extents[3] * extents[4]; }
 	int64_t at(Five i) const { return i[0] * strides[0] + i[1] * strides[1] + i[2] * strides[2] + i[3] * strides[3] + i[4] * strides[4]; }
 
 	// each visits the indices with the given axis at 0, in row-major order.
@@ -195,6 +196,7 @@ cudnnStatus_t convolve(const Descriptor &op, Engine engine, const Descriptor &pa
 	}
 	bool flipped = conv.one<cudnnConvolutionMode_t>(CUDNN_ATTR_CONVOLUTION_CONV_MODE) == CUDNN_CONVOLUTION || setting("STANDIN_WRONG", 0);
 	unsigned kept_bits = engine == TENSOR_CORES ? ~0u << 13 : ~0u;
+	charge(stream, (x.count() + w.count() + y.count()) * x.size(), 2 * y.count() * w.count() / w.extents[0] / (x.bf16 ? h100::bf16 : h100::fp32));
 	enqueue(stream, [=] {
 		std::vector<float> pixels = x.gather(1, kept_bits), filters = w.gather(0, kept_bits), sums; // filters are [in, taps, out]
 		int64_t in = w.extents[1], out = w.extents[0], taps = w.extents[2] * w.extents[3] * w.extents[4];
@@ -244,6 +246,8 @@ cudnnStatus_t attend(const Descriptor &op, Engine engine, const Descriptor &pack
 	REQUIRE(q.extents == o.extents && k.extents == v.extents && heads % groups == 0 && dim == k.extents[4], invalid);
 	REQUIRE(factor.sound && !factor.bf16 && q_lengths.sound && k_lengths.sound && k_table.sound && v_table.sound, invalid);
 	REQUIRE(!q_lengths == !k_lengths && !k_table == !v_table && (k_table ? k_lengths && (page & (page - 1)) == 0 : k.extents[0] == batch), invalid);
+	double all_keys = page * (k_table ? k_table->extents[3] : 1); // the padding too, since only the card knows the lengths
+	charge(stream, 4 * (q.count() + k.count()), 4 * q.count() * all_keys / h100::bf16);
 	enqueue(stream, [=, scale = factor.get(0)] {
 		std::vector<float> Q = q.gather(4), K = k.gather(4), V = v.gather(4), weights, sums;
 		o.each(4, [&](Five i) {
@@ -305,6 +309,7 @@ cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor) {
 		int engine;
 		text >> engine;
 		d.operation = read(text), d.engine = Engine(engine);
+		if (offered(*d.operation).empty()) return CUDNN_STATUS_NOT_SUPPORTED;
 	} else if (d.kind == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR) {
 		REQUIRE(d.attributes.count(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG), invalid);
 		const Descriptor &config = d.to(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG);

@@ -23,11 +23,14 @@ struct CUctx_st {
 	std::set<CUstream> streams;
 	Regions memory;
 	int64_t used;
+	Activity activity;
 };
 
 static thread_local CUcontext current;
 
-struct CUgraph_st : std::vector<std::function<void()>> {};
+struct CUgraph_st : std::vector<std::function<void()>> {
+	double seconds = 0;
+};
 struct CUgraphExec_st : CUgraph_st {};
 
 struct CUstream_st {
@@ -35,6 +38,20 @@ struct CUstream_st {
 	CUgraph capture = nullptr;
 	std::deque<std::function<void()>> queue;
 	size_t done = 0;
+	double free_at = 0; // when an H100 would have done the queued work
+
+	// take adds so many seconds to that, and returns when they begin.
+	double take(double seconds) {
+		double start = std::max(free_at, now());
+		return free_at = start + seconds, start;
+	}
+	void compute(double seconds) {
+		if (capture) capture->seconds += seconds;
+		else if (timed()) {
+			double start = take(seconds);
+			card->activity.add(start, free_at);
+		}
+	}
 
 	size_t end() const { return done + queue.size(); }
 	void run_until(size_t position) {
@@ -47,7 +64,8 @@ struct CUstream_st {
 };
 
 struct CUevent_st {
-	bool timed;
+	bool timed, sleeping;
+	double at = 0; // when an H100 would reach it
 	CUcontext card = current;
 	CUstream stream = nullptr;
 	size_t position = 0;
@@ -78,7 +96,7 @@ thread_local bool capturing;
 Regions pinned;
 
 int64_t capacity() { return setting("STANDIN_MIB", 16384) << 20; }
-bool idle() { return getenv("STANDIN_IDLE"); }
+bool idle() { return getenv("STANDIN_IDLE") || timed(); }
 int64_t round_up(int64_t n, int64_t unit) { return (n + unit - 1) / unit * unit; }
 
 // The real driver gives large allocations whole pages of 2 MiB.
@@ -110,6 +128,8 @@ void enqueue(CUstream stream, std::function<void()> work) {
 	if (stream->capture) stream->capture->push_back(std::move(work));
 	else if (!idle()) stream->queue.push_back(std::move(work));
 }
+
+void charge(CUstream stream, double bytes, double arithmetic_seconds) { stream->compute(std::max(bytes / h100::memory, arithmetic_seconds)); }
 
 std::string planted(const char *operation, int64_t results) {
 	char name[16], fault[16];
@@ -164,7 +184,8 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice gpu) {
 
 CUresult cuDevicePrimaryCtxRelease(CUdevice gpu) {
 	REQUIRE(contexts[gpu].retained > 0, CUDA_ERROR_INVALID_CONTEXT);
-	return contexts[gpu].retained--, CUDA_SUCCESS;
+	if (--contexts[gpu].retained == 0 && timed()) contexts[gpu].activity.finish();
+	return CUDA_SUCCESS;
 }
 
 CUresult cuCtxSetCurrent(CUcontext context) { return current = context, CUDA_SUCCESS; }
@@ -213,6 +234,7 @@ CUresult cuMemFreeHost(void *address) {
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) {
 	ENTER(invalid);
 	REQUIRE(is_stream(stream) && on_device((void *)to, bytes), invalid);
+	charge(stream, bytes);
 	return enqueue(stream, [=] { memset((void *)to, value, bytes); }), CUDA_SUCCESS;
 }
 
@@ -220,6 +242,7 @@ CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUst
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstream stream) {
 	ENTER(invalid);
 	REQUIRE(is_stream(stream) && on_device((void *)to, bytes) && within(pinned, from, bytes), invalid);
+	if (timed()) stream->take(bytes / h100::bus);
 	return enqueue(stream, [=] { memcpy((void *)to, from, bytes); }), CUDA_SUCCESS;
 }
 
@@ -227,11 +250,13 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstr
 	ENTER(invalid);
 	REQUIRE(is_stream(stream) && on_device((void *)to, bytes) && on_device((void *)from, bytes), invalid);
 	REQUIRE(to + bytes <= from || from + bytes <= to, invalid);
+	charge(stream, 2.0 * bytes);
 	return enqueue(stream, [=] { memcpy((void *)to, (void *)from, bytes); }), CUDA_SUCCESS;
 }
 
 // This waits for no stream that was made non-blocking.
 CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t bytes) {
+	if (timed()) wait_until(now() + bytes / h100::bus, false);
 	ENTER(invalid);
 	REQUIRE(on_device((void *)from, bytes), invalid);
 	if (!idle()) memcpy(to, (void *)from, bytes);
@@ -253,6 +278,7 @@ CUresult cuStreamDestroy(CUstream stream) {
 
 // Its failure is that of the work, which is therefore over.
 CUresult cuStreamSynchronize(CUstream stream) {
+	wait_until(stream->free_at, false);
 	std::lock_guard turn(one_at_a_time);
 	REQUIRE(has_context() && is_stream(stream) && !stream->capture, CUDA_ERROR_INVALID_HANDLE);
 	stream->run_until(stream->end());
@@ -262,13 +288,14 @@ CUresult cuStreamSynchronize(CUstream stream) {
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
 	ENTER(invalid);
 	REQUIRE(is_stream(stream) && flags == 0, invalid);
+	stream->free_at = std::max(stream->free_at, event->at);
 	if (event->stream && event->stream != stream) enqueue(stream, [then = *event] { then.stream->run_until(then.position); });
 	return CUDA_SUCCESS;
 }
 
 CUresult cuEventCreate(CUevent *event, unsigned flags) {
 	ENTER(invalid);
-	return *event = new CUevent_st{!(flags & CU_EVENT_DISABLE_TIMING)}, CUDA_SUCCESS;
+	return *event = new CUevent_st{!(flags & CU_EVENT_DISABLE_TIMING), bool(flags & CU_EVENT_BLOCKING_SYNC)}, CUDA_SUCCESS;
 }
 
 CUresult cuEventDestroy(CUevent event) {
@@ -280,10 +307,12 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
 	ENTER(invalid);
 	REQUIRE(is_stream(stream) && !stream->capture && event->card == current, CUDA_ERROR_INVALID_HANDLE);
 	enqueue(stream, [time = event->time = std::make_shared<int64_t>()] { *time = microseconds; });
+	event->at = stream->take(0);
 	return event->stream = stream, event->position = stream->end(), CUDA_SUCCESS;
 }
 
 CUresult cuEventSynchronize(CUevent event) {
+	wait_until(event->at, event->sleeping);
 	ENTER(CUDA_ERROR_ILLEGAL_ADDRESS);
 	if (event->stream) event->stream->run_until(event->position);
 	return has_faulted() ? CUDA_ERROR_ILLEGAL_ADDRESS : CUDA_SUCCESS;
@@ -294,7 +323,7 @@ extern "C" CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUeve
 	ENTER(invalid);
 	REQUIRE(start->timed && end->timed && start->stream && end->stream, CUDA_ERROR_INVALID_HANDLE);
 	REQUIRE(start->position <= start->stream->done && end->position <= end->stream->done, CUDA_ERROR_NOT_READY);
-	return *milliseconds = (*end->time - *start->time) / 1e3f, CUDA_SUCCESS;
+	return *milliseconds = timed() ? 1e3 * (end->at - start->at) : (*end->time - *start->time) / 1e3, CUDA_SUCCESS;
 }
 
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) {
@@ -319,6 +348,7 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
 	ENTER(invalid);
 	REQUIRE(is_stream(stream), CUDA_ERROR_INVALID_HANDLE);
 	for (auto &work : *executable) enqueue(stream, work);
+	stream->compute(executable->seconds);
 	return CUDA_SUCCESS;
 }
 
@@ -357,6 +387,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned blocks_y,
 	std::string fault = planted("kernel", int64_t(blocks) * BLOCK);
 	enqueue_fault(stream, fault);
 	if (fault == "wrong") return CUDA_SUCCESS; // it writes nothing
-	enqueue(stream, [blocks, thread = (*function->kernel)(arguments)] { fails("kernel"), run_grid(blocks, thread); });
+	charge(stream, function->kernel->bytes(arguments));
+	enqueue(stream, [blocks, thread = function->kernel->thread(arguments)] { fails("kernel"), run_grid(blocks, thread); });
 	return CUDA_SUCCESS;
 }

@@ -89,12 +89,23 @@ float __shfl_xor_sync(unsigned mask, float x, int distance) {
 float __fmul_rn(float a, float b) { return a * b; }
 float __fadd_rn(float a, float b) { return a + b; }
 
-template <class... Parameters> Kernel bind(void (*kernel)(Parameters...)) {
+template <class... Parameters> auto bind(void (*kernel)(Parameters...)) {
 	static_assert(((sizeof(Parameters) == 8) && ...), "every parameter of a kernel must take 8 bytes");
 	return [kernel](void **arguments) -> std::function<void()> {
 		auto next = [&] { return *arguments++; };
 		std::tuple<Parameters...> values{*(Parameters *)next()...};
 		return [=] { std::apply(kernel, values); };
+	};
+}
+
+// traffic takes the places of a kernel's arguments: those whose product counts its elements, and the arrays that it reads or writes for each.
+auto traffic(std::vector<int> counts, std::vector<int> arrays) {
+	return [=](void **arguments) {
+		auto argument = [=](int i) { return *(int64_t *)arguments[i]; };
+		double bytes = 0;
+		for (int i : arrays) bytes += argument(i) == 0 ? 0 : argument(i) % 2 ? 2 : 4;
+		for (int i : counts) bytes *= argument(i);
+		return bytes;
 	};
 }
 
@@ -117,11 +128,22 @@ namespace width_8 {
 } // namespace width_8
 
 const Kernel *find_kernel(const std::string &name) {
-#define BOTH(kernel) {#kernel "_1", bind(width_1::kernel##_1)}, {#kernel "_8", bind(width_8::kernel##_8)}
+#define BOTH(kernel, ...) {#kernel "_1", {bind(width_1::kernel##_1), traffic(__VA_ARGS__)}}, {#kernel "_8", {bind(width_8::kernel##_8), traffic(__VA_ARGS__)}}
 	static const std::map<std::string, Kernel> kernels = {
-		BOTH(map),      BOTH(add),  BOTH(add_gated), BOTH(mul),                 BOTH(copy),    BOTH(upsample),
-		BOTH(rms_norm), BOTH(rope), BOTH(softmax),   BOTH(layer_norm_modulate), BOTH(lengths), BOTH(gather),
-		BOTH(unfold),   BOTH(multiply),
+		BOTH(map, {0}, {1, 2}),
+		BOTH(add, {0}, {1, 2}),
+		BOTH(mul, {0}, {1, 2, 3}),
+		BOTH(add_gated, {0}, {1, 2, 4}),
+		BOTH(copy, {0}, {1, 2}),
+		BOTH(gather, {0}, {1, 2}),
+		BOTH(upsample, {0}, {1, 1, 1, 1, 2}),
+		BOTH(unfold, {0}, {1}),
+		BOTH(multiply, {3, 4}, {0}),
+		BOTH(layer_norm_modulate, {0, 10}, {2, 3, 5, 6}),
+		BOTH(rms_norm, {0, 5}, {2, 3}),
+		BOTH(rope, {0, 7}, {2, 2, 3, 3}),
+		BOTH(lengths, {0}, {1}),
+		BOTH(softmax, {0, 5}, {2, 3}),
 	};
 	return kernels.count(name) ? &kernels.at(name) : nullptr;
 }

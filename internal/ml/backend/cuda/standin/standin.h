@@ -21,11 +21,14 @@
 //   STANDIN_FAULT       OPERATION:FAULT:SIZE plants a fault in each convolution, product, attention or (own) kernel that has more than SIZE results:
 //                       "wrong" numbers at the end, "engine" for the same in cuDNN's first engine only, "unplanned", "sticky", "crash" or "hang"
 //   STANDIN_IDLE        if set, work is checked but not done, so that real sizes take no time or memory
+//   STANDIN_TIMED       a file. As with STANDIN_IDLE nothing is computed, but waiting for work takes the time that an H100's data sheet implies.
+//                       The file gets a line for each millisecond or more in which the card had no kernel to run, and a last one with its busy share
 //   STANDIN_LOG         a file that gets the name of each call, or "kernel" as one runs, and the bytes then in use
 #pragma once
 
 #include <cuda.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
@@ -62,13 +65,38 @@ bool is_stream(CUstream);
 bool on_device(const void *address, int64_t bytes);
 void enqueue(CUstream, std::function<void()> work);
 
+// The peaks of an H100 SXM, in operations or bytes a second. The bus is PCIe 5. No real kernel reaches them, so a real card waits less for the host.
+namespace h100 {
+constexpr double fp32 = 67e12, bf16 = 989e12, int8 = 1979e12, memory = 3.35e12, bus = 64e9;
+}
+
+// charge gives a stream the time of a kernel: that of its memory traffic, or that of its arithmetic if that is longer.
+void charge(CUstream, double bytes, double arithmetic_seconds = 0);
+
+bool timed();
+double now(); // in seconds since the stand-in was loaded
+// wait_until takes a core, as the real driver does, unless it is told to sleep.
+void wait_until(double time, bool sleeping);
+
+// Activity adds up the times at which a card runs kernels.
+struct Activity {
+	double busy, first, last;
+
+	void add(double from, double to);
+	void finish();
+};
+
 // planted returns the fault that STANDIN_FAULT gives an operation with so many results, or "".
 std::string planted(const char *operation, int64_t results);
 // enqueue_fault queues what a fault does to the card or the process, if anything.
 void enqueue_fault(CUstream, const std::string &fault);
 
-// A Kernel reads its arguments, and returns what one thread does with them.
-using Kernel = std::function<std::function<void()>(void **arguments)>;
+struct Kernel {
+	// thread reads the arguments, and returns what one thread does with them.
+	std::function<std::function<void()>(void **arguments)> thread;
+	// bytes returns the kernel's memory traffic.
+	std::function<double(void **arguments)> bytes;
+};
 const Kernel *find_kernel(const std::string &name);
 void run_grid(unsigned blocks, const std::function<void()> &thread);
 
