@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"image"
-	"math"
 
 	"cosmos/internal/ml/tensor"
 	"cosmos/internal/model/family"
@@ -18,7 +17,7 @@ func (p *Pipeline) Encode(ctx context.Context, pixels tensor.Tensor) (moments te
 		if moments, err = p.vae.Encode(ctx, pixels, p.monitor.Advance); err != nil {
 			return err
 		}
-		return finite(EncodeStage, moments.Floats())
+		return finite(EncodeStage, moments)
 	})
 	return moments, err
 }
@@ -42,7 +41,7 @@ func (j *chunkJoiner) decode(ctx context.Context, latents tensor.Tensor) error {
 	units := min(latents.Shape[0], vae.LatentFrames(repeated+s.Frames-j.emitted))
 	err := j.monitor.run(Phase{Stage: DecodeStage, Chunk: j.chunk, Chunks: s.Chunks, Units: units}, func() error {
 		return j.vae.Decode(ctx, j.vae.Denormalize(latents, float32(s.SigmaData)), func(pixels tensor.Tensor) error {
-			if err := finite(DecodeStage, pixels.Floats()); err != nil {
+			if err := finite(DecodeStage, pixels); err != nil {
 				return err
 			}
 			j.monitor.Advance()
@@ -74,31 +73,4 @@ func (j *chunkJoiner) add(frame *image.NRGBA) error {
 		return errEnough
 	}
 	return nil
-}
-
-// Pixels returns frames of one size as [frames, height, width, 3] in [-1, 1].
-func Pixels(frames []*image.NRGBA) tensor.Tensor {
-	size := frames[0].Rect.Size()
-	t := tensor.New(tensor.F32, len(frames), size.Y, size.X, 3)
-	values := t.Floats()[:0]
-	for _, frame := range frames {
-		for y := range size.Y {
-			for i, level := range frame.Pix[y*frame.Stride:][:4*size.X] {
-				if i%4 != 3 {
-					values = append(values, float32(level)/255*2-1)
-				}
-			}
-		}
-	}
-	return t
-}
-
-// picture rounds one frame [1, height, width, 3] to 8 bits.
-func picture(pixels tensor.Tensor) *image.NRGBA {
-	frame := image.NewNRGBA(image.Rect(0, 0, pixels.Shape[2], pixels.Shape[1]))
-	for i, x := range pixels.Floats() {
-		frame.Pix[i/3*4+i%3] = uint8(math.RoundToEven(float64(min(max(x/2+0.5, 0), 1) * 255)))
-		frame.Pix[i/3*4+3] = 255
-	}
-	return frame
 }

@@ -1,8 +1,11 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"errors"
+
+	"golang.org/x/sync/errgroup"
 
 	"cosmos/internal/ml/tensor"
 	"cosmos/internal/model/family"
@@ -36,23 +39,43 @@ func (s sessions) Close() error {
 
 // denoiser returns the estimate of the clean sample, with guidance if the job has it.
 func (s sessions) denoiser(ctx context.Context, t text) scheduler.Denoiser {
-	cond, scale := estimate(ctx, s.Session, t.prompt, false), float32(s.chunk.Guidance)
-	switch {
-	case s.second != nil:
-		return scheduler.GuideAtOnce(cond, estimate(ctx, s.second, t.negative, true), scale)
-	case s.chunk.Guided:
-		return scheduler.Guide(cond, estimate(ctx, s.Session, t.negative, true), scale)
-	}
-	return cond
-}
-
-// estimate returns the denoiser for one text.
-func estimate(ctx context.Context, session family.Session, text tensor.Tensor, negative bool) scheduler.Denoiser {
-	network := session.Network(ctx, text, negative)
-	return hold(scheduler.Precondition(func(ctx context.Context, out, in []float32, t float64) error {
-		if err := network(ctx, out, in, t); err != nil {
+	denoise := s.estimate(ctx, t)
+	return hold(func(ctx context.Context, x0, x []float32, sigma float64) error {
+		if err := denoise(ctx, x0, x, sigma); err != nil {
 			return err
 		}
-		return finite(DenoiseStage, out)
-	}), session.Context())
+		return finite(DenoiseStage, tensor.Of(x0, len(x0)))
+	}, s.Context())
+}
+
+// estimate shows the transformer the context frames as they are.
+func (s sessions) estimate(ctx context.Context, t text) scheduler.Denoiser {
+	prompt := s.Pass(ctx, t.prompt, false)
+	first := func(ctx context.Context, out, in []float32, t float64) error {
+		s.SetInput(in, t)
+		return prompt(ctx, out)
+	}
+	if !s.chunk.Guided {
+		return scheduler.Precondition(func(ctx context.Context, out, in []float32, t float64) error {
+			copy(in, s.chunk.Clean)
+			return first(ctx, out, in, t)
+		})
+	}
+
+	negative := cmp.Or(s.second, s.Session).Pass(ctx, t.negative, true)
+	return scheduler.Guide(func(ctx context.Context, cond, uncond, in []float32, t float64) error {
+		copy(in, s.chunk.Clean)
+		if s.second == nil {
+			if err := first(ctx, cond, in, t); err != nil {
+				return err
+			}
+			return negative(ctx, uncond)
+		}
+		var otherCard errgroup.Group
+		otherCard.Go(func() error {
+			s.second.SetInput(in, t)
+			return negative(ctx, uncond)
+		})
+		return cmp.Or(first(ctx, cond, in, t), otherCard.Wait())
+	}, float32(s.chunk.Guidance))
 }

@@ -2,7 +2,6 @@ package pipeline
 
 import (
 	"fmt"
-	"math"
 	"time"
 )
 
@@ -90,14 +89,4 @@ func (m *Monitor) skipStep(units int) {
 	for m.Skipped++; units > 0; units-- {
 		m.Advance()
 	}
-}
-
-// finite returns an error that names the stage if any of its values is a NaN or infinite.
-func finite(stage Stage, values []float32) error {
-	for _, x := range values {
-		if !(math.Abs(float64(x)) <= math.MaxFloat32) {
-			return fmt.Errorf("the %s stage gave NaN or infinite values; its checkpoint may be damaged, or a scale too large", stage)
-		}
-	}
-	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"image"
 
+	"cosmos/internal/ml/tensor"
 	"cosmos/internal/model/family"
 	"cosmos/internal/scheduler"
 )
@@ -49,7 +50,7 @@ func (p *Pipeline) sample(ctx context.Context, s family.Spec, index int, t text,
 		if err := c.Plan.Sample(ctx, p.sketching(hold(keep(denoise), session.Context()), c), state, start); err != nil {
 			return err
 		}
-		return finite(DenoiseStage, state.X)
+		return finite(DenoiseStage, tensor.Of(state.X, len(state.X)))
 	})
 	return state.X, err
 }

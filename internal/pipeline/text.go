@@ -128,7 +128,7 @@ func (p *Pipeline) encode(ctx context.Context, prompts []family.Prompt) error {
 	}
 	keys := make([]string, len(prompts))
 	for i, prompt := range prompts {
-		if err := finiteText(texts[i]); err != nil {
+		if err := finite(TextStage, texts[i]); err != nil {
 			return err
 		}
 		keys[i] = textKey(prompt)
@@ -136,19 +136,6 @@ func (p *Pipeline) encode(ctx context.Context, prompts []family.Prompt) error {
 	}
 	if p.Cache != nil {
 		p.Cache.Put(keys, texts)
-	}
-	return nil
-}
-
-// finiteText widens a piece at a time, since the keys and values of a long prompt take most of a gigabyte.
-func finiteText(t tensor.Tensor) error {
-	values := make([]float32, 4096)
-	for piece := range slices.Chunk(t.Data, len(values)*t.DType.Size()) {
-		values = values[:len(piece)/t.DType.Size()]
-		t.DType.Decode(values, piece)
-		if err := finite(TextStage, values); err != nil {
-			return err
-		}
 	}
 	return nil
 }

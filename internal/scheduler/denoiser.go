@@ -1,9 +1,10 @@
 package scheduler
 
 import (
-	"cmp"
 	"context"
 	"slices"
+
+	"cosmos/internal/sys/cores"
 )
 
 // A Denoiser writes to x0 its estimate of the clean sample behind x.
@@ -12,6 +13,9 @@ type Denoiser func(ctx context.Context, x0, x []float32, sigma float64) error
 // A Network writes to out the output of a rectified-flow model for an input at timestep t.
 // It may overwrite in.
 type Network func(ctx context.Context, out, in []float32, t float64) error
+
+// A Pair is a [Network] with two outputs for each input: one for the prompt, and one for the negative prompt.
+type Pair func(ctx context.Context, cond, uncond, in []float32, t float64) error
 
 // PureNoise is the level that stands for t = 1. It is so large that adding 1 changes nothing,
 // and a power of two, so that the network gets back the very noise that was scaled by it.
@@ -28,51 +32,52 @@ func Precondition(network Network) Denoiser {
 	var in []float32
 	return func(ctx context.Context, x0, x []float32, sigma float64) error {
 		t, keep := Timestep(sigma), float32(1/(sigma+1))
-		in = in[:0]
-		for _, value := range x {
-			in = append(in, keep*value)
-		}
+		in = scaled(in, x, keep)
 		if err := network(ctx, x0, in, t); err != nil {
 			return err
 		}
-		for i, f := range x0 {
-			x0[i] = keep*x[i] - float32(t)*f
-		}
+		cores.Split(len(x), 1, func(from, to int) {
+			x0, x, t := x0[from:to], x[from:to], float32(t)
+			for i, f := range x0 {
+				x0[i] = keep*x[i] - t*f
+			}
+		})
 		return nil
 	}
 }
 
-// Guide returns cond + scale·(cond − uncond), which is the usual classifier-free guidance at scale + 1.
-func Guide(cond, uncond Denoiser, scale float32) Denoiser {
-	var other []float32
+// Guide is [Precondition] for both outputs of a pair, and gives cond + scale·(cond − uncond).
+// That is the usual classifier-free guidance at scale + 1.
+func Guide(network Pair, scale float32) Denoiser {
+	var in, other []float32
 	return func(ctx context.Context, x0, x []float32, sigma float64) error {
-		if len(other) != len(x) {
-			other = make([]float32, len(x))
-		}
-		if err := cond(ctx, x0, x, sigma); err != nil {
+		t, keep := Timestep(sigma), float32(1/(sigma+1))
+		in, other = scaled(in, x, keep), resized(other, len(x))
+		if err := network(ctx, x0, other, in, t); err != nil {
 			return err
 		}
-		if err := uncond(ctx, other, x, sigma); err != nil {
-			return err
-		}
-		for i := range x0 {
-			x0[i] += scale * (x0[i] - other[i])
-		}
+		cores.Split(len(x), 1, func(from, to int) {
+			x0, other, x, t := x0[from:to], other[from:to], x[from:to], float32(t)
+			for i, f := range x0 {
+				cond, uncond := keep*x[i]-t*f, keep*x[i]-t*other[i]
+				x0[i] = cond + scale*(cond-uncond)
+			}
+		})
 		return nil
 	}
 }
 
-// GuideAtOnce is [Guide] for denoisers that share nothing, and runs the two at the same time.
-func GuideAtOnce(cond, uncond Denoiser, scale float32) Denoiser {
-	var other []float32
-	done := make(chan error, 1)
-	both := func(ctx context.Context, x0, x []float32, sigma float64) error {
-		other = slices.Grow(other[:0], len(x))[:len(x)]
-		go func() { done <- uncond(ctx, other, x, sigma) }()
-		return cmp.Or(cond(ctx, x0, x, sigma), <-done)
-	}
-	return Guide(both, func(_ context.Context, x0, _ []float32, _ float64) error {
-		copy(x0, other)
-		return nil
-	}, scale)
+// scaled returns x times a factor, in dst's memory if that has room.
+func scaled(dst, x []float32, factor float32) []float32 {
+	dst = resized(dst, len(x))
+	cores.Split(len(x), 1, func(from, to int) {
+		dst := dst[from:to]
+		for i, value := range x[from:to] {
+			dst[i] = factor * value
+		}
+	})
+	return dst
 }
+
+// resized returns n values that are yet to be set, in x's memory if that has room.
+func resized(x []float32, n int) []float32 { return slices.Grow(x[:0], n)[:n] }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"math"
+
+	"cosmos/internal/sys/cores"
 )
 
 // A State is all that a sampler carries from one step to the next. It is saved by the names of its fields.
@@ -57,9 +59,12 @@ func Euler(ctx context.Context, denoise Denoiser, s *State, sigmas []float64, _ 
 }
 
 func eulerStep(x, x0 []float32, ratio float64) {
-	for j := range x {
-		x[j] = x0[j] + float32(ratio)*(x[j]-x0[j])
-	}
+	cores.Split(len(x), 1, func(from, to int) {
+		x, ratio := x[from:to], float32(ratio)
+		for j, clean := range x0[from:to] {
+			x[j] = clean + ratio*(x[j]-clean)
+		}
+	})
 }
 
 // AdamsBashforth is the two-step exponential integrator in λ = −ln σ (Zhang et al. 2023), which
@@ -67,17 +72,20 @@ func eulerStep(x, x0 []float32, ratio float64) {
 // Reference: RectifiedFlowAB2Scheduler in cosmos-predict2.
 func AdamsBashforth(ctx context.Context, denoise Denoiser, s *State, sigmas []float64, _ Noise) error {
 	return steps(ctx, denoise, s, sigmas, func(x0 []float32, sigma, next float64) {
-		x := s.X
 		if s.Step == 0 || next == 0 {
-			eulerStep(x, x0, next/sigma)
+			eulerStep(s.X, x0, next/sigma)
 		} else {
 			h := math.Log(sigma / next)
 			c := math.Log(sigma/sigmas[s.Step-1]) / h
 			phi1 := math.Expm1(-h) / -h
 			phi2 := (phi1 - 1) / -h
-			for j := range x {
-				x[j] = float32(next/sigma*float64(x[j]) + h*((phi1-phi2/c)*float64(x0[j])+phi2/c*float64(s.Previous[j])))
-			}
+			cores.Split(len(x0), 1, func(from, to int) {
+				x, x0, previous := s.X[from:to], x0[from:to], s.Previous[from:to]
+				keep, now, before := next/sigma, phi1-phi2/c, phi2/c
+				for j := range x {
+					x[j] = float32(keep*float64(x[j]) + h*(now*float64(x0[j])+before*float64(previous[j])))
+				}
+			})
 		}
 		s.Previous = append(s.Previous[:0], x0...)
 	})
@@ -91,7 +99,9 @@ func UniPC(ctx context.Context, denoise Denoiser, s *State, sigmas []float64, _ 
 	stride := func(i int) float64 { return math.Log(sigmas[i] / sigmas[i+1]) }
 	return steps(ctx, denoise, s, sigmas, func(x0 []float32, sigma, next float64) {
 		i := s.Step
-		if i > 0 {
+		if i == 0 {
+			s.Corrected = append(s.Corrected[:0], s.X...)
+		} else {
 			h := stride(i - 1)
 			b := -math.Expm1(-h)
 			back, ahead := 0.0, 0.5 // the weights of Earlier − Previous, and of x0 − Previous
@@ -101,16 +111,15 @@ func UniPC(ctx context.Context, denoise Denoiser, s *State, sigmas []float64, _ 
 				rho := (b1 - b2) / (1 - r)
 				back, ahead = rho/r, b1-rho
 			}
-			mix(s.X, term{sigma / sigmas[i-1], s.Corrected},
+			mix(s.Corrected, term{sigma / sigmas[i-1], s.Corrected},
 				term{b * ahead, x0}, term{b * (1 - ahead - back), s.Previous}, term{b * back, s.Earlier})
 		}
-		s.Corrected = append(s.Corrected[:0], s.X...)
 
 		b, back := 1-next/sigma, 0.0
 		if i > 0 && i+2 < len(sigmas) {
 			back = -0.5 * stride(i) / stride(i-1)
 		}
-		mix(s.X, term{next / sigma, s.X}, term{b * (1 - back), x0}, term{b * back, s.Previous})
+		mix(s.X, term{next / sigma, s.Corrected}, term{b * (1 - back), x0}, term{b * back, s.Previous})
 		s.remember(x0)
 	})
 }
@@ -119,23 +128,4 @@ func UniPC(ctx context.Context, denoise Denoiser, s *State, sigmas []float64, _ 
 func (s *State) remember(x0 []float32) {
 	s.Earlier, s.Previous = s.Previous, s.Earlier
 	s.Previous = append(s.Previous[:0], x0...)
-}
-
-// A term is a weighted array. One of weight zero is not read, and may be missing.
-type term struct {
-	weight float64
-	values []float32
-}
-
-// mix writes a sum of terms to x, which may be one of them.
-func mix(x []float32, terms ...term) {
-	for j := range x {
-		var sum float64
-		for _, t := range terms {
-			if t.weight != 0 {
-				sum += t.weight * float64(t.values[j])
-			}
-		}
-		x[j] = float32(sum)
-	}
 }

@@ -120,13 +120,11 @@ type Start struct {
 // If the denoiser fails, the state is the one before that step.
 func (p Plan) Sample(ctx context.Context, denoise Denoiser, s *State, start Start) error {
 	if s.Step == 0 {
-		s.X = make([]float32, len(start.Noise))
 		if start.Clean != nil {
+			s.X = make([]float32, len(start.Noise))
 			mix(s.X, term{1, start.Clean}, term{p.Sigmas[0], start.Noise})
 		} else {
-			for i, noise := range start.Noise {
-				s.X[i] = noise * float32(p.startScale)
-			}
+			s.X = scaled(nil, start.Noise, float32(p.startScale))
 		}
 	}
 	if p.firstNoise {

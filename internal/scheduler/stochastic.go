@@ -3,9 +3,10 @@ package scheduler
 import (
 	"context"
 	"math"
+	"sync"
 )
 
-// noisySteps is [steps] with a draw of noise for each update. A step to zero returns x0 and draws nothing.
+// noisySteps is [steps] with a draw of noise for each update, made while the denoiser runs. A step to zero returns x0 and draws nothing.
 func noisySteps(
 	ctx context.Context, denoise Denoiser, s *State, sigmas []float64, noise Noise, update func(x0, eps []float32, sigma, next float64),
 ) error {
@@ -13,13 +14,20 @@ func noisySteps(
 	for range s.Step {
 		noise(eps)
 	}
-	return steps(ctx, denoise, s, sigmas, func(x0 []float32, sigma, next float64) {
+	drawAndDenoise := func(ctx context.Context, x0, x []float32, sigma float64) error {
+		var drawing sync.WaitGroup
+		defer drawing.Wait()
+		if sigmas[s.Step+1] > 0 {
+			drawing.Go(func() { noise(eps) })
+		}
+		return denoise(ctx, x0, x, sigma)
+	}
+	return steps(ctx, drawAndDenoise, s, sigmas, func(x0 []float32, sigma, next float64) {
 		if next == 0 {
 			copy(s.X, x0)
-			return
+		} else {
+			update(x0, eps, sigma, next)
 		}
-		noise(eps)
-		update(x0, eps, sigma, next)
 	})
 }
 

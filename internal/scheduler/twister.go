@@ -2,8 +2,8 @@ package scheduler
 
 // A twister is MT19937 (Matsumoto and Nishimura 1998), with its seeding of 2002.
 type twister struct {
-	state [twisterWords]uint32
-	index int
+	state, words [twisterWords]uint32
+	unread       int // of the words
 }
 
 const twisterWords = 624
@@ -46,14 +46,34 @@ func keyed(key ...uint32) *twister {
 }
 
 func (mt *twister) next() uint32 {
-	i, s := mt.index, &mt.state
-	mt.index = (i + 1) % twisterWords
-	joined := s[i]&(1<<31) | s[mt.index]&(1<<31-1)
-	s[i] = s[(i+397)%twisterWords] ^ joined>>1 ^ joined&1*0x9908b0df
+	if mt.unread == 0 {
+		mt.twist()
+	}
+	mt.unread--
+	return mt.words[twisterWords-1-mt.unread]
+}
 
-	y := s[i]
-	y ^= y >> 11
-	y ^= y << 7 & 0x9d2c5680
-	y ^= y << 15 & 0xefc60000
-	return y ^ y>>18
+// twist renews the whole state, and tempers it into words.
+func (mt *twister) twist() {
+	s := &mt.state
+	renew := func(i, following, far int) {
+		joined := s[i]&(1<<31) | s[following]&(1<<31-1)
+		s[i] = s[far] ^ joined>>1 ^ joined&1*0x9908b0df
+	}
+	const shift, last = 397, twisterWords - 1
+	for i := range twisterWords - shift {
+		renew(i, i+1, i+shift)
+	}
+	for i := twisterWords - shift; i < last; i++ {
+		renew(i, i+1, i+shift-twisterWords)
+	}
+	renew(last, 0, shift-1)
+
+	for i, y := range s {
+		y ^= y >> 11
+		y ^= y << 7 & 0x9d2c5680
+		y ^= y << 15 & 0xefc60000
+		mt.words[i] = y ^ y>>18
+	}
+	mt.unread = twisterWords
 }

@@ -13,6 +13,7 @@ import (
 	"cosmos/internal/ml/graph"
 	"cosmos/internal/ml/nn"
 	"cosmos/internal/ml/tensor"
+	"cosmos/internal/sys/cores"
 )
 
 // An Autoencoder is a config with its weights.
@@ -31,13 +32,14 @@ func (a Autoencoder) Encode(ctx context.Context, pixels tensor.Tensor, tick func
 	moments := tensor.New(tensor.F32, LatentFrames(frames), height/scale, width/scale, 2*a.Channels)
 	written := 0
 	return moments, a.run(ctx, a.encoder, pixels, func(frame tensor.Tensor) error {
-		written += copy(moments.Data[written:], frame.Data)
+		written += copy(moments.Data[written:], frame.To(tensor.F32).Data)
 		tick()
 		return nil
 	})
 }
 
-// Decode calls emit with the pixels of each latent frame in turn. They are not clamped.
+// Decode calls emit with the pixels of each latent frame in turn. They are not clamped,
+// have the format that the device gave, and are overwritten once emit returns.
 func (a Autoencoder) Decode(ctx context.Context, latents tensor.Tensor, emit func(pixels tensor.Tensor) error) error {
 	return a.run(ctx, a.decoder, latents, emit)
 }
@@ -89,8 +91,8 @@ func (a Autoencoder) run(ctx context.Context, build builder, x tensor.Tensor, em
 			done += frames
 		}
 		queue()
+		result := tensor.New(out[0].DType, out[0].Shape...)
 		for more := true; more; {
-			result := tensor.New(out[0].DType, out[0].Shape...)
 			if err := s.Read(result, out[0]); err != nil {
 				return err
 			}
@@ -99,7 +101,7 @@ func (a Autoencoder) run(ctx context.Context, build builder, x tensor.Tensor, em
 			if more {
 				queue()
 			}
-			if err := emit(result.To(tensor.F32)); err != nil {
+			if err := emit(result); err != nil {
 				return err
 			}
 		}
@@ -141,9 +143,13 @@ func (c Config) Normalize(latents []float32, deviation float32) {
 // Denormalize returns what Normalize would turn into latents.
 func (c Config) Denormalize(latents tensor.Tensor, deviation float32) tensor.Tensor {
 	out := tensor.New(tensor.F32, latents.Shape...)
-	raw := out.Floats()
-	for i, z := range latents.Floats() {
-		raw[i] = z*c.Deviation[i%c.Channels]/deviation + c.Mean[i%c.Channels]
-	}
+	raw, z := out.Floats(), latents.Floats()
+	cores.Split(len(z)/c.Channels, c.Channels, func(from, to int) {
+		for at := from * c.Channels; at < to*c.Channels; at += c.Channels {
+			for i, value := range z[at:][:c.Channels] {
+				raw[at+i] = value*c.Deviation[i]/deviation + c.Mean[i]
+			}
+		}
+	})
 	return out
 }

@@ -33,7 +33,8 @@ func TestAgainstDiffusers(t *testing.T) {
 				session := dit.Transformer{Config: config, Weights: weights}.Open(t.Context(), clip)
 				defer session.Close()
 				text, out := session.Text(t.Context(), s.Value(t, task+".text").Floats(), 512), tensor.New(tensor.F32, x.Shape...)
-				if err := session.Forward(t.Context(), out.Floats(), x.Floats(), times, text, func() {}); err != nil {
+				session.SetInput(x.Floats(), times)
+				if err := session.Forward(t.Context(), out.Floats(), text, func() {}); err != nil {
 					t.Fatal(err)
 				}
 				tensortest.Close(t, "output", out, s.Value(t, task+".out"), s.Tolerance)
@@ -56,13 +57,16 @@ func TestPassesShareOnlyWhatTheirInputsDo(t *testing.T) {
 				session.Share(t.Context())
 			}
 			text, x := session.Text(t.Context(), s.Value(t, "txt2img.text").Floats(), 512), make([]float32, 4*6*16)
-			for _, pass := range [][2]float32{{1, 0.5}, {1, 0.5}, {2, 0.5}, {2, 0.75}} {
-				x[7] = pass[0]
-				out := make([]float32, len(x))
-				if err := session.Forward(t.Context(), out, x, []float64{float64(pass[1])}, text, func() {}); err != nil {
-					t.Fatal(err)
+			for _, input := range [][2]float32{{1, 0.5}, {2, 0.5}, {2, 0.75}} {
+				x[7] = input[0]
+				session.SetInput(x, []float64{float64(input[1])})
+				for _, text := range []dit.Text{text, session.Text(t.Context(), nil, 512)} {
+					out := make([]float32, len(x))
+					if err := session.Forward(t.Context(), out, text, func() {}); err != nil {
+						t.Fatal(err)
+					}
+					all = append(all, out...)
 				}
-				all = append(all, out...)
 			}
 			return all
 		}
@@ -139,7 +143,8 @@ func testNeed(t *testing.T, streamed int) {
 	defer session.Close()
 	session.Text(t.Context(), make([]float32, 3*config.TextDim), 20)
 	text := session.Text(t.Context(), nil, 20)
-	pass := func() error { return session.Forward(t.Context(), x, x, []float64{0, 0}, text, func() {}) }
+	session.SetInput(x, []float64{0, 0})
+	pass := func() error { return session.Forward(t.Context(), x, text, func() {}) }
 	err := errors.Join(pass(), pass())
 	if spare := need.Bytes(streamed) - card.Peak; err != nil || needErr != nil || spare < 0 || spare > int64(min(streamed, 1))*need.Layer/2 {
 		t.Errorf("needs %d bytes (%v), but took %d (%v)", need.Bytes(streamed), needErr, card.Peak, err)

@@ -121,7 +121,8 @@ func TestEachBlockRunsItsKind(t *testing.T) {
 			session.Share(t.Context())
 		}
 		x := tensortest.Random(rand.New(rand.NewPCG(3, 4)), 1, tensor.F32, frames, 10, 14, 16).Floats()
-		if err := session.Forward(t.Context(), x, x, make([]float64, frames), session.Text(t.Context(), []float32{1, 2, 3, 4}, 2), func() {}); err != nil {
+		session.SetInput(x, make([]float64, frames))
+		if err := session.Forward(t.Context(), x, session.Text(t.Context(), []float32{1, 2, 3, 4}, 2), func() {}); err != nil {
 			t.Fatal(err)
 		}
 		return x, r

@@ -1,5 +1,7 @@
 package dit
 
+import "cosmos/internal/sys/cores"
+
 // A Clip is the size of the latents, which are [Frames, Height, Width, channels].
 type Clip struct {
 	Frames, Height, Width int
@@ -12,31 +14,43 @@ func (c Clip) patches() int { return c.Height / Patch * (c.Width / Patch) }
 
 const corners = Patch * Patch
 
-// locate returns the token that a latent pixel belongs to, and its place within that patch.
-func (c Clip) locate(pixel int) (token, corner int) {
-	row, column := pixel/c.Width, pixel%c.Width
-	return row/Patch*(c.Width/Patch) + column/Patch, row%Patch*Patch + column%Patch
+// eachRow calls do for each row of patches, with the first of its tokens and the two rows of latent pixels that it covers.
+func (c Config) eachRow(latents []float32, clip Clip, do func(token int, upper, lower []float32)) {
+	row := clip.Width * c.OutChannels
+	cores.Split(len(latents)/(Patch*row), Patch*row, func(from, to int) {
+		for i := from; i < to; i++ {
+			do(i*clip.Width/Patch, latents[Patch*i*row:][:row], latents[(Patch*i+1)*row:][:row])
+		}
+	})
 }
 
 // patchify arranges latents as [tokens, channels, corners]. After their own channels
 // come a video model's condition mask, and the padding mask, which stays zero.
 func (c Config) patchify(patches, latents []float32, clip Clip) {
-	for pixel := range len(latents) / c.OutChannels {
-		token, corner := clip.locate(pixel)
-		patch := patches[token*c.patchDim():]
-		for channel, x := range latents[pixel*c.OutChannels:][:c.OutChannels] {
-			patch[channel*corners+corner] = x
-		}
-		if c.Conditioned() && token < clip.Context*clip.patches() {
-			patch[c.OutChannels*corners+corner] = 1
-		}
+	channels, dim, given := c.OutChannels, c.patchDim(), 0
+	if c.Conditioned() {
+		given = clip.Context * clip.patches()
 	}
+	c.eachRow(latents, clip, func(token int, upper, lower []float32) {
+		for at := 0; at < len(upper); at, token = at+Patch*channels, token+1 {
+			patch := patches[token*dim:]
+			for i := range channels {
+				*(*[corners]float32)(patch[i*corners:]) = [corners]float32{upper[at+i], upper[at+channels+i], lower[at+i], lower[at+channels+i]}
+			}
+			if token < given {
+				copy(patch[channels*corners:], []float32{1, 1, 1, 1})
+			}
+		}
+	})
 }
 
 // unpatchify is not patchify's inverse: the output is [tokens, corners, channels].
 func (c Config) unpatchify(latents, patches []float32, clip Clip) {
-	for pixel := range len(latents) / c.OutChannels {
-		token, corner := clip.locate(pixel)
-		copy(latents[pixel*c.OutChannels:][:c.OutChannels], patches[(token*corners+corner)*c.OutChannels:])
-	}
+	half := Patch * c.OutChannels // of a patch
+	c.eachRow(latents, clip, func(token int, upper, lower []float32) {
+		for at := 0; at < len(upper); at, token = at+half, token+1 {
+			copy(upper[at:][:half], patches[2*token*half:])
+			copy(lower[at:][:half], patches[(2*token+1)*half:])
+		}
+	})
 }

@@ -7,13 +7,12 @@ import (
 	"cosmos/internal/ml/nn"
 )
 
-// A sharedPrefix is the tokens after the first block's self-attention, and the input that gave them.
+// A sharedPrefix is the tokens after the first block's self-attention.
 // The text enters only after that, so the two passes of guidance can share it.
 type sharedPrefix struct {
-	module nn.Module
-	tokens []nn.Array
-	x      []float32
-	times  []float64
+	module   nn.Module
+	tokens   []nn.Array
+	computed bool // for the present input
 }
 
 // Share makes consecutive passes on one input share that prefix. It comes before Text. That takes a
@@ -26,16 +25,16 @@ func (p *Session) Share(ctx context.Context) {
 }
 
 // firstBlock leaves the tokens as they are after that block.
-func (p *Session) firstBlock(ctx context.Context, x []float32, times []float64, text Text) {
+func (p *Session) firstBlock(ctx context.Context, text Text) {
 	o := p.shared
 	if o == nil {
-		p.embedInput(ctx, x, times)
+		p.s.Run(ctx, p.embed, "", p.embedded, p.in...)
 		p.runBlock(ctx, 0, text)
 		return
 	}
-	if !slices.Equal(o.times, times) || !slices.Equal(o.x, x) {
-		o.x, o.times = append(o.x[:0], x...), append(o.times[:0], times...)
-		p.embedInput(ctx, x, times)
+	if !o.computed {
+		o.computed = true
+		p.s.Run(ctx, p.embed, "", p.embedded, p.in...)
 		p.s.Run(ctx, o.module, blockPrefix(0), o.tokens, slices.Concat([]nn.Array{p.embedded[0], p.modulation(0)}, p.rope)...)
 	}
 	p.s.Run(ctx, text.fromText, blockPrefix(0), p.embedded[:1], slices.Concat([]nn.Array{o.tokens[0], p.modulation(0)}, text.keysValues[0], text.bias)...)

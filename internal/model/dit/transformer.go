@@ -132,10 +132,20 @@ func (p *Session) Text(ctx context.Context, states []float32, length int) Text {
 	return text
 }
 
-// Forward writes to out the network's output for latents x, whose frames are at the given
-// timesteps. It calls tick after each block.
-func (p *Session) Forward(ctx context.Context, out, x []float32, times []float64, text Text, tick func()) error {
-	p.firstBlock(ctx, x, times, text)
+// SetInput sends the device the latents for the passes that follow, and the timestep of each of their frames.
+func (p *Session) SetInput(x []float32, times []float64) {
+	p.patchify(p.patches.Floats(), x, p.clip)
+	p.sinusoids(p.waves.Floats(), times)
+	p.s.Write(p.in[0], p.patches)
+	p.s.Write(p.in[1], p.waves)
+	if p.shared != nil {
+		p.shared.computed = false
+	}
+}
+
+// Forward writes to out the network's output for the input and a text. It calls tick after each block.
+func (p *Session) Forward(ctx context.Context, out []float32, text Text, tick func()) error {
+	p.firstBlock(ctx, text)
 	tick()
 	for i := 1; i < p.Layers && p.s.Err() == nil; i++ {
 		p.runBlock(ctx, i, text)
@@ -148,14 +158,6 @@ func (p *Session) Forward(ctx context.Context, out, x []float32, times []float64
 	}
 	p.unpatchify(out, p.result.Floats(), p.clip)
 	return nil
-}
-
-func (p *Session) embedInput(ctx context.Context, x []float32, times []float64) {
-	p.patchify(p.patches.Floats(), x, p.clip)
-	p.sinusoids(p.waves.Floats(), times)
-	p.s.Write(p.in[0], p.patches)
-	p.s.Write(p.in[1], p.waves)
-	p.s.Run(ctx, p.embed, "", p.embedded, p.in...)
 }
 
 func (p *Session) runBlock(ctx context.Context, i int, text Text) {

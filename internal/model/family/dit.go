@@ -128,21 +128,23 @@ type ditSession struct {
 
 func (s ditSession) Context() []float32 { return s.held }
 
-// Network shows the transformer the context frames as they are, at a timestep of their own.
-func (s ditSession) Network(ctx context.Context, states tensor.Tensor, _ bool) scheduler.Network {
+// SetInput gives the context frames a timestep of their own.
+func (s ditSession) SetInput(in []float32, t float64) {
 	c := s.chunk
-	text, times := s.Text(ctx, tensor.Floats(states.Data), s.length), make([]float64, c.Latents[0])
-	return func(ctx context.Context, out, in []float32, t float64) error {
-		if c.WholeTimesteps {
-			t = float64(c.Plan.WholeTimestep(t)) / 1000
-		}
-		for frame := range times {
-			times[frame] = t
-			if frame < c.CleanFrames() && !c.SharedTimestep {
-				times[frame] = scheduler.Timestep(c.SigmaContext)
-			}
-		}
-		copy(in, c.Clean)
-		return s.Forward(ctx, out, in, times, text, c.Tick)
+	if c.WholeTimesteps {
+		t = float64(c.Plan.WholeTimestep(t)) / 1000
 	}
+	times := make([]float64, c.Latents[0])
+	for frame := range times {
+		times[frame] = t
+		if frame < c.CleanFrames() && !c.SharedTimestep {
+			times[frame] = scheduler.Timestep(c.SigmaContext)
+		}
+	}
+	s.Session.SetInput(in, times)
+}
+
+func (s ditSession) Pass(ctx context.Context, states tensor.Tensor, _ bool) Pass {
+	text := s.Text(ctx, tensor.Floats(states.Data), s.length)
+	return func(ctx context.Context, out []float32) error { return s.Forward(ctx, out, text, s.chunk.Tick) }
 }

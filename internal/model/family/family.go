@@ -124,17 +124,22 @@ type TextEncoder interface {
 // A Transformer predicts the velocity of a noisy chunk.
 type Transformer interface {
 	Network
-	// Open returns a session, which the caller must close. Its errors are reported by its networks.
+	// Open returns a session, which the caller must close. Its errors are reported by its passes.
 	Open(context.Context, Chunk) Session
 }
 
 // An Actor is a [Transformer] that can predict actions. They follow the latents in its samples, as [horizon, ActionDim].
 type Actor interface{ ActionDim() int }
 
+// A Pass writes to out the transformer's output for its session's input.
+type Pass func(ctx context.Context, out []float32) error
+
 // A Session is a transformer that is ready for one chunk.
 type Session interface {
-	// Network returns the transformer with a prompt's conditioning, or with a negative prompt's.
-	Network(ctx context.Context, text tensor.Tensor, negative bool) scheduler.Network
+	// Pass returns the transformer with a prompt's conditioning, or with a negative prompt's.
+	Pass(ctx context.Context, text tensor.Tensor, negative bool) Pass
+	// SetInput sends the device a sample at flow time t, for all the passes that follow. It starts with [Chunk.Clean].
+	SetInput(in []float32, t float64)
 	// Context returns the values at which the estimate of the context frames is held.
 	Context() []float32
 	Close() error

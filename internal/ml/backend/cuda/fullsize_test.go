@@ -171,7 +171,8 @@ func TestANeedIsWhatTheDriverCharges(t *testing.T) {
 	need, before := must(transformer.Need(ctx, clip, 1, 512)).Bytes(0), must(d.Available())
 
 	session, x := transformer.Open(ctx, clip), make([]float32, 32*32*16)
-	err := session.Forward(ctx, x, x, []float64{0}, session.Text(ctx, nil, 512), func() {})
+	session.SetInput(x, []float64{0})
+	err := session.Forward(ctx, x, session.Text(ctx, nil, 512), func() {})
 	took := before - must(d.Available())
 	// The scratch block is the one allocation that a need does not round.
 	if err = errors.Join(err, session.Close(), transformer.Weights.Release()); err != nil || took < need || took > need+2<<20 {

@@ -240,7 +240,8 @@ func TestAPassMatchesDiffusersAndDrainsTheGPUOnlyForItsResult(t *testing.T) {
 	defer session.Close()
 	text, out := session.Text(t.Context(), setup.Value(t, "txt2img.text").Floats(), 512), tensor.New(tensor.F32, x.Shape...)
 	pass := func() {
-		if err := session.Forward(t.Context(), out.Floats(), x.Floats(), times, text, func() {}); err != nil {
+		session.SetInput(x.Floats(), times)
+		if err := session.Forward(t.Context(), out.Floats(), text, func() {}); err != nil {
 			t.Fatal(err)
 		}
 	}

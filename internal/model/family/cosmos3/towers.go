@@ -10,7 +10,6 @@ import (
 	"cosmos/internal/ml/tensor"
 	"cosmos/internal/model/family"
 	"cosmos/internal/model/family/cosmos3/mot"
-	"cosmos/internal/scheduler"
 	"cosmos/internal/settings"
 	"cosmos/internal/vae"
 )
@@ -125,52 +124,51 @@ type session struct {
 
 func (s *session) Context() []float32 { return s.chunk.Clean }
 
-// Network applies control guidance to the prompt's pass. The negative prompt's pass keeps the controls.
-func (s *session) Network(ctx context.Context, prefix tensor.Tensor, negative bool) scheduler.Network {
+// SetInput shows the passes any given actions as they are. An action is as wide as
+// the model's widest, and what lies past the domain's own values is zero.
+func (s *session) SetInput(in []float32, t float64) {
 	if s.err != nil {
-		return func(context.Context, []float32, []float32, float64) error { return s.err }
+		return
 	}
-	text := s.Text(prefix)
-	full := s.network(s.canvases[0].After(ctx, text))
-	if negative || len(s.canvases) == 1 {
-		return full
+	c, video := s.chunk, s.chunk.Latents.Len()
+	actions, stride := c.Actions, c.ActionWidth
+	if c.PredictsActions {
+		actions, stride = in[video:], s.actionDim
 	}
-	free, scale := s.network(s.canvases[1].After(ctx, text)), float32(s.chunk.ControlGuidance)
-	without := make([]float32, s.chunk.Latents.Len())
-	return func(ctx context.Context, out, in []float32, t float64) error {
-		if err := full(ctx, out, in, t); err != nil {
-			return err
-		}
-		err := free(ctx, without, in, t)
-		for i, v := range without {
-			out[i] = v + scale*(out[i]-v)
-		}
-		return err
+	padded := make([]float32, c.Horizon*s.actionDim)
+	for i := range c.Horizon {
+		copy(padded[i*s.actionDim:][:c.ActionWidth], actions[i*stride:])
+	}
+
+	timestep := 1000 * t
+	if c.WholeTimesteps {
+		timestep = float64(c.Plan.WholeTimestep(t))
+	}
+	for _, canvas := range s.canvases {
+		canvas.SetInput(in[:video], padded, timestep)
 	}
 }
 
-// network shows a pass the context frames and any given actions as they are. An action
-// is as wide as the model's widest, and what lies past the domain's own values is zero.
-func (s *session) network(pass mot.Pass) scheduler.Network {
-	c, video := s.chunk, s.chunk.Latents.Len()
-	x, v := make([]float32, video+c.Horizon*s.actionDim), make([]float32, video+c.Horizon*s.actionDim)
-	return func(ctx context.Context, out, in []float32, t float64) error {
-		copy(x, in[:video])
-		copy(x, c.Clean)
-		actions, stride := c.Actions, c.ActionWidth
-		if c.PredictsActions {
-			actions, stride = in[video:], s.actionDim
+// Pass applies control guidance to the prompt's pass. The negative prompt's pass keeps the controls.
+func (s *session) Pass(ctx context.Context, prefix tensor.Tensor, negative bool) family.Pass {
+	if s.err != nil {
+		return func(context.Context, []float32) error { return s.err }
+	}
+	text, tick := s.Text(prefix), s.chunk.Tick
+	full := s.canvases[0].After(ctx, text)
+	if negative || len(s.canvases) == 1 {
+		return func(ctx context.Context, out []float32) error { return full.Forward(ctx, out, tick) }
+	}
+	free, scale := s.canvases[1].After(ctx, text), float32(s.chunk.ControlGuidance)
+	without := make([]float32, s.chunk.Latents.Len())
+	return func(ctx context.Context, out []float32) error {
+		if err := full.Forward(ctx, out, tick); err != nil {
+			return err
 		}
-		for i := range c.Horizon {
-			copy(x[video+i*s.actionDim:][:c.ActionWidth], actions[i*stride:])
+		err := free.Forward(ctx, without, tick)
+		for i, v := range without {
+			out[i] = v + scale*(out[i]-v)
 		}
-
-		timestep := 1000 * t
-		if c.WholeTimesteps {
-			timestep = float64(c.Plan.WholeTimestep(t))
-		}
-		err := pass.Forward(ctx, v, x, timestep, c.Tick)
-		copy(out, v) // which has the actions only if they are predicted
 		return err
 	}
 }

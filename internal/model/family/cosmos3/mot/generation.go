@@ -98,22 +98,36 @@ func (p *Session) Close() error {
 // A Text is a prompt's prefix on the device.
 type Text struct {
 	tokens     int
-	keysValues []nn.Array
+	prefix     tensor.Tensor
+	padded     tensor.Tensor // room for one layer's keys or values, if the device needs rows of zeros after them
+	keysValues []nn.Array    // as far as they have been sent
 }
 
 // Text takes a prefix that [TextTower.Encode] gave, which may have been flattened since. It must not change.
-func (p *Session) Text(prefix tensor.Tensor) Text {
-	text := Text{tokens: prefix.Shape.Len() / (2 * p.Layers * p.KVHeads * p.HeadDim)}
-	prefix.Shape = tensor.Shape{2 * p.Layers, text.tokens, p.KVHeads, p.HeadDim}
-	for i := range prefix.Shape[0] {
-		part := prefix.Slice(i, i+1).To(p.precision)
-		part.Shape = tensor.Shape{p.rows(text.tokens), p.KVHeads, p.HeadDim}
-		if padding := part.Shape.Len()*part.DType.Size() - len(part.Data); padding > 0 {
-			part.Data = slices.Concat(part.Data, make([]byte, padding))
-		}
-		text.keysValues = append(text.keysValues, p.s.Constant(part))
+func (p *Session) Text(prefix tensor.Tensor) *Text {
+	tokens := prefix.Shape.Len() / (2 * p.Layers * p.KVHeads * p.HeadDim)
+	prefix.Shape = tensor.Shape{2 * p.Layers, tokens, p.KVHeads, p.HeadDim}
+	text := &Text{tokens: tokens, prefix: prefix}
+	if p.rows(tokens) > tokens {
+		text.padded = tensor.New(p.precision, p.rows(tokens), p.KVHeads, p.HeadDim)
 	}
 	return text
+}
+
+// keysValues returns a text's for one layer. A long text has hundreds of megabytes, so
+// each layer's are sent when it first needs them, while the device works on the layer before.
+func (p *Session) keysValues(text *Text, layer int) []nn.Array {
+	for i := len(text.keysValues); i < 2*layer+2; i++ {
+		part := text.prefix.Slice(i, i+1).To(p.precision)
+		part.Shape = part.Shape[1:]
+		if text.padded.Data == nil {
+			text.keysValues = append(text.keysValues, p.s.Constant(part))
+		} else {
+			copy(text.padded.Data, part.Data)
+			text.keysValues = append(text.keysValues, p.s.Upload(text.padded))
+		}
+	}
+	return text.keysValues[2*layer:][:2]
 }
 
 // A Canvas is a sequence on the device. The passes of guidance take turns on one.
@@ -181,16 +195,28 @@ func (c *Canvas) writeDomain(l domainLinear, to []nn.Array) error {
 	return nil
 }
 
+// SetInput sends the device the target's latents and the actions [actions, action dim] for the passes that follow,
+// and their timestep from 0 to 1000.
+func (c *Canvas) SetInput(latents, actions []float32, timestep float64) {
+	s := c.sequence
+	c.patchify(c.video(s.Controls), latents, s)
+	c.s.Write(c.in[0], c.patches)
+	if s.Actions > 0 {
+		c.s.Write(c.in[1], tensor.Of(actions, s.Actions, c.ActionDim))
+	}
+	c.s.Write(c.waves[0], c.sinusoids(timestep))
+}
+
 // A Pass is a sequence after a text.
 type Pass struct {
 	*Canvas
-	text        Text
+	text        *Text
 	layer       nn.Module
 	rope, count []nn.Array
 }
 
 // After returns the pass over c that follows a text.
-func (c *Canvas) After(ctx context.Context, text Text) Pass {
+func (c *Canvas) After(ctx context.Context, text *Text) Pass {
 	cos, sin := c.rope(c.positions(c.sequence, text.tokens))
 	layer := c.s.Compile(ctx, c.generation(c.sequence, c.rows(text.tokens)))
 	pass := Pass{Canvas: c, text: text, layer: layer, rope: []nn.Array{c.s.Upload(cos), c.s.Upload(sin)}}
@@ -200,23 +226,17 @@ func (c *Canvas) After(ctx context.Context, text Text) Pass {
 	return pass
 }
 
-// Forward writes to v the velocity of x at a timestep from 0 to 1000. Both hold the target's latents, and then the
-// actions [actions, action dim]. What is clean has no velocity. Forward calls tick after each layer.
-func (p Pass) Forward(ctx context.Context, v, x []float32, timestep float64, tick func()) error {
+// Forward writes to v the velocity of the canvas's input: that of the target's latents, and then that of any
+// noisy actions. Clean frames have none. Forward calls tick after each layer.
+func (p Pass) Forward(ctx context.Context, v []float32, tick func()) error {
 	s := p.sequence
 	frame := s.Height * s.Width * p.Channels
 	video := s.Frames * frame
-	p.patchify(p.video(s.Controls), x[:video], s)
-	p.s.Write(p.in[0], p.patches)
-	if s.Actions > 0 {
-		p.s.Write(p.in[1], tensor.Of(x[video:], s.Actions, p.ActionDim))
-	}
-	p.s.Write(p.waves[0], p.sinusoids(timestep))
 	p.s.Run(ctx, p.time, "", p.embedded, p.waves...)
 	p.s.Run(ctx, p.embed, "", p.tokens, slices.Concat(p.embedded, p.in)...)
 
 	for i := 0; i < p.Layers && p.s.Err() == nil; i++ {
-		p.s.Run(ctx, p.layer, layerPrefix(i), nil, slices.Concat(p.tokens, p.rope, p.text.keysValues[2*i:][:2], p.count, p.shares)...)
+		p.s.Run(ctx, p.layer, layerPrefix(i), nil, slices.Concat(p.tokens, p.rope, p.keysValues(p.text, i), p.count, p.shares)...)
 		tick()
 	}
 
@@ -226,7 +246,7 @@ func (p Pass) Forward(ctx context.Context, v, x []float32, timestep float64, tic
 			return err
 		}
 	}
-	clear(v)
+	clear(v[:s.Clean*frame])
 	if s.Clean < s.Frames {
 		p.unpatchify(v[s.Clean*frame:video], p.velocities[0].Floats(), s)
 	}

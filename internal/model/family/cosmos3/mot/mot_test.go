@@ -127,14 +127,15 @@ func TestNeedIsWhatASessionTakes(t *testing.T) {
 		err = errors.Join(err, tower.Stream(streamed))
 
 		session, x := tower.Open(t.Context()), make([]float32, 2*2*3*tower.Channels)
-		text := func(tokens int) mot.Text {
+		text := func(tokens int) *mot.Text {
 			return session.Text(tensor.New(tensor.BF16, 2*tower.Layers, tokens, tower.KVHeads, tower.HeadDim))
 		}
-		texts := []mot.Text{text(7), text(600)}
+		texts := []*mot.Text{text(7), text(600)}
 		for _, s := range []mot.Sequence{sequence, sequence.WithoutControls()} {
 			canvas, canvasErr := session.Canvas(t.Context(), s, slices.Repeat([][]float32{x}, s.Controls))
+			canvas.SetInput(x, nil, 0)
 			for _, text := range texts {
-				err = errors.Join(err, canvasErr, canvas.After(t.Context(), text).Forward(t.Context(), x, x, 0, func() {}))
+				err = errors.Join(err, canvasErr, canvas.After(t.Context(), text).Forward(t.Context(), x, func() {}))
 			}
 		}
 		if err := errors.Join(err, session.Close()); err != nil || card.Peak != need.Bytes(streamed) {

@@ -2,9 +2,11 @@ package mot
 
 import (
 	"math"
+	"slices"
 
 	"cosmos/internal/ml/tensor"
 	"cosmos/internal/model/llm"
+	"cosmos/internal/sys/cores"
 )
 
 // A Sequence is what the generation tower reads after the text: control videos, the target video, and actions.
@@ -54,24 +56,28 @@ func (s Sequence) WithoutControls() Sequence {
 	return s
 }
 
-// inPatches returns the index of a latent pixel among the corners of all the patches.
-func (s Sequence) inPatches(pixel int) int {
-	frame, row, column := pixel/(s.Height*s.Width), pixel/s.Width%s.Height, pixel%s.Width
-	token := frame*s.patches() + row/Patch*s.columns() + column/Patch
-	return (token*Patch+row%Patch)*Patch + column%Patch
+// eachRun calls do for each run of values that lies in one piece both in whole frames of latents and in
+// their patches [tokens, corners, channels]. It passes over the padding.
+func (c Config) eachRun(patches, latents []float32, s Sequence, do func(inPatches, inLatents []float32)) {
+	width, run := s.Width*c.Channels, Patch*c.Channels
+	cores.Split(len(latents)/width, width, func(from, to int) {
+		for i := from; i < to; i++ {
+			frame, y := i/s.Height, i%s.Height
+			at := ((frame*s.patches()+y/Patch*s.columns())*Patch + y%Patch) * run
+			for pixels := range slices.Chunk(latents[i*width:][:width], run) {
+				do(patches[at:][:len(pixels)], pixels)
+				at += Patch * run
+			}
+		}
+	})
 }
 
-// patchify arranges whole frames of latents as [tokens, corners, channels]. It leaves the padding alone.
 func (c Config) patchify(patches, latents []float32, s Sequence) {
-	for pixel := range len(latents) / c.Channels {
-		copy(patches[s.inPatches(pixel)*c.Channels:][:c.Channels], latents[pixel*c.Channels:])
-	}
+	c.eachRun(patches, latents, s, func(patches, latents []float32) { copy(patches, latents) })
 }
 
 func (c Config) unpatchify(latents, patches []float32, s Sequence) {
-	for pixel := range len(latents) / c.Channels {
-		copy(latents[pixel*c.Channels:][:c.Channels], patches[s.inPatches(pixel)*c.Channels:])
-	}
+	c.eachRun(patches, latents, s, func(patches, latents []float32) { copy(latents, patches) })
 }
 
 // A position is a token's time, row and column.
@@ -117,12 +123,36 @@ func (c Config) positions(s Sequence, text int) []position {
 //
 // The angles are float32, as in training. Past position 15,000 that rounds them by up to 5e-4.
 func (c Config) rope(positions []position) (cos, sin tensor.Tensor) {
-	return llm.RoPE(len(positions), c.HeadDim, c.Theta, func(token, pair int) float32 {
-		if axis := pair % 3; pair/3 < c.Sections[axis] {
-			return positions[token][axis]
+	// A clip has few distinct coordinates, and the rotations are worked out for those alone.
+	var coordinates []float32
+	rows, rowOf := make([][3]int, len(positions)), map[float32]int{}
+	for token, p := range positions {
+		for axis, x := range p {
+			if _, known := rowOf[x]; !known {
+				rowOf[x], coordinates = len(coordinates), append(coordinates, x)
+			}
+			rows[token][axis] = rowOf[x]
 		}
-		return positions[token][0]
-	})
+	}
+	cos, sin = llm.RoPE(len(coordinates), c.HeadDim, c.Theta, func(row, _ int) float32 { return coordinates[row] })
+
+	pairs := c.HeadDim / 2
+	axes := make([]int, pairs)
+	for pair := range axes {
+		if axis := pair % 3; pair/3 < c.Sections[axis] {
+			axes[pair] = axis
+		}
+	}
+	gather := func(table []float32) tensor.Tensor {
+		values := make([]float32, len(rows)*pairs)
+		for token := range rows {
+			for pair, axis := range axes {
+				values[token*pairs+pair] = table[rows[token][axis]*pairs+pair]
+			}
+		}
+		return tensor.Of(values, len(rows), pairs)
+	}
+	return gather(cos.Floats()), gather(sin.Floats())
 }
 
 // sinusoidDim is the width of a timestep's sinusoids.

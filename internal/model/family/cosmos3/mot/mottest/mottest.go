@@ -63,8 +63,10 @@ func CheckPass(t *testing.T, s nntest.Setup, name, model string, sequence mot.Se
 	}
 	x := s.Value(t, name+".x")
 	out := tensor.New(tensor.F32, x.Shape...)
+	video := sequence.Frames * sequence.Height * sequence.Width * generation.Channels
+	canvas.SetInput(x.Floats()[:video], x.Floats()[video:], 937)
 	for _, prefix := range prefixes { // the first pass must leave nothing behind
-		if err := canvas.After(t.Context(), session.Text(prefix)).Forward(t.Context(), out.Floats(), x.Floats(), 937, func() {}); err != nil {
+		if err := canvas.After(t.Context(), session.Text(prefix)).Forward(t.Context(), out.Floats(), func() {}); err != nil {
 			t.Fatal(err)
 		}
 	}
