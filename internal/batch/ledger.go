@@ -103,7 +103,7 @@ func (p *Plan) newRecorder(env job.Environment) *recorder {
 		b.defaults += fmt.Sprintln(slices.Sorted(slices.Values(texts)))
 	}
 	if env.Guard != nil {
-		b.defaults += env.Guard.Name() + guard.ArgumentsDigest(env.Guard)
+		b.defaults += env.Guard.Name() + guard.Digest(env.Guard)
 	}
 	return b
 }

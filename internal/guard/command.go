@@ -14,7 +14,10 @@ import (
 // Format is the version of what a guard program reads and answers.
 const Format = 1
 
-type command struct{ program.Program }
+type command struct {
+	program.Program
+	digest string // as it was when the run began
+}
 
 // NewCommand returns the guard that runs a program once for each check.
 func NewCommand(args []string, timeout time.Duration) (Guard, error) {
@@ -22,7 +25,7 @@ func NewCommand(args []string, timeout time.Duration) (Guard, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &command{p}, nil
+	return &command{p, p.Digest()}, nil
 }
 
 func (c *command) Check(ctx context.Context, r Request) error {
@@ -66,12 +69,4 @@ func (o *once) UnmarshalJSON(text []byte) error {
 	}
 	o.given = true
 	return json.Unmarshal(text, &o.value)
-}
-
-// ArgumentsDigest is [program.Program.ArgumentsDigest] for a guard that is a program, and empty for any other.
-func ArgumentsDigest(g Guard) string {
-	if c, ok := g.(*command); ok {
-		return c.ArgumentsDigest()
-	}
-	return ""
 }

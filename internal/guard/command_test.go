@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"cosmos/internal/sys/chat"
 	"cosmos/internal/sys/program"
 	"cosmos/internal/sys/usage"
 )
@@ -135,10 +136,52 @@ func TestArgumentsTellGuardsApart(t *testing.T) {
 	seen := map[string][]string{}
 	for _, args := range [][]string{{"check"}, {"strict/check"}, {"lax/check"}, {"check", "a b"}, {"check", "a", "b"}} {
 		p, _ := program.New("--guard", args, time.Minute) // it need not exist
-		digest := ArgumentsDigest(&command{p})
+		digest := p.Digest()
 		if other, ok := seen[digest]; ok {
 			t.Errorf("%q and %q are both %q", args, other, digest)
 		}
 		seen[digest] = args
+	}
+}
+
+func TestAGuardIsKnownByItsScriptsAndItsAddress(t *testing.T) {
+	t.Chdir(t.TempDir())
+	write := func(name, text string) {
+		if err := os.WriteFile(name, []byte("#!/bin/sh\n"+text), 0o777); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for _, c := range []struct {
+		command, file string
+		counts        bool
+	}{
+		{"./check", "check", true},
+		{"sh check.sh", "check.sh", true},
+		{"sh check", "check", true},
+		{"sh check.sh --rules=rules.yaml", "rules.yaml", true},
+		{"sh check.sh calls.log", "calls.log", false},
+	} {
+		var ids [3]string
+		for i, text := range []string{"a", "a", "b"} {
+			write(c.file, text)
+			g, err := NewCommand(strings.Fields(c.command), time.Minute)
+			if err != nil {
+				t.Fatal(err)
+			}
+			ids[i] = ID(g)
+		}
+		if ids[0] != ids[1] || (ids[1] != ids[2]) != c.counts {
+			t.Errorf("%s, as %s changes: %q", c.command, c.file, ids)
+		}
+	}
+	at := func(url string) string {
+		g, err := NewModel(chat.Config{URL: url, Model: "m"})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return ID(g)
+	}
+	if id := at("http://127.0.0.1:1/v1"); id != at("http://127.0.0.1:1/v1/") || id == at("http://127.0.0.1:2/v1") || strings.Contains(id, "127.0") {
+		t.Errorf("a model is %q", id)
 	}
 }

@@ -23,6 +23,26 @@ type Guard interface {
 	Name() string
 }
 
+// Digest tells two guards of one name apart: programs by their arguments and scripts, and models by their
+// address. It is too short to give away a secret among those. g may be nil.
+func Digest(g Guard) string {
+	switch g := g.(type) {
+	case *command:
+		return g.digest
+	case *model:
+		return g.digest
+	}
+	return ""
+}
+
+// ID returns a guard's name with its digest, or "" if g is nil.
+func ID(g Guard) string {
+	if g == nil {
+		return ""
+	}
+	return strings.TrimSpace(g.Name() + " " + Digest(g))
+}
+
 // A Stage is the point of a job at which it is checked.
 type Stage string
 

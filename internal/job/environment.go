@@ -38,7 +38,7 @@ type Observer interface {
 // provenance adds the facts about this run to those about what it was made from.
 func (e Environment) provenance(s settings.Settings, p settings.Provenance) settings.Provenance {
 	p.Version, p.Device, p.Output = e.Version, e.Device.Name(), settings.AbbreviateHome(s.Output)
-	p.Guard, p.GuardArguments = "none", guard.ArgumentsDigest(e.Guard)
+	p.Guard, p.GuardArguments = "none", guard.Digest(e.Guard)
 	if e.Guard != nil {
 		p.Guard = e.Guard.Name()
 	}

@@ -174,7 +174,7 @@ func (c criteria) compare(wanted, stored settings.Settings, made settings.File) 
 		return keys
 	case c.model != modelID{} && p.Weights != "" && !sameWeights:
 		return []string{"weights"}
-	case c.guard != nil && (p.Guard != c.guard.Name() || made.Format > 1 && p.GuardArguments != guard.ArgumentsDigest(c.guard)):
+	case c.guard != nil && (p.Guard != c.guard.Name() || made.Format > 1 && p.GuardArguments != guard.Digest(c.guard)):
 		return []string{"guard"}
 	}
 	return nil

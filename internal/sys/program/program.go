@@ -8,9 +8,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -54,8 +57,7 @@ func New(flag string, args []string, timeout time.Duration) (p Program, err erro
 // scriptName matches the likes of guard.py.
 var scriptName = regexp.MustCompile(`^\w[\w.-]*\.(py|sh|bash|js|mjs|ts|rb|pl|jq|jar)$`)
 
-// Name leaves out the arguments, which may be secrets, but for scripts. It goes by their spelling
-// and not by what is on disk, because a batch redoes the outputs of a guard with another name.
+// Name leaves out the arguments, which may be secrets, but for scripts.
 func (p Program) Name() string {
 	words := []string{"command", filepath.Base(p.args[0])}
 	for _, arg := range p.args[1:] {
@@ -73,6 +75,38 @@ func (p Program) ArgumentsDigest() string {
 		return ""
 	}
 	return fmt.Sprintf("%.3x", sha256.Sum256([]byte(strings.Join(p.args, "\x00"))))
+}
+
+// maxHashed is the size up to which a file is known by its bytes. A larger one, such as a model, is known by its size.
+const maxHashed = 256 << 20
+
+// Digest is [Program.ArgumentsDigest] with the content of each file that the command names, such as a script or a policy.
+// It leaves out logs, and the interpreter of a script, which may differ from node to node.
+func (p Program) Digest() string {
+	h := sha256.New()
+	fmt.Fprintf(h, "%q", p.args)
+	files := slices.Clone(p.args[1:])
+	if !slices.ContainsFunc(files, func(arg string) bool { return scriptName.MatchString(filepath.Base(arg)) }) {
+		program, _ := exec.LookPath(p.args[0])
+		files = append(files, program)
+	}
+	for _, path := range files {
+		if _, value, ok := strings.Cut(path, "="); ok && strings.HasPrefix(path, "-") {
+			path = value
+		}
+		info, err := os.Stat(path)
+		if err != nil || !info.Mode().IsRegular() || slices.Contains([]string{".log", ".jsonl"}, filepath.Ext(path)) {
+			continue
+		}
+		fmt.Fprintln(h, info.Size())
+		if file, err := os.Open(path); err == nil {
+			if info.Size() <= maxHashed {
+				_, _ = io.Copy(h, file)
+			}
+			file.Close()
+		}
+	}
+	return fmt.Sprintf("%.3x", h.Sum(nil))
 }
 
 // Run returns what the program printed when it was given the question as JSON, if it ended well and in time.
