@@ -22,7 +22,7 @@ var layers = [][]string{
 	{"dataset/lerobot"},
 	{"machine"},
 	{"job", "dataset/prep"},
-	{"job/input"},
+	{"job/input", "job/resume"},
 	{"pipeline"},
 	{"model"},
 	{"model/family/anima", "model/family/cosmos3", "model/family/predict2", "model/family/predict25"},
@@ -41,6 +41,7 @@ var layers = [][]string{
 	{"ml/onnx", "trt", "sys/atomicfile", "demo"},
 	{"ml/graph"},
 	{"video/mp4", "ml/tensor", "sys/usage", "sys/cache", "sys/wait", "sys/retry", "sys/mapped", "sys/cores", "sys/prefetch", "sys/lock", "sys/paths"},
+	{"sys/panics"},
 }
 
 // onlyIn names the packages that may have each of some imports.

@@ -155,13 +155,6 @@ func (p *Plan) prepare(ctx context.Context, jobs []Job) {
 	_ = group.Wait()
 }
 
-// prepared is [Plan.prepare] for one job.
-func (p *Plan) prepared(ctx context.Context, j Job) Job {
-	jobs := []Job{j}
-	p.prepare(ctx, jobs)
-	return jobs[0]
-}
-
 // removeScratch removes the inputs that a dry run has made.
 func (p *Plan) removeScratch() {
 	if p.scratch != "" {

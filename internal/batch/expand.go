@@ -27,7 +27,6 @@ type Job struct {
 	Line int
 
 	oneOfWindows bool // as opposed to a window that the list names
-	unmade       bool // a dry run has seen that it has no files and no twin
 	origin       *origin
 	variant      string // what tells it from the other jobs of its row
 }

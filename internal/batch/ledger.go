@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"cosmos/internal/guard"
@@ -80,7 +79,6 @@ type recorder struct {
 	presence *ledger.Presence
 	device   string
 	locks    *lock.Table // nil if the ledger cannot be written
-	held     sync.Map    // how to unlock each output that this process has
 }
 
 // variantKeys are the defaults that give a row more jobs, and change none that it has.
@@ -102,9 +100,7 @@ func (p *Plan) newRecorder(env job.Environment) *recorder {
 		}
 		b.defaults += fmt.Sprintln(slices.Sorted(slices.Values(texts)))
 	}
-	if env.Guard != nil {
-		b.defaults += env.Guard.Name() + guard.Digest(env.Guard)
-	}
+	b.defaults += guard.ID(env.Guard)
 	return b
 }
 
@@ -174,12 +170,12 @@ func (b *recorder) start(j Job) {
 }
 
 // enter records an outcome, unless the ledger has it already.
-func (b *recorder) enter(o Outcome) {
-	if b.results == nil || o.Status == Rejected {
+func (b *recorder) enter(j Job, o job.Outcome) {
+	if b.results == nil || o.Status == job.Rejected || o.Status == job.Running {
 		return
 	}
-	defer b.presence.End(b.name(o.Output), o.Status == Done)
-	r := ledger.Result{Output: b.name(o.Output), Key: b.key(o.Job), Status: string(o.Status)}
+	defer b.presence.End(b.name(o.Output), o.Status == job.Done)
+	r := ledger.Result{Output: b.name(o.Output), Key: b.key(j), Status: string(o.Status), Receipt: o.Receipt, Guard: o.Guard}
 	switch {
 	case o.Err != nil:
 		r.Error = o.Err.Error()
@@ -190,10 +186,13 @@ func (b *recorder) enter(o Outcome) {
 		r.Status, r.Stamp = ledger.Made, identity.Stamp
 	}
 	known := b.known[r.Output]
+	if o.Status == job.Finished && r.Stamp == known.Stamp { // a run with no guard undoes no verdict
+		r.Guard = cmp.Or(r.Guard, known.Guard)
+	}
 	known.Time, known.Digests = time.Time{}, ledger.Digests{}
-	if o.Status == Done { // what cannot be read gets no digest, and an export then decodes it
+	if o.Status == job.Done { // what cannot be read gets no digest, and an export then decodes it
 		r.File, _ = ledger.DigestFile(o.Output)
-		r.Actions, _ = DigestActions(o.actionsFile())
+		r.Actions, _ = DigestActions(j.actionsFile())
 	} else if r == known {
 		return
 	}
@@ -223,20 +222,11 @@ func (b *recorder) close() {
 	}
 }
 
-// take locks an output, unless another process has it.
-func (b *recorder) take(ctx context.Context, output string) bool {
-	if _, held := b.held.Load(output); held || b.locks == nil {
-		return true
+// lock locks an output, unless another process has it.
+func (b *recorder) lock(ctx context.Context, output string) (unlock func(), ok bool) {
+	if b.locks == nil {
+		return nil, true
 	}
 	unlock, err := b.locks.Try(ctx, b.name(output))
-	if err == nil {
-		b.held.Store(output, unlock)
-	}
-	return !errors.Is(err, lock.ErrHeld)
-}
-
-func (b *recorder) free(output string) {
-	if unlock, held := b.held.LoadAndDelete(output); held {
-		unlock.(func())()
-	}
+	return unlock, !errors.Is(err, lock.ErrHeld)
 }

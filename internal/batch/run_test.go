@@ -104,7 +104,7 @@ func TestABatchStopsIfItsResultsCannotBePrinted(t *testing.T) {
 }
 
 func TestEachJobOfSeveralRoundsEndsOnce(t *testing.T) {
-	const jobs = roundJobs + 3
+	const jobs = job.RoundJobs + 3
 	blockAll := watcher{idle.begin, func(guard.Request) error { return &guard.Blocked{} }}
 	ended, err := runList(t, fmt.Sprint("id,prompt,count\na,rain,", jobs), blockAll, ignore)
 	want := make([]string, jobs)

@@ -86,11 +86,7 @@ func (b *batchCommand) run(list string) error {
 		newConsole(b.ErrOrStderr(), s.Quiet).Note(remark)
 	}
 	if b.dryRun {
-		g, err := b.guards.build()
-		if err != nil {
-			return err
-		}
-		return printPlan(b.Command, plan, &job.Preview{Guard: g, Hub: hubOptions(b.Command, s)}, opt.Shard, s)
+		return b.printPlan(plan, opt.Shard, s)
 	}
 	if err := b.checkPaths(s.OutputDir); err != nil {
 		return err

@@ -53,10 +53,10 @@ func decode(cmd *cobra.Command, path string, flags settings.Layer, guards *guard
 	if !s.Origin("model").Recorded || s.VAE != "" && !s.Origin("vae").Recorded { // the flags may have named other weights
 		file.Provenance.Weights, file.Provenance.ModelHash, file.Provenance.Commit = "", "", ""
 	}
-	env.Archive = new(job.Archive)
-	defer env.Archive.Summarize(env.Observer)
+	engine := job.New(env)
+	defer engine.Close()
 	j := job.First(s)
-	result, err := job.Decode(cmd.Context(), path, j, file.Provenance, env)
+	result, err := engine.Decode(cmd.Context(), path, j, file.Provenance)
 	if err != nil {
 		return err
 	}

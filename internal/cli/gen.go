@@ -1,19 +1,14 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"iter"
 	"os"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"cosmos/internal/guard"
-	"cosmos/internal/job"
-	"cosmos/internal/machine"
 	"cosmos/internal/settings"
 	"cosmos/internal/sys/usage"
 	"cosmos/internal/sys/wait"
@@ -161,109 +156,4 @@ func readSettings(path string) (settings.File, error) {
 		return recorded, other
 	}
 	return file, err
-}
-
-// generate runs the jobs of s. All that can be found wrong is found before any weight is read.
-func generate(cmd *cobra.Command, s settings.Settings, configPath string, config settings.File, guards *guardFlags, dryRun bool) error {
-	ctx := cmd.Context()
-	env, err := newJobEnvironment(cmd, s, guards)
-	if err != nil {
-		return err
-	}
-	if s, err = job.Measure(ctx, s); err != nil {
-		return err
-	}
-	reads := job.File{Key: "config", Path: configPath}
-	s, sheet, err := job.SplitSheet(s, reads)
-	if err = cmp.Or(err, env.CheckPreview(s), job.Check(s, reads)); err != nil {
-		return err
-	}
-	input, err := job.ReadInput(ctx, s)
-	if err != nil {
-		return err
-	}
-	s = input.Sized(s)
-	if err := job.CheckReplay(ctx, config, s, input); err != nil {
-		return err
-	}
-	env.Archive = new(job.Archive)
-	defer env.Archive.Summarize(env.Observer)
-	if !dryRun {
-		if err := env.Screen(ctx, s, input); err != nil {
-			return withdrawBlocked(err, job.Expand(s), input, env)
-		}
-	}
-	forecast, err := announce(cmd, s, env)
-	if err != nil {
-		return err
-	} else if dryRun {
-		return printDryRun(cmd, s, env, forecast)
-	}
-	if err := job.Download(ctx, env, s); err != nil {
-		return err
-	}
-	runner, err := job.Open(ctx, s, env)
-	if err != nil {
-		return err
-	}
-	defer runner.Close()
-	if s, err = runner.Complete(ctx, s); err != nil {
-		return err
-	}
-	if err := runner.CheckPrompts(s); err != nil {
-		return err
-	}
-	if s.Verbose {
-		record, err := s.Record(runner.Provenance(s, input))
-		if err != nil {
-			return err
-		}
-		cmd.PrintErr(string(record))
-	}
-
-	for range s.Warmup {
-		env.Observer.Note("warming up")
-		if err := runner.Warm(ctx, job.First(s), input); err != nil {
-			return err
-		}
-	}
-	defer machine.Profile(env.Observer)()
-	return runAll(cmd, s, input, sheet, runner, env)
-}
-
-// withdrawBlocked returns failure. If that is the guard's verdict, it first moves aside what earlier runs made of the same jobs.
-func withdrawBlocked(failure error, jobs iter.Seq[job.Job], input job.Input, env job.Environment) error {
-	if !guard.IsBlocked(failure) {
-		return failure
-	}
-	for j := range jobs {
-		if j.RanBefore(input) {
-			failure = errors.Join(failure, env.Archive.Withdraw(j))
-		}
-	}
-	return failure
-}
-
-// runAll makes the outputs of s. If an earlier run stopped short of the last, it keeps those that are finished.
-func runAll(cmd *cobra.Command, s settings.Settings, input job.Input, sheet *job.Sheet, runner *job.Runner, env job.Environment) (err error) {
-	ctx, last := cmd.Context(), job.Last(s)
-	resuming := last.Suffix != "" && s.Warmup == 0 && !runner.Finished(ctx, last, input)
-	for j := range job.Expand(s) {
-		j = j.WithSavedSeed()
-		if j.RandomSeed {
-			env.Observer.Note(fmt.Sprintf("the seed is %d", j.Seed))
-		}
-		var result job.Result
-		if resuming && runner.Finished(ctx, j, input) {
-			env.Observer.Note(j.Output + " is finished already")
-			result, j.Quiet = runner.Skipped(j), true // it has no times to print
-		} else if result, err = runner.Run(ctx, j, input, env.Observer); err != nil {
-			return withdrawBlocked(err, slices.Values([]job.Job{j}), input, env)
-		}
-		if err := printResult(cmd, j, env, result); err != nil {
-			return err
-		}
-		sheet.Add(result.Output)
-	}
-	return sheet.Write(ctx, env.Archive)
 }

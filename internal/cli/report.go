@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"cosmos/internal/job"
+	"cosmos/internal/job/resume"
 	"cosmos/internal/pipeline"
 	"cosmos/internal/settings"
 )
@@ -33,7 +34,7 @@ type resultLine struct {
 	Device       string             `json:"device,omitempty"`
 	Precision    string             `json:"precision,omitempty"`
 	Seconds      map[string]float64 `json:"seconds,omitempty"` // by stage, and "total"
-	Resumed      *job.Position      `json:"resumed,omitempty"`
+	Resumed      *resume.Position   `json:"resumed,omitempty"`
 	Forecast     *job.Forecast      `json:"forecast,omitempty"` // in a dry run
 	Warnings     []string           `json:"warnings,omitempty"`
 }

@@ -12,6 +12,7 @@ import (
 	"cosmos/internal/batch"
 	"cosmos/internal/dataset"
 	"cosmos/internal/dataset/critic"
+	"cosmos/internal/job"
 	"cosmos/internal/sys/chat"
 	"cosmos/internal/sys/usage"
 )
@@ -26,15 +27,15 @@ type scoreCommand struct {
 
 // A scoreLine is what score prints for a clip. Scripts rely on these names.
 type scoreLine struct {
-	Output      string       `json:"output"`
-	Status      batch.Status `json:"status"`
-	Critic      string       `json:"critic,omitempty"`
-	Score       *float64     `json:"score,omitempty"`
-	Fidelity    *float64     `json:"fidelity,omitempty"`
-	Reason      string       `json:"reason,omitempty"`
-	Flags       []string     `json:"flags,omitempty"`
-	DuplicateOf string       `json:"duplicate_of,omitempty"`
-	Error       string       `json:"error,omitempty"`
+	Output      string   `json:"output"`
+	Status      string   `json:"status"`
+	Critic      string   `json:"critic,omitempty"`
+	Score       *float64 `json:"score,omitempty"`
+	Fidelity    *float64 `json:"fidelity,omitempty"`
+	Reason      string   `json:"reason,omitempty"`
+	Flags       []string `json:"flags,omitempty"`
+	DuplicateOf string   `json:"duplicate_of,omitempty"`
+	Error       string   `json:"error,omitempty"`
 }
 
 func newScoreCommand() *cobra.Command {
@@ -100,7 +101,7 @@ func (s *scoreCommand) run(folder string) (err error) {
 
 	counts, encoder := map[string]int{}, json.NewEncoder(s.OutOrStdout())
 	run.Report = func(c *dataset.Clip, fresh bool, failure error) error {
-		line := scoreLine{Output: set.Path(c.Name), Status: batch.Skipped, Critic: set.Critic, Score: c.Score, Fidelity: c.Fidelity, Reason: c.Reason, Flags: c.Flags}
+		line := scoreLine{Output: set.Path(c.Name), Status: "skipped", Critic: set.Critic, Score: c.Score, Fidelity: c.Fidelity, Reason: c.Reason, Flags: c.Flags}
 		if c.DuplicateOf != "" {
 			line.DuplicateOf = set.Path(c.DuplicateOf)
 		}
@@ -108,12 +109,12 @@ func (s *scoreCommand) run(folder string) (err error) {
 			console.Warn(gone + " is gone, so the clips that were restyled from it have no fidelity")
 		}
 		if failure != nil {
-			line.Status, line.Error = batch.Failed, failure.Error()
+			line.Status, line.Error = string(job.Failed), failure.Error()
 			console.Warn(fmt.Sprintf("%s has no score: %v", line.Output, failure))
 		} else if fresh {
-			line.Status = batch.Done
+			line.Status = string(job.Done)
 		}
-		for _, name := range append([]string{string(line.Status)}, c.Flags...) {
+		for _, name := range append([]string{line.Status}, c.Flags...) {
 			counts[name]++
 		}
 		if fresh {

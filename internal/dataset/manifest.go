@@ -2,6 +2,7 @@ package dataset
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -53,7 +54,7 @@ func lineOf(c *Clip, fileName, actionsFile string, public bool) (l line) {
 	add("input_times", times, m.inputTimes != nil)
 	l = append(l, line{
 		{"fps", decimal(m.fps)}, {"frames", m.frames}, {"context_frames", m.contextFrames}, {"width", m.width}, {"height", m.height},
-		{"model", m.model}, {"guard", settings.PublicGuard(m.guard)},
+		{"model", m.model}, {"guard", settings.PublicGuard(cmp.Or(c.result.Guard, m.guard))},
 	}...)
 	add("actions_file", actionsFile, actionsFile != "")
 	add("actions_origin", map[bool]string{true: "predicted", false: "given"}[m.predictsActions], actionsFile != "")

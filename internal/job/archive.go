@@ -16,9 +16,9 @@ import (
 	"cosmos/internal/video/output"
 )
 
-// An Archive keeps the files that one run's jobs replace, under their old names, in a folder named after the time.
-// The zero Archive is ready to use, and a nil one does nothing. It is safe for concurrent use.
-type Archive struct {
+// An archive keeps the files that one run's jobs replace, under their old names, in a folder named after the time.
+// It is safe for concurrent use.
+type archive struct {
 	mu      sync.Mutex
 	folders map[string]string // this run's, by the folder that holds the archive
 	bytes   map[string]int64  // by this run's folder
@@ -26,7 +26,7 @@ type Archive struct {
 
 // makeWay checks one of a job's names again, since hours may have passed, and keeps what stands under it. A name that the
 // user typed is simply replaced if it holds what cosmos wrote, unchanged. Actions are always kept, as they may be a recording.
-func (a *Archive) makeWay(j Job, f File) error {
+func (a *archive) makeWay(j Job, f File) error {
 	if err := j.checkOurs(f); err != nil {
 		return err
 	}
@@ -42,10 +42,7 @@ func (a *Archive) makeWay(j Job, f File) error {
 
 // keep puts some of the files under one of a job's names into the archive. Where the file system has
 // hard links, the old name stays too, so that the new file replaces it in one step.
-func (a *Archive) keep(j Job, f File, files ...string) error {
-	if a == nil {
-		return nil
-	}
+func (a *archive) keep(j Job, f File, files ...string) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for _, path := range files {
@@ -75,7 +72,7 @@ func nameWithin(folder, path string) string {
 	return strings.TrimPrefix(path, folder+"/")
 }
 
-func (a *Archive) add(file, home, name string) error {
+func (a *archive) add(file, home, name string) error {
 	info, err := os.Stat(file)
 	if err != nil {
 		return err
@@ -105,7 +102,7 @@ func (a *Archive) add(file, home, name string) error {
 	return err
 }
 
-func (a *Archive) folder(home string) (string, error) {
+func (a *archive) folder(home string) (string, error) {
 	if folder, ok := a.folders[home]; ok {
 		return folder, nil
 	}
@@ -120,11 +117,8 @@ func (a *Archive) folder(home string) (string, error) {
 	return folder, nil
 }
 
-// Withdraw moves a job's earlier files into the archive, and leaves nothing under its names but others' files.
-func (a *Archive) Withdraw(j Job) error {
-	if a == nil {
-		return nil
-	}
+// withdraw moves a job's earlier files into the archive, and leaves nothing under its names but others' files.
+func (a *archive) withdraw(j Job) error {
 	ownsActions := j.ownsActions() // which only the output can tell
 	for _, f := range j.Outputs() {
 		files := output.Files(f.Path)
@@ -146,8 +140,8 @@ func (a *Archive) Withdraw(j Job) error {
 	return nil
 }
 
-// Summarize says where the files went and how much room they take, if there were any.
-func (a *Archive) Summarize(to Observer) {
+// summarize says where the files went and how much room they take, if there were any.
+func (a *archive) summarize(to Observer) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	var places []string

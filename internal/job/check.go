@@ -29,17 +29,13 @@ func (f File) IsVideo() bool { return settings.Is(f.Key, settings.Video) }
 
 // Inputs returns the files and folders that the job reads.
 func (j Job) Inputs() []File {
-	files := append([]File{{"prompt-file", j.PromptFile}, {"negative-prompt-file", j.NegativePromptFile},
-		{"image", j.Image}, {"video", j.Video}, {"actions", j.ActionsFile}, {"action-stats", j.ActionStats},
-		{"init-image", j.InitImage}, {"init-video", j.InitVideo}, {"mask", j.Mask},
-		{"transformer", j.Transformer}, {"text-encoder", j.TextEncoder}, {"vae", j.VAE}, {"tokenizer", j.Tokenizer}}, j.Reads...)
-	for _, c := range j.Controls() {
-		files = append(files, File{"control", c.Path})
+	var files []File
+	for _, p := range j.Paths(settings.Input | settings.PromptFile | settings.Weights) {
+		if p.Key != "model" && p.Key != "image-model" { // whose files are known once it is open
+			files = append(files, File(p))
+		}
 	}
-	for _, path := range j.LoRAs {
-		files = append(files, File{"lora", path})
-	}
-	return given(files)
+	return given(append(files, j.Reads...))
 }
 
 func given(files []File) []File {

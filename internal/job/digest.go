@@ -132,29 +132,3 @@ func hashSmallFiles(ctx context.Context, m *model.Model, s settings.Settings) (h
 	slices.Sort(hashes)
 	return slices.Compact(hashes), nil
 }
-
-// modelFiles returns every file of all a job's models.
-func (r *Runner) modelFiles(s settings.Settings) (files []File) {
-	for _, m := range r.modelsOf(s) {
-		for _, path := range slices.Concat(m.files, m.model.Others) {
-			files = append(files, File{"model", path})
-		}
-	}
-	return files
-}
-
-func (r *Runner) modelID(s settings.Settings) modelID {
-	var ids []modelID
-	for _, m := range r.modelsOf(s) {
-		ids = append(ids, m.id)
-	}
-	return joinIDs(ids)
-}
-
-// Provenance returns the facts about a run of s here.
-func (r *Runner) Provenance(s settings.Settings, input Input) settings.Provenance {
-	id := r.modelID(s)
-	p := r.env.provenance(s, settings.Provenance{Input: digest(input), Frames: input.Indices, Times: input.Times, Weights: id.sampled, ModelHash: id.hash})
-	p.Commit = r.main.model.Commit
-	return p
-}

@@ -8,25 +8,27 @@ import (
 	"testing"
 	"time"
 
+	"cosmos/internal/job/input"
+	"cosmos/internal/job/resume"
 	"cosmos/internal/settings"
+	"cosmos/internal/sys/cache"
 )
 
 func TestAJobIsRedoneForAnyByteThatItsModelReads(t *testing.T) {
 	b, s := newBench(t), resolve(settings.Txt2Img, "output: a.png")
 	write("models/txt2img/tokenizer/tokenizer_config.json", []byte("{}"))
 	for file, want := range map[string]string{
-		"tokenizer/tokenizer_config.json": "redo [weights]",
-		"tokenizer/chat_template.jinja":   "redo [weights]",
-		"vae/config.json":                 "redo [weights]",
-		"tokenizer/notes.txt":             "skip []",
-		"vae/spare.safetensors":           "skip []",
+		"tokenizer/tokenizer_config.json": "stale [weights]",
+		"tokenizer/chat_template.jinja":   "stale [weights]",
+		"vae/config.json":                 "stale [weights]",
+		"tokenizer/notes.txt":             "finished []",
+		"vae/spare.safetensors":           "finished []",
 	} {
 		b.mustRun(s)
 		text, _ := os.ReadFile("models/txt2img/" + file)
 		write("models/txt2img/"+file, append(text, ' '))
-		r, j := b.open(s)
-		if review := r.Review(t.Context(), j); fmt.Sprint(review.Action, " ", review.Differs) != want {
-			t.Errorf("after a change to %s: %+v, want %s", file, review, want)
+		if got := b.review(Request{Job: First(s)}); got != want {
+			t.Errorf("after a change to %s: %s, want %s", file, got, want)
 		}
 	}
 }
@@ -46,8 +48,8 @@ func TestAnOutputWithNoHashIsKnownByItsSamples(t *testing.T) {
 func TestStateThatWasSealedWithSamplesResumes(t *testing.T) {
 	b, s := newBench(t), resolve(settings.Video2World, "{video: in.gif, num-frames: 9}")
 	r, j := b.open(s)
-	a := r.newAttempt(j, must(ReadInput(t.Context(), s)), 0)
-	a.state.key = b.env.key("", "cosmos sampler state 2", r.main.id.sampled, j.Key(), digest(a.input), 0)
+	a := r.newAttempt(j, must(input.ReadOne(t.Context(), s)), 0)
+	a.state, _ = resume.Open(j.Output, cache.Folder{}, resume.Keys{Current: b.env.key("", "cosmos sampler state 2", r.main.id.sampled, j.Key(), a.input.Digest(), 0)})
 	must(0, r.generate(t.Context(), a, new(lastFrame)))
 	if b.mustRun(s).Resumed == nil || names("out/*") != "[out/a.gif]" {
 		t.Errorf("it began again, and left %s", names("out/*"))

@@ -2,8 +2,10 @@ package job
 
 import (
 	"context"
+	"regexp"
 
 	"cosmos/internal/guard"
+	"cosmos/internal/job/input"
 	"cosmos/internal/ml/backend"
 	"cosmos/internal/ml/tensor"
 	"cosmos/internal/model/hub"
@@ -22,11 +24,13 @@ type Environment struct {
 
 	// Prompts keeps T5's states, and Unfinished the progress of failed jobs. Either is off if its Path is empty.
 	Prompts, Unfinished cache.Folder
-	// Archive keeps the files that jobs replace. It may be nil.
-	Archive *Archive
 	// Guard may be nil. Unguarded, if set, is then called for each model of NVIDIA's that is opened.
 	Guard     guard.Guard
 	Unguarded func()
+
+	// An engine shares these among its devices.
+	archive *archive
+	models  *modelCache
 }
 
 // An Observer is told of progress, and of what else the user should know.
@@ -45,10 +49,31 @@ func (e Environment) provenance(s settings.Settings, p settings.Provenance) sett
 	return p
 }
 
-// Screen shows the guard, if there is one, the prompts and the input. It comes before any work on them.
-func (e Environment) Screen(ctx context.Context, s settings.Settings, input Input) error {
+// screen shows the guard, if there is one, a job's prompts and input.
+func (e Environment) screen(ctx context.Context, prompts []string, in input.Input) error {
 	if e.Guard == nil {
 		return nil
 	}
-	return e.Guard.Check(ctx, guard.Request{Stage: guard.Input, Prompts: s.PromptsToGuard(), Frames: input.Sample()})
+	return e.Guard.Check(ctx, guard.Request{Stage: guard.Input, Prompts: prompts, Frames: in.Sample()})
+}
+
+// guardID stands for the guard in a receipt. It is empty if there is none.
+func (e Environment) guardID() string {
+	if e.Guard == nil {
+		return ""
+	}
+	return shortDigest(guard.ID(e.Guard))
+}
+
+// threadCount is the part of a device's name that changes no result.
+var threadCount = regexp.MustCompile(`threads: \d+`)
+
+// key returns the key of a result that a version of cosmos computed here.
+func (e Environment) key(version string, parts ...any) cache.Key {
+	name := e.Device.Name()
+	if p, ok := e.Device.(pipeline.Placement); ok && p.Second != nil && p.Second.Name() == p.Device.Name() {
+		p.Second = nil // two cards of one kind give the bits of one
+		name = p.Name()
+	}
+	return cache.NewKey(append(parts, version, threadCount.ReplaceAllString(name, ""), e.Precision.String())...)
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/disintegration/imaging"
 
+	"cosmos/internal/job/input"
 	"cosmos/internal/settings"
 )
 
@@ -22,7 +23,7 @@ func TestWhichFramesAreTheContext(t *testing.T) {
 		"{fps: 10, video-start: 0.3, context-first: on}": "[3 4 5 6 7] [0.3 0.4 0.5 0.6 0.7]",
 		"{fps: 10, video-start: 0.2, video-end: 1.1, time-window: 1/3}": "[4 5 6 7 8] [0.4 0.5 0.6 0.7 0.8]",
 	} {
-		input := must(ReadInput(t.Context(), resolve(settings.Video2World, "video: in.gif", config)))
+		input := must(input.ReadOne(t.Context(), resolve(settings.Video2World, "video: in.gif", config)))
 		if got := fmt.Sprint(input.Indices, input.Times); got != want {
 			t.Errorf("%s gives %s, want %s", config, got, want)
 		}
@@ -53,7 +54,7 @@ func TestSizeFollowsTheInput(t *testing.T) {
 		layer := must(settings.Parse("", []byte(c.config))).Layer
 		given := settings.Layer{{Key: "prompt", Values: []string{"a"}}, {Key: "image", Values: []string{"in.png"}}}
 		s := must(settings.Request{Task: settings.Video2World, Layers: []settings.Layer{given, layer}}.Resolve())
-		input, planned := must(ReadInput(t.Context(), s)), new(Survey).Sized(t.Context(), s)
+		input, planned := must(input.ReadOne(t.Context(), s)), must(input.Measure(t.Context(), s))
 		read := input.Sized(s)
 		for _, got := range []image.Point{input.Frames[0].Rect.Size(), {planned.Width, planned.Height}, {read.Width, read.Height}} {
 			if got.String() != c.want {
@@ -67,7 +68,7 @@ func TestSizeFollowsTheInput(t *testing.T) {
 }
 
 func TestPadKeepsTheWholeInput(t *testing.T) {
-	frame := Fit(imaging.New(10, 20, color.White), settings.Settings{Fit: settings.Pad, Width: 64, Height: 32})
+	frame := input.Fit(imaging.New(10, 20, color.White), settings.Settings{Fit: settings.Pad, Width: 64, Height: 32})
 	for x := range 64 {
 		if top, bottom := frame.NRGBAAt(x, 0), frame.NRGBAAt(x, 31); top != bottom || top.A != 255 || (top.R == 255) != (x >= 24 && x < 40) {
 			t.Errorf("column %d is %v to %v", x, top, bottom)
@@ -77,12 +78,7 @@ func TestPadKeepsTheWholeInput(t *testing.T) {
 
 func TestWindowsWithTheSameFramesAreKnown(t *testing.T) {
 	newBench(t)
-	var survey Survey
-	var got []int
-	for i := range 6 { // There is room for three.
-		config := fmt.Sprintf("{video: in.gif, fps: 10, video-end: 0.7, time-window: %d/6}", i)
-		got = append(got, survey.FirstWindow(t.Context(), resolve(settings.Video2World, config)))
-	}
+	got := input.FirstWindows(t.Context(), resolve(settings.Video2World, "{video: in.gif, fps: 10, video-end: 0.7, time-window: 0/6}")) // There is room for three.
 	if fmt.Sprint(got) != "[0 0 2 2 4 4]" {
 		t.Errorf("the first windows with the same frames are %v", got)
 	}

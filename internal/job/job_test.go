@@ -9,9 +9,12 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"cosmos/internal/guard"
+	"cosmos/internal/job/input"
+	"cosmos/internal/job/resume"
 	"cosmos/internal/ml/backend/cpu"
 	"cosmos/internal/ml/nn/nntest"
 	"cosmos/internal/ml/tensor"
@@ -80,13 +83,41 @@ func resolve(task settings.Task, configs ...string) settings.Settings {
 	return must(r.Resolve())
 }
 
-func (b *bench) open(s settings.Settings) (*Runner, Job) {
-	r := must(Open(b.Context(), s, b.env))
-	b.Cleanup(func() { r.Close() })
-	return r, First(must(r.Complete(b.Context(), s)))
+// engine returns one as a new process would have it.
+func (b *bench) engine() *Engine {
+	e := New(b.env)
+	b.Cleanup(func() { e.Close() })
+	return e
 }
 
-// run runs a job as a batch in a new process would. It is interrupted at a unit of progress, if stop is above 0.
+// runOn runs some requests as one round, and returns their outcomes in the order of their ends.
+func runOn(ctx context.Context, e *Engine, requests ...Request) (outcomes []Outcome) {
+	for i := range requests {
+		requests[i].Ended = func(o Outcome) error { outcomes = append(outcomes, o); return nil }
+	}
+	_ = e.Run(ctx, slices.Values([][]Spec{e.Plan(ctx, requests...)}))
+	return outcomes
+}
+
+// do runs one request in a new process.
+func (b *bench) do(request Request) Outcome { return runOn(b.Context(), b.engine(), request)[0] }
+
+// review returns the status of a job, and why.
+func (b *bench) review(request Request) string {
+	e := b.engine()
+	o := e.Review(b.Context(), e.Plan(b.Context(), request)[0])
+	return fmt.Sprint(o.Status, " ", o.Differs)
+}
+
+// open returns the runner of a job, and the job as its model completes it.
+func (b *bench) open(s settings.Settings) (*runner, Job) {
+	e := b.engine()
+	must(0, e.Open(b.Context(), s))
+	r := e.workers[0].kept[ModelOf(s)]
+	return r, First(must(r.complete(b.Context(), s)))
+}
+
+// run makes a job in a new process, even if it is finished. It is interrupted at a unit of progress, if stop is above 0.
 func (b *bench) run(s settings.Settings, stop int) (result Result, ticks int, err error) {
 	ctx, cancel := context.WithCancel(b.Context())
 	defer cancel()
@@ -96,9 +127,10 @@ func (b *bench) run(s settings.Settings, stop int) (result Result, ticks int, er
 			cancel()
 		}
 	}
-	r, j := b.open(s)
-	result, err = r.Start(ctx, j, must(ReadInput(ctx, s)), b)()
-	return result, ticks, err
+	e := New(b.env)
+	defer e.Close()
+	o := runOn(ctx, e, Request{Job: First(s), Remake: true})[0]
+	return o.Result, ticks, o.Err
 }
 
 func (b *bench) mustRun(s settings.Settings) Result {
@@ -134,7 +166,7 @@ func TestAnInterruptedJobGoesOnToTheSameBytes(t *testing.T) {
 				return append(must(os.ReadFile("out/a.gif")), must(os.ReadFile("out/a.safetensors"))...)
 			}
 			_, all, _ := b.run(s, 0)
-			want, places, least := made(), map[Position]bool{}, all
+			want, places, least := made(), map[resume.Position]bool{}, all
 			for stop := 1; stop < all; stop += 2 {
 				if _, _, err := b.run(s, stop); !errors.Is(err, context.Canceled) || names("out/*.gif") != "[]" {
 					t.Fatalf("stopped at %d: %v, leaving %s", stop, err, names("out/*"))
@@ -227,25 +259,23 @@ func TestPromptsReadTogetherAreAsAlone(t *testing.T) {
 	for _, precision := range []tensor.DType{tensor.F32, tensor.BF16} {
 		b := newBench(t)
 		b.env.Precision = precision
-		r, _ := b.open(resolve(settings.Txt2Img))
-		var jobs []settings.Settings
+		var requests []Request
 		for i := range 12 { // more than one pass
-			prompt := bytes.Repeat([]byte("the red car "), 1+i*i)
-			jobs = append(jobs, must(r.Complete(t.Context(), resolve(settings.Txt2Img, "save-latents: out/a.safetensors\nprompt: "+string(prompt)))))
+			config := fmt.Sprintf("{output: %d.png, save-latents: %[1]d.safetensors, prompt: %s}", i, strings.Repeat("the red car ", 1+i*i))
+			requests = append(requests, Request{Job: First(resolve(settings.Txt2Img, config))})
 		}
-		must(0, r.Prepare(t.Context(), jobs))
-		for i, s := range jobs {
-			_, ranT5 := must(r.Run(t.Context(), First(s), Input{}, b)).Stages[pipeline.TextStage]
-			together := must(os.ReadFile("out/a.safetensors"))
-			b.mustRun(s)
-			if !bytes.Equal(together, must(os.ReadFile("out/a.safetensors"))) || ranT5 != (i == 0) {
+		for i, o := range runOn(t.Context(), b.engine(), requests...) {
+			_, ranT5 := o.Result.Stages[pipeline.TextStage]
+			together := must(os.ReadFile(o.SaveLatents))
+			b.mustRun(requests[i].Settings)
+			if !bytes.Equal(together, must(os.ReadFile(o.SaveLatents))) || ranT5 != (i == 0) {
 				t.Errorf("%v: prompt %d differs, or T5 ran for it: %v", precision, i, ranT5)
 			}
 		}
 	}
 }
 
-// A judge is a guard that gives one verdict, and notes what was published before it did.
+// A judge is a guard that passes every input and gives one verdict on outputs, and notes what was published before it did.
 type judge struct {
 	verdict error
 	frames  int
@@ -255,6 +285,9 @@ type judge struct {
 func (*judge) Name() string { return "judge" }
 
 func (j *judge) Check(_ context.Context, r guard.Request) error {
+	if r.Stage == guard.Input {
+		return nil
+	}
 	j.frames, j.early = len(r.Frames), names("out/[^.]*")
 	return j.verdict
 }
@@ -269,14 +302,15 @@ func TestNothingIsPublishedBeforeTheGuardPassesIt(t *testing.T) {
 		{&guard.Blocked{}, "", "[]"},
 		{errors.New("no answer"), "", "[]"},
 		// An output that cannot be written is rescued only if it passes.
-		{nil, "{output: out/a.png, save-latents: ''}", "[out/a-latents.safetensors]"},
-		{&guard.Blocked{}, "{output: out/a.png, save-latents: ''}", "[]"},
+		{nil, "{output: blocked/a.gif, save-latents: ''}", "[a-latents.safetensors]"},
+		{&guard.Blocked{}, "{output: blocked/a.gif, save-latents: ''}", "[]"},
 	} {
 		b, j := newBench(t), &judge{verdict: c.verdict}
 		b.env.Guard, b.env.Unfinished = j, cache.Folder{Path: "cache", Limit: 1 << 20}
-		r, job := b.open(resolve(settings.Video2World, all, c.config))
-		_, err := r.Run(t.Context(), job, must(ReadInput(t.Context(), job.Settings)), b)
-		if left := names("out/*"); left != c.left || j.early != "[]" || j.frames != 5 || c.verdict != nil && !errors.Is(err, c.verdict) || names(".cosmos*") != "[]" {
+		s := resolve(settings.Video2World, all, c.config)
+		b.ticked = func() { write("blocked", nil) } // once the job has been checked
+		err := b.do(Request{Job: First(s), Command: &s}).Err
+		if left := fmt.Sprint(append(must(filepath.Glob("out/*")), must(filepath.Glob("a-*"))...)); left != c.left || j.early != "[]" || j.frames != 5 || c.verdict != nil && !errors.Is(err, c.verdict) || names(".cosmos*") != "[]" {
 			t.Errorf("%v %s: %v; left %s; the guard saw %+v", c.verdict, c.config, err, left, j)
 		}
 	}
@@ -307,8 +341,15 @@ func TestAFailedJobIsNotSampledAgain(t *testing.T) {
 
 	// So it is with an interrupted job whose folder takes no files.
 	os.RemoveAll("out")
-	write("out", nil)
-	_, _, err := b.run(s, 11)
+	ctx, cancel := context.WithCancel(t.Context())
+	ticks := 0
+	b.ticked = func() {
+		write("out", nil)
+		if ticks++; ticks == 11 {
+			cancel()
+		}
+	}
+	err := runOn(ctx, b.engine(), Request{Job: First(s)})[0].Err
 	os.Remove("out")
 	if result := b.mustRun(s); err == nil || result.Resumed == nil || !bytes.Equal(must(os.ReadFile("out/a.gif")), want) {
 		t.Errorf("after %v, it resumed at %v", err, result.Resumed)
@@ -330,7 +371,7 @@ func TestTimeWindowsAndBrightness(t *testing.T) {
 			jobs = append(jobs, resolve(settings.Video2World, "{video: in.gif, fps: 10}", config))
 		}
 		got := make([][]uint8, len(jobs))
-		for i, input := range must(ReadInputs(t.Context(), jobs)) {
+		for i, input := range must(input.Read(t.Context(), jobs...)) {
 			for _, frame := range input.Frames {
 				got[i] = append(got[i], frame.Pix[0])
 			}
@@ -339,7 +380,7 @@ func TestTimeWindowsAndBrightness(t *testing.T) {
 			t.Errorf("%q gives %v, want %s", c.configs, got, c.want)
 		}
 	}
-	if _, err := ReadInput(t.Context(), resolve(settings.Video2World, "{video: in.gif, fps: 10, cond-frames: 17, time-window: 0/2}")); err == nil {
+	if _, err := input.ReadOne(t.Context(), resolve(settings.Video2World, "{video: in.gif, fps: 10, cond-frames: 17, time-window: 0/2}")); err == nil {
 		t.Error("a window is longer than its video")
 	}
 }
@@ -359,11 +400,11 @@ func TestOnlyNVIDIAsWeightsWithNoGuardGetTheLicence(t *testing.T) {
 		{"cosmos3-nano", "", nil, false},
 	} {
 		told := false
-		env := Environment{Guard: c.guard, Unguarded: func() { told = true }}
-		r := must(open(t.Context(), resolve(settings.Video2World, "{image: a.png, model: "+c.model+"}"), env, func(context.Context, settings.Settings, hub.Options) (*model.Model, error) {
+		env := Environment{Guard: c.guard, Observer: new(bench), Unguarded: func() { told = true }, models: new(modelCache)}
+		r := must(openRunner(t.Context(), resolve(settings.Video2World, "{image: a.png, model: "+c.model+"}"), env, func(context.Context, settings.Settings, hub.Options) (*model.Model, error) {
 			return &model.Model{Checkpoints: []model.Checkpoint{{Part: &checkpoint.Part{Format: predict2.Transformer, Release: c.release}}}}, nil
 		}))
-		r.Close()
+		r.close()
 		if told != c.want {
 			t.Errorf("%+v: told: %v", c, told)
 		}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 
+	"cosmos/internal/job/input"
 	"cosmos/internal/ml/tensor"
 	"cosmos/internal/model"
 	"cosmos/internal/model/weights"
@@ -90,15 +91,16 @@ func isLatents(path string) bool {
 }
 
 // Decode finishes a job from its saved latents, which have the provenance made. If they end early, so does the clip.
-func Decode(ctx context.Context, path string, j Job, made settings.Provenance, env Environment) (Result, error) {
-	if err := env.Screen(ctx, j.Settings, Input{}); err != nil {
+func (e *Engine) Decode(ctx context.Context, path string, j Job, made settings.Provenance) (Result, error) {
+	env := e.env
+	if err := env.screen(ctx, j.PromptsToGuard(), input.Input{}); err != nil {
 		return Result{}, err
 	}
-	r, err := open(ctx, j.Settings, env, model.OpenVAE)
+	r, err := openRunner(ctx, j.Settings, env, model.OpenVAE)
 	if err != nil {
 		return Result{}, err
 	}
-	defer r.Close()
+	defer r.close()
 
 	c := r.main.model.VAE.Config
 	shape := tensor.Shape{1, c.Channels, vae.LatentFrames(j.Window()), j.Height / c.Scale(), j.Width / c.Scale()}

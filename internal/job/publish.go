@@ -11,6 +11,7 @@ import (
 
 	"cosmos/internal/guard"
 	"cosmos/internal/job/action"
+	"cosmos/internal/job/resume"
 	"cosmos/internal/ml/tensor"
 	"cosmos/internal/pipeline"
 	"cosmos/internal/settings"
@@ -24,16 +25,16 @@ type Result struct {
 
 	Stages   map[pipeline.Stage]time.Duration
 	Total    time.Duration
-	Skipped  int       // steps
-	Resumed  *Position // nil if the job started afresh
+	Skipped  int              // steps
+	Resumed  *resume.Position // nil if the job started afresh
 	Warnings []string
 }
 
 // produce calls work with the sink for a job's files, which may fall backlog frames behind.
 // publish waits for those and gives them their names; it does not use the device.
-func (r *Runner) produce(f *files, backlog int, work func(pipeline.Sink) error) (publish func() (Result, error)) {
-	start := time.Now().Add(-r.monitor.Times[pipeline.TextStage]) // Prepare's
-	f.guard, f.archive = r.env.Guard, r.env.Archive
+func (r *runner) produce(f *files, backlog int, work func(pipeline.Sink) error) (publish func() (Result, error)) {
+	start := time.Now().Add(-r.monitor.Times[pipeline.TextStage]) // that of the round's prompts
+	f.guard, f.archive = r.env.Guard, r.env.archive
 	q := newQueue(f, backlog)
 	err := work(q)
 	times := &pipeline.Monitor{Times: r.monitor.Times, Skipped: r.monitor.Skipped}
@@ -42,13 +43,13 @@ func (r *Runner) produce(f *files, backlog int, work func(pipeline.Sink) error) 
 	return func() (Result, error) {
 		err = cmp.Or(err, times.Time(pipeline.WriteStage, q.drain))
 		if err == nil && f.guard != nil {
-			err = times.Time(pipeline.GuardStage, f.check)
+			err = times.Time(pipeline.GuardStage, func() error { return try(f.check) })
 		}
 		if err == nil {
-			err = times.Time(pipeline.WriteStage, f.commit)
+			err = times.Time(pipeline.WriteStage, func() error { return try(f.commit) })
 		}
 		f.abort() // before the rescue: a full disk may need the room
-		if err != nil && f.ctx.Err() == nil && f.cleared() && f.rescues {
+		if err != nil && f.ctx.Err() == nil && f.mayPublish() && f.rescues {
 			err = f.rescue(err)
 		}
 		f.result.Stages, f.result.Skipped, f.result.Total = times.Times, times.Skipped, time.Since(start)
@@ -62,7 +63,7 @@ type files struct {
 	ctx        context.Context
 	job        Job
 	provenance settings.Provenance
-	archive    *Archive           // may be nil
+	archive    *archive
 	progress   *pipeline.Progress // read only once the sampling is over; nil for a job that only decodes
 	rescues    bool               // the latents, after a failure
 
@@ -78,8 +79,8 @@ type files struct {
 	result  Result
 }
 
-// cleared reports whether anything of the job may be published yet.
-func (f *files) cleared() bool { return f.guard == nil || f.passed }
+// mayPublish reports whether anything of the job may be published yet.
+func (f *files) mayPublish() bool { return f.guard == nil || f.passed }
 
 func (f *files) sampled() bool { return f.chunks == f.job.Chunks() }
 
@@ -90,7 +91,7 @@ func (f *files) Latents(tensor.Tensor) error {
 
 // saveLatents publishes them as soon as it may, if they are wanted.
 func (f *files) saveLatents() error {
-	if f.job.SaveLatents == "" || f.result.Latents != "" || !f.sampled() || !f.cleared() {
+	if f.job.SaveLatents == "" || f.result.Latents != "" || !f.sampled() || !f.mayPublish() {
 		return nil
 	}
 	if err := f.makeWay("save-latents"); err != nil {

@@ -21,7 +21,7 @@ func newQueue(sink pipeline.Sink, backlog int) *queue {
 	go func() {
 		defer close(q.stopped)
 		for do := range q.work {
-			if q.err = do(); q.err != nil {
+			if q.err = try(do); q.err != nil {
 				return
 			}
 		}

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"cosmos/internal/job/input"
 	"cosmos/internal/settings"
 	"cosmos/internal/sys/chat"
 	"cosmos/internal/video/resize"
@@ -27,7 +28,7 @@ const (
 )
 
 // refine gives an attempt its rewritten prompt: the one that its saved progress was made with, or else the server's.
-func (r *Runner) refine(ctx context.Context, a *attempt) (err error) {
+func (r *runner) refine(ctx context.Context, a *attempt) (err error) {
 	if !a.AwaitsRefinement() {
 		return nil
 	}
@@ -37,19 +38,19 @@ func (r *Runner) refine(ctx context.Context, a *attempt) (err error) {
 		}
 	}
 	a.Refined = a.progress.Refined
-	if err := r.env.Screen(ctx, a.Settings, Input{}); err != nil {
+	if err := r.env.screen(ctx, a.PromptsToGuard(), input.Input{}); err != nil {
 		return err
 	}
-	a.Settings, err = r.Complete(ctx, a.Settings) // the prompt has grown
+	a.Settings, err = r.complete(ctx, a.Settings) // the prompt has grown
 	return err
 }
 
 // A rewriting is the server's last answer, which the other seeds of a prompt share.
 type rewriting struct{ question, answer string }
 
-func (r *Runner) rewrite(ctx context.Context, s settings.Settings, input Input) (string, error) {
-	text := instruction(s, len(input.Frames) > 0)
-	question := fmt.Sprintln(s.RefineURL, s.RefineModel, digest(Input{Frames: input.Frames}), text)
+func (r *runner) rewrite(ctx context.Context, s settings.Settings, in input.Input) (string, error) {
+	text := instruction(s, len(in.Frames) > 0)
+	question := fmt.Sprintln(s.RefineURL, s.RefineModel, input.Input{Frames: in.Frames}.Digest(), text)
 	if question == r.rewritten.question {
 		return r.rewritten.answer, nil
 	}
@@ -62,9 +63,9 @@ func (r *Runner) rewrite(ctx context.Context, s settings.Settings, input Input) 
 		return "", err
 	}
 	var parts []chat.Part
-	if n := len(input.Frames); n > 0 {
+	if n := len(in.Frames); n > 0 {
 		var picture bytes.Buffer
-		if err := jpeg.Encode(&picture, resize.Within(input.Frames[n-1], refinePictureSide, refinePictureSide), nil); err != nil {
+		if err := jpeg.Encode(&picture, resize.Within(in.Frames[n-1], refinePictureSide, refinePictureSide), nil); err != nil {
 			return "", err
 		}
 		parts = append(parts, chat.JPEG(picture.Bytes()))

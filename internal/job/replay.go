@@ -5,24 +5,27 @@ import (
 	"context"
 	"slices"
 
+	"cosmos/internal/job/input"
 	"cosmos/internal/settings"
 )
 
-// CheckReplay refuses an input that a record names, if it is no longer the one that the record was made from.
-// s is the record under the user's flags, and input is what it reads.
-func CheckReplay(ctx context.Context, record settings.File, s settings.Settings, input Input) error {
-	inputs := slices.DeleteFunc(Job{Settings: s}.Inputs(), func(f File) bool { return !slices.Contains(settings.InputKeys, f.Key) })
-	chosen := slices.ContainsFunc(inputs, func(f File) bool { return !s.Origin(f.Key).Recorded })
-	if want := record.Provenance.Input; want == "" || len(inputs) == 0 || chosen || digest(input) == want {
+// checkReplay refuses an input that a record names, if it is no longer the one that the record was made from.
+func (t *turn) checkReplay(ctx context.Context, in input.Input) error {
+	record, s, inputs := t.spec.request.Replay, t.Settings, input.Files(t.Settings)
+	if record == nil {
+		return nil
+	}
+	chosen := slices.ContainsFunc(inputs, func(f settings.Path) bool { return !s.Origin(f.Key).Recorded })
+	if want := record.Provenance.Input; want == "" || len(inputs) == 0 || chosen || in.Digest() == want {
 		return nil
 	}
 	// The flags may have chosen other frames of the same file, or another size.
 	identify := func(settings.Settings) (settings.Identity, error) { return settings.Identity{Family: s.Family}, nil }
 	recorded, err := settings.Request{Task: s.Task, Layers: []settings.Layer{record.Layer}, Identify: identify}.Resolve()
 	if err == nil {
-		input, err = ReadInput(ctx, recorded)
+		in, err = input.ReadOne(ctx, recorded)
 	}
-	if err == nil && digest(input) == record.Provenance.Input {
+	if err == nil && in.Digest() == record.Provenance.Input {
 		return nil
 	}
 	key := inputs[0].Key

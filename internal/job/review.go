@@ -1,100 +1,171 @@
 package job
 
 import (
+	"cmp"
 	"context"
-	"errors"
+	"fmt"
 	"image"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 
 	"cosmos/internal/guard"
 	"cosmos/internal/job/action"
+	"cosmos/internal/job/input"
 	"cosmos/internal/settings"
 	"cosmos/internal/sys/atomicfile"
+	"cosmos/internal/sys/panics"
 	"cosmos/internal/video"
 	"cosmos/internal/video/output"
 )
 
-// An Action is what a batch does with a job.
-type Action string
+// Review compares a job with the files under its names, which are their own record. It writes nothing, and uses no device.
+func (e *Engine) Review(ctx context.Context, spec Spec) Outcome { return e.review(ctx, spec).Outcome }
 
-// The actions.
-const (
-	New  Action = "new"  // none of its files is there
-	Skip Action = "skip" // it is finished
-	Redo Action = "redo"
-	Fail Action = "fail" // it would replace a file that it may not
-)
+// A turn is a job on its way through the engine.
+type turn struct {
+	Outcome
+	spec Spec
 
-// A Review says how a job stands to the files under its names. The files are their own record.
-type Review struct {
-	Action Action
-	// Differs says why the job is redone. It has the keys of settings, or else one of
-	// "weights", "guard", "input" and "files", which means that one is missing or damaged.
-	Differs []string
-	Err     error // why it fails
-	Twinned bool  // it is skipped for its [Job.Twin], and has no files
+	outputs string // their stamp at the review
+	moved   bool   // its inputs are not where its output's record has them
+
+	input  input.Input // once the guard has passed it
+	round  *round
+	unlock func() // nil unless it has the lock
 }
 
-// Review compares a job with the files that an earlier run left. It is safe for concurrent use.
-func (r *Runner) Review(ctx context.Context, j Job) Review { return r.criteria(j).review(ctx, j) }
+// over reports whether the job needs nothing more.
+func (t *turn) over() bool { return t.Err != nil || !t.Status.NeedsSampling() && t.Status != Unchecked }
 
-// Finished reports whether a job whose input has been read has all its files.
-func (r *Runner) Finished(ctx context.Context, j Job, input Input) bool {
-	c := r.criteria(j)
-	c.input = &input
-	return j.hasFiles() && len(c.differences(ctx, j)) == 0
-}
-
-// RanBefore reports whether the output under the job's name has its prompt, its seed and its input.
-func (j Job) RanBefore(input Input) bool {
-	made, stored, err := readStored(j.Output)
-	return err == nil && slices.Equal(stored.Prompts, j.Prompts) && stored.Seed == j.Seed && made.Provenance.Input == digest(input)
-}
-
-// Skipped returns the result of a job that was finished already.
-func (r *Runner) Skipped(j Job) Result {
-	return Result{Output: j.Output, Latents: j.SaveLatents, Actions: j.SaveActions, ContactSheet: j.ContactSheet, Warnings: r.Warnings(j.Settings)}
-}
-
-func (r *Runner) criteria(j Job) criteria {
-	c := criteria{guard: r.env.Guard, model: r.modelID(j.Settings)}
-	if r.anyPrecision {
-		c.ignored = []string{"precision"}
+// fail does nothing if err is nil.
+func (t *turn) fail(err error) {
+	switch {
+	case guard.IsBlocked(err):
+		t.Status, t.Err = Blocked, err
+	case err != nil:
+		t.Status, t.Err = Failed, err
 	}
-	return c
 }
 
-// criteria are what a finished job's files must match, besides its settings.
-type criteria struct {
-	guard   guard.Guard // may be nil
-	model   modelID
-	ignored []string // keys
-	input   *Input   // nil if it has yet to be read
+// do takes the job one step on, unless it is over. An error or a panic fails the job.
+func (t *turn) do(step func() error) {
+	if !t.over() {
+		t.fail(try(step))
+	}
 }
 
-func (c criteria) review(ctx context.Context, j Job) Review {
-	if !j.hasFiles() {
-		return j.unmade()
-	}
-	differs := c.differences(ctx, j)
-	if len(differs) == 0 {
-		return Review{Action: Skip}
-	}
-	if err := j.checkReplacing(); err != nil {
-		return Review{Action: Fail, Err: err}
-	}
-	return Review{Action: Redo, Differs: differs}
+// try turns a panic into an error, so that it fails only its own job.
+func try(do func() error) (err error) {
+	defer panics.Catch(&err)
+	return do()
 }
 
-// unmade is the review of a job that has no files.
-func (j Job) unmade() Review {
-	if j.Twin != "" {
-		return Review{Action: Skip, Twinned: true}
+func (e *Engine) review(ctx context.Context, spec Spec) *turn {
+	t := &turn{Outcome: Outcome{Job: spec.job, Status: Pending}, spec: spec}
+	if spec.request.Rejected {
+		t.Status = Rejected
+		return t
 	}
-	return Review{Action: New}
+	t.fail(spec.err)
+	t.do(func() error { return e.compare(ctx, t) })
+	if spec.recorded && t.Err == nil && t.Status.NeedsSampling() { // and so needs its true size
+		t.spec.request.Remake = true
+		t.spec = e.Plan(ctx, t.spec.request)[0]
+		t.spec.request, t.Job = spec.request, t.spec.job
+		t.fail(t.spec.err)
+	}
+	return t
+}
+
+// compare is the one rule for whether a job is finished.
+func (e *Engine) compare(ctx context.Context, t *turn) error {
+	t.outputs = stampOutputs(t.Job)
+	switch hasFiles := t.hasFiles(); {
+	case !hasFiles && t.Twin != "":
+		t.Status, t.Result = Finished, t.twinResult()
+		return nil
+	case !hasFiles || t.spec.request.Remake:
+		return nil
+	}
+	models, err := e.knownModels(ctx, t.Settings, true)
+	if err == nil && models != nil {
+		t.Settings, err = models.complete(t.Settings)
+	}
+	if err != nil {
+		return err
+	}
+	earlier := parseReceipt(t.spec.request.Receipt)
+	c := comparison{
+		models: models, stream: t.spec.stream,
+		sameInputs: t.spec.vouched, sameOutputs: t.outputs == earlier.outputs,
+	}
+	made, stored, differs := c.differences(ctx, t.Job)
+	if t.Differs = differs; len(differs) > 0 {
+		if t.Status = Stale; differs[0] == "files" {
+			t.Status = Damaged
+		}
+		return t.checkReplacing()
+	}
+
+	t.Refined, t.moved = stored.Refined, !sameInputPaths(t.Settings, stored)
+	t.Result = Result{Output: t.Output, Latents: t.SaveLatents, Actions: t.SaveActions, ContactSheet: t.ContactSheet}
+	if models != nil {
+		t.Result.Warnings = models.warnings(t.Settings)
+	}
+	passedBy := ""
+	if c.sameOutputs {
+		passedBy = earlier.guard
+	}
+	switch g := e.env.Guard; {
+	case g == nil:
+		t.Status, t.Receipt = Finished, t.receipt(passedBy)
+	case passedBy == e.env.guardID(), made.Guard == g.Name() && made.GuardArguments == guard.Digest(g):
+		e.pass(t, Finished)
+	default:
+		t.Status, t.Differs = Unchecked, []string{"guard"}
+	}
+	return nil
+}
+
+// pass ends a job whose files are right, and have passed the engine's guard if it has one.
+func (e *Engine) pass(t *turn, status Status) {
+	t.Status, t.Receipt = status, t.receipt(e.env.guardID())
+	if e.env.Guard != nil {
+		t.Guard = e.env.Guard.Name()
+	}
+}
+
+// Examine applies the rule of [Engine.Review] to an output with no request, whose own record stands for one. It finds
+// the inputs and the weights by the receipt of the run that last saw the job, and without one takes them to be unchanged.
+func (e *Engine) Examine(ctx context.Context, path string, record settings.File, receipt string, identify settings.Identifier) Outcome {
+	earlier := parseReceipt(receipt)
+	t := &turn{Outcome: Outcome{Status: Pending}}
+	t.do(func() error {
+		if earlier.folder == "" {
+			return nil
+		}
+		record = record.From(filepath.Join(folderOf(path), earlier.folder))
+		s, err := settings.Request{Task: record.Task, Layers: []settings.Layer{record.Layer}, Identify: identify}.Resolve()
+		if err != nil { // its model is gone
+			return nil
+		}
+		c := comparison{sameInputs: stampInputs(s) == earlier.inputs || earlier.inputs == ""}
+		c.models, _ = e.knownModels(ctx, s, true)
+		t.Differs = c.changedSince(ctx, s, s, record.Provenance)
+		return ctx.Err()
+	})
+	if t.Err == nil && t.Differs != nil {
+		t.Status = Stale
+	} else if t.Err == nil {
+		t.Status = Finished
+	}
+	return t.Outcome
+}
+
+// twinResult is the result of a job that is not made, because its twin is the same clip.
+func (j Job) twinResult() Result {
+	return Result{Output: j.Twin, Warnings: []string{fmt.Sprintf(
+		"%s is too short for %d different windows, so window %d is not made: it would be the same as %s", j.Video, j.TimeWindow.Count, j.TimeWindow.Index, j.Twin)}}
 }
 
 // hasFiles reports whether anything stands under the job's names.
@@ -102,48 +173,79 @@ func (j Job) hasFiles() bool {
 	return slices.ContainsFunc(j.Outputs(), func(f File) bool { return len(output.Files(f.Path)) > 0 })
 }
 
-func (c criteria) differences(ctx context.Context, j Job) []string {
-	incomplete := []string{"files"}
-	var first settings.File
-	wanted := j.Settings
+// A comparison has what is known of a job, besides its settings and its files.
+type comparison struct {
+	models                  stageModels  // nil if they are not on this machine
+	stream                  *input.Input // nil unless the input has been read already
+	sameInputs, sameOutputs bool         // as at the job's receipt
+}
+
+// differences returns the output's record, and why the job's files are not the ones that it would make.
+func (c comparison) differences(ctx context.Context, j Job) (first settings.Provenance, firstStored settings.Settings, differs []string) {
+	incomplete, wanted := []string{"files"}, j.Settings
 	for i, f := range j.Outputs() {
 		if f.Key == "save-actions" {
 			if actions, err := action.Read(f.Path); err != nil || actions.Shape[0] != wanted.Frames-1 {
-				return incomplete
+				return first, firstStored, incomplete
 			}
 			continue
 		}
 		made, stored, err := readStored(f.Path)
 		if err != nil {
-			return incomplete
-		}
-		if cleared(wanted) { // and took its shape and its length with it
-			wanted = wanted.ForShape(image.Pt(stored.Width, stored.Height)).ForLength(stored.Frames)
+			return first, firstStored, incomplete
 		}
 		if wanted.AwaitsRefinement() { // a server never gives the same text twice
 			wanted.Refined, wanted.MaxTokens = stored.Refined, max(wanted.MaxTokens, stored.MaxTokens)
 		}
-		differs := c.compare(wanted, stored, made)
+		differs = c.keys(wanted, stored, made.Provenance)
 		if len(differs) > 0 && i == 0 && made.DefaultsVersion() < settings.DefaultsVersion {
-			now := ModelOf(wanted)
-			if wanted = wanted.WithDefaults(made.DefaultsVersion()); ModelOf(wanted) != now {
-				c.model = modelID{} // it is that of other files
-			}
-			differs = c.compare(wanted, stored, made)
-		}
-		if len(differs) > 0 {
-			return differs
+			wanted = wanted.WithDefaults(made.DefaultsVersion())
+			differs = c.keys(wanted, stored, made.Provenance)
 		}
 		if i == 0 {
-			first = made
-		} else if made.Provenance.Input != first.Provenance.Input { // a kill came between the two
-			return incomplete
+			first, firstStored = made.Provenance, stored
+		}
+		if len(differs) > 0 {
+			return first, firstStored, differs
+		} else if p := made.Provenance; p.Input != first.Input || p.Weights != first.Weights { // a kill came between the two
+			return first, firstStored, incomplete
 		}
 	}
-	if !whole(ctx, j.Output, wanted) || j.ContactSheet != "" && !hasFrames(ctx, j.ContactSheet, 1) {
-		return incomplete
+	if !c.sameOutputs && (!whole(ctx, j.Output, wanted) || j.ContactSheet != "" && !hasFrames(ctx, j.ContactSheet, 1)) {
+		return first, firstStored, incomplete
 	}
-	if !c.sameInput(ctx, wanted, first) {
+	return first, firstStored, c.changedSince(ctx, wanted, firstStored, first)
+}
+
+// keys returns those of the settings that differ. Paths only say where something is, when a digest says what it is.
+func (c comparison) keys(wanted, stored settings.Settings, made settings.Provenance) []string {
+	sameWeights := c.models != nil && c.models.id().matches(made)
+	return slices.DeleteFunc(wanted.Differences(stored), func(name string) bool {
+		key, _ := settings.Find(name)
+		return key.Is(settings.Input) || key.Is(settings.Weights) && sameWeights ||
+			name == "precision" && cmp.Or(wanted.Precision, settings.Auto) == settings.Auto ||
+			c.models == nil && key.Group == settings.RecipeGroup && !wanted.Given(name) // the model's own config may set it
+	})
+}
+
+// changedSince says whether the weights or the input are no longer those that an output was made from.
+// An input is known by its content, wherever it is now. One that has been deleted undoes nothing, and is known by its path.
+func (c comparison) changedSince(ctx context.Context, s, stored settings.Settings, made settings.Provenance) []string {
+	if c.models != nil && made.Weights != "" && !c.models.id().matches(made) {
+		return []string{"weights"}
+	}
+	same := c.sameInputs
+	switch {
+	case c.stream != nil:
+		same = c.stream.Digest() == made.Input
+	case same:
+	case inputIsGone(s):
+		same = sameInputPaths(s, stored)
+	default:
+		in, err := input.ReadOne(ctx, s)
+		same = err == nil && in.Digest() == made.Input
+	}
+	if !same {
 		return []string{"input"}
 	}
 	return nil
@@ -158,26 +260,6 @@ func readStored(path string) (made settings.File, stored settings.Settings, err 
 		stored, err = made.Settings()
 	}
 	return made, stored, err
-}
-
-// weightKeys, like [settings.InputKeys], only say where something is, when a digest says what it is.
-var weightKeys = []string{"model", "revision", "transformer", "text-encoder", "vae", "lora", "image-model"}
-
-func (c criteria) compare(wanted, stored settings.Settings, made settings.File) []string {
-	p := made.Provenance
-	sameWeights := c.model.matches(p)
-	keys := slices.DeleteFunc(wanted.Differences(stored), func(key string) bool {
-		return slices.Contains(c.ignored, key) || slices.Contains(settings.InputKeys, key) || sameWeights && slices.Contains(weightKeys, key)
-	})
-	switch {
-	case len(keys) > 0:
-		return keys
-	case c.model != modelID{} && p.Weights != "" && !sameWeights:
-		return []string{"weights"}
-	case c.guard != nil && (p.Guard != c.guard.Name() || made.Format > 1 && p.GuardArguments != guard.Digest(c.guard)):
-		return []string{"guard"}
-	}
-	return nil
 }
 
 // whole reports whether an output has all its frames, which a copy that was cut short lacks.
@@ -199,36 +281,4 @@ func hasFrames(ctx context.Context, path string, frames int) bool {
 		err = clip.Read(ctx, indices[len(indices)-1:], func(int, *image.NRGBA) error { return nil })
 	}
 	return err == nil && len(indices) == frames
-}
-
-// inputPaths returns the full paths of a job's context and its init, if it has them.
-func inputPaths(s settings.Settings) (paths []string) {
-	for _, path := range []string{s.Image, s.Video, s.InitImage, s.InitVideo} {
-		if full, err := filepath.Abs(path); path != "" && err == nil {
-			paths = append(paths, full)
-		}
-	}
-	return paths
-}
-
-// cleared reports whether the job has an input that is no longer there.
-func cleared(s settings.Settings) bool {
-	return slices.ContainsFunc(inputPaths(s), func(path string) bool {
-		_, err := os.Stat(path)
-		return errors.Is(err, fs.ErrNotExist)
-	})
-}
-
-// sameInput reports whether the job would start from the frames that it did, wherever they
-// are now. An input that has been cleared away undoes nothing, and is known by its path.
-func (c criteria) sameInput(ctx context.Context, s settings.Settings, made settings.File) bool {
-	if c.input != nil {
-		return digest(*c.input) == made.Provenance.Input
-	}
-	if cleared(s) {
-		stored, _ := made.Settings()
-		return slices.Equal(inputPaths(s), inputPaths(stored))
-	}
-	input, err := ReadInput(ctx, s)
-	return err == nil && digest(input) == made.Provenance.Input
 }

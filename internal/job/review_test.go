@@ -25,47 +25,45 @@ func TestReview(t *testing.T) {
 		change func(*bench) string
 		want   string
 	}{
-		"nothing":             {"", func(*bench) string { return "threads: 2" }, "skip []"},
-		"no files":            {"", func(*bench) string { os.RemoveAll("out"); return "" }, "new []"},
-		"the same context":    {"", func(*bench) string { greys("in.gif", levels...); return "" }, "skip []"},
-		"no input any more":   {"", func(*bench) string { os.Remove("in.gif"); return "" }, "skip []"},
-		"the input elsewhere": {"", func(*bench) string { must(0, os.Rename("in.gif", "b.gif")); return "video: b.gif" }, "skip []"},
-		"a missing input":     {"", func(*bench) string { return "video: b.gif" }, "redo [input]"},
-		"another context":     {"", func(*bench) string { greys("in.gif", append(levels, 0)...); return "" }, "redo [input]"},
-		"another machine":     {"", func(b *bench) string { b.env.Precision, b.env.Version = tensor.BF16, "2"; return "" }, "skip []"},
-		"another precision":   {"", func(b *bench) string { b.env.Precision = tensor.BF16; return "precision: bf16" }, "redo [precision]"},
-		"two settings":        {"", func(*bench) string { return "{steps: 3, brightness: 2}" }, "redo [brightness steps]"},
-		"a setting less":      {"step-cache: 0.1", func(*bench) string { return "step-cache: 0" }, "redo [step-cache]"},
-		"a copy of the model": {"", func(*bench) string { must(0, os.CopyFS("copy", os.DirFS("models"))); return "model: copy" }, "skip []"},
-		"new weights":         {"", func(*bench) string { spoil("models/video2world/transformer/*.safetensors"); return "" }, "redo [weights]"},
-		"a guard":             {"", func(b *bench) string { b.env.Guard = new(judge); return "" }, "redo [guard]"},
-		"latents are wanted":  {"", func(*bench) string { return "save-latents: out/l.safetensors" }, "redo [files]"},
-		"cut latents":         {"save-latents: out/l", func(*bench) string { shorten("out/l", 9); return "" }, "redo [files]"},
-		"no sheet":            {"", func(*bench) string { os.Remove("out/s.png"); return "" }, "redo [files]"},
-		"a cut sheet":         {"", func(*bench) string { shorten("out/s.png", 99); return "" }, "redo [files]"},
-		"cut short":           {"", func(*bench) string { shorten("out/a.gif", 99); return "" }, "redo [files]"},
-		"another's file":      {"", func(*bench) string { greys("out/a.gif", 1, 2, 3, 4, 5, 6, 7, 8, 9); return "" }, "fail []"},
-		"cut in its settings": {"", func(*bench) string { must(0, os.Truncate("out/a.gif", 900)); return "" }, "redo [files]"},
-		"a fast GIF":          {"fps: 120", func(*bench) string { return "" }, "skip []"},
-		"frames":              {"output: out/a/", func(*bench) string { greys("out/a/mine.gif", 1); return "" }, "skip []"},
-		"an empty frame":      {"output: out/a/", func(*bench) string { write("out/a/000004.png", nil); return "" }, "redo [files]"},
-		"a cut frame":         {"output: out/a/", func(*bench) string { shorten("out/a/000004.png", 20); return "" }, "redo [files]"},
-		"another's frame":     {"output: out/a/", func(*bench) string { write("out/a/000004.png", []byte("mine")); return "" }, "fail []"},
+		"nothing":             {"", func(*bench) string { return "threads: 2" }, "finished []"},
+		"no files":            {"", func(*bench) string { os.RemoveAll("out"); return "" }, "pending []"},
+		"the same context":    {"", func(*bench) string { greys("in.gif", levels...); return "" }, "finished []"},
+		"no input any more":   {"", func(*bench) string { os.Remove("in.gif"); return "" }, "finished []"},
+		"the input elsewhere": {"", func(*bench) string { must(0, os.Rename("in.gif", "b.gif")); return "video: b.gif" }, "finished []"},
+		"a missing input":     {"", func(*bench) string { return "video: b.gif" }, "failed [input]"},
+		"another context":     {"", func(*bench) string { greys("in.gif", append(levels, 0)...); return "" }, "stale [input]"},
+		"another machine":     {"", func(b *bench) string { b.env.Precision, b.env.Version = tensor.BF16, "2"; return "" }, "finished []"},
+		"another precision":   {"", func(b *bench) string { b.env.Precision = tensor.BF16; return "precision: bf16" }, "stale [precision]"},
+		"two settings":        {"", func(*bench) string { return "{steps: 3, brightness: 2}" }, "stale [brightness steps]"},
+		"a setting less":      {"step-cache: 0.1", func(*bench) string { return "step-cache: 0" }, "stale [step-cache]"},
+		"a copy of the model": {"", func(*bench) string { must(0, os.CopyFS("copy", os.DirFS("models"))); return "model: copy" }, "finished []"},
+		"new weights":         {"", func(*bench) string { spoil("models/video2world/transformer/*.safetensors"); return "" }, "stale [weights]"},
+		"a guard":             {"", func(b *bench) string { b.env.Guard = new(judge); return "" }, "unchecked [guard]"},
+		"latents are wanted":  {"", func(*bench) string { return "save-latents: out/l.safetensors" }, "damaged [files]"},
+		"cut latents":         {"save-latents: out/l", func(*bench) string { shorten("out/l", 9); return "" }, "damaged [files]"},
+		"no sheet":            {"", func(*bench) string { os.Remove("out/s.png"); return "" }, "damaged [files]"},
+		"a cut sheet":         {"", func(*bench) string { shorten("out/s.png", 99); return "" }, "damaged [files]"},
+		"cut short":           {"", func(*bench) string { shorten("out/a.gif", 99); return "" }, "damaged [files]"},
+		"another's file":      {"", func(*bench) string { greys("out/a.gif", 1, 2, 3, 4, 5, 6, 7, 8, 9); return "" }, "failed [files]"},
+		"cut in its settings": {"", func(*bench) string { must(0, os.Truncate("out/a.gif", 900)); return "" }, "damaged [files]"},
+		"a fast GIF":          {"fps: 120", func(*bench) string { return "" }, "finished []"},
+		"frames":              {"output: out/a/", func(*bench) string { greys("out/a/mine.gif", 1); return "" }, "finished []"},
+		"an empty frame":      {"output: out/a/", func(*bench) string { write("out/a/000004.png", nil); return "" }, "damaged [files]"},
+		"a cut frame":         {"output: out/a/", func(*bench) string { shorten("out/a/000004.png", 20); return "" }, "damaged [files]"},
+		"another's frame":     {"output: out/a/", func(*bench) string { write("out/a/000004.png", []byte("mine")); return "" }, "failed [files]"},
 		"a stale sheet": {"", func(b *bench) string {
 			greys("in.gif", 1, 2, 3, 4, 5)
 			b.mustRun(resolve(settings.Video2World, clip, "contact-sheet: ''"))
 			return ""
-		}, "redo [files]"},
+		}, "damaged [files]"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := newBench(t)
-			b.mustRun(resolve(settings.Video2World, clip, c.first))
+			made := b.do(Request{Job: First(resolve(settings.Video2World, clip, c.first))})
 			s := resolve(settings.Video2World, clip, c.first, c.change(b))
-			r, j := b.open(s)
-			preview := &Preview{Guard: b.env.Guard}
-			for _, review := range []Review{r.Review(t.Context(), j), preview.Review(t.Context(), First(s))} {
-				if got := fmt.Sprint(review.Action, " ", review.Differs); got != c.want {
-					t.Errorf("got %s, want %s", got, c.want)
+			for _, receipt := range []string{"", must(made.Receipt, made.Err)} { // which only saves work
+				if got := b.review(Request{Job: First(s), Receipt: receipt}); got != c.want {
+					t.Errorf("with the receipt %q: got %s, want %s", receipt, got, c.want)
 				}
 			}
 		})

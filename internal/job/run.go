@@ -3,228 +3,293 @@ package job
 import (
 	"context"
 	"errors"
-	"fmt"
 	"image"
-	"os"
-	"strings"
+	"iter"
+	"slices"
+	"sync"
 
 	"cosmos/internal/guard"
-	"cosmos/internal/ml/tensor"
-	"cosmos/internal/model"
-	"cosmos/internal/pipeline"
+	"cosmos/internal/job/input"
+	"cosmos/internal/ml/backend"
 	"cosmos/internal/settings"
-	"cosmos/internal/sys/cache"
-	"cosmos/internal/sys/mapped"
+	"cosmos/internal/video"
 )
 
-// Run makes and publishes a job's outputs. input is from [ReadInput], and has passed [Environment.Screen]. A job that
-// is stopped or fails keeps its progress, and goes on from it next time. One that fails also saves its latents.
-func (r *Runner) Run(ctx context.Context, j Job, input Input, observer Observer) (Result, error) {
-	return r.start(ctx, j, input, observer, true)()
-}
-
-// Start is Run for a job among many, and saves no latents unasked. It returns once the device
-// is free for the next job, and finish, which any goroutine may call, does the rest.
-func (r *Runner) Start(ctx context.Context, j Job, input Input, observer Observer) (finish func() (Result, error)) {
-	return r.start(ctx, j, input, observer, false)
-}
-
-// backlogBytes bounds the frames that wait for the writer while the device goes on: one clip at 720p.
-const backlogBytes = 384 << 20
-
-func (r *Runner) start(ctx context.Context, j Job, input Input, observer Observer, alone bool) func() (Result, error) {
-	j.Reads = append(r.modelFiles(j.Settings), j.Reads...)
-	if err := j.checkReplacing(); err != nil {
-		return failed(err) //nolint:unparam // it has the type of every finish
+// Run makes the jobs that are not finished, and ends each with its request's Ended. A job's failure stops no other.
+// One that is stopped or fails keeps its progress, and goes on from it next time. Only one Run may be under way.
+//
+// The jobs come in rounds, whose prompts are encoded together. While a device samples one job, the
+// next is read and shown to the guard, and the last is shown to the guard and published.
+func (e *Engine) Run(ctx context.Context, rounds iter.Seq[[]Spec]) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	r := &run{Engine: e, ctx: ctx, stop: stop, turns: make(chan *turn)}
+	var working sync.WaitGroup
+	for _, w := range e.workers {
+		working.Go(func() { r.work(w) })
 	}
-	a := r.resume(ctx, j, input)
-	if err := r.refine(ctx, a); err != nil {
-		return failed(err)
-	}
-	resumed := a.progress.position()
-	if resumed != nil {
-		observer.Note(fmt.Sprintf("resuming %s %v", j.Output, resumed))
-	}
-	log := &warningLog{Observer: observer}
-	for _, warning := range r.Warnings(a.Settings) {
-		log.Warn(warning)
-	}
-	r.monitor.Observer = log
-	defer func() { r.monitor.Observer = r.env.Observer }()
-
-	f := &files{ctx: ctx, job: a.Job, progress: &a.progress.Clip, stats: a.input.Stats(), provenance: r.Provenance(a.Settings, a.input)}
-	f.provenance.Defaults = a.defaults
-	a.sketch = f.sketcher(r.env)
-	backlog := min(backlogBytes/(4*a.Width*a.Height), a.Window()+1)
-	if alone {
-		backlog, f.rescues = 0, true
-	}
-	publish := r.produce(f, backlog, func(sink pipeline.Sink) error { return r.generate(ctx, a, sink) })
-	return func() (Result, error) {
-		result, err := publish()
-		a.conclude(err, ctx.Err() != nil, log)
-		result.Resumed, result.Warnings = resumed, log.warnings
-		return result, err
-	}
-}
-
-// failed is the end of a job that could not begin.
-func failed(err error) func() (Result, error) {
-	return func() (Result, error) { return Result{}, err }
-}
-
-// An attempt is a job with the progress that it has made.
-type attempt struct {
-	Job
-	input    Input
-	defaults int // see [settings.Provenance]
-	progress progress
-	state    *stateFile                 // nil if nothing is kept
-	sketch   func([]*image.NRGBA) error // may be nil
-}
-
-// resume finds a job's saved progress. A job that was begun before its defaults changed goes on under the old ones.
-func (r *Runner) resume(ctx context.Context, j Job, input Input) *attempt {
-	now := r.newAttempt(j, input, settings.DefaultsVersion)
-	if now.progress.position() != nil {
-		return now
-	}
-	for version := settings.DefaultsVersion - 1; version > 0; version-- {
-		if then := r.begunUnder(ctx, now, version); then != nil {
-			return then
+	for specs := range rounds {
+		if r.feed(specs); ctx.Err() != nil {
+			break
 		}
 	}
-	return now
+	close(r.turns)
+	working.Wait()
+	return context.Cause(ctx)
 }
 
-// begunUnder returns nil unless the job has saved progress from an earlier version of the defaults.
-func (r *Runner) begunUnder(ctx context.Context, now *attempt, version int) *attempt {
-	old, input := now.Job, now.input
-	old.Settings = now.WithDefaults(version)
-	if len(now.LoRAs) > 0 && ModelOf(old.Settings) != ModelOf(now.Settings) {
-		return nil
-	}
-	var err error
-	_, missing := os.Stat(now.state.path) // state in the cache is not worth decoding every input twice
-	if missing == nil && len(now.Differences(old.Settings)) > 0 {
-		input, err = ReadInput(ctx, old.Settings)
-	}
-	then := r.newAttempt(old, input, version)
-	if err != nil || then.progress.position() == nil {
-		return nil
-	}
-	if _, err := r.Complete(ctx, old.Settings); err != nil || r.env.Screen(ctx, old.Settings, input) != nil {
-		return nil
-	}
-	return then
+// A run is one call of [Engine.Run].
+type run struct {
+	*Engine
+	ctx    context.Context
+	stop   context.CancelCauseFunc
+	turns  chan *turn // those that the guard has let in, and those that ended behind one of them
+	ending sync.Mutex
 }
 
-func (r *Runner) newAttempt(j Job, input Input, defaults int) *attempt {
-	var stamp1 strings.Builder
-	for _, m := range r.modelsOf(j.Settings) {
-		stamp1.WriteString(m.stamp1)
+// A round has the jobs whose prompts are encoded together.
+type round struct{ jobs []settings.Settings }
+
+func (r *run) contextOf(t *turn) context.Context {
+	if ctx := t.spec.request.Context; ctx != nil {
+		return ctx
 	}
-	sealed := defaults
-	if defaults == 2 { // which wrote 0 for itself
-		sealed = 0
-	}
-	id, inputDigest := r.modelID(j.Settings), digest(input)
-	key := func(model string) cache.Key { return r.env.key("", stateFormat, model, j.Key(), inputDigest, sealed) }
-	state := &stateFile{
-		path: statePath(j.Output), cache: r.env.Unfinished,
-		key: key(id.hash), sampledKey: key(id.sampled),
-		key1: r.env.format1Key(j.Settings, stamp1.String(), inputDigest),
-	}
-	return &attempt{Job: j, input: input, defaults: defaults, progress: state.load(), state: state}
+	return r.ctx
 }
 
-// conclude keeps the progress of a job that may yet succeed, and removes that of any other.
-func (a *attempt) conclude(failure error, stopped bool, observer Observer) {
-	defer a.state.close()
-	p := a.progress
-	if !stopped {
-		p = p.finishedChunks()
+// feed ends the jobs of a round that need no device, and hands the others on in order.
+func (r *run) feed(specs []Spec) {
+	turns := make([]*turn, len(specs))
+	inParallel(specs, func(i int, spec Spec) { turns[i] = r.review(r.ctx, spec) })
+	var rest []*turn
+	var all round
+	for _, t := range turns {
+		if t.over() && !t.spec.request.Alone {
+			r.end(t)
+			continue
+		}
+		rest = append(rest, t)
+		if t.Status.NeedsSampling() {
+			all.jobs = append(all.jobs, t.Settings)
+		}
 	}
-	switch at := p.position(); {
-	case failure == nil, guard.IsBlocked(failure), at == nil && !stopped:
-		a.state.remove()
-		os.Remove(seedPath(a.Output))
-	case at != nil:
-		a.saveSeed()
-		if err := a.state.store(p, stopped); err != nil {
-			observer.Warn(fmt.Sprintf("the progress of %s could not be saved: %v", a.Output, err))
-		} else if a.RandomSeed && a.Unnamed {
-			observer.Note(fmt.Sprintf("saved %s %v; run the same command with --seed %d to go on", a.Output, at, a.Seed))
-		} else {
-			observer.Note(fmt.Sprintf("saved %s %v; run the same command to go on", a.Output, at))
+
+	queued := false
+	for group := range bySource(rest, func(t *turn) Job { return t.Job }) {
+		source := &source{turns: group}
+		for _, t := range group {
+			t.round = &all
+			r.admit(t, source)
+			if t.over() && !queued && !t.spec.request.Alone {
+				r.end(t)
+				continue
+			}
+			select {
+			case r.turns <- t:
+				queued = true
+			case <-r.contextOf(t).Done():
+				t.do(r.contextOf(t).Err)
+				r.end(t)
+			}
 		}
 	}
 }
 
-// Warm runs a job and keeps nothing of it. The jobs after it are being timed, so they do without the prompt cache.
-func (r *Runner) Warm(ctx context.Context, j Job, input Input) error {
-	forget := func() {
-		r.monitor.Times, r.monitor.Skipped = nil, 0
-		for _, m := range r.modelsOf(j.Settings) {
-			m.ForgetTexts()
-		}
-	}
-	forget()
-	defer forget()
-	return r.generate(ctx, &attempt{Job: j, input: input}, new(lastFrame))
+// A source is the input that some jobs share. It is decoded once, when the first of them needs it.
+type source struct {
+	turns  []*turn
+	inputs []input.Input
+	err    error
+
+	screened *turn // the last that the guard saw
+	verdict  error
 }
 
-func (r *Runner) generate(ctx context.Context, a *attempt, sink pipeline.Sink) (err error) {
-	defer mapped.Guard(&err)()
-	for _, m := range r.modelsOf(a.Settings) {
-		m.Sketch = a.sketch
+func (s *source) read(ctx context.Context, t *turn) (input.Input, error) {
+	if t.spec.stream != nil {
+		return *t.spec.stream, nil
 	}
-	input := a.input.Pipeline(a.Settings)
-	if a.TwoStage() {
-		var picture lastFrame
-		imageModel := r.imageModel(a.Settings)
-		err := imageModel.Resume(ctx, model.SpecOf(a.FirstFrame()), a.input.FirstFrame(a.Settings), &a.progress.Picture, savingSink{&picture, a})
-		if err = errors.Join(err, imageModel.Close()); err != nil { // the video model needs the room
+	if s.inputs == nil && s.err == nil {
+		jobs := make([]settings.Settings, len(s.turns))
+		for i, t := range s.turns {
+			jobs[i] = t.Settings
+		}
+		s.inputs, s.err = input.Read(ctx, jobs...)
+	}
+	if s.err != nil {
+		return input.Input{}, s.err
+	}
+	return s.inputs[slices.Index(s.turns, t)], nil
+}
+
+// screen shows the guard a job's prompts and input, unless it has just given a verdict on the same.
+func (s *source) screen(ctx context.Context, env Environment, t *turn, in input.Input) error {
+	last := s.screened
+	if last == nil || !slices.Equal(last.prompts(), t.prompts()) || !input.SameVariant(last.Settings, t.Settings) {
+		s.screened, s.verdict = nil, env.screen(ctx, t.prompts(), in)
+		if s.verdict == nil || guard.IsBlocked(s.verdict) {
+			s.screened = t
+		}
+	}
+	return s.verdict
+}
+
+// prompts returns those that the guard sees before the job is sampled.
+func (t *turn) prompts() []string {
+	if command := t.spec.request.Command; command != nil && t.Status != Unchecked {
+		return command.PromptsToGuard()
+	}
+	return t.PromptsToGuard()
+}
+
+// admit reads a job's input and shows it to the guard. It is the only way to a device.
+func (r *run) admit(t *turn, source *source) {
+	ctx := r.contextOf(t)
+	t.do(ctx.Err)
+	r.claim(t)
+	if t.Status == Unchecked {
+		t.do(func() error { return r.recheck(ctx, t, source) })
+		return
+	}
+	t.free() // until the device is free, another process may take the job
+	t.do(t.Check)
+	t.do(func() (err error) {
+		if t.input, err = source.read(ctx, t); err != nil {
 			return err
 		}
-		input.Frames = []*image.NRGBA{Fit(picture.NRGBA, a.Settings)}
+		if err := t.checkReplay(ctx, t.input); err != nil {
+			return err
+		}
+		return source.screen(ctx, r.env, t, t.input)
+	})
+}
+
+// claim locks a job, and reviews it again if its files have changed: another process may have made it since the round began.
+func (r *run) claim(t *turn) {
+	t.do(func() error {
+		lock, ok := t.spec.request.Lock, true
+		if lock == nil {
+			return nil
+		}
+		if t.unlock, ok = lock(r.contextOf(t)); !ok {
+			t.Status, t.Differs, t.Result = Running, nil, Result{}
+		} else if stampOutputs(t.Job) != t.outputs {
+			spec := t.spec
+			spec.job = spec.job.WithEarlierSeed() // each process has drawn its own
+			now := r.review(r.contextOf(t), spec)
+			t.Outcome, t.spec, t.outputs, t.moved = now.Outcome, now.spec, now.outputs, now.moved
+		}
+		return nil
+	})
+}
+
+func (t *turn) free() {
+	if t.unlock != nil {
+		t.unlock()
+		t.unlock = nil
 	}
-	return r.main.Resume(ctx, model.SpecOf(a.Settings), input, &a.progress.Clip, savingSink{sink, a})
 }
 
-// A savingSink saves each chunk as it is finished, so that it survives SIGKILL and can leave memory.
-type savingSink struct {
-	pipeline.Sink
-	attempt *attempt
-}
-
-func (s savingSink) Latents(latents tensor.Tensor) error {
-	if a := s.attempt; a.state != nil && a.state.lacksChunks(a.progress) {
-		_ = a.state.append(a.progress, false) // the job may still succeed, and conclude tries again if it does not
-		a.saveSeed()
+// recheck shows the guard a finished job that it has not seen: the input as far as that is still there, and then the output.
+func (r *run) recheck(ctx context.Context, t *turn, source *source) (err error) {
+	if !inputIsGone(t.Settings) {
+		if t.input, err = source.read(ctx, t); err != nil {
+			return err
+		}
 	}
-	return s.Sink.Latents(latents)
+	if err := source.screen(ctx, r.env, t, t.input); err != nil {
+		return err
+	}
+	clip, err := video.Open(ctx, t.Output)
+	if err != nil {
+		return err
+	}
+	defer clip.Close()
+	var sample guard.Sample
+	indices, err := clip.All()
+	if err == nil {
+		err = clip.Read(ctx, indices, func(_ int, frame *image.NRGBA) error { sample.Add(frame); return nil })
+	}
+	if err == nil {
+		err = r.env.Guard.Check(ctx, guard.Request{Stage: guard.Output, Prompts: t.PromptsToGuard(), Frames: sample.Frames()})
+	}
+	if err == nil {
+		r.pass(t, Finished)
+	}
+	return err
 }
 
-// lastFrame is a sink that keeps nothing else.
-type lastFrame struct{ *image.NRGBA }
-
-func (*lastFrame) Latents(tensor.Tensor) error { return nil }
-
-func (*lastFrame) Actions(tensor.Tensor) error { return nil }
-
-func (l *lastFrame) Frame(frame *image.NRGBA) error {
-	l.NRGBA = frame
-	return nil
+// work samples jobs on one device. Each is published on another goroutine, while the next is sampled.
+func (r *run) work(w *worker) {
+	var publishing sync.WaitGroup
+	defer publishing.Wait()
+	for t := range r.turns {
+		alone := t.spec.request.Alone
+		if alone {
+			publishing.Wait()
+		}
+		publish := r.sample(w, t)
+		publishing.Wait()
+		publishing.Go(func() {
+			t.do(publish)
+			r.end(t)
+		})
+		if alone {
+			publishing.Wait()
+		}
+	}
 }
 
-// A warningLog is an observer that also keeps the warnings.
-type warningLog struct {
-	Observer
-	warnings []string
+// sample does all of a job that needs the device, and returns the rest.
+func (r *run) sample(w *worker, t *turn) (publish func() error) {
+	t.do(r.ctx.Err)
+	t.do(r.contextOf(t).Err)
+	if t.unlock == nil {
+		r.claim(t)
+	}
+	if t.Status == Unchecked { // another process has just made it, under another guard
+		t.Status, t.Result = Running, Result{}
+	}
+	t.do(func() error {
+		finish, err := w.start(r.ctx, r.contextOf(t), t)
+		publish = func() (err error) {
+			if t.Result, err = finish(); err == nil {
+				r.pass(t, Done)
+			}
+			return err
+		}
+		return err
+	})
+	return publish
 }
 
-func (l *warningLog) Warn(message string) {
-	l.warnings = append(l.warnings, message)
-	l.Observer.Warn(message)
+// end reports a job. What the guard blocks leaves no earlier file among the results.
+func (r *run) end(t *turn) {
+	defer t.free()
+	request := t.spec.request
+	switch {
+	case t.Status == Blocked:
+		t.Result = Result{}
+		if request.Command == nil || t.ranBefore(t.input) {
+			t.Err = errors.Join(t.Err, r.env.archive.withdraw(t.Job))
+		}
+	case errors.Is(t.Err, backend.ErrLost): // no job can run in this process, and none is at fault
+		r.stop(t.Err)
+		t.Status = Pending
+	case t.Status == Failed && (r.ctx.Err() != nil || r.contextOf(t).Err() != nil):
+		t.Status = Pending
+	}
+	r.ending.Lock()
+	defer r.ending.Unlock()
+	if request.Ended != nil {
+		if err := request.Ended(t.Outcome); err != nil {
+			r.stop(err)
+		}
+	}
+}
+
+// ranBefore reports whether the output under the job's name has its prompt, its seed and its input.
+func (j Job) ranBefore(in input.Input) bool {
+	made, stored, err := readStored(j.Output)
+	return err == nil && slices.Equal(stored.Prompts, j.Prompts) && stored.Seed == j.Seed && made.Provenance.Input == in.Digest()
 }

@@ -41,8 +41,8 @@ func (s *Sheet) Add(path string) {
 	}
 }
 
-// Write publishes the sheet, with the first picture's settings. A nil sheet does nothing.
-func (s *Sheet) Write(ctx context.Context, archive *Archive) error {
+// WriteSheet publishes a sheet, with the first picture's settings. A nil sheet does nothing.
+func (e *Engine) WriteSheet(ctx context.Context, s *Sheet) error {
 	if s == nil {
 		return nil
 	}
@@ -50,7 +50,7 @@ func (s *Sheet) Write(ctx context.Context, archive *Archive) error {
 	if err = cmp.Or(err, s.job.checkReplacing()); err != nil {
 		return err
 	}
-	if err := archive.makeWay(s.job, File{"contact-sheet", s.job.ContactSheet}); err != nil {
+	if err := e.env.archive.makeWay(s.job, File{"contact-sheet", s.job.ContactSheet}); err != nil {
 		return err
 	}
 	cells := min(len(s.pictures), maxSheetPictures)

@@ -3,11 +3,10 @@ package job
 import (
 	"bytes"
 	"os"
-	"path/filepath"
 	"testing"
 
-	"cosmos/internal/ml/nn/nntest"
-	"cosmos/internal/ml/tensor"
+	"cosmos/internal/job/input"
+	"cosmos/internal/job/resume"
 	"cosmos/internal/settings"
 )
 
@@ -15,19 +14,18 @@ import (
 func TestFinishedChunksSurviveAKill(t *testing.T) {
 	b, s := newBench(t), resolve(settings.Video2World, "{video: in.gif, cond-frames: 1, chunk-frames: 5, num-frames: 13, steps: 1}")
 	var log []byte
-	b.ticked = func() { log, _ = os.ReadFile(statePath(s.Output)) }
-	r, j := b.open(s)
-	must(r.Run(t.Context(), j, must(ReadInput(t.Context(), s)), b))
+	b.ticked = func() { log, _ = os.ReadFile(resume.Path(s.Output)) }
+	must(0, b.do(Request{Job: First(s), Remake: true}).Err)
 	want := must(os.ReadFile(s.Output))
 
 	for size, chunks := range map[int]int{len(log): 3, len(log) - 1: 2, len(log) / 2: 1, 9: 0} {
 		os.Remove(s.Output)
-		write(statePath(s.Output), log[:size])
-		var got Position
+		write(resume.Path(s.Output), log[:size])
+		var got resume.Position
 		if at := b.mustRun(s).Resumed; at != nil {
 			got = *at
 		}
-		if got != (Position{Chunks: chunks}) || !bytes.Equal(must(os.ReadFile(s.Output)), want) || names("out/*") != "[out/a.gif]" {
+		if got != (resume.Position{Chunks: chunks}) || !bytes.Equal(must(os.ReadFile(s.Output)), want) || names("out/*") != "[out/a.gif]" {
 			t.Errorf("with %d of %d bytes, it resumed %v and left %s", size, len(log), got, names("out/*"))
 		}
 	}
@@ -40,23 +38,10 @@ func TestTheStateMayBeDeletedWhileAJobRuns(t *testing.T) {
 	b.mustRun(s)
 	want := must(os.ReadFile(s.SaveLatents))
 	os.Remove(s.SaveLatents)
-	b.ticked = func() { os.Remove(statePath(s.Output)) }
-	r, j := b.open(s)
-	must(r.Run(t.Context(), j, must(ReadInput(t.Context(), s)), b))
+	b.ticked = func() { os.Remove(resume.Path(s.Output)) }
+	must(0, b.do(Request{Job: First(s), Remake: true}).Err)
 	if !bytes.Equal(must(os.ReadFile(s.SaveLatents)), want) {
 		t.Error("the latents differ")
-	}
-}
-
-func TestStateOfFormat1IsReadWhole(t *testing.T) {
-	p := decodeFormat1(must(os.ReadFile(filepath.Join(nntest.Testdata("released"), "square.state"))))
-	if len(p.Picture.Chunks) != 1 || len(p.Clip.Chunks) != 1 {
-		t.Fatalf("it is %v", p.position())
-	}
-	chunk, s := must(p.Clip.Chunks[0]()), p.Clip.Sampler
-	size := len(chunk.Floats())
-	if chunk.DType != tensor.F32 || chunk.Shape[0] != 3 || s.Step != 1 || len(s.X) != size || len(s.Previous) != size || len(s.Trend.Output) != size {
-		t.Errorf("a chunk of %v has step %d, and %d, %d and %d values", chunk.Shape, s.Step, len(s.X), len(s.Previous), len(s.Trend.Output))
 	}
 }
 
@@ -66,15 +51,15 @@ func TestAJobBegunUnderOldDefaultsEndsUnderThem(t *testing.T) {
 	r, j := b.open(s)
 	old := j
 	old.Settings = j.WithDefaults(1)
-	a := r.newAttempt(old, must(ReadInput(t.Context(), old.Settings)), 1)
+	a := r.newAttempt(old, must(input.ReadOne(t.Context(), old.Settings)), 1)
 	must(0, r.generate(t.Context(), a, new(lastFrame)))
 
 	resumed := b.mustRun(s).Resumed
 	made, stored, err := readStored(s.Output)
-	if err != nil || resumed == nil || stored.Resample || made.Provenance.Input != digest(a.input) {
+	if err != nil || resumed == nil || stored.Resample || made.Provenance.Input != a.input.Digest() {
 		t.Errorf("it resumed %v, with resample %v (%v)", resumed, stored.Resample, err)
 	}
-	if review := r.Review(t.Context(), j); review.Action != Skip {
-		t.Errorf("the next run would redo it for its %v", review.Differs)
+	if got := b.review(Request{Job: First(s)}); got != "finished []" {
+		t.Errorf("the next run finds it %s", got)
 	}
 }

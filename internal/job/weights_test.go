@@ -55,7 +55,7 @@ func TestALoRAMustOutlastTheDevicesPrecision(t *testing.T) {
 	s := resolve(settings.Txt2Img, "{output: a.png, lora: weak.lora}")
 	b.open(s)
 	b.env.Precision = tensor.BF16
-	if _, err := Open(t.Context(), s, b.env); err == nil || !strings.Contains(err.Error(), "rounds away in bf16") {
+	if err := b.engine().Open(t.Context(), s); err == nil || !strings.Contains(err.Error(), "rounds away in bf16") {
 		t.Errorf("got %v", err)
 	}
 	b.open(resolve(settings.Txt2Img, "{output: a.png, lora: weak.lora, strict-lora: false}"))
@@ -65,10 +65,11 @@ func TestNothingComesOfOverwrittenWeights(t *testing.T) {
 	for _, file := range []string{"text_encoder/model-00002-of-00002", "transformer/diffusion_pytorch_model", "vae/diffusion_pytorch_model"} {
 		t.Run(file, func(t *testing.T) {
 			b := newBench(t)
-			r, j := b.open(resolve(settings.Txt2Img, "output: a.png"))
+			e, s := b.engine(), resolve(settings.Txt2Img, "output: a.png")
+			must(0, e.Open(t.Context(), s))
 			path := "models/txt2img/" + file + ".safetensors"
 			must(0, os.Truncate(path, 0))
-			if _, err := r.Run(t.Context(), j, Input{}, b); err == nil || !strings.Contains(err.Error(), path+" was overwritten") || names("*.png") != "[]" {
+			if err := runOn(t.Context(), e, Request{Job: First(s)})[0].Err; err == nil || !strings.Contains(err.Error(), path+" was overwritten") || names("*.png") != "[]" {
 				t.Errorf("got %v, and the files %s", err, names("*.png"))
 			}
 		})

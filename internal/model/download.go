@@ -200,6 +200,9 @@ func Pull(ctx context.Context, remote hub.Options, jobs ...settings.Settings) (p
 // A downloadError is a failure to get a model from the hub.
 type downloadError struct{ error }
 
+// NeedsDownload reports whether an error says that a model could not be had from the hub, as none can offline.
+func NeedsDownload(err error) bool { return errors.As(err, new(downloadError)) }
+
 func (e downloadError) Unwrap() error { return e.error }
 
 // offerDemo adds the other ways on to a failed download. The demo model is never used unasked.

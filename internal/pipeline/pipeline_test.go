@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"cosmos/internal/job"
+	"cosmos/internal/job/input"
 	"cosmos/internal/ml/backend/cpu"
 	"cosmos/internal/ml/nn/nntest"
 	"cosmos/internal/ml/tensor"
@@ -64,7 +64,7 @@ func newRun(t *testing.T, config string) *run {
 	}
 	layers := []settings.Layer{must(settings.Parse("test", []byte(small))).Layer, must(settings.Parse("test", []byte(config))).Layer}
 	r := &run{settings: must(settings.Request{Task: task, Layers: layers}.Resolve()), ticked: func() {}}
-	r.model, r.input = must(model.Open(t.Context(), r.settings, hub.Options{})), must(job.ReadInput(t.Context(), r.settings)).Frames
+	r.model, r.input = must(model.Open(t.Context(), r.settings, hub.Options{})), must(input.ReadOne(t.Context(), r.settings)).Frames
 	t.Cleanup(func() { r.model.Close() })
 	return r
 }

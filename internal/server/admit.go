@@ -66,19 +66,20 @@ func (srv *Server) check(r *http.Request, e *entry) error {
 	if err := req.settleInput(ctx, e.dir); err != nil {
 		return err
 	}
-	s, _, err := srv.prepare(ctx, *req, e.dir)
+	specs, err := srv.plan(ctx, *e, job.Request{})
 	if err != nil {
 		return err
 	}
+	s := specs[0].Job().Settings
 	if req.has(actionDimField) && req.Fields[actionDimField] != strconv.Itoa(s.ActionWidth) {
 		return badField(actionDimField, "must be %d, the width of this job's actions; correct it, or leave it out", s.ActionWidth)
 	}
-	if err := srv.models.check(ctx, s); err != nil {
+	if err := srv.engine.DryRun(ctx, false, specs[0])[0].Err; err != nil {
 		return err
 	}
 	req.Fields["seed"] = strconv.Itoa(s.Seed) // a random one is drawn only once
 	e.Clip = req.clip(s)
-	return job.Check(s)
+	return nil
 }
 
 func digestOf(value any) string {

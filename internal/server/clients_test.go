@@ -145,7 +145,7 @@ func FuzzRequest(f *testing.F) {
 		err := req.readBody(httptest.NewRecorder(), r, dir)
 		if err == nil && req.has("prompt") {
 			if err = req.settleInput(t.Context(), dir); err == nil {
-				_, err = (&Server{opt: Options{Defaults: defaults}}).resolve(req, dir)
+				_, err = new(Server).resolve(req, dir, defaults)
 			}
 		}
 		if p, isProblem := errors.AsType[*problem](err); err != nil && !usage.Is(err) && (!isProblem || p.status >= 500) {

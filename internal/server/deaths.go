@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"cosmos/internal/job/resume"
 )
 
 // A job may kill the process, as by using up its memory, and nothing can be recorded then. So before a stored job takes the
@@ -24,11 +26,8 @@ var errDeadly = refuse(http.StatusInternalServerError, "server_died",
 // try returns the line for a try that begins now.
 func (e *entry) try() string {
 	var saved int64
-	files, _ := os.ReadDir(e.dir)
-	for _, file := range files {
-		if info, err := file.Info(); err == nil && filepath.Ext(file.Name()) == ".state" {
-			saved += info.Size()
-		}
+	if info, err := os.Stat(resume.Path(filepath.Join(e.dir, e.Clip.fileName()))); err == nil {
+		saved = info.Size()
 	}
 	return fmt.Sprintf("from %d bytes\n", saved)
 }

@@ -5,15 +5,18 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"cosmos/internal/guard"
+	"cosmos/internal/job/resume"
 )
 
 // leaveTried leaves a job as it is after servers have died in it.
 func (r *rig) leaveTried(deaths int) *entry {
-	e := &entry{id: newID(time.Now())}
+	e := &entry{id: newID(time.Now()), record: record{Clip: clip{Format: "gif"}}}
 	e.dir = filepath.Join(r.opt.StateDir, e.id)
 	_ = os.MkdirAll(e.dir, 0o777)
 	_ = os.WriteFile(filepath.Join(e.dir, recordName), []byte(format1), 0o666)
@@ -26,7 +29,7 @@ func (r *rig) leaveTried(deaths int) *entry {
 func TestAJobThatKillsTheServerWaitsAndThenFails(t *testing.T) {
 	r := tiny(t)
 	deadly, suspect, unlucky, advancing := r.leaveTried(maxDeaths), r.leaveTried(maxDeaths-1), r.leaveTried(1), r.leaveTried(maxDeaths)
-	_ = os.WriteFile(filepath.Join(advancing.dir, ".cosmos-1.state"), []byte("a chunk"), 0o666)
+	_ = os.WriteFile(resume.Path(filepath.Join(advancing.dir, "result.gif")), []byte("a chunk"), 0o666)
 	srv := must(Open(r.opt))
 	for i, want := range []*entry{unlucky, advancing, deadly, suspect} {
 		if got := srv.queue.waiting[i].id; got != want.id {
@@ -58,17 +61,26 @@ func TestOnlyADeathCountsAgainstAJob(t *testing.T) {
 	}
 }
 
+// The guard holds the other job's output until the suspect's input has passed, and for long enough that the suspect would have begun.
 func TestASuspectJobWaitsUntilTheLastIsPublished(t *testing.T) {
 	r := tiny(t)
-	suspect, other := r.leaveTried(suspectDeaths), r.leaveTried(0)
+	suspect, _ := r.leaveTried(suspectDeaths), r.leaveTried(0)
+	var inputs, outputs atomic.Int32
+	tries := make(chan int, 2)
 	r.guard = guardFunc(func(_ context.Context, seen guard.Request) error {
-		if _, err := os.Stat(filepath.Join(other.dir, "result.gif")); err != nil && seen.Stage == guard.Output {
-			time.Sleep(200 * time.Millisecond)
-			if suspect.countDeaths() != suspectDeaths {
-				t.Error("the suspect job has begun")
-			}
+		if seen.Stage == guard.Input {
+			inputs.Add(1)
+			return nil
 		}
+		if outputs.Add(1) == 1 {
+			r.until("the suspect's input", func() bool { return inputs.Load() == 2 })
+			time.Sleep(200 * time.Millisecond)
+		}
+		tries <- strings.Count(string(must(os.ReadFile(filepath.Join(suspect.dir, triesName)))), "\n")
 		return nil
 	})
 	r.start().await("/v1/videos/"+suspect.id, completed)
+	if before, after := <-tries, <-tries; before != suspectDeaths || after != suspectDeaths+1 {
+		t.Errorf("the suspect had %d tries while the other was being published, and %d at its own end", before, after)
+	}
 }

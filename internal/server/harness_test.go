@@ -19,6 +19,7 @@ import (
 
 	"cosmos/internal/guard"
 	"cosmos/internal/job"
+	"cosmos/internal/job/resume"
 	"cosmos/internal/ml/backend/cpu"
 	"cosmos/internal/ml/nn/nntest"
 	"cosmos/internal/ml/tensor"
@@ -110,7 +111,7 @@ type reply struct {
 	Progress         int
 	Frames           int `json:"num_frames"`
 	Warnings         []string
-	Resumed          *job.Position
+	Resumed          *resume.Position
 	Error            struct{ Message, Type, Param, Code string }
 	Picture          []byte `json:"b64_json"`
 	Data             []reply

@@ -15,6 +15,8 @@ import (
 	"testing"
 	"time"
 
+	"cosmos/internal/job"
+	"cosmos/internal/sys/atomicfile"
 	"cosmos/internal/sys/usage"
 )
 
@@ -101,12 +103,23 @@ func TestWhatAKilledServerLeaves(t *testing.T) {
 		}
 		return "/v1/videos/" + filepath.Base(dir)
 	}
-	accepted, published := leave(recordName, format1), leave(recordName, format1, "result.gif", "published")
+	accepted := leave(recordName, format1)
 	leave(inputField, "half an upload")
 	r.start().await(accepted, completed)
-	expect(t, recorded(t, ".gif", r.ok("GET "+accepted+"/content").body), "seed=7")
-	if got := r.ok("GET " + published + "/content").body; string(got) != "published" || len(r.folders()) != 2 {
-		t.Errorf("got %.20q and the folders %v", got, r.folders())
+	result := r.ok("GET " + accepted + "/content").body
+	expect(t, recorded(t, ".gif", result), "seed=7")
+	r.stop()
+
+	published, torn := leave(recordName, format1, "result.gif", string(result)), leave(recordName, format1, "result.gif", string(result[:len(result)-9]))
+	r.start().await(published, completed)
+	r.await(torn, completed)
+	if !bytes.Equal(r.ok("GET "+torn+"/content").body, result) || len(r.folders()) != 3 {
+		t.Errorf("a torn result stands, or there are the folders %v", r.folders())
+	}
+	if madeAgain := func(video string) bool {
+		return atomicfile.Unchanged(filepath.Join(r.opt.StateDir, path.Base(video), "result.gif"))
+	}; madeAgain(published) || !madeAgain(torn) {
+		t.Error("a published result was made again, or a torn one was not")
 	}
 	r.stop()
 	leave(recordName, `{"format": 2, "clip": "another shape"}`)
@@ -195,7 +208,9 @@ func TestAStartThatCannotRunTheQueueKeepsIt(t *testing.T) {
 	opt.Only = Images
 	srv := must(Open(opt))
 	srv.env = r.environment()
-	if _, err := srv.openModels(t.Context()); !usage.Is(err) || !strings.Contains(err.Error(), "unfinished") {
+	srv.engine = job.New(srv.env)
+	defer srv.engine.Close()
+	if err := srv.openModels(t.Context()); !usage.Is(err) || !strings.Contains(err.Error(), "unfinished") {
 		t.Errorf("a server of images got %v", err)
 	}
 	srv.Close()

@@ -2,7 +2,6 @@ package server
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"math"
 	"path/filepath"
@@ -10,7 +9,6 @@ import (
 	"strconv"
 	"strings"
 
-	"cosmos/internal/job"
 	"cosmos/internal/settings"
 )
 
@@ -127,27 +125,6 @@ func (req request) layer(dir string) (layer settings.Layer, err error) {
 	return append(layer, controls...), err
 }
 
-// resolve returns the settings that gen would have for a request, before it reads the input.
-func (srv *Server) resolve(req request, dir string) (s settings.Settings, err error) {
-	layer, err := req.layer(dir)
-	if err != nil {
-		return s, err
-	}
-	r := settings.Request{Task: req.task(), Layers: []settings.Layer{srv.opt.Defaults.For(req.task()), layer}, Identify: srv.opt.Identify}
-	if s, err = r.Fold(); err != nil {
-		return s, err
-	}
-	implied, err := req.implied(s, dir)
-	if err != nil {
-		return s, err
-	}
-	r.Layers = append(r.Layers, implied)
-	if s, err = r.Resolve(); err != nil {
-		return s, err
-	}
-	return s, checkLimits(s)
-}
-
 // implied translates the fields whose meaning depends on the model.
 func (req request) implied(s settings.Settings, dir string) (layer settings.Layer, err error) {
 	add := func(key, value string) { layer = append(layer, settings.Entry{Key: key, Values: []string{value}}) }
@@ -193,25 +170,4 @@ func checkLimits(s settings.Settings) error {
 		}
 	}
 	return nil
-}
-
-// prepare returns a request's settings and its input. It does not use the device.
-func (srv *Server) prepare(ctx context.Context, req request, dir string) (s settings.Settings, input job.Input, err error) {
-	if s, err = srv.resolve(req, dir); err != nil {
-		return s, input, err
-	}
-	if err := srv.models.serves(s); err != nil {
-		return s, input, err
-	}
-	if s, err = job.Measure(ctx, s); err != nil {
-		return s, input, err
-	}
-	if err := checkLimits(s); err != nil { // a video may have decided the length
-		return s, input, err
-	}
-	if input, err = job.ReadInput(ctx, s); err != nil {
-		return s, input, err
-	}
-	s = input.Sized(s)
-	return s, input, checkLimits(s)
 }

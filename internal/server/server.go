@@ -1,7 +1,6 @@
 // Package server runs jobs for clients of OpenAI's image and video API, with the fields that vLLM-Omni adds to it.
 //
-// A handler reads a request into a folder of its own, checks it, and adds it to the queue. Three goroutines
-// then pass each job along: one reads its input, one owns the device, and one publishes its result.
+// A handler reads a request into a folder of its own, checks it, and adds it to the queue, which a [job.Engine] works through.
 package server
 
 import (
@@ -58,8 +57,9 @@ type Server struct {
 	started time.Time
 
 	env      job.Environment
-	models   *models
-	ready    chan struct{} // closed once models is set
+	engine   *job.Engine
+	models   models
+	ready    chan struct{} // closed once the models are open
 	decoding chan struct{} // has a token for each upload that a handler is decoding
 }
 
@@ -83,11 +83,12 @@ func Open(opt Options) (*Server, error) {
 // Close gives up the state folder.
 func (srv *Server) Close() { srv.queue.unlock() }
 
-// Serve opens the model and runs jobs on the calling goroutine. It answers requests from the
+// Serve opens the model and runs jobs. It answers requests from the
 // start, and returns once ctx has ended and the running job has saved its progress.
 func (srv *Server) Serve(ctx context.Context, listener net.Listener, env job.Environment) error {
 	env.Observer = filteredObserver{env.Observer, srv.paths}
-	srv.env = env
+	srv.env, srv.engine = env, job.New(env)
+	defer srv.engine.Close()
 	ctx, stop := context.WithCancelCause(ctx)
 	web := &http.Server{
 		Handler: srv.handler(), BaseContext: func(net.Listener) context.Context { return ctx },
@@ -105,12 +106,11 @@ func (srv *Server) Serve(ctx context.Context, listener net.Listener, env job.Env
 		}
 	})
 
-	var err error
-	if srv.models, err = srv.openModels(ctx); err == nil {
-		defer srv.models.close()
+	err := srv.openModels(ctx)
+	if err == nil {
 		close(srv.ready)
 		env.Observer.Note(fmt.Sprintf("serving %s on %s; jobs waiting: %d", srv.opt.Name, env.Device.Name(), srv.queue.unfinishedJobs()))
-		srv.work(ctx)
+		err = srv.work(ctx)
 	}
 	stop(err)
 	background.Wait()

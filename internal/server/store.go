@@ -12,7 +12,7 @@ import (
 	"regexp"
 	"time"
 
-	"cosmos/internal/job"
+	"cosmos/internal/job/resume"
 	"cosmos/internal/sys/atomicfile"
 	"cosmos/internal/sys/usage"
 )
@@ -42,12 +42,12 @@ type record struct {
 	KeyDigest     string `json:"key_digest,omitempty"`
 	RequestDigest string `json:"request_digest,omitempty"`
 
-	Status   string        `json:"status"`
-	Created  time.Time     `json:"created"`
-	Ended    time.Time     `json:"ended,omitzero"`
-	Error    *problem      `json:"error,omitempty"`
-	Warnings []string      `json:"warnings,omitempty"`
-	Resumed  *job.Position `json:"resumed,omitempty"`
+	Status   string           `json:"status"`
+	Created  time.Time        `json:"created"`
+	Ended    time.Time        `json:"ended,omitzero"`
+	Error    *problem         `json:"error,omitempty"`
+	Warnings []string         `json:"warnings,omitempty"`
+	Resumed  *resume.Position `json:"resumed,omitempty"`
 }
 
 // A clip describes a job's result.
@@ -107,7 +107,6 @@ func readEntries(stateDir string) (entries []*entry, err error) {
 		} else if err != nil {
 			return nil, usage.Errorf("the job %s cannot be read: %w; move that folder away", e.dir, err)
 		}
-		e.recoverResult()
 		if e.ended() {
 			e.bytes = e.tidy()
 		} else {
@@ -116,17 +115,6 @@ func readEntries(stateDir string) (entries []*entry, err error) {
 		entries = append(entries, e)
 	}
 	return entries, nil
-}
-
-// recoverResult completes a job whose server was killed between publishing its result and recording that.
-func (e *entry) recoverResult() {
-	last := e.Clip.fileName()
-	if e.Clip.HasActions {
-		last = predictedActions
-	}
-	if info, err := os.Stat(filepath.Join(e.dir, last)); err == nil && !e.ended() {
-		e.Status, e.Ended, e.Request = completed, info.ModTime(), request{}
-	}
 }
 
 // tidy removes what a job that has ended no longer needs, and returns the size of the rest.

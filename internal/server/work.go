@@ -3,115 +3,91 @@ package server
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"cosmos/internal/job"
+	"cosmos/internal/ml/backend"
 	"cosmos/internal/pipeline"
-	"cosmos/internal/settings"
 )
 
-// A turn is a job on its way through the workers.
-type turn struct {
-	entry    *entry
-	ctx      context.Context
-	settings settings.Settings
-	input    job.Input
-	finishes []func() (job.Result, error) // one for each output
-	err      error
-}
-
-// work runs jobs until ctx ends. The device is the calling goroutine's.
-func (srv *Server) work(ctx context.Context) {
-	prepared, sampled := make(chan turn), make(chan turn)
-	var finishing, unpublished sync.WaitGroup
-	finishing.Go(func() {
-		for t := range sampled {
-			srv.finish(ctx, t)
-			unpublished.Done()
-		}
-	})
-	go srv.feed(ctx, prepared)
-	for t := range prepared {
-		if t.entry.suspect() {
-			unpublished.Wait()
-		}
-		t.err = srv.sample(ctx, &t)
-		unpublished.Add(1)
-		sampled <- t
-		if t.entry.suspect() {
-			unpublished.Wait()
-		}
-	}
-	close(sampled)
-	finishing.Wait()
-}
-
-// feed reads the next job's input, and shows it to the guard, while the device is busy.
-func (srv *Server) feed(ctx context.Context, prepared chan<- turn) {
-	defer close(prepared)
-	for {
-		var t turn
-		t.entry, t.ctx = srv.queue.next(ctx)
-		if t.entry == nil {
-			return
-		}
-		if t.entry.deaths >= maxDeaths {
-			t.err = errDeadly
-		} else if t.settings, t.input, t.err = srv.prepare(t.ctx, t.entry.Request, t.entry.dir); t.err == nil {
-			t.err = srv.env.Screen(t.ctx, t.settings, t.input)
-		}
-		if t.err == nil {
-			select {
-			case prepared <- t:
-				continue
-			case <-t.ctx.Done():
-				t.err = t.ctx.Err()
+// work runs the queue's jobs until ctx ends, or the device is lost.
+func (srv *Server) work(ctx context.Context) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	return srv.engine.Run(ctx, func(yield func([]job.Spec) bool) {
+		for {
+			e, jobCtx := srv.queue.next(ctx)
+			if e == nil {
+				return
+			}
+			t := &turn{srv: srv, entry: e, serving: ctx, stopServing: stop, ctx: jobCtx}
+			request := job.Request{Context: jobCtx, Alone: e.suspect(), Started: t.started, Ended: t.ended}
+			if e.deaths >= maxDeaths {
+				t.err = errDeadly
+			} else {
+				t.specs, t.err = srv.plan(jobCtx, srv.queue.snapshot(e), request)
+			}
+			if t.err != nil {
+				t.finish()
+			} else if !yield(t.specs) {
+				return
 			}
 		}
-		srv.finish(ctx, t)
-	}
+	})
 }
 
-// sample does all of a job that needs the device.
-func (srv *Server) sample(ctx context.Context, t *turn) error {
+// A turn is a request that the engine has. It is the observer of its outputs, and turns their stages into a percentage.
+type turn struct {
+	srv          *Server
+	entry        *entry
+	serving, ctx context.Context
+	stopServing  context.CancelCauseFunc
+
+	specs    []job.Spec
+	outcomes []job.Outcome
+	err      error
+
+	chunks, decoded int     // of all its outputs
+	from, share     float64 // the running stage's part of a chunk
+	units, done     int
+}
+
+func (t *turn) started(start job.Start) job.Observer {
 	if t.entry.stored {
 		t.entry.noteTry()
 	}
-	srv.queue.advance(t.entry, 0)
-	runner := srv.models.runners[job.ModelOf(t.settings)]
-	s, err := runner.Complete(ctx, t.settings) // not the job's context: this may open a model that later jobs share
-	if err != nil {
-		return err
+	t.srv.queue.advance(t.entry, 0)
+	if t.chunks = start.Chunks(); start.TwoStage() {
+		t.chunks++
 	}
-	observer := &progress{srv: srv, entry: t.entry, chunks: s.Chunks()}
-	if s.TwoStage() {
-		observer.chunks++
+	t.chunks *= len(t.specs)
+	return t
+}
+
+func (t *turn) ended(o job.Outcome) error {
+	if errors.Is(o.Err, backend.ErrLost) { // the next start has the job
+		t.stopServing(o.Err)
 	}
-	for j := range job.Expand(s) {
-		if err := t.ctx.Err(); err != nil {
-			return err
-		}
-		j.Public = true
-		t.finishes = append(t.finishes, runner.Start(t.ctx, j, t.input, observer))
+	t.srv.metrics.addStages(o.Result)
+	if t.outcomes, t.err = append(t.outcomes, o), cmp.Or(t.err, o.Err); len(t.outcomes) == len(t.specs) {
+		t.finish()
 	}
 	return nil
 }
 
-// finish publishes a job's outputs and ends it. One that the server's end has stopped stays in the queue on the disk.
-func (srv *Server) finish(ctx context.Context, t turn) {
+// finish records a job's end. One that the server's end has stopped stays in the queue on the disk.
+func (t *turn) finish() {
+	srv := t.srv
 	last := srv.queue.snapshot(t.entry).record
 	var outputs []string
 	var took time.Duration
-	for _, finish := range t.finishes {
-		result, err := finish()
-		srv.metrics.addStages(result)
-		t.err, took, outputs, last.Resumed = cmp.Or(t.err, err), took+result.Total, append(outputs, result.Output), result.Resumed
-		for _, warning := range result.Warnings {
-			warning = srv.paths.hide(warning)
-			if !slices.Contains(last.Warnings, warning) {
+	for _, o := range t.outcomes {
+		took, outputs, last.Resumed = took+o.Result.Total, append(outputs, o.Result.Output), o.Result.Resumed
+		for _, warning := range o.Result.Warnings {
+			if warning = srv.paths.hide(warning); !slices.Contains(last.Warnings, warning) {
 				last.Warnings = append(slices.Clip(last.Warnings), warning)
 			}
 		}
@@ -120,9 +96,11 @@ func (srv *Server) finish(ctx context.Context, t turn) {
 	outcome := completed
 	switch {
 	case t.err == nil:
-		last.Status, last.Clip = completed, last.Request.clip(t.settings) // an earlier server may have had other defaults
+		last.Status, last.Clip = completed, last.Request.clip(t.specs[0].Job().Settings) // an older record has no defaults of its own
 		srv.metrics.seconds.Observe(took.Seconds())
-	case ctx.Err() != nil:
+	case errors.Is(t.err, backend.ErrLost): // its try counts, since the job may be the cause
+		return
+	case t.serving.Err() != nil:
 		t.entry.forgetTries()
 		return
 	case t.ctx.Err() != nil:
@@ -143,40 +121,31 @@ func (srv *Server) finish(ctx context.Context, t turn) {
 	}
 }
 
-// progress is a job's observer. It turns the stages into a percentage.
-type progress struct {
-	srv             *Server
-	entry           *entry
-	chunks, decoded int
-	from, share     float64 // the running stage's part of a chunk
-	units, done     int
-}
-
 // denoisingShare is roughly that of a chunk's time. Decoding has the rest.
 const denoisingShare = 0.9
 
-func (p *progress) Begin(phase pipeline.Phase) {
-	p.from, p.share, p.units, p.done = float64(p.decoded), 0, max(phase.Units, 1), 0
+func (t *turn) Begin(phase pipeline.Phase) {
+	t.from, t.share, t.units, t.done = float64(t.decoded), 0, max(phase.Units, 1), 0
 	switch phase.Stage {
 	case pipeline.DenoiseStage:
-		p.share = denoisingShare
+		t.share = denoisingShare
 	case pipeline.DecodeStage:
-		p.from, p.share = p.from+denoisingShare, 1-denoisingShare
-		p.decoded++
+		t.from, t.share = t.from+denoisingShare, 1-denoisingShare
+		t.decoded++
 	}
 }
 
-func (p *progress) Advance() {
-	p.done++
-	chunks := p.from + p.share*float64(p.done)/float64(p.units)
-	p.srv.queue.advance(p.entry, min(int(100*chunks/float64(p.chunks)), 99))
+func (t *turn) Advance() {
+	t.done++
+	chunks := t.from + t.share*float64(t.done)/float64(t.units)
+	t.srv.queue.advance(t.entry, min(int(100*chunks/float64(t.chunks)), 99))
 }
 
-func (*progress) End()        {}
-func (*progress) Warn(string) {} // the result has the warnings
+func (*turn) End()        {}
+func (*turn) Warn(string) {} // the result has the warnings
 
-func (p *progress) Note(message string) {
-	if !p.srv.queue.snapshot(p.entry).discarded && p.entry.stored { // otherwise its progress is not kept
-		p.srv.env.Observer.Note(p.entry.id + ": " + message)
+func (t *turn) Note(message string) {
+	if !t.srv.queue.snapshot(t.entry).discarded && t.entry.stored { // otherwise its progress is not kept
+		t.srv.env.Observer.Note(t.entry.id + ": " + message)
 	}
 }

@@ -114,13 +114,27 @@ func (f File) FindBeside(name string) File {
 	if typed := filepath.Clean(f.Provenance.Output); filepath.IsLocal(typed) {
 		folders = append(folders, filepath.Join(name, strings.Repeat("../", strings.Count(typed, "/")+1)))
 	}
+	return f.respelled(func(key Key, path string) string { return findIn(folders, path, key.Is(Input)) })
+}
 
+// From returns a record whose relative paths start from a folder. A model's name or id stays as it is.
+func (f File) From(folder string) File {
+	return f.respelled(func(key Key, path string) string {
+		joined := filepath.Join(folder, path)
+		if filepath.IsAbs(path) || strings.HasPrefix(path, "~") || !key.Is(Input) && (FindPreset(path) != nil || !exists(joined)) {
+			return path
+		}
+		return joined
+	})
+}
+
+func (f File) respelled(spell func(key Key, path string) string) File {
 	f.Layer = slices.Clone(f.Layer)
 	for i, e := range f.Layer {
 		if key, _ := Find(e.Key); key.Value.hasPath() {
 			f.Layer[i].Values = slices.Clone(e.Values)
 			for k, value := range e.Values {
-				f.Layer[i].Values[k] = key.Value.respell(value, func(path string) string { return findIn(folders, path, key.Is(Input)) })
+				f.Layer[i].Values[k] = key.Value.respell(value, func(path string) string { return spell(key, path) })
 			}
 		}
 	}

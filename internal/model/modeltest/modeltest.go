@@ -12,7 +12,7 @@ import (
 
 	"github.com/disintegration/imaging"
 
-	"cosmos/internal/job"
+	"cosmos/internal/job/input"
 	"cosmos/internal/ml/backend"
 	"cosmos/internal/ml/nn/nntest"
 	"cosmos/internal/ml/tensor"
@@ -100,7 +100,7 @@ func CheckJobs(t *testing.T, device backend.Device, task settings.Task, folder s
 	for name, config := range cases {
 		t.Run(name, func(t *testing.T) {
 			m, s := Open(t, task, folder, string(config))
-			read, err := job.ReadInput(t.Context(), s)
+			read, err := input.ReadOne(t.Context(), s)
 			Must(t, err)
 			input := pipeline.Input{Frames: read.Frames, Init: func(context.Context, int, int) ([]*image.NRGBA, error) {
 				picture, err := imaging.Open(s.InitImage)

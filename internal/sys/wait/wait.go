@@ -1,7 +1,11 @@
 // Package wait lets a context interrupt calls that take none.
 package wait
 
-import "context"
+import (
+	"context"
+
+	"cosmos/internal/sys/panics"
+)
 
 // For returns the result of work, or gives up when ctx ends: reading a pipe may wait for ever.
 func For[T any](ctx context.Context, work func() (T, error)) (T, error) {
@@ -9,8 +13,9 @@ func For[T any](ctx context.Context, work func() (T, error)) (T, error) {
 	done := make(chan error, 1)
 	go func() {
 		var err error
+		defer func() { done <- err }()
+		defer panics.Catch(&err) // the caller could not recover from it
 		result, err = work()
-		done <- err
 	}()
 	select {
 	case err := <-done:

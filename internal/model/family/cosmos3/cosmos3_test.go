@@ -12,6 +12,8 @@ import (
 
 	"cosmos/internal/guard"
 	"cosmos/internal/job"
+	"cosmos/internal/job/input"
+	"cosmos/internal/job/jobtest"
 	"cosmos/internal/ml/backend"
 	"cosmos/internal/ml/backend/cpu"
 	"cosmos/internal/ml/backend/optest"
@@ -54,7 +56,7 @@ func (c testCase) resolve(t *testing.T) (settings.Settings, error) {
 	if err != nil {
 		return s, err
 	}
-	return job.Measure(t.Context(), s)
+	return input.Measure(t.Context(), s)
 }
 
 // An observer stops a job at a given unit of progress in the denoising, if it has a way to.
@@ -82,19 +84,7 @@ func (*observer) Warn(string) {}
 func (*observer) Note(string) {}
 
 func run(ctx context.Context, s settings.Settings, device backend.Device, o *observer) (job.Result, error) {
-	input, err := job.ReadInput(ctx, s)
-	if err != nil {
-		return job.Result{}, err
-	}
-	runner, err := job.Open(ctx, s, job.Environment{Device: device, Precision: tensor.F32, Observer: o, Guard: o.guard})
-	if err != nil {
-		return job.Result{}, err
-	}
-	defer runner.Close()
-	if s, err = runner.Complete(ctx, s); err != nil {
-		return job.Result{}, err
-	}
-	return runner.Run(ctx, job.First(s), input, o)
+	return jobtest.Run(ctx, job.Environment{Device: device, Precision: tensor.F32, Observer: o, Guard: o.guard}, s)
 }
 
 // tolerance leaves room for guidance, which multiplies the rounding of float32 by its scale at each step.

@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"cosmos/internal/job"
+	"cosmos/internal/job/jobtest"
 	"cosmos/internal/ml/backend/cpu"
 	"cosmos/internal/ml/tensor"
 	"cosmos/internal/pipeline"
@@ -65,15 +66,9 @@ func TestMemoryDoesNotGrowWithLength(t *testing.T) {
 				t.Fatal(err)
 			}
 			ctx, g := t.Context(), new(gauge)
-			input, err := job.ReadInput(ctx, s)
-			device, deviceErr := cpu.New(cpu.Options{Threads: 1}) // the runtime keeps a little of each goroutine
-			runner, openErr := job.Open(ctx, s, job.Environment{Device: device, Precision: tensor.F32, Observer: g})
-			if err := errors.Join(err, deviceErr, openErr); err != nil {
-				t.Fatal(err)
-			}
-			defer runner.Close()
-			if s, err = runner.Complete(ctx, input.Sized(s)); err == nil {
-				_, err = runner.Run(ctx, job.First(s), input, g)
+			device, err := cpu.New(cpu.Options{Threads: 1}) // the runtime keeps a little of each goroutine
+			if err == nil {
+				_, err = jobtest.Run(ctx, job.Environment{Device: device, Precision: tensor.F32, Observer: g}, s)
 			}
 			live := g.live
 			if err != nil || len(live) != chunks {

@@ -1,23 +1,32 @@
-package job
+package resume
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"encoding/gob"
 	"encoding/json"
 	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
 	"strings"
+
+	"golang.org/x/sys/unix"
 
 	"cosmos/internal/ml/tensor"
 	"cosmos/internal/model"
 	"cosmos/internal/model/checkpoint"
+	"cosmos/internal/model/weights"
 	"cosmos/internal/pipeline"
 	"cosmos/internal/scheduler"
 	"cosmos/internal/settings"
-	"cosmos/internal/sys/cache"
 )
 
 // This file reads saved state of format 1. Its key hashed the text of Go structs, and its body is a gob of
 // others, so both are copied here as they were. The copies never change.
+
+// Format1 is part of the key of such a state.
+const Format1 = "cosmos sampler state 1"
 
 type (
 	format1T5 struct {
@@ -57,8 +66,8 @@ type (
 	}
 )
 
-// format1Stamp returns the text that stood for a model.
-func format1Stamp(m *model.Model, s settings.Settings) string {
+// Format1Stamp returns the text that stood for a model.
+func Format1Stamp(m *model.Model, s settings.Settings) string {
 	text, transformer := m.Checkpoint(checkpoint.TextEncoder), m.Checkpoint(checkpoint.Transformer)
 	stamps := []string{
 		format1Config[format1T5](text.Parsed), stampWeights(text.Path, text.Weights),
@@ -81,11 +90,6 @@ func format1Config[Old any](config any) string {
 	return fmt.Sprintf("%+v\n", old)
 }
 
-func (e Environment) format1Key(s settings.Settings, stamp, inputDigest string) cache.Key {
-	record, _ := s.Format1Record(inputDigest) // without one, nothing was saved
-	return e.key("", "cosmos sampler state 1", stamp, string(record))
-}
-
 type format1Progress struct {
 	Chunks []struct {
 		Shape []int
@@ -102,12 +106,12 @@ type format1Progress struct {
 }
 
 // decodeFormat1 returns no progress if data is not a saved state.
-func decodeFormat1(data []byte) progress {
+func decodeFormat1(data []byte) Progress {
 	var old struct{ Picture, Clip format1Progress }
 	if gob.NewDecoder(bytes.NewReader(data)).Decode(&old) != nil {
-		return progress{}
+		return Progress{}
 	}
-	return progress{Picture: old.Picture.migrate(), Clip: old.Clip.migrate()}
+	return Progress{Picture: old.Picture.migrate(), Clip: old.Clip.migrate()}
 }
 
 func (old format1Progress) migrate() (p pipeline.Progress) {
@@ -118,4 +122,51 @@ func (old format1Progress) migrate() (p pipeline.Progress) {
 	p.Sampler = scheduler.State{Step: s.Step, X: s.X, Previous: s.Previous}
 	p.Sampler.Trend = scheduler.Trend{Time: s.Trend.Time, Output: s.Trend.Output, Slope: s.Trend.Slope}
 	return p
+}
+
+// stampWeights returns a text that changes whenever a checkpoint's files are written, and does not read them.
+// Saved state of format 1 depends on this exact text.
+func stampWeights(path string, src weights.Source) string {
+	if _, err := os.Stat(path); err == nil || src == nil {
+		return stampFiles(path)
+	}
+	h := sha256.New() // weights that are in no file are small
+	for _, name := range src.Names() {
+		t, _ := src.Tensor(name)
+		h.Write(t.Data)
+	}
+	return fmt.Sprintf("%x\n", h.Sum(nil))
+}
+
+// stampFiles covers a file, all in a folder, or all beside an index of shards.
+func stampFiles(path string) string {
+	if strings.HasSuffix(path, ".json") {
+		path = filepath.Dir(path)
+	}
+	entries, err := os.ReadDir(path)
+	if err != nil {
+		return stampFile(path)
+	}
+	var stamp strings.Builder
+	for _, entry := range entries {
+		if !entry.IsDir() {
+			fmt.Fprintf(&stamp, "%q %s", entry.Name(), stampFile(filepath.Join(path, entry.Name())))
+		}
+	}
+	return stamp.String()
+}
+
+// hubBlob matches a file in the hub's cache, which is named after its content and so is the same on every machine.
+var hubBlob = regexp.MustCompile(`/blobs/([0-9a-f]{40}|[0-9a-f]{64})$`)
+
+func stampFile(path string) string {
+	var info unix.Stat_t
+	target, err := filepath.EvalSymlinks(path)
+	if err != nil || unix.Stat(target, &info) != nil {
+		return path + "\n"
+	}
+	if blob := hubBlob.FindString(target); blob != "" {
+		return blob + "\n"
+	}
+	return fmt.Sprintln(filepath.Base(target), info.Size, info.Mtim, info.Ctim) // cp -p and rsync set Mtim, but nothing sets Ctim
 }

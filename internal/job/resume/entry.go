@@ -1,4 +1,4 @@
-package job
+package resume
 
 import (
 	"bytes"
@@ -29,7 +29,7 @@ type entryStage struct {
 func (e entry) underWay() bool { return e.Picture.Sampler.Step > 0 || e.Clip.Sampler.Step > 0 }
 
 // nextEntry returns the first finished chunk of p that a log lacks, and the log's count with it.
-func nextEntry(p progress, logged count) (e entry, _ count, _ error) {
+func nextEntry(p Progress, logged count) (e entry, _ count, _ error) {
 	from, to, done := p.Clip, &e.Clip, &logged.clip
 	if logged.picture < len(p.Picture.Chunks) {
 		from, to, done = p.Picture, &e.Picture, &logged.picture
@@ -92,7 +92,7 @@ func (at place) chunk() pipeline.Finished {
 }
 
 // plus returns p with the entry from a place. The latents of a clip stay there.
-func (p progress) plus(e entry, at place) progress {
+func (p Progress) plus(e entry, at place) Progress {
 	if len(e.Picture.Chunks) > 0 {
 		p.Picture.Chunks = append(p.Picture.Chunks, pipeline.InMemory(e.Picture.Chunks[0]))
 	}

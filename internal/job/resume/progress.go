@@ -1,4 +1,4 @@
-package job
+package resume
 
 import (
 	"fmt"
@@ -6,8 +6,8 @@ import (
 	"cosmos/internal/pipeline"
 )
 
-// progress is the sampling that a job has behind it.
-type progress struct {
+// Progress is the sampling that a job has behind it.
+type Progress struct {
 	Picture pipeline.Progress // text2world's first frame
 	Clip    pipeline.Progress
 	Refined string // the rewritten prompt that the sampling follows
@@ -32,8 +32,8 @@ func (p Position) String() string {
 	return fmt.Sprintf("after chunk %d and %d more steps", p.Chunks, p.Steps)
 }
 
-// position returns nil if nothing is done.
-func (p progress) position() *Position {
+// Position returns nil if nothing is done.
+func (p Progress) Position() *Position {
 	at := Position{len(p.Clip.Chunks), p.Clip.Sampler.Step}
 	if at == (Position{}) && len(p.Picture.Chunks) == 0 && p.Picture.Sampler.Step == 0 {
 		return nil
@@ -41,12 +41,12 @@ func (p progress) position() *Position {
 	return &at
 }
 
-// finishedChunks leaves out the steps under way, which a failure may have spoilt.
-func (p progress) finishedChunks() progress {
-	return progress{pipeline.Progress{Chunks: p.Picture.Chunks}, pipeline.Progress{Chunks: p.Clip.Chunks, Actions: p.Clip.Actions}, p.Refined}
+// FinishedChunks leaves out the steps under way, which a failure may have spoilt.
+func (p Progress) FinishedChunks() Progress {
+	return Progress{pipeline.Progress{Chunks: p.Picture.Chunks}, pipeline.Progress{Chunks: p.Clip.Chunks, Actions: p.Clip.Actions}, p.Refined}
 }
 
 // A count says how many chunks of each stage are finished.
 type count struct{ picture, clip int }
 
-func (p progress) count() count { return count{len(p.Picture.Chunks), len(p.Clip.Chunks)} }
+func (p Progress) count() count { return count{len(p.Picture.Chunks), len(p.Clip.Chunks)} }

@@ -1,4 +1,5 @@
-package job
+// Package resume keeps the progress of an unfinished job, so that the next run goes on from it to the same bits.
+package resume
 
 import (
 	"crypto/sha256"
@@ -12,21 +13,19 @@ import (
 	"cosmos/internal/sys/cache"
 )
 
-// stateFormat is part of the key that saved state is sealed with.
+// Format is part of the key that saved state is sealed with.
 //
 // The state is a log, so that a long clip writes each chunk once, and need not keep it in memory.
 // Only the last [entry] has steps of an unfinished chunk. A torn entry ends the log.
-const stateFormat = "cosmos sampler state 2"
+const Format = "cosmos sampler state 2"
 
-// A stateFile keeps a job's progress in one of two places. A hidden file beside the output is found by whichever machine
+// A State keeps a job's progress in one of two places. A hidden file beside the output is found by whichever machine
 // gets the job next. The cache is bounded, so any number of jobs may fail, and is often on another disk than a full one.
-type stateFile struct {
+type State struct {
 	path  string
 	cache cache.Folder
-	key   cache.Key // of all that the result depends on, which the version of cosmos is not
-	key1  cache.Key // the same in format 1
-	// sampledKey is the key of the releases that knew weights by samples. A job that one of them began keeps it.
-	sampledKey cache.Key
+	key   cache.Key // the one of [Keys] that the log is sealed with
+	key1  cache.Key
 
 	log    *os.File // the file at path, if it is this job's
 	logged count    // the finished chunks that it has
@@ -35,36 +34,49 @@ type stateFile struct {
 	opened []*os.File // that chunks are read from, even after they have lost their names
 }
 
-func statePath(output string) string {
+// Path returns that of the hidden file beside an output.
+func Path(output string) string {
 	folder, name := filepath.Split(filepath.Clean(output))
 	hash := sha256.Sum256([]byte(name))
 	return fmt.Sprintf("%s.cosmos-%x.state", folder, hash[:12])
 }
 
-// load returns no progress if it is missing, damaged or of another job.
-func (f *stateFile) load() progress {
-	p := f.loadWithKey()
-	if p.position() != nil {
-		return p
-	}
-	key := f.key
-	f.key = f.sampledKey
-	if p = f.loadWithKey(); p.position() == nil {
-		f.key = key
-	}
-	return p
+// Keys stand for all that a job's result depends on, which the version of cosmos is not.
+type Keys struct {
+	Current cache.Key
+	Sampled cache.Key // of the releases that knew weights by samples; a job that one of them began keeps it
+	Format1 cache.Key
 }
 
-func (f *stateFile) loadWithKey() (p progress) {
+// Open returns the state of the job with an output, which the caller must close. There is no
+// progress if the state is missing, damaged or of another job. A failed job's is kept in unfinished.
+func Open(output string, unfinished cache.Folder, keys Keys) (*State, Progress) {
+	f := &State{path: Path(output), cache: unfinished, key1: keys.Format1}
+	for _, f.key = range []cache.Key{keys.Current, keys.Sampled} {
+		if p := f.load(); p.Position() != nil {
+			return f, p
+		}
+	}
+	f.key = keys.Current
+	return f, Progress{}
+}
+
+// IsBesideOutput reports whether the output has a state file, whichever job's it is.
+func (f *State) IsBesideOutput() bool {
+	_, err := os.Stat(f.path)
+	return err == nil
+}
+
+func (f *State) load() (p Progress) {
 	p, f.log, f.end = f.read(f.path)
 	f.logged = p.count()
-	if p.position() == nil {
+	if p.Position() == nil {
 		data, _ := os.ReadFile(f.path)
 		p = decodeFormat1(f.key1.Unseal(data))
 	}
-	if p.position() == nil && f.cache.Path != "" {
+	if p.Position() == nil && f.cache.Path != "" {
 		p, _, _ = f.read(f.cache.Use(f.key))
-		if p.position() == nil {
+		if p.Position() == nil {
 			p = decodeFormat1(f.cache.Get(f.key1))
 		}
 	}
@@ -72,12 +84,12 @@ func (f *stateFile) loadWithKey() (p progress) {
 }
 
 // entryKey ties an entry to its place in the log.
-func (f *stateFile) entryKey(before count) cache.Key {
+func (f *State) entryKey(before count) cache.Key {
 	return cache.NewKey(f.key[:], before.picture, before.clip)
 }
 
 // read returns the progress in a log, the open log if there is any, and where its finished chunks end.
-func (f *stateFile) read(path string) (p progress, log *os.File, end int64) {
+func (f *State) read(path string) (p Progress, log *os.File, end int64) {
 	log, err := os.Open(path)
 	if err != nil {
 		return p, nil, 0
@@ -93,7 +105,7 @@ func (f *stateFile) read(path string) (p progress, log *os.File, end int64) {
 		}
 		end = next
 	}
-	if p.position() == nil {
+	if p.Position() == nil {
 		log.Close()
 		return p, nil, 0
 	}
@@ -103,7 +115,7 @@ func (f *stateFile) read(path string) (p progress, log *os.File, end int64) {
 
 // write writes the entries that bring a log up to p, one at a time. It returns the places
 // of the clip's chunks by their numbers, the size of the finished chunks, and that of all.
-func (f *stateFile) write(w io.Writer, logged count, p progress) (places map[int]place, finished, all int64, err error) {
+func (f *State) write(w io.Writer, logged count, p Progress) (places map[int]place, finished, all int64, err error) {
 	places = map[int]place{}
 	for logged != p.count() {
 		e, next, err := nextEntry(p, logged)
@@ -125,17 +137,25 @@ func (f *stateFile) write(w io.Writer, logged count, p progress) (places map[int
 	return places, finished, finished + all, err
 }
 
-func (f *stateFile) lacksChunks(p progress) bool { return p.count() != f.logged }
+// SaveChunks adds the finished chunks that the log lacks, and reports whether there were any.
+// A failure is passed over, since the job may still succeed, and [State.Store] tries again if it does not.
+func (f *State) SaveChunks(p Progress) bool {
+	lacking := p.count() != f.logged
+	if lacking {
+		_ = f.append(p, false)
+	}
+	return lacking
+}
 
 // intact reports whether the file at path is still the log that this job left there.
-func (f *stateFile) intact() bool {
+func (f *State) intact() bool {
 	ours, err := f.log.Stat() // of nil too
 	there, thereErr := os.Stat(f.path)
 	return err == nil && thereErr == nil && os.SameFile(ours, there) && there.Size() >= f.end
 }
 
 // begin starts an empty log. It is a new file, since chunks may still be read from the old one.
-func (f *stateFile) begin() (err error) {
+func (f *State) begin() (err error) {
 	f.log, f.logged, f.end = nil, count{}, 0
 	if err := os.MkdirAll(filepath.Dir(f.path), 0o777); err != nil {
 		return err
@@ -149,7 +169,7 @@ func (f *stateFile) begin() (err error) {
 
 // append brings the file beside the output up to p, whose chunks are read from there afterwards. It waits for
 // the disk only if durable is set: what a process has written outlives SIGKILL, and the seal finds what a crash tore.
-func (f *stateFile) append(p progress, durable bool) error {
+func (f *State) append(p Progress, durable bool) error {
 	if !f.intact() {
 		if err := f.begin(); err != nil {
 			return err
@@ -177,8 +197,8 @@ func (f *stateFile) append(p progress, durable bool) error {
 	return nil
 }
 
-// store keeps p for the next run. A stopped job prefers the file beside its output, and a failed one the cache.
-func (f *stateFile) store(p progress, stopped bool) error {
+// Store keeps p for the next run. A stopped job prefers the file beside its output, and a failed one the cache.
+func (f *State) Store(p Progress, stopped bool) error {
 	if stopped && f.append(p, true) == nil {
 		return nil
 	}
@@ -188,7 +208,7 @@ func (f *stateFile) store(p progress, stopped bool) error {
 	return f.append(p, true)
 }
 
-func (f *stateFile) moveToCache(p progress) error {
+func (f *State) moveToCache(p Progress) error {
 	noRoom := errors.New("the cache has no room")
 	if f.cache.Path == "" || f.end > f.cache.Limit {
 		return noRoom
@@ -208,16 +228,18 @@ func (f *stateFile) moveToCache(p progress) error {
 	return nil
 }
 
-func (f *stateFile) remove() {
+// Remove forgets the job.
+func (f *State) Remove() {
 	os.Remove(f.path)
+	os.Remove(f.path + seedEnding)
 	if f.cache.Path != "" {
 		f.cache.Remove(f.key)
 		f.cache.Remove(f.key1)
 	}
 }
 
-// close ends the use of the chunks that are on the disk.
-func (f *stateFile) close() {
+// Close ends the use of the chunks that are on the disk.
+func (f *State) Close() {
 	for _, file := range f.opened {
 		file.Close()
 	}

@@ -1,0 +1,138 @@
+package job
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"cosmos/internal/job/input"
+	"cosmos/internal/settings"
+	"cosmos/internal/sys/paths"
+)
+
+// A receipt says what was true when a job was last seen to be finished. While that still holds, nothing needs decoding.
+// It only saves work: without one, a review comes to the same answer.
+type receipt struct {
+	request         string // a digest of the settings, before the input has sized them
+	inputs, outputs string // digests of the files' sizes and times
+	guard           string // a digest of the one that passed those outputs
+	// folder is where the paths in the output's record start, as seen from the output. It is empty if the inputs have moved since.
+	folder string
+}
+
+const receiptFormat = "1"
+
+func (r receipt) String() string {
+	return strings.Join([]string{receiptFormat, r.request, r.inputs, r.outputs, r.guard, r.folder}, ":")
+}
+
+// parseReceipt returns an empty receipt for any text that it does not know.
+func parseReceipt(text string) receipt {
+	parts := strings.SplitN(text, ":", 6)
+	if len(parts) < 6 || parts[0] != receiptFormat {
+		return receipt{}
+	}
+	return receipt{parts[1], parts[2], parts[3], parts[4], parts[5]}
+}
+
+// digestRequest covers all that decides which frames a job reads, and what size they give it.
+func digestRequest(s settings.Settings) string {
+	s.Prompts, s.Seed = nil, 0
+	parts := []any{s.Key(), s.Aspect, s.Resolution}
+	for _, key := range []string{"width", "height", "aspect", "num-frames", "fps"} { // the input decides those that are not given
+		parts = append(parts, s.Given(key))
+	}
+	return shortDigest(parts...)
+}
+
+func shortDigest(parts ...any) string {
+	return fmt.Sprintf("%.6x", sha256.Sum256(fmt.Appendln(nil, parts...)))
+}
+
+// vouchedFor reports whether the job's receipt is of this same request, with input files that nothing has written to since.
+func (s Spec) vouchedFor() bool {
+	earlier := parseReceipt(s.request.Receipt)
+	return s.inputs != "" && s.inputs == earlier.inputs && earlier.request == digestRequest(s.request.Settings)
+}
+
+// receipt returns that of a job whose files are right, and which the guard of an id has passed.
+func (t *turn) receipt(guardID string) string {
+	r := receipt{request: digestRequest(t.spec.request.Settings), inputs: t.spec.inputs, outputs: stampOutputs(t.Job), guard: guardID}
+	if !t.moved {
+		r.folder, _ = filepath.Rel(folderOf(t.Output), paths.Real("."))
+	}
+	return r.String()
+}
+
+// folderOf returns the real path of the folder that holds an output.
+func folderOf(output string) string { return paths.Real(filepath.Dir(filepath.Clean(output))) }
+
+// stampInputs is empty for a pipe, whose size and times say nothing.
+func stampInputs(s settings.Settings) string {
+	if input.IsStream(s) {
+		return ""
+	}
+	h := sha256.New()
+	for _, f := range input.Files(s) {
+		stampTree(h, f.Path, true)
+	}
+	return fmt.Sprintf("%.6x", h.Sum(nil))
+}
+
+func stampOutputs(j Job) string {
+	h := sha256.New()
+	for _, f := range j.Outputs() {
+		stampTree(h, f.Path, false)
+	}
+	return fmt.Sprintf("%.6x", h.Sum(nil))
+}
+
+// stampTree writes the size and the time of a file, or of each in a folder. cp -p and rsync set that time, but nothing
+// sets the inode's own. An output goes without the latter, because a hard link, as in an export, changes it.
+func stampTree(w io.Writer, path string, inodeTime bool) {
+	var info unix.Stat_t
+	if unix.Stat(path, &info) != nil {
+		fmt.Fprintln(w, "missing")
+		return
+	}
+	if info.Mode&unix.S_IFMT != unix.S_IFDIR {
+		if !inodeTime {
+			info.Ctim = unix.Timespec{}
+		}
+		fmt.Fprintln(w, info.Size, info.Mtim, info.Ctim)
+		return
+	}
+	entries, _ := os.ReadDir(path)
+	for _, entry := range entries {
+		if !entry.IsDir() {
+			fmt.Fprintf(w, "%q ", entry.Name())
+			stampTree(w, path+"/"+entry.Name(), inodeTime)
+		}
+	}
+}
+
+// inputIsGone reports whether one of a job's inputs has been deleted.
+func inputIsGone(s settings.Settings) bool {
+	return slices.ContainsFunc(input.Files(s), func(f settings.Path) bool {
+		_, err := os.Stat(f.Path)
+		return errors.Is(err, fs.ErrNotExist)
+	})
+}
+
+// sameInputPaths reports whether two jobs name the same files, in the same roles.
+func sameInputPaths(a, b settings.Settings) bool {
+	sameControl := func(a, b settings.Control) bool { return a.Kind == b.Kind }
+	return slices.EqualFunc(a.Controls(), b.Controls(), sameControl) && slices.EqualFunc(input.Files(a), input.Files(b), func(a, b settings.Path) bool {
+		x, _ := filepath.Abs(a.Path)
+		y, _ := filepath.Abs(b.Path)
+		return a.Key == b.Key && x == y
+	})
+}
