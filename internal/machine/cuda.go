@@ -3,19 +3,13 @@
 package machine
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
-	"strconv"
-	"strings"
-	"time"
 
 	"cosmos/internal/ml/backend"
 	"cosmos/internal/ml/backend/cuda"
 	"cosmos/internal/ml/backend/cuda/nvidia"
-	"cosmos/internal/ml/backend/safety"
 	"cosmos/internal/ml/tensor"
 	"cosmos/internal/model/hub"
 	"cosmos/internal/sys/cache"
@@ -24,28 +18,17 @@ import (
 
 // openGPU returns a GPU under the safety net. evict frees its memory for a check.
 func (m *Machine) openGPU(ordinal int, evict func() error) (backend.Card, error) {
-	reserve, reserveErr := numberFrom("COSMOS_GPU_RESERVE_MIB")
-	timeout, timeoutErr := numberFrom("COSMOS_GPU_TIMEOUT")
-	if err := cmp.Or(reserveErr, timeoutErr); err != nil {
+	s, err := m.gpuSettings(evict)
+	if err != nil {
 		return nil, err
 	}
-	options := cuda.Options{Ordinal: ordinal, Reserve: reserve << 20, Replay: m.options.Graphs, Mark: m.options.Profile}
-	checks, verdicts := safety.Options{Warn: m.Observer.Warn, Evict: evict}, ""
+	options := cuda.Options{Ordinal: ordinal, Reserve: s.reserve, Replay: m.options.Graphs, Mark: m.options.Profile}
 	if root := hub.OwnCache(); root != "" {
 		options.Cache = cache.Folder{Path: filepath.Join(root, "kernels"), Limit: 64 << 20}
-		options.Plans, verdicts = options.Cache, filepath.Join(root, "checks")
+		options.Plans = options.Cache
 	}
-	for word := range strings.FieldsFuncSeq(strings.ToLower(os.Getenv("COSMOS_CUDA_DEBUG")), func(r rune) bool { return r == ',' || r == ' ' }) {
-		switch word {
-		case "trace":
-			options.Trace = m.options.Trace
-		case "unchecked":
-			checks.Unchecked = true
-		case "plain":
-			checks.Plain = true
-		default:
-			m.Observer.Warn(fmt.Sprintf("COSMOS_CUDA_DEBUG takes trace, unchecked and plain, not %.40q", word))
-		}
+	if s.trace {
+		options.Trace = m.options.Trace
 	}
 	gpu, err := cuda.Open(options)
 	if absent := new(nvidia.Absent); errors.As(err, absent) {
@@ -63,19 +46,7 @@ func (m *Machine) openGPU(ordinal int, evict func() error) (backend.Card, error)
 		}
 		m.Observer = &profiler{Observer: m.options.Observer, mark: nvidia.Mark, capture: gpu.Profile}
 	}
-	log := safety.NewLog(verdicts, gpu)
-	log.Timeout = cmp.Or(time.Duration(timeout)*time.Second, log.Timeout)
-	return safety.New(gpu, log, checks)
-}
-
-// numberFrom returns the value of an environment variable, or 0 if it has none.
-func numberFrom(variable string) (int64, error) {
-	text := strings.TrimSpace(os.Getenv(variable))
-	n, err := strconv.ParseUint(cmp.Or(text, "0"), 10, 20)
-	if err != nil {
-		return 0, usage.Errorf("%s must be a whole number below a million, not %.40q", variable, text)
-	}
-	return int64(n), nil
+	return s.underNet(gpu)
 }
 
 // driverRemedy is for a machine with a card that the driver does not offer.

@@ -14,6 +14,7 @@ import (
 	"cosmos/internal/ml/backend/cpu"
 	"cosmos/internal/ml/backend/probe"
 	"cosmos/internal/ml/backend/safety"
+	"cosmos/internal/ml/nn"
 	"cosmos/internal/ml/tensor"
 )
 
@@ -51,8 +52,9 @@ func Examine(ctx context.Context, observer job.Observer, recheck bool) (s Survey
 	tensorRT, usable, nextForTensorRT := examineTensorRT()
 	s.Findings, s.Next = append(append(s.Findings, cuda...), tensorRT), next
 	for i := range CountGPUs() {
-		if precisions := s.examineGPU(ctx, m, i, recheck); precisions != nil {
-			s.Devices = append(s.Devices, Device{fmt.Sprint("cuda:", i), precisions})
+		name, open := fmt.Sprint("cuda:", i), func() (*nn.SharedCard, error) { return m.open(i) }
+		if precisions := s.examineGPU(ctx, m, name, open, recheck); precisions != nil {
+			s.Devices = append(s.Devices, Device{name, precisions})
 			if usable(i) {
 				s.Devices = append(s.Devices, Device{fmt.Sprint("tensorrt:", i), precisions})
 			}
@@ -69,14 +71,13 @@ type withoutWarnings struct{ job.Observer }
 func (withoutWarnings) Warn(string) {}
 
 // examineGPU returns a GPU's precisions, or nil if it cannot be used.
-func (s *Survey) examineGPU(ctx context.Context, m *Machine, ordinal int, recheck bool) []tensor.DType {
-	name := fmt.Sprint("cuda:", ordinal)
+func (s *Survey) examineGPU(ctx context.Context, m *Machine, name string, open func() (*nn.SharedCard, error), recheck bool) []tensor.DType {
 	unusable := func(err error) []tensor.DType {
 		s.Findings = append(s.Findings, Finding{"checks", fmt.Sprintf("%s cannot be used: %v", name, err)})
 		s.Next = cmp.Or(s.Next, fmt.Sprintf("%s cannot be used: %v; or give --device cpu", name, err))
 		return nil
 	}
-	gpu, err := m.open(ordinal)
+	gpu, err := open()
 	if err != nil {
 		return unusable(err)
 	}
