@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"cosmos/internal/ml/backend"
+	"cosmos/internal/ml/backend/probe"
 	"cosmos/internal/ml/backend/ref"
 	"cosmos/internal/ml/graph"
 	"cosmos/internal/ml/nn"
@@ -84,6 +85,8 @@ func newProblem(c testCase, v variant) problem {
 		x := tensortest.Random(rng, c.deviation, in.DType, in.Shape...)
 		if n, ok := b.counts[in]; ok {
 			x.Floats()[0] = n
+		} else if in.Name == "count" {
+			x.Floats()[0] = probe.KeysCounted
 		}
 		p.inputs = append(p.inputs, x)
 	}

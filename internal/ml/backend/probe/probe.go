@@ -67,7 +67,7 @@ func random(like []*graph.Value) (tensors []tensor.Tensor) {
 			values[i] = float32(rng.NormFloat64())
 		}
 		if v.Name == "count" {
-			values[0] = keysCounted
+			values[0] = KeysCounted
 		}
 		tensors = append(tensors, tensor.Of(values, v.Shape...).To(v.DType))
 	}

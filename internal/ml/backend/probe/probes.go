@@ -36,8 +36,8 @@ func neighborhood(frames int, columns graph.Window) func(Operands) *graph.Value 
 	}
 }
 
-// keysCounted is how many keys the padded attention sees.
-const keysCounted = 37
+// KeysCounted is how many keys the padded attention sees. It is the value of the input named count.
+const KeysCounted = 37
 
 var one = [3]int{1, 1, 1}
 
