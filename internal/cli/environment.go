@@ -23,12 +23,13 @@ func newJobEnvironment(cmd *cobra.Command, s settings.Settings, guards *guardFla
 	if err != nil {
 		return job.Environment{}, err
 	}
-	prompts, err := promptCache()
-	if err != nil {
+	prompts, promptsErr := cacheFolder("prompts", "COSMOS_PROMPT_CACHE_MIB", "2048")
+	weights, weightsErr := cacheFolder("int8", "COSMOS_INT8_CACHE_MIB", "32768")
+	if err := cmp.Or(promptsErr, weightsErr); err != nil {
 		return job.Environment{}, err
 	}
 	env, err := newEnvironment(cmd, s)
-	env.Guard, env.Prompts = g, prompts
+	env.Guard, env.Prompts, env.Int8 = g, prompts, weights
 	if root := hub.OwnCache(); root != "" {
 		env.Unfinished = cache.Folder{Path: filepath.Join(root, "unfinished"), Limit: 2 << 30}
 	}
@@ -36,10 +37,9 @@ func newJobEnvironment(cmd *cobra.Command, s settings.Settings, guards *guardFla
 	return env, err
 }
 
-// promptCache returns the folder for T5's states. It has no path if the cache is off, or has nowhere to be.
-func promptCache() (cache.Folder, error) {
-	const variable = "COSMOS_PROMPT_CACHE_MIB"
-	size, err := strconv.ParseUint(cmp.Or(os.Getenv(variable), "2048"), 10, 32)
+// cacheFolder returns a cache whose size in MiB a variable may set. It has no path if it is off, or has nowhere to be.
+func cacheFolder(name, variable, usual string) (cache.Folder, error) {
+	size, err := strconv.ParseUint(cmp.Or(os.Getenv(variable), usual), 10, 32)
 	if err != nil {
 		return cache.Folder{}, usage.Errorf("%s must be a whole number of MiB, or 0 for no cache, not %.40q", variable, os.Getenv(variable))
 	}
@@ -47,5 +47,5 @@ func promptCache() (cache.Folder, error) {
 	if root == "" || size == 0 {
 		return cache.Folder{}, nil
 	}
-	return cache.Folder{Path: filepath.Join(root, "prompts"), Limit: int64(size) << 20}, nil
+	return cache.Folder{Path: filepath.Join(root, name), Limit: int64(size) << 20}, nil
 }

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-
-	"cosmos/internal/ml/backend/cpu"
 )
 
 // A cost is a mode's mean over some seeds.
@@ -40,16 +38,9 @@ func TestFastBeatsFewerSteps(t *testing.T) {
 	}
 }
 
-func hasInt8() bool {
-	device, err := cpu.New(cpu.Options{})
-	return err == nil && device.HasInt8()
-}
-
 // 16 steps in int8 take about as long as 10 without.
 func TestInt8BeatsVeryFewSteps(t *testing.T) {
-	if needScores(t); !hasInt8() {
-		t.Skip("it needs 8-bit kernels")
-	}
+	needScores(t)
 	c := costs(t, false, 12, "--quantize int8 --steps 16", "--steps 16", "--steps 10")
 	if rounded, plain, fewer := c[0], c[1], c[2]; rounded.levels == plain.levels || rounded.levels > fewer.levels {
 		t.Errorf("int8 costs %+v, the same steps without it %+v, and fewer %+v", rounded, plain, fewer)
@@ -57,10 +48,7 @@ func TestInt8BeatsVeryFewSteps(t *testing.T) {
 }
 
 func BenchmarkShortcuts(b *testing.B) {
-	modes := []string{"--fast", "--steps 17", "--step-cache 0.2", "--steps 10"}
-	if hasInt8() {
-		modes = append(modes, "--quantize int8", "--steps 22", "--quantize int8 --steps 16")
-	}
+	modes := []string{"--fast", "--steps 17", "--step-cache 0.2", "--steps 10", "--quantize int8", "--steps 22", "--quantize int8 --steps 16"}
 	image, clip := costs(b, false, *images, modes...), costs(b, true, *clips, modes...)
 	fmt.Println("| Flags | Steps run, image | Error | Steps run, clip | Error |")
 	for i, mode := range modes {

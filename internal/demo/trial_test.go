@@ -52,8 +52,7 @@ func (t *trial) gen(task, prompt string, flags ...string) {
 	cmd, log := exec.CommandContext(t.Context(), "cosmos", slices.Concat(common, flags)...), new(bytes.Buffer)
 	cmd.Dir, cmd.Env, cmd.Stderr = t.folder, append(os.Environ(), "COSMOS_CACHE_DIR="+t.folder), log
 	out, err := cmd.Output()
-	expected := bytes.Count(log.Bytes(), []byte("int8 is slower")) // on some processors
-	if err != nil || bytes.Count(log.Bytes(), []byte("warning")) > expected {
+	if err != nil || bytes.Contains(log.Bytes(), []byte("warning")) {
 		t.Fatalf("%v: %v\n%s", cmd, err, log)
 	}
 	t.result.Skipped = 0

@@ -22,8 +22,8 @@ type Environment struct {
 	Observer  Observer // hears of all that belongs to no one job, such as opening a model
 	Version   string
 
-	// Prompts keeps T5's states, and Unfinished the progress of failed jobs. Either is off if its Path is empty.
-	Prompts, Unfinished cache.Folder
+	// Prompts keeps the text encoder's states, Int8 rounded weights, and Unfinished the progress of failed jobs. Each is off if its Path is empty.
+	Prompts, Int8, Unfinished cache.Folder
 	// Guard may be nil. Unguarded, if set, is then called for each model of NVIDIA's that is opened.
 	Guard     guard.Guard
 	Unguarded func()

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -72,6 +73,9 @@ func (r *runner) load(ctx context.Context, s settings.Settings, openModel opener
 	loaded := &loadedModel{pipeline.New(m, r.env.Device, r.env.Precision, r.monitor), &knownModel{m, weightFiles(m, s), id}, resume.Format1Stamp(m, s)}
 	if r.env.Prompts.Path != "" {
 		loaded.Cache = &promptCache{env: r.env, encoder: textKey}
+	}
+	if transformer := m.Checkpoint(checkpoint.Transformer); r.env.Int8.Path != "" && transformer.Files != nil { // weights that are in no file are small
+		loaded.CacheInt8(r.env.Int8, textKey, fmt.Sprintln(id.hash, transformer.LoRASettings, s.EMA))
 	}
 	if m.Model != nil { // and not only its VAE
 		r.env.models.add(s, loaded.knownModel)

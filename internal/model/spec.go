@@ -3,6 +3,7 @@ package model
 import (
 	"image"
 
+	"cosmos/internal/ml/graph"
 	"cosmos/internal/model/family"
 	"cosmos/internal/settings"
 )
@@ -31,7 +32,7 @@ func SpecOf(s settings.Settings) family.Spec {
 			PredictsActions: s.PredictsActions(), ViewPoint: s.Family.ViewPoints[s.ViewPoint],
 			ControlWeights: s.ControlWeights != nil, ControlGuided: s.ControlGuided(), ControlGuidance: s.ControlGuidance,
 		},
-		Sparse: s.Attention == settings.Natten, Int8: s.Quantize == settings.Int8, Previews: s.PreviewFile != "",
+		Sparse: s.Attention == settings.Natten, Quantization: quantizationOf(s), Previews: s.PreviewFile != "",
 		Origins: family.Origins{Given: s.Given, Recorded: func(key string) bool { return s.Origin(key).Recorded }, Errorf: s.Errorf},
 	}
 	if len(s.Prompts) > 0 { // a job that only builds engines has none
@@ -41,6 +42,16 @@ func SpecOf(s settings.Settings) family.Spec {
 		spec.Controls = append(spec.Controls, family.Control{Kind: c.Kind, Weight: c.Weight})
 	}
 	return spec
+}
+
+func quantizationOf(s settings.Settings) graph.Quantization {
+	switch {
+	case s.Quantize != settings.Int8:
+		return graph.Unquantized
+	case s.RotateInt8:
+		return graph.Int8
+	}
+	return graph.UnrotatedInt8
 }
 
 // Complete checks that the model can do a job, and returns the job with the settings that the model's own configs give.

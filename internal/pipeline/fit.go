@@ -11,7 +11,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"cosmos/internal/ml/backend"
+	"cosmos/internal/ml/graph"
 	"cosmos/internal/ml/nn"
 	"cosmos/internal/ml/tensor"
 	"cosmos/internal/model/family"
@@ -26,13 +26,14 @@ type footprint struct {
 	encoded                                       image.Point // the size of what the VAE encodes
 	actions, controls, passes                     int
 	sparse, previews                              bool
+	quantization                                  graph.Quantization
 }
 
 func footprintOf(s family.Spec) footprint {
 	f := footprint{
 		width: s.Width, height: s.Height, frames: s.Window, context: s.InputFrames, texts: s.Passes(), tokens: s.MaxTokens, sparse: s.Sparse,
 		encoded: image.Pt(cmp.Or(s.Canvas.X, s.Width), cmp.Or(s.Canvas.Y, s.Height)),
-		actions: s.Horizon, controls: len(s.Controls), passes: passesInAStep(s), previews: s.Previews,
+		actions: s.Horizon, controls: len(s.Controls), passes: passesInAStep(s), previews: s.Previews, quantization: s.Quantization,
 	}
 	if s.Chunks > 1 {
 		f.context = max(f.context, s.CondFrames)
@@ -85,25 +86,13 @@ func (p *Pipeline) Fit(ctx context.Context, s family.Spec) error {
 	return nil
 }
 
-func (p *Pipeline) checkInt8(s family.Spec) error {
-	device := p.denoiseDevice.Device
-	switch q, ok := device.(backend.Quantizer); {
-	case !s.Int8:
-	case !ok || !q.HasInt8():
-		return s.Errorf("quantize", "int8 needs a CPU with AVX2, and the transformer is on %s; leave it out", device.Name())
-	case q.SlowInt8():
-		p.slowInt8.Do(func() {
-			p.monitor.Warn("--quantize int8 is slower than the exact mode on this processor, which has AVX-512 but no VNNI; leave it out")
-		})
-	}
-	return nil
-}
-
 // applyFit puts what Fit decides into effect.
 func (p *Pipeline) applyFit(ctx context.Context, s family.Spec) error {
 	if err := p.Fit(ctx, s); err != nil {
 		return err
 	}
+	setQuantization(p.denoiseDevice, s.Quantization)
+	setQuantization(p.secondDevice, s.Quantization)
 	streamed := p.streamed[footprintOf(s)]
 	if p.second == nil {
 		return p.transformer.Stream(streamed)
@@ -114,8 +103,8 @@ func (p *Pipeline) applyFit(ctx context.Context, s family.Spec) error {
 // needs returns those of a job's stages.
 func (p *Pipeline) needs(ctx context.Context, s family.Spec) ([]stageNeed, error) {
 	f, chunk := footprintOf(s), p.chunk(s)
-	text, textErr := p.encoder.Need(ctx, chunk)
-	denoise, denoiseErr := p.transformer.Need(ctx, chunk)
+	text, textErr := needOf(ctx, p.model.TextEncoder, p.textDevice, p.textQuantization(s), chunk)
+	denoise, denoiseErr := needOf(ctx, p.model.Transformer, p.denoiseDevice, s.Quantization, chunk)
 	decode, decodeErr := p.vae.DecodeNeed(ctx, f.frames, f.height, f.width)
 	if err := cmp.Or(textErr, denoiseErr, decodeErr); err != nil {
 		return nil, err

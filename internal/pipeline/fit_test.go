@@ -151,31 +151,15 @@ func TestEachNetworkRunsWhereItIsPlaced(t *testing.T) {
 	}
 }
 
-type quantizer struct {
-	backend.Device
-	slow bool
-}
+// withoutInt8 hides all but the methods that every device has.
+type withoutInt8 struct{ backend.Device }
 
-func (quantizer) HasInt8() bool    { return true }
-func (q quantizer) SlowInt8() bool { return q.slow }
-
-func TestSlowInt8IsSaidOnce(t *testing.T) {
-	for _, c := range []struct {
-		quantize string
-		slow     bool
-		warnings int
-	}{{"int8", true, 1}, {"int8", false, 0}, {"none", true, 0}} {
-		t.Run(fmt.Sprint(c), func(t *testing.T) {
-			r := newRun(t, "quantize: "+c.quantize)
-			p := pipeline.New(r.model, quantizer{ref.Device{}, c.slow}, tensor.F32, &pipeline.Monitor{Observer: r})
-			defer p.Close()
-			for range 2 {
-				must(0, p.Fit(t.Context(), model.SpecOf(r.settings)))
-			}
-			if len(r.warnings) != c.warnings {
-				t.Errorf("warned %q", r.warnings)
-			}
-		})
+func TestInt8IsRefusedWhereItIsLacking(t *testing.T) {
+	r := newRun(t, "quantize: int8")
+	p := pipeline.New(r.model, withoutInt8{ref.Device{}}, tensor.F32, &pipeline.Monitor{Observer: r})
+	defer p.Close()
+	if err := p.Fit(t.Context(), model.SpecOf(r.settings)); !usage.Is(err) {
+		t.Errorf("got %v, want a refusal", err)
 	}
 }
 

@@ -9,7 +9,6 @@ import (
 	"errors"
 	"image"
 	"slices"
-	"sync"
 
 	"cosmos/internal/ml/backend"
 	"cosmos/internal/ml/tensor"
@@ -31,7 +30,6 @@ type Pipeline struct {
 	textDevice, denoiseDevice, secondDevice, vaeDevice *family.Device
 
 	streamed map[footprint]int // the transformer's layers, for the jobs that Fit has passed
-	slowInt8 sync.Once         // its warning
 
 	monitor  *Monitor
 	texts    map[string]tensor.Tensor // the conditioning that was last prepared, by [textKey]

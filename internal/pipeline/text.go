@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"cosmos/internal/ml/graph"
 	"cosmos/internal/ml/tensor"
 	"cosmos/internal/model/family"
 )
@@ -25,7 +26,13 @@ const (
 	preparedBytes = 1 << 30
 )
 
-func textKey(p family.Prompt) string { return fmt.Sprint(p.Tokens, p.Queries, p.Weights) }
+func textKey(p family.Prompt, q graph.Quantization) string {
+	key := fmt.Sprint(p.Tokens, p.Queries, p.Weights)
+	if q != graph.Unquantized {
+		key += " int8"
+	}
+	return key
+}
 
 // Warnings says what the model will not read of a job's prompts. The caller tells the user, with that job.
 func (p *Pipeline) Warnings(s family.Spec) (warnings []string) {
@@ -41,17 +48,17 @@ func (p *Pipeline) encodeText(ctx context.Context, s family.Spec) (t text, err e
 	if err != nil {
 		return t, err
 	}
-	missing := false
+	missing, q := false, p.textQuantization(s)
 	for _, prompt := range prompts {
-		_, found := p.texts[textKey(prompt)]
+		_, found := p.texts[textKey(prompt, q)]
 		missing = missing || !found
 	}
 	if missing {
 		next := slices.IndexFunc(p.upcoming, func(other family.Spec) bool { return other.Prompt == s.Prompt })
 		err = p.Prepare(ctx, append([]family.Spec{s}, p.upcoming[next+1:]...)...)
 	}
-	t.prompt = p.texts[textKey(prompts[0])]
-	t.negative = p.texts[textKey(prompts[len(prompts)-1])]
+	t.prompt = p.texts[textKey(prompts[0], q)]
+	t.negative = p.texts[textKey(prompts[len(prompts)-1], q)]
 	return t, err
 }
 
@@ -65,8 +72,9 @@ func (p *Pipeline) Prepare(ctx context.Context, jobs ...family.Spec) error {
 		if err != nil {
 			continue // that job alone fails, when its turn comes
 		}
+		q := p.textQuantization(jobs[0])
 		for _, prompt := range prompts {
-			key := textKey(prompt)
+			key := textKey(prompt, q)
 			if _, seen := known[key]; seen {
 				continue
 			}
@@ -74,7 +82,7 @@ func (p *Pipeline) Prepare(ctx context.Context, jobs ...family.Spec) error {
 			bytes += size
 			var found bool
 			if known[key], found = p.recall(key); !found && len(prompt.Tokens)+len(prompt.Queries) > 0 {
-				passes = addToPass(passes, prompt, rows)
+				passes = addToPass(passes, prompt, rows, q)
 			}
 		}
 	}
@@ -86,7 +94,7 @@ func (p *Pipeline) Prepare(ctx context.Context, jobs ...family.Spec) error {
 	err := p.monitor.run(Phase{Stage: TextStage, Units: len(passes) * p.encoder.Layers()}, func() error {
 		err := p.encoder.Stream(p.encoder.Layers() - share(p.placement.T5Kept, p.encoder.Layers()))
 		for i := 0; err == nil && i < len(passes); i++ {
-			err = p.encode(ctx, passes[i].prompts)
+			err = p.encode(ctx, passes[i].prompts, passes[i].quantization)
 		}
 		return err
 	})
@@ -108,20 +116,22 @@ func (p *Pipeline) ForgetTexts() { p.texts, p.Cache = nil, nil }
 
 // A pass is prompts that the encoder reads together.
 type pass struct {
-	prompts []family.Prompt
-	tokens  int
+	prompts      []family.Prompt
+	tokens       int
+	quantization graph.Quantization
 }
 
-func addToPass(passes []pass, prompt family.Prompt, rows int) []pass {
-	if len(passes) == 0 || passes[len(passes)-1].tokens+rows > passTokens {
-		passes = append(passes, pass{})
+func addToPass(passes []pass, prompt family.Prompt, rows int, q graph.Quantization) []pass {
+	i := slices.IndexFunc(passes, func(p pass) bool { return p.quantization == q && p.tokens+rows <= passTokens })
+	if i < 0 {
+		i, passes = len(passes), append(passes, pass{})
 	}
-	last := &passes[len(passes)-1]
-	*last = pass{append(last.prompts, prompt), last.tokens + rows}
+	passes[i] = pass{append(passes[i].prompts, prompt), passes[i].tokens + rows, q}
 	return passes
 }
 
-func (p *Pipeline) encode(ctx context.Context, prompts []family.Prompt) error {
+func (p *Pipeline) encode(ctx context.Context, prompts []family.Prompt, q graph.Quantization) error {
+	setQuantization(p.textDevice, q)
 	texts, err := p.encoder.Encode(ctx, prompts, p.monitor.Advance)
 	if err != nil {
 		return err
@@ -131,7 +141,7 @@ func (p *Pipeline) encode(ctx context.Context, prompts []family.Prompt) error {
 		if err := finite(TextStage, texts[i]); err != nil {
 			return err
 		}
-		keys[i] = textKey(prompt)
+		keys[i] = textKey(prompt, q)
 		p.texts[keys[i]] = texts[i]
 	}
 	if p.Cache != nil {

@@ -118,7 +118,8 @@ func (s *Settings) Keys() []Key {
 	group = "Approximation"
 	add("fast", onOff(&s.Fast), nil, fmt.Sprintf("short for --step-cache %g", fastStepCache), Folded|Common)
 	add("step-cache", number(&s.StepCache, 0, 1), nil, "skip steps until the network's output is expected to have moved by this share")
-	add("quantize", choice(&s.Quantize, "none", Int8), nil, "8-bit linear layers in the transformer, on a CPU with AVX2")
+	add("quantize", choice(&s.Quantize, "none", Int8), nil, "8-bit arithmetic in the linear layers of the transformer and the text encoder")
+	add("rotate-int8", onOff(&s.RotateInt8), nil, "rotate before rounding, which tames outliers (default: on); false rounds the transformer alone", needsInt8)
 
 	group = "Model"
 	add("model", path(&s.Model), nil, "a folder, a hub id, or a name such as 2b or 14b", Weights|Graph|Common)

@@ -71,6 +71,8 @@ var (
 	needsLoRA = &need{met: func(s *Settings) bool { return len(s.LoRAs) > 0 },
 		refusal: "is for adapters, and there is none; give one with --lora, or remove it"}
 
+	needsInt8 = &need{met: func(s *Settings) bool { return s.Quantize == Int8 }, refusal: "is for --quantize int8; give that, or remove it"}
+
 	needsHub = &need{met: func(s *Settings) bool {
 		if named := FindPreset(s.Model); named != nil {
 			return !named[s.Task.ModelTask()].BuiltIn

@@ -144,6 +144,9 @@ func (r Request) Fold() (Settings, error) {
 	if s.Fast && s.outranks("fast", "step-cache") {
 		s.StepCache = fastStepCache
 	}
+	if !s.chosen("rotate-int8") { // a record of int8 that lacks it was made without
+		s.RotateInt8 = s.Quantize == Int8 && (s.RotateInt8 || s.chosen("quantize"))
+	}
 	if !r.Decoding {
 		if err := s.chooseAttention(id.Attention, FindPreset(below.preset)[s.Task.ModelTask()]); err != nil {
 			return s, err

@@ -119,9 +119,10 @@ type Settings struct {
 	RandomSeed         bool  // Seed was drawn
 	Guidance           float64
 
-	Fast      bool
-	StepCache float64
-	Quantize  string
+	Fast       bool
+	StepCache  float64
+	Quantize   string
+	RotateInt8 bool
 
 	Recipe, Sampler, Noise, EmptyNegative, ContextLatents, FinalSigmas  string
 	GuidanceThreshold, SigmaMax, SigmaMin, SigmaData, Rho, SigmaContext float64

@@ -18,6 +18,7 @@ type changedDefault struct {
 // changedDefaults keeps an upgrade from redoing jobs. Add a row at the top when a default changes, or when
 // a new setting gets a default other than its zero value. The first such row after a release raises [DefaultsVersion].
 var changedDefaults = []changedDefault{
+	{3, []string{"rotate-int8"}, func(s *Settings) { s.RotateInt8 = false }},
 	{3, []string{"ordered-blur"}, func(s *Settings) { s.OrderedBlur = false }},
 	{3, []string{"depth-values"}, func(s *Settings) { s.DepthValues = "" }},
 	{3, []string{"num-frames"}, (*Settings).labelOneChunk},

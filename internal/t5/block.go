@@ -64,7 +64,7 @@ func (c Config) blockGraph(precision tensor.DType, lengths []int) *graph.Graph {
 		tokens += n
 	}
 	g.Name += fmt.Sprint(".", tokens)
-	g.Batched = true
+	g.Batched, g.Quantizable = true, true
 	x := g.Input("hidden", tensor.F32, tokens, c.Dim)
 	g.Update(x, newBlock(g.Scope(), c).forward(x, biases))
 	return g

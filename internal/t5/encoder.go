@@ -29,7 +29,7 @@ func (e Encoder) Work(tokens int) nn.Work {
 
 // Need returns the memory of the weights on a card. A prompt's own arrays are small beside them.
 func (e Encoder) Need() nn.Need {
-	layer := nn.Bytes(e.blockGraph(e.Weights.Precision, []int{1}).Params)
+	layer := e.Weights.LayerBytes(e.Layers, blockPrefix, e.blockGraph(e.Weights.Precision, []int{1}))
 	return nn.Need{Fixed: int64(e.Layers) * layer, Layers: e.Layers, Layer: layer}
 }
 
@@ -131,7 +131,7 @@ func (e Encoder) embed(ids []int) (tensor.Tensor, error) {
 		if id < 0 || id >= e.Vocabulary {
 			return x, fmt.Errorf("token %d is outside the text encoder's vocabulary of %d", id, e.Vocabulary)
 		}
-		table.DType.Decode(x.Slice(i, i+1).Floats(), table.Slice(id, id+1).Data)
+		table.Slice(id, id+1).Decode(x.Slice(i, i+1).Floats())
 	}
 	return x, nil
 }

@@ -70,10 +70,26 @@ func FLOPS(d Device, precision tensor.DType) float64 {
 }
 
 // A Quantizer is a device that may have [graph.LinearInt8].
-type Quantizer interface {
-	HasInt8() bool
-	// SlowInt8 reports whether it takes longer than [graph.Linear].
-	SlowInt8() bool
+type Quantizer interface{ HasInt8() bool }
+
+// HasInt8 reports whether a device has [graph.LinearInt8].
+func HasInt8(d Device) bool {
+	q, ok := d.(Quantizer)
+	return ok && q.HasInt8()
+}
+
+// A Rounder is a device with a faster way to do [tensor.Tensor.Quantize].
+type Rounder interface{ Round(dst, src tensor.Tensor) }
+
+// A Dequantizer is a device that may keep quantized weights as they are stored. Its Load then takes them, with their
+// scales and rotation, for the weight of a [graph.Linear], which acts as if they had been converted to the parameter's format.
+// The parts of a stack may differ in their formats, and so may the layers that one program runs.
+type Dequantizer interface{ Keeps(tensor.DType) bool }
+
+// Keeps reports whether a device keeps weights in a quantized format.
+func Keeps(d Device, dtype tensor.DType) bool {
+	q, ok := d.(Dequantizer)
+	return ok && dtype.Quantized() && q.Keeps(dtype)
 }
 
 // A Buffer is memory on a device.

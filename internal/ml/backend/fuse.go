@@ -35,7 +35,8 @@ func joins(g *graph.Graph, first, second *graph.Value, usesOfFirst int) bool {
 	}
 	switch second.Op.(type) {
 	case graph.Activation:
-		return usesOfFirst == 1 && (first.Op == graph.Linear{} || first.Op == graph.LinearInt8{})
+		_, isInt8 := first.Op.(graph.LinearInt8)
+		return usesOfFirst == 1 && (first.Op == graph.Linear{} || isInt8)
 	case graph.LayerNormModulate:
 		return first.Op == graph.AddGated{}
 	}

@@ -25,6 +25,8 @@ type Graph struct {
 	Name      string
 	Precision tensor.DType
 	Batched   bool // its rows come from several jobs, so not even the rounding of one may depend on another
+	// Quantizable marks a layer whose products are large enough to gain from 8 bits: see [Graph.Quantize].
+	Quantizable bool
 
 	Inputs  []*Value // given by the caller
 	Params  []*Value // given by the checkpoint
@@ -43,6 +45,10 @@ type Value struct {
 	Args  []*Value
 	DType tensor.DType
 	Shape tensor.Shape
+
+	Matrix   bool   // it is a parameter that serves as the weight of a product, or a stack of them
+	Group    int    // the rotation of such a weight in [tensor.I8]
+	ScalesOf *Value // the weight, if it is the parameter that holds its scales
 
 	graph *Graph
 }

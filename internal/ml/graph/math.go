@@ -14,15 +14,6 @@ func (v *Value) Linear(w, bias *Value) *Value { return v.linear(w, bias, v.graph
 // LinearF32 is Linear with its float32 sums left unrounded.
 func (v *Value) LinearF32(w, bias *Value) *Value { return v.linear(w, bias, tensor.F32) }
 
-// LinearInt8 applies [LinearInt8], after casting x to w's format.
-func (v *Value) LinearInt8(w *Value) *Value {
-	y := v.Linear(w, nil)
-	if y != v {
-		y.Op = LinearInt8{}
-	}
-	return y
-}
-
 func (v *Value) linear(w, bias *Value, dtype tensor.DType) *Value {
 	if w.Stack != nil {
 		ok := len(w.Shape) == 3 && len(v.Shape) == 3 && (v.Shape[0] == 1 || v.Shape[0] == w.Shape[0]) && v.Shape[2] == w.Shape[2] && bias == nil

@@ -9,9 +9,10 @@ type (
 	// [n, out, in] it is n products at once: x is [1 or n, rows, in], and there is no bias.
 	Linear struct{}
 
-	// LinearInt8 is x·wᵀ with each row of x and of w first rounded to the nearest 127th of its
-	// largest magnitude. It is the one operator that a device may lack.
-	LinearInt8 struct{}
+	// LinearInt8 is Linear in 8 bits, for x, levels [out, in] in int8, scales [out] and bias?, or for stacks of levels and scales.
+	// Each row of x goes through [tensor.Rotate] and [tensor.QuantizeRow], as the weight's rows have. The levels' products add up
+	// exactly, and the result is sum · x's scale · the weight's scale + bias. It is the one operator that a device may lack.
+	LinearInt8 struct{ Group int }
 
 	// Conv3D convolves x [t, h, w, in] with w [out, in, kt, kh, kw] and adds bias? [out].
 	// Pad counts the zeros before and after each axis.

@@ -23,12 +23,15 @@ func (s Scope) At(list string, index int) Scope { return s.Sub(fmt.Sprintf("%s.%
 
 // Weight declares the operand of a matrix product, in the graph's precision.
 func (s Scope) Weight(name string, shape ...int) *Value {
-	return s.param(name, s.graph.Precision, shape)
+	v := s.param(name, s.graph.Precision, shape)
+	v.Matrix = len(shape) == 2
+	return v
 }
 
 // Stack declares several weights of one shape as a single operand, with an axis before theirs.
 func (s Scope) Stack(name string, weights []string, shape ...int) *Value {
 	v := s.Weight(name, append([]int{len(weights)}, shape...)...)
+	v.Matrix = true
 	for _, weight := range weights {
 		v.Stack = append(v.Stack, s.prefix+weight)
 	}

@@ -38,6 +38,12 @@ func (c SharedCard) Through(card backend.Card) *SharedCard {
 // FLOPS implements [backend.Rated], if the card does.
 func (c *SharedCard) FLOPS(precision tensor.DType) float64 { return backend.FLOPS(c.Card, precision) }
 
+// HasInt8 implements [backend.Quantizer], if the card does.
+func (c *SharedCard) HasInt8() bool { return backend.HasInt8(c.Card) }
+
+// Keeps implements [backend.Dequantizer], if the card does.
+func (c *SharedCard) Keeps(dtype tensor.DType) bool { return backend.Keeps(c.Card, dtype) }
+
 // EvictAll releases all the weights that no session is using.
 func (c *SharedCard) EvictAll() error { return c.evict(math.MaxInt64) }
 
@@ -51,7 +57,11 @@ func (c *SharedCard) Alloc(bytes int64) (backend.Buffer, error) {
 
 // Load implements [backend.Device].
 func (c *SharedCard) Load(as tensor.DType, weights ...tensor.Tensor) (backend.Buffer, error) {
-	if err := c.evict(int64(len(weights) * weights[0].Shape.Len() * as.Size())); err != nil {
+	var bytes int64
+	for _, t := range weights {
+		bytes += storedBytes(c, t.DType, t.Shape, as)
+	}
+	if err := c.evict(bytes); err != nil {
 		return nil, err
 	}
 	return c.Card.Load(as, weights...)

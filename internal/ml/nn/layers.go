@@ -5,10 +5,7 @@ package nn
 import "cosmos/internal/ml/graph"
 
 // A Linear is a fully connected layer.
-type Linear struct {
-	weight, bias *graph.Value
-	quantize     bool
-}
+type Linear struct{ weight, bias *graph.Value }
 
 // NewLinear declares the weight of a torch.nn.Linear that has no bias.
 func NewLinear(p graph.Scope, in, out int) Linear { return Linear{weight: p.Weight("weight", out, in)} }
@@ -28,16 +25,8 @@ func NewStackedLinear(p graph.Scope, name string, layers []string, in, out int) 
 	return Linear{weight: p.Stack(name+".weight", weights, out, in)}
 }
 
-// Int8 returns the layer with the factors of Forward rounded to 8 bits, or not. One with a bias is never rounded.
-func (l Linear) Int8(on bool) Linear { return Linear{l.weight, l.bias, on && l.bias == nil} }
-
 // Forward maps x [..., in] to [..., out], in the graph's precision.
-func (l Linear) Forward(x *graph.Value) *graph.Value {
-	if l.quantize {
-		return x.LinearInt8(l.weight)
-	}
-	return x.Linear(l.weight, l.bias)
-}
+func (l Linear) Forward(x *graph.Value) *graph.Value { return x.Linear(l.weight, l.bias) }
 
 // ForwardF32 is Forward with a float32 result.
 func (l Linear) ForwardF32(x *graph.Value) *graph.Value { return x.LinearF32(l.weight, l.bias) }

@@ -42,8 +42,12 @@ type Module struct {
 
 // NewSession returns a session, which the caller must close.
 func NewSession(w *Weights) *Session {
+	s := &Session{weights: w}
+	if w.loadedAs != w.Quantization {
+		w.loadedAs, s.err = w.Quantization, w.Release()
+	}
 	w.pin()
-	return &Session{weights: w}
+	return s
 }
 
 // Err returns the first error.
@@ -56,11 +60,13 @@ func (s *Session) Close() error {
 		err = errors.Join(err, c.Close())
 	}
 	s.owned, s.err = nil, errors.New("nn: the session is closed")
+	s.weights.Cache.trim()
 	return errors.Join(err, s.weights.unpin())
 }
 
-// Compile prepares g for Run.
+// Compile prepares g for Run, and quantizes it if the weights say so.
 func (s *Session) Compile(ctx context.Context, g *graph.Graph) Module {
+	g.Quantize(s.weights.loadedAs)
 	m := Module{Graph: g}
 	if s.err == nil {
 		m.program, s.err = s.weights.Device.Compile(ctx, g)

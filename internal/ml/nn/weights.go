@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"golang.org/x/sys/unix"
+
 	"cosmos/internal/ml/backend"
 	"cosmos/internal/ml/graph"
 	"cosmos/internal/ml/tensor"
@@ -18,8 +20,13 @@ type Weights struct {
 	Source    weights.Source
 	Device    backend.Device
 	Precision tensor.DType
+	// Quantization applies to the sessions that are opened from now on.
+	Quantization graph.Quantization
+	Cache        *Int8Cache
 
 	loaded   map[string]backend.Buffer
+	loadedAs graph.Quantization
+	rounded  map[string]rounded
 	streamed []string // prefixes
 }
 
@@ -55,10 +62,16 @@ func (w *Weights) buffer(prefix string, param *graph.Value) (backend.Buffer, err
 
 // load is buffer for a caller that will close the result.
 func (w *Weights) load(prefix string, param *graph.Value) (_ backend.Buffer, err error) {
-	names, shape := param.Tensors()
+	weight, get := param, w.tensor
+	if param.ScalesOf != nil {
+		weight, get = param.ScalesOf, w.scales
+	} else if param.DType == tensor.I8 {
+		get = w.levels
+	}
+	names, _ := weight.Tensors()
 	parts := make([]tensor.Tensor, len(names))
 	for i, name := range names {
-		if parts[i], err = w.tensor(prefix+name, shape, param.DType); err != nil {
+		if parts[i], err = get(prefix+name, weight); err != nil {
 			return nil, fmt.Errorf("%s: %w", prefix+name, err)
 		}
 	}
@@ -69,19 +82,29 @@ func (w *Weights) load(prefix string, param *graph.Value) (_ backend.Buffer, err
 	return b, nil
 }
 
-func (w *Weights) tensor(name string, shape tensor.Shape, as tensor.DType) (tensor.Tensor, error) {
-	t, err := w.Source.Tensor(name)
+func (w *Weights) tensor(name string, param *graph.Value) (tensor.Tensor, error) {
+	_, shape := param.Tensors()
+	t, computed, err := w.read(name, shape)
 	if err != nil {
 		return t, err
 	}
-	if !slices.Equal(t.Shape, shape) {
-		return t, fmt.Errorf("has shape %v, want %v", t.Shape, shape)
-	}
 	// A device may keep t itself. That is free for a view of a file, but not for a merged weight.
-	if info, err := w.Source.Info(name); err == nil && info.Computed {
-		t = t.To(as)
+	if computed || t.DType.Quantized() && !(param.Matrix && backend.Keeps(w.Device, t.DType)) {
+		t = t.To(param.DType)
 	}
 	return t, nil
+}
+
+// read returns a tensor of the checkpoint, and whether it is [weights.Info.Computed].
+func (w *Weights) read(name string, shape tensor.Shape) (t tensor.Tensor, computed bool, err error) {
+	if t, err = w.Source.Tensor(name); err != nil {
+		return t, false, err
+	}
+	if !slices.Equal(t.Shape, shape) {
+		return t, false, fmt.Errorf("has shape %v, want %v", t.Shape, shape)
+	}
+	info, _ := w.Source.Info(name) // a Source that makes up tensors need not describe them
+	return t, info.Computed, nil
 }
 
 // Evict takes the files' pages of a graph's weights out of the host's resident memory, until they are next read.
@@ -89,7 +112,9 @@ func (w *Weights) Evict(prefix string, g *graph.Graph) {
 	layout := Layout{}
 	layout.Add(prefix, g)
 	for name := range layout {
-		if info, err := w.Source.Info(name); err == nil && !info.Computed {
+		if entry := w.rounded[name].entry; entry != nil {
+			_ = unix.Madvise(entry, unix.MADV_DONTNEED) // it is only advice
+		} else if info, err := w.Source.Info(name); err == nil && !info.Computed {
 			t, _ := w.Source.Tensor(name) // one that cannot be read has no pages
 			mapped.Evict(t.Data)
 		}
@@ -102,7 +127,12 @@ func (w *Weights) Release() error {
 	for _, b := range w.loaded {
 		err = errors.Join(err, b.Close())
 	}
-	w.loaded = nil
+	for _, r := range w.rounded {
+		if r.entry != nil {
+			err = errors.Join(err, unix.Munmap(r.entry))
+		}
+	}
+	w.loaded, w.rounded = nil, nil
 	w.pin()
 	return err
 }

@@ -5,7 +5,7 @@ import (
 	"math"
 )
 
-// A DType is a floating-point format.
+// A DType is a format of numbers.
 type DType uint8
 
 // The formats that tensors come in. F16 is for stored weights only: Cosmos's
@@ -14,29 +14,56 @@ const (
 	F32 DType = iota
 	BF16
 	F16
+
+	// The rest are quantized, and are for matrices of weights. Nothing is converted to them but by [Tensor.Quantize].
+	I8
+	F8E4M3
+	F8E5M2
+	Q4_0 // GGUF's formats, under its names
+	Q4_1
+	Q5_0
+	Q5_1
+	Q8_0
+	Q4_K
+	Q5_K
+	Q6_K
 )
 
-// Size returns the bytes that one element takes.
+var dtypeNames = []string{"fp32", "bf16", "fp16", "int8", "fp8_e4m3", "fp8_e5m2", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q4_K", "Q5_K", "Q6_K"}
+
+// Quantized reports whether an element takes about a byte, or less.
+func (d DType) Quantized() bool { return d >= I8 }
+
+// Size returns the bytes that one element takes. For GGUF's formats, use Bytes.
 func (d DType) Size() int {
-	if d == F32 {
+	switch {
+	case d == F32:
 		return 4
+	case d.Quantized():
+		return 1
 	}
 	return 2
 }
 
+// Block returns the number of elements that are stored together. A row is a whole number of blocks.
+func (d DType) Block() int { return max(blockFormats[d].length, 1) }
+
+// Bytes returns the size of n elements.
+func (d DType) Bytes(n int) int {
+	if d < Q4_0 {
+		return n * d.Size()
+	}
+	return n / d.Block() * blockFormats[d].bytes
+}
+
 func (d DType) String() string {
-	switch d {
-	case F32:
-		return "fp32"
-	case BF16:
-		return "bf16"
-	case F16:
-		return "fp16"
+	if int(d) < len(dtypeNames) {
+		return dtypeNames[d]
 	}
 	return fmt.Sprintf("DType(%d)", uint8(d))
 }
 
-// Decode converts len(dst) elements of this format from src.
+// Decode converts len(dst) elements of this format from src. It knows of no scales: see [Tensor.Decode].
 func (d DType) Decode(dst []float32, src []byte) {
 	switch d {
 	case F32:
@@ -48,6 +75,22 @@ func (d DType) Decode(dst []float32, src []byte) {
 	case F16:
 		for i, bits := range view[uint16](src)[:len(dst)] {
 			dst[i] = fromF16(bits)
+		}
+	case I8:
+		for i, level := range src[:len(dst)] {
+			dst[i] = float32(int8(level))
+		}
+	case F8E4M3, F8E5M2:
+		values := e4m3
+		if d == F8E5M2 {
+			values = e5m2
+		}
+		for i, code := range src[:len(dst)] {
+			dst[i] = values[code]
+		}
+	default:
+		for f := blockFormats[d]; len(dst) > 0; dst, src = dst[f.length:], src[f.bytes:] {
+			f.decode(dst, src)
 		}
 	}
 }

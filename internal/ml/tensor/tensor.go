@@ -35,12 +35,16 @@ type Tensor struct {
 	DType DType
 	Shape Shape
 	Data  []byte
+
+	// A quantized matrix may have a factor for each row, and rows that were rotated in groups of columns: see [Rotate].
+	Scales []float32
+	Group  int
 }
 
 // New returns a tensor of zeros.
 func New(dtype DType, shape ...int) Tensor {
-	size := Shape(shape).Len() * dtype.Size()
-	return Tensor{dtype, shape, Bytes(make([]float32, (size+3)/4))[:size]}
+	size := dtype.Bytes(Shape(shape).Len())
+	return Tensor{DType: dtype, Shape: shape, Data: Bytes(make([]float32, (size+3)/4))[:size]}
 }
 
 // Of returns a float32 tensor that shares values' memory.
@@ -48,7 +52,7 @@ func Of(values []float32, shape ...int) Tensor {
 	if len(values) != Shape(shape).Len() {
 		panic(fmt.Sprintf("tensor: %d values for shape %v", len(values), Shape(shape)))
 	}
-	return Tensor{F32, shape, Bytes(values)}
+	return Tensor{DType: F32, Shape: shape, Data: Bytes(values)}
 }
 
 // Floats returns the elements: t's own memory if it is float32, a copy otherwise.
@@ -57,8 +61,21 @@ func (t Tensor) Floats() []float32 {
 		return Floats(t.Data)
 	}
 	values := make([]float32, t.Shape.Len())
-	t.DType.Decode(values, t.Data)
+	t.Decode(values)
 	return values
+}
+
+// Decode sets dst to all the elements, with any scales applied and any rotation undone.
+func (t Tensor) Decode(dst []float32) {
+	dst = dst[:t.Shape.Len()]
+	t.DType.Decode(dst, t.Data)
+	for i, scale := range t.Scales {
+		row := dst[i*t.Shape[1]:][:t.Shape[1]]
+		for j := range row {
+			row[j] *= scale
+		}
+		Rotate(row, t.Group)
+	}
 }
 
 // To returns t in another format, or t itself if it has that format.
@@ -73,8 +90,12 @@ func (t Tensor) To(dtype DType) Tensor {
 
 // Slice returns a view of the indices [from, to) of the first axis.
 func (t Tensor) Slice(from, to int) Tensor {
-	stride := t.Shape[1:].Len() * t.DType.Size()
-	return Tensor{t.DType, append(Shape{to - from}, t.Shape[1:]...), t.Data[from*stride : to*stride]}
+	stride := t.DType.Bytes(t.Shape[1:].Len())
+	t.Shape, t.Data = append(Shape{to - from}, t.Shape[1:]...), t.Data[from*stride:to*stride]
+	if t.Scales != nil {
+		t.Scales = t.Scales[from:to]
+	}
+	return t
 }
 
 // Transposed returns a float32 copy with the axes before split moved behind the rest.

@@ -55,7 +55,7 @@ type Part struct {
 type Options struct {
 	EMA     bool // take a transformer's moving average, net_ema., in place of net.
 	Sparse  bool // accept a transformer whose file name says that it has sparse attention
-	Threads int  // for converting and merging; 0 means all that are allowed
+	Threads int  // for merging; 0 means all that are allowed
 
 	LoRAScale *float64 // nil means 1
 	LoRAAlpha float64  // 0 means the file's, or else the rank
@@ -68,7 +68,7 @@ type Options struct {
 // Open opens a network in a file, a component folder, or a whole model's folder.
 // It reads only headers, unless the file holds a LoRA too.
 func (c Catalog) Open(path string, format *Format, opt Options) (*Part, error) {
-	f, err := openFile(format.component(path), weights.Options{Unwanted: format.skips, Threads: opt.Threads})
+	f, err := openFile(format.component(path), weights.Options{Unwanted: format.skips})
 	if err != nil {
 		return nil, err
 	}
@@ -195,6 +195,9 @@ func (c Catalog) part(f *file, format *Format, opt Options) (*Part, error) {
 
 	part.Release, part.Config = format.configOf(part.Weights)
 	own, err := f.beside("config.json")
+	if text, ok := f.archive.Metadata[f.archive.Metadata["general.architecture"]+"."+format.Folder+"_config_json"]; ok { // in a GGUF file
+		own = []byte(text)
+	}
 	part.KnownConfig = own == nil && part.Config != nil
 	if own != nil {
 		part.Config = own

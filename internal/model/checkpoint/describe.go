@@ -32,6 +32,8 @@ type Description struct {
 	LoRARank   int               `yaml:"lora_rank,omitempty" json:"lora_rank,omitempty"`     // the highest
 	LoRAMethod string            `yaml:"lora_method,omitempty" json:"lora_method,omitempty"` // if it is not a plain LoRA
 	Parts      []Description     `yaml:"parts,omitempty" json:"parts,omitempty"`             // a folder's components, or the other networks in a file
+
+	quantized, quantizedBytes int64 // the parameters that stay as they are stored, in any precision
 }
 
 // Describe says what a file, a component folder or a whole model's folder is.
@@ -51,7 +53,7 @@ func (c Catalog) Describe(path string) (Description, error) {
 			model.Family, model.Release = part.Family, part.Release
 		}
 		model.Unsupported = cmp.Or(model.Unsupported, part.Unsupported)
-		model.Parameters += part.Parameters
+		model.add(part)
 		model.Bytes += part.Bytes
 		model.Parts = append(model.Parts, part)
 	}
@@ -111,7 +113,7 @@ func (d *Description) addBundled(c Catalog, f *file, own *Format) {
 		}
 		part.count(f, keys)
 		part.setMemory()
-		d.Parameters += part.Parameters
+		d.add(part)
 		d.Parts = append(d.Parts, part)
 	}
 }
@@ -150,6 +152,10 @@ func (d *Description) count(f *file, keys map[string]string) {
 		element, shape := f.archive.Stored(key)
 		byElement[element] += int64(shape.Len())
 		d.Parameters += int64(shape.Len())
+		if info, err := f.archive.Info(key); err == nil && info.DType.Quantized() {
+			d.quantized += int64(shape.Len())
+			d.quantizedBytes += int64(len(f.archive.Bytes(key)))
+		}
 	}
 	most := int64(0)
 	for _, element := range slices.Sorted(maps.Keys(byElement)) {
@@ -159,12 +165,21 @@ func (d *Description) count(f *file, keys map[string]string) {
 	}
 	if bits, ok := strings.CutPrefix(d.DType, "f"); ok {
 		d.DType = "fp" + bits
+	} else if d.DType == "i8" {
+		d.DType = "int8"
 	}
+}
+
+func (d *Description) add(part Description) {
+	d.Parameters += part.Parameters
+	d.quantized += part.quantized
+	d.quantizedBytes += part.quantizedBytes
 }
 
 func (d *Description) setMemory() {
 	if d.Unsupported == "" {
-		d.Memory = map[string]string{"bf16": sizeText(2 * d.Parameters), "fp32": sizeText(4 * d.Parameters)}
+		rest := d.Parameters - d.quantized
+		d.Memory = map[string]string{"bf16": sizeText(2*rest + d.quantizedBytes), "fp32": sizeText(4*rest + d.quantizedBytes)}
 	}
 }
 

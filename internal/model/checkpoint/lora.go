@@ -22,7 +22,7 @@ import (
 //
 // See [weights.Merge] for when the work is done, and in which precision.
 func (c Catalog) ApplyLoRA(path string, opt Options, parts ...*Part) (layers int, err error) {
-	f, err := openFile(path, weights.Options{Threads: opt.Threads})
+	f, err := openFile(path, weights.Options{})
 	if err != nil {
 		return 0, err
 	}

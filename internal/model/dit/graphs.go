@@ -14,7 +14,6 @@ type builder struct {
 	precision       tensor.DType
 	frames, patches int
 	rows, columns   int // of a frame's patches
-	quantize        bool
 }
 
 // Graphs returns those that a device with fixed shapes runs, for a clip and texts of a length.
@@ -67,27 +66,31 @@ func (b builder) text(rows int) *graph.Graph {
 	return g
 }
 
+func (b builder) startBlock(name string) (g *graph.Graph, x *graph.Value, adaLN []modulation) {
+	g = graph.New(name, b.precision)
+	g.Quantizable = true
+	x, adaLN = b.embedded(g, blockNorms, blockParts)
+	return g, x, adaLN
+}
+
 // block updates the tokens.
 func (b builder) block(k kind, textRows int, folded bool) *graph.Graph {
-	g := graph.New("dit.block"+k.suffix(), b.precision)
-	x, adaLN := b.embedded(g, blockNorms, blockParts)
+	g, x, adaLN := b.startBlock("dit.block" + k.suffix())
 	c := conditioning{adaLN: adaLN, rope: b.ropeInputs(g), attend: b.selfAttention(k), text: b.textInputs(g, textRows, folded)}
-	g.Update(x, newBlock(g.Scope(), b.Config, b.quantize).forward(x, c))
+	g.Update(x, newBlock(g.Scope(), b.Config).forward(x, c))
 	return g
 }
 
 // beforeText and fromText are the first block in two parts.
 func (b builder) beforeText() *graph.Graph {
-	g := graph.New("dit.self", b.precision)
-	x, adaLN := b.embedded(g, blockNorms, blockParts)
-	g.Output(newBlock(g.Scope(), b.Config, b.quantize).forward(x, conditioning{adaLN: adaLN, rope: b.ropeInputs(g), attend: b.selfAttention(b.kinds()[0])}))
+	g, x, adaLN := b.startBlock("dit.self")
+	g.Output(newBlock(g.Scope(), b.Config).forward(x, conditioning{adaLN: adaLN, rope: b.ropeInputs(g), attend: b.selfAttention(b.kinds()[0])}))
 	return g
 }
 
 func (b builder) fromText(textRows int) *graph.Graph {
-	g := graph.New("dit.cross", b.precision)
-	x, adaLN := b.embedded(g, blockNorms, blockParts)
-	g.Output(newBlock(g.Scope(), b.Config, b.quantize).forward(x, conditioning{adaLN: adaLN, text: b.textInputs(g, textRows, true)}))
+	g, x, adaLN := b.startBlock("dit.cross")
+	g.Output(newBlock(g.Scope(), b.Config).forward(x, conditioning{adaLN: adaLN, text: b.textInputs(g, textRows, true)}))
 	return g
 }
 

@@ -19,9 +19,10 @@ func bf16Builder(t *testing.T) builder {
 
 func TestInt8RoundsEveryProductOfABlock(t *testing.T) {
 	b := bf16Builder(t)
-	b.quantize = true
+	g := b.block(b.kinds()[0], 512, false)
+	g.Quantize(graph.Int8)
 	var plain, rounded int
-	for _, node := range b.block(b.kinds()[0], 512, false).Nodes {
+	for _, node := range g.Nodes {
 		switch node.Op.(type) {
 		case graph.Linear:
 			plain++

@@ -20,16 +20,15 @@ type block struct {
 	up, down    nn.Linear
 }
 
-// newBlock may round its layers to 8 bits.
-func newBlock(p graph.Scope, c Config, quantize bool) block {
+func newBlock(p graph.Scope, c Config) block {
 	return block{
-		qkv:    nn.NewStackedLinear(p.Sub("attn1"), "to_qkv", []string{"to_q", "to_k", "to_v"}, c.dim(), c.dim()).Int8(quantize),
+		qkv:    nn.NewStackedLinear(p.Sub("attn1"), "to_qkv", []string{"to_q", "to_k", "to_v"}, c.dim(), c.dim()),
 		normK:  nn.NewRMSNorm(p.Sub("attn1.norm_k"), c.HeadDim, qkEps),
-		self:   newAttention(p.Sub("attn1"), c, quantize),
-		crossQ: nn.NewLinear(p.Sub("attn2.to_q"), c.dim(), c.dim()).Int8(quantize),
-		cross:  newAttention(p.Sub("attn2"), c, quantize),
-		up:     nn.NewLinear(p.Sub("ff.net.0.proj"), c.dim(), c.hiddenDim()).Int8(quantize),
-		down:   nn.NewLinear(p.Sub("ff.net.2"), c.hiddenDim(), c.dim()).Int8(quantize),
+		self:   newAttention(p.Sub("attn1"), c),
+		crossQ: nn.NewLinear(p.Sub("attn2.to_q"), c.dim(), c.dim()),
+		cross:  newAttention(p.Sub("attn2"), c),
+		up:     nn.NewLinear(p.Sub("ff.net.0.proj"), c.dim(), c.hiddenDim()),
+		down:   nn.NewLinear(p.Sub("ff.net.2"), c.hiddenDim(), c.dim()),
 	}
 }
 
@@ -81,10 +80,10 @@ type attention struct {
 	headDim int
 }
 
-func newAttention(p graph.Scope, c Config, quantize bool) attention {
+func newAttention(p graph.Scope, c Config) attention {
 	return attention{
 		normQ: nn.NewRMSNorm(p.Sub("norm_q"), c.HeadDim, qkEps),
-		out:   nn.NewLinear(p.Sub("to_out.0"), c.dim(), c.dim()).Int8(quantize),
+		out:   nn.NewLinear(p.Sub("to_out.0"), c.dim(), c.dim()),
 		heads: c.Heads, headDim: c.HeadDim,
 	}
 }

@@ -15,14 +15,9 @@ import (
 type Transformer struct {
 	Config
 	Weights *nn.Weights
-	Int8    bool // rounds the factors of the blocks' large products
 }
 
-func (t Transformer) builder(clip Clip) builder {
-	b := t.newBuilder(t.Weights.Precision, clip)
-	b.quantize = t.Int8
-	return b
-}
+func (t Transformer) builder(clip Clip) builder { return t.newBuilder(t.Weights.Precision, clip) }
 
 // A Session runs the transformer on latents of one size.
 type Session struct {
@@ -62,12 +57,12 @@ func (t Transformer) Open(ctx context.Context, clip Clip) *Session {
 func (t Transformer) Need(ctx context.Context, clip Clip, texts, length int) (nn.Need, error) {
 	b := t.builder(clip)
 	embed, head, text, blocks := b.embed(), b.head(), b.text(length), b.blocks(length)
-	layers, layer, rope := int64(t.Layers), nn.Bytes(text.Params, blocks[0].Params), int64(4*b.frames*b.patches*t.HeadDim)
+	layers, layer, rope := int64(t.Layers), t.Weights.LayerBytes(t.Layers, blockPrefix, text, blocks[0]), int64(4*b.frames*b.patches*t.HeadDim)
 	perText := nn.Bytes(text.Inputs) + layers*nn.Bytes(text.Outputs)
 	tokens, modulations := embed.Outputs[:1], embed.Outputs[1:]
 	scratch, err := t.Weights.Scratch(ctx, append(blocks, embed, head, text)...)
 	return nn.Need{
-		Fixed:  nn.Bytes(embed.Params, head.Params, modulations) + layers*layer + int64(texts)*perText,
+		Fixed:  t.Weights.Bytes("", embed, head) + nn.Bytes(modulations) + layers*layer + int64(texts)*perText,
 		Sized:  nn.Bytes(embed.Inputs, tokens, head.Outputs) + rope + scratch,
 		Layers: t.Layers, Layer: layer,
 	}, err

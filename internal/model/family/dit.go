@@ -83,7 +83,7 @@ func (d placedDiT) forChunk(c Chunk) (dit.Transformer, dit.Clip) {
 	if c.Sparse {
 		config, _ = config.Sparse() // CheckSize has had the error
 	}
-	return dit.Transformer{Config: config, Weights: d.weights, Int8: c.Int8}, clip
+	return dit.Transformer{Config: config, Weights: d.weights}, clip
 }
 
 func (d placedDiT) Layers() int { return d.Config.Layers }

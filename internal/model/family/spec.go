@@ -3,6 +3,7 @@ package family
 import (
 	"image"
 
+	"cosmos/internal/ml/graph"
 	"cosmos/internal/scheduler"
 	"cosmos/internal/settings"
 )
@@ -17,8 +18,9 @@ type Spec struct {
 	Sampling
 	Steering
 
+	Quantization graph.Quantization
+
 	Sparse   bool // neighbourhood attention
-	Int8     bool
 	Previews bool // the VAE decodes a preview at each step
 
 	Origins

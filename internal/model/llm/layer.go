@@ -110,6 +110,7 @@ func (m MLP) Forward(x *graph.Value) *graph.Value {
 // layerGraph updates a prompt's hidden states.
 func (c Config) layerGraph(precision tensor.DType, tokens int) *graph.Graph {
 	g := graph.New(fmt.Sprint("llm.layer.", tokens), precision)
+	g.Quantizable = true
 	x := g.Input("hidden", tensor.F32, tokens, c.Dim)
 	cos, sin := g.Input("cos", tensor.F32, tokens, c.HeadDim/2), g.Input("sin", tensor.F32, tokens, c.HeadDim/2)
 	g.Update(x, c.newLayer(g.Scope()).forward(x, cos, sin))

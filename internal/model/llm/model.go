@@ -21,7 +21,7 @@ type Model struct {
 
 // Need returns the memory of the weights on a card. A prompt's own arrays are small beside them.
 func (m Model) Need() nn.Need {
-	layer := nn.Bytes(m.layerGraph(m.Weights.Precision, 1).Params)
+	layer := m.Weights.LayerBytes(m.Layers, layerPrefix, m.layerGraph(m.Weights.Precision, 1))
 	return nn.Need{Fixed: int64(m.Layers) * layer, Layers: m.Layers, Layer: layer}
 }
 

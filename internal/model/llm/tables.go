@@ -21,7 +21,7 @@ func Embed(src weights.Source, name string, ids []int, rows int) (x tensor.Tenso
 		if id < 0 || id >= table.Shape[0] {
 			return x, fmt.Errorf("token %d is outside the text encoder's vocabulary of %d", id, table.Shape[0])
 		}
-		table.DType.Decode(x.Slice(i, i+1).Floats(), table.Slice(id, id+1).Data)
+		table.Slice(id, id+1).Decode(x.Slice(i, i+1).Floats())
 	}
 	return x, nil
 }

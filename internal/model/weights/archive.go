@@ -16,12 +16,11 @@ import (
 // An Archive is the [Source] over one or more mapped files, whatever their format.
 type Archive struct {
 	Path     string            // the file, or the index of the shards
-	Format   string            // "safetensors" or "pytorch"
-	Metadata map[string]string // a single safetensors file's __metadata__
+	Format   string            // "safetensors", "pytorch" or "gguf"
+	Metadata map[string]string // a single safetensors file's __metadata__, or a GGUF file's strings
 
 	tensors map[string]stored
 	files   []*mapped.File
-	threads int
 }
 
 // Names implements [Source]. It lists tensors of every type, readable or not.
@@ -33,21 +32,21 @@ func (a *Archive) Info(name string) (Info, error) {
 	if !ok {
 		return Info{}, ErrMissing
 	}
-	dtype, err := s.dtype()
+	info, err := s.info()
 	if err != nil {
 		return Info{}, usage.Errorf("%s holds %s %w", a.Path, name, err)
 	}
-	return Info{DType: dtype, Shape: s.shape, Computed: s.scale != nil || s.element == "F64"}, nil
+	return info, nil
 }
 
 // Tensor implements [Source]. The result is a view of the file unless the tensor
-// is misaligned, strided, quantised or float64; a copy is made anew on each call.
+// is misaligned, strided or [Info.Computed]; a copy is made anew on each call.
 func (a *Archive) Tensor(name string) (tensor.Tensor, error) {
 	info, err := a.Info(name)
 	if err != nil {
 		return tensor.Tensor{}, err
 	}
-	return a.tensors[name].load(info.DType, a.threads), nil
+	return a.tensors[name].load(info), nil
 }
 
 // Stored returns a tensor's shape and the type of its elements in the file, as

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -25,7 +26,9 @@ func TestModelOptScales(t *testing.T) {
 		src := mustOpen(t, file(t, withHeader(`{"q.weight":{"dtype":"F8_E4M3","shape":[2,2],"data_offsets":[0,4]},`+
 			`"q.`+names[0]+`":{"dtype":"F32","shape":[],"data_offsets":[4,8]},`+
 			`"q.`+names[1]+`":{"dtype":"F32","shape":[],"data_offsets":[8,12]}}`, weight+two+three)))
-		wantTensors(t, src, Memory{"q.weight": tensor.Of([]float32{2, -4, 1, 0}, 2, 2)})
+		if got, err := src.Tensor("q.weight"); err != nil || len(src.Names()) != 1 || !slices.Equal(got.Floats(), []float32{2, -4, 1, 0}) {
+			t.Errorf("%q, of which the weight is %v, %v", src.Names(), got, err)
+		}
 	}
 }
 

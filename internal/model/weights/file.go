@@ -25,7 +25,6 @@ func Open(path string) (Source, error) {
 type Options struct {
 	// Unwanted, if set, picks tensors to leave out of shards. A shard that holds nothing else may be absent.
 	Unwanted func(name string) bool
-	Threads  int // for converting tensors; 0 means all that are allowed
 }
 
 // OpenArchive is [Open] for callers that also ask how the tensors are stored.
@@ -43,7 +42,7 @@ func OpenArchive(path string, opt Options) (*Archive, error) {
 	if err != nil {
 		return nil, err
 	}
-	a.Path, a.threads = file, opt.Threads
+	a.Path = file
 	a.attachScales()
 	return a, nil
 }
@@ -75,6 +74,8 @@ func parse(data []byte) (*Archive, error) {
 	switch {
 	case isSafetensors(data):
 		return parseSafetensors(data)
+	case isGGUF(data):
+		return parseGGUF(data)
 	case isTorchZip(data):
 		return parseTorchZip(data)
 	case isTorchLegacy(data):
@@ -91,12 +92,10 @@ func notACheckpoint(data []byte) error {
 		return errors.New("is a Git LFS pointer, not the weights; run `git lfs pull` in its repository")
 	case bytes.HasPrefix(head, []byte("<")):
 		return errors.New("is an HTML page, not the weights; download the file itself, with a token if the model is gated")
-	case bytes.HasPrefix(head, []byte("gguf")):
-		return errors.New("is a GGUF file, which cosmos does not read; use the model's safetensors or .pt file")
 	case len(data) <= safetensorsPrefix:
 		return cutShort(data, 0)
 	}
-	return errors.New("is neither a safetensors file nor a PyTorch checkpoint; check the path, or download it again")
+	return errors.New("is not a safetensors, GGUF or PyTorch checkpoint; check the path, or download it again")
 }
 
 // cutShort is the error for a file that needs at least want bytes, 0 if that is unknown.

@@ -162,7 +162,7 @@ func TestBadFilesAreNamed(t *testing.T) {
 		{"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n", "Git LFS pointer"},
 		{"\n<!DOCTYPE html><html>", "HTML page"},
 		{"-> ../../blobs/0123", "dangling link"},
-		{"Access to this model is restricted.", "neither a safetensors file nor"},
+		{"Access to this model is restricted.", "not a safetensors, GGUF or"},
 		{withHeader(`{"x"`, ""), "not JSON"},
 		{withHeader(`{"__metadata__":{"a":1}}`, ""), "map of strings"},
 		{entry(`"shape":[3],"data_offsets":[0,8]`), "do not agree"},

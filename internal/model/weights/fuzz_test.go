@@ -29,7 +29,7 @@ func survive(t *testing.T, data []byte, parse func([]byte) (*Archive, error)) {
 	for _, name := range a.Names() {
 		_, _ = a.Number(name)
 		x, err := a.Tensor(name)
-		if err == nil && (len(x.Data) != x.Shape.Len()*x.DType.Size() || len(x.Data) > 4*len(data)) {
+		if err == nil && (len(x.Data) != x.DType.Bytes(x.Shape.Len()) || len(x.Floats()) > 2*len(data)) {
 			t.Fatalf("%q of shape %v has %d bytes, from a file of %d", name, x.Shape, len(x.Data), len(data))
 		}
 	}

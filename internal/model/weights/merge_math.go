@@ -68,7 +68,7 @@ func addProduct(weight, up, down tensor.Tensor, scale float64, threads int) tens
 	out := tensor.New(tensor.F32, rows, cols)
 	inParallel(threads, rows, band, func(from, to int) {
 		dst := out.Slice(from, to).Floats()
-		weight.DType.Decode(dst, weight.Slice(from, to).Data)
+		weight.Slice(from, to).Decode(dst)
 		for col := 0; col < cols; col += panel {
 			width, basis := min(panel, cols-col), panels[col*rank:][:panel*rank]
 			for row := range to - from {

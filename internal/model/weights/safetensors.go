@@ -51,7 +51,7 @@ func parseSafetensors(data []byte) (*Archive, error) {
 		from, to := start+entry.Offsets[0], start+entry.Offsets[1]
 		a.tensors[name] = stored{element: entry.DType, shape: entry.Shape, data: data[from:to:to]}
 	}
-	return a, nil
+	return a, a.attachDescriptions()
 }
 
 func parseHeader(text []byte) (entries map[string]headerEntry, metadata map[string]string, err error) {

@@ -19,7 +19,7 @@ type Source interface {
 	// Info describes a tensor without reading its data. The error is
 	// [ErrMissing] if there is none of that name.
 	Info(name string) (Info, error)
-	// Tensor returns a read-only tensor that is valid until Close.
+	// Tensor returns a read-only tensor that is valid until Close. A matrix may be quantized.
 	Tensor(name string) (tensor.Tensor, error)
 	// Check returns an error if a file has been overwritten since it was opened.
 	// Whatever was computed from its tensors is then wrong.

@@ -116,7 +116,7 @@ func TestBadTorchFilesAreNamed(t *testing.T) {
 		{with("\x80\x02\x8e" + huge[2:]), "unexpected EOF"},
 		{with("\x80\x02ios\nsystem\n."), "opcode 0x69"},
 		{with(strings.Repeat("\x80\x02", maxOpcodes+1)), "more than"},
-		{"GGUF\x03\x00\x00\x00\x00\x00", "GGUF"},
+		{"GGUF\x03\x00\x00\x00\x00\x00", "cut short"},
 	} {
 		_, err := Open(file(t, c.content))
 		wantUsage(t, err, c.want)
@@ -177,8 +177,8 @@ func TestFP8(t *testing.T) {
 			w, _ := want.Tensor(key)
 			g, err := src.Tensor(key)
 			same := func(a, b float32) bool { return a == b || math.IsNaN(float64(a)) && math.IsNaN(float64(b)) }
-			if err != nil || g.DType != w.DType || !slices.EqualFunc(g.Floats(), w.Floats(), same) {
-				t.Errorf("%s in %s is %v, %v; want %v", key, name, g.Floats(), err, w.Floats())
+			if err != nil || !g.DType.Quantized() || !slices.EqualFunc(g.Floats(), w.Floats(), same) {
+				t.Errorf("%s in %s is wrong, or was widened to %v: %v", key, name, g.DType, err)
 			}
 		}
 	}

@@ -35,3 +35,9 @@ INLINE void transpose(vec square[LANES]) {
 		square[i] = _mm256_permute2f128_ps(upper, lower, 0x20), square[i + 4] = _mm256_permute2f128_ps(upper, lower, 0x31);
 	}
 }
+
+#define PICK_LANES(x, a, b, c, d) ((vec)_mm256_permute_ps(x, _MM_SHUFFLE(d, c, b, a)))
+
+INLINE vec nearest(vec x) { return (vec)_mm256_cvtps_epi32(x); }
+INLINE __m128i narrow(vec x) { return _mm_packs_epi32(_mm256_castsi256_si128((__m256i)x), _mm256_extracti128_si256((__m256i)x, 1)); }
+INLINE void store_bytes(void *p, vec x) { _mm_storel_epi64(p, _mm_packs_epi16(narrow(x), narrow(x))); }

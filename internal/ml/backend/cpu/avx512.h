@@ -33,3 +33,11 @@ INLINE void transpose(vec square[LANES]) {
 		UNROLL for (int i = 0; i < LANES; i++) square[i] = next[i];
 	}
 }
+
+// PICK_LANES reorders each four lanes, and PICK_QUADS the four groups of four.
+#define PICK_LANES(x, a, b, c, d) ((vec)_mm512_permute_ps(x, _MM_SHUFFLE(d, c, b, a)))
+#define PICK_QUADS(x, a, b, c, d) ((vec)_mm512_shuffle_f32x4(x, x, _MM_SHUFFLE(d, c, b, a)))
+
+// nearest gives the bits of an integer in each lane, and store_bytes stores those as int8.
+INLINE vec nearest(vec x) { return (vec)_mm512_cvtps_epi32(x); }
+INLINE void store_bytes(void *p, vec x) { _mm_storeu_si128(p, _mm512_cvtepi32_epi8((__m512i)x)); }

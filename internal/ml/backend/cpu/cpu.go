@@ -40,11 +40,21 @@ type Device struct {
 type kernelSet struct {
 	name      string
 	f32, bf16 kernels
-	int8      int8Kernels // nil for the Go kernels
+	int8      int8Kernels
 }
 
 func kernelSets() []kernelSet {
-	return append(nativeKernelSets(), kernelSet{"go", portable{}, portable{}, nil})
+	return append(nativeKernelSets(), kernelSet{"go", portable{}, portable{}, portableInt8{}})
+}
+
+type namedInt8 struct {
+	name string
+	int8Kernels
+}
+
+// allInt8Kernels lists those that this machine can run, fastest first. They all find the same sums.
+func allInt8Kernels() []namedInt8 {
+	return append(nativeInt8Kernels(), namedInt8{"go", portableInt8{}})
 }
 
 // Available names the kernel sets that this machine can run, fastest first.
@@ -77,14 +87,6 @@ func (d *Device) Name() string {
 
 // Precision implements [backend.Device].
 func (d *Device) Precision() tensor.DType { return d.set.bf16.tile().operand }
-
-// HasInt8 implements [backend.Quantizer].
-func (d *Device) HasInt8() bool { return d.set.int8 != nil }
-
-// SlowInt8 implements [backend.Quantizer]. Without VNNI, the 8-bit kernels are AVX2's, whose vectors are half as wide as AVX-512's.
-func (d *Device) SlowInt8() bool {
-	return d.HasInt8() && d.set.int8.tile().lanes < d.set.f32.tile().lanes
-}
 
 // Compile implements [backend.Device].
 func (d *Device) Compile(_ context.Context, g *graph.Graph) (backend.Program, error) {
@@ -121,11 +123,13 @@ func (e engine) compute(ctx context.Context, node *graph.Value, out tensor.Tenso
 	x := in[0]
 	switch op := node.Op.(type) {
 	case graph.Linear:
-		return e.linear(ctx, rowsOf(out), rowsOf(x), rowsOf(in[1]), optional(in, 2))
-	case graph.LinearInt8:
-		if e.int8 != nil {
-			return e.linearInt8(ctx, rowsOf(out), rowsOf(x), rowsOf(in[1]))
+		w := in[1]
+		if w.DType.Quantized() {
+			w = e.widen(ctx, w, node.Args[1].DType)
 		}
+		return e.linear(ctx, rowsOf(out), rowsOf(x), rowsOf(w), optional(in, 2))
+	case graph.LinearInt8:
+		return e.linearInt8(ctx, op.Group, rowsOf(out), rowsOf(x), rowsOf(in[1]), rowsOf(in[2]), optional(in, 3))
 	case graph.Conv3D:
 		if readsDoubledPixels(node) {
 			return e.upconv(ctx, out, x, in[1], optional(in, 2))

@@ -4,8 +4,6 @@ import (
 	"os"
 	"testing"
 
-	features "golang.org/x/sys/cpu"
-
 	"cosmos/internal/ml/backend"
 	"cosmos/internal/ml/backend/cpu"
 	"cosmos/internal/ml/backend/optest"
@@ -35,19 +33,13 @@ func TestOperators(t *testing.T) {
 	optest.Run(t, devices...)
 }
 
-func TestInt8(t *testing.T) {
-	for _, name := range cpu.Available() {
-		t.Run(name, func(t *testing.T) {
-			d := device(t, cpu.Options{Kernels: name, Threads: 3})
-			if !d.HasInt8() {
-				t.Skip("no 8-bit kernels")
-			}
-			optest.RunInt8(t, d)
-			if slow := name != "avx2" && !features.X86.HasAVX512VNNI; d.SlowInt8() != slow {
-				t.Errorf("SlowInt8 is not %v", slow)
-			}
-		})
+func TestEightBits(t *testing.T) {
+	var devices []backend.Device
+	for _, d := range cpu.Int8Devices(3) {
+		devices = append(devices, d)
 	}
+	t.Run("arithmetic", func(t *testing.T) { optest.RunInt8(t, devices...) })
+	t.Run("stored", func(t *testing.T) { optest.RunQuantized(t, devices...) })
 }
 
 func TestThreadsChangeNothing(t *testing.T) {

@@ -6,64 +6,131 @@ import (
 	"cosmos/internal/ml/tensor"
 )
 
-// int8Kernels multiplies the words of quantised matrices, and its sums are integers.
+// int8Kernels is the arithmetic of one instruction set on quantized matrices. A buffer has room for a row, in whole chunks.
 type int8Kernels interface {
-	kernels
-	levelsPerWord() int
-	// quantize fills dst from src. Without totals, its levels are lifted by 128 if the
-	// instruction wants one factor unsigned.
-	quantize(dst quantized, src matrix)
-	// restore sets dst to x·wᵀ, given the sums of their levels.
-	restore(dst, sums matrix, x, w quantized)
+	tile() int8Tile
+
+	// widen sets dst to the values of src, which has a quantized format.
+	widen(dst matrix, src tensor.Tensor, buffer []float32)
+	// round is [tensor.Tensor.Quantize].
+	round(dst tensor.Tensor, src matrix, buffer []float32)
+
+	// quantize fills dst with the rows of src, rotated and rounded.
+	quantize(dst tokens, src matrix, group int, buffer []float32)
+	// pack fills panels from the levels w [cols, depth], and pads them to whole tiles and chunks.
+	pack(panels []byte, w matrix)
+	// multiply sets the int32 sums to x·wᵀ for the packed w, or adds that to them. It writes whole tiles.
+	multiply(sums, x matrix, panels []byte, accumulate bool)
+	// restore sets dst to the sums times both their scales, plus a bias if there is one.
+	restore(dst, sums matrix, x tokens, scales, bias matrix)
 }
 
-// A quantized matrix has levels from -127 to 127, a few to a word, and a scale for each row.
-type quantized struct {
-	words  matrix
+// An int8Tile is a [tile] whose words each hold a few levels.
+type int8Tile struct {
+	tile
+	levels int // in a word
+}
+
+// chunk returns the levels in a vector.
+func (t int8Tile) chunk() int { return t.lanes * t.levels }
+
+// tokens are the left-hand factor of a product.
+type tokens struct {
+	words  matrix // the levels, with rows of whole chunks, and room for whole tiles
 	scales []float32
-	totals []float32 // each row's sum of levels, as the bits of an int32: it undoes the other factor's lift
+	totals []float32 // each row's sum of levels, as the bits of an int32, for kernels that make the weights unsigned
 }
 
-func newQuantized(s *store, rows, words int, signed bool) quantized {
-	stride := roundUp(words, 16) + 16 // an odd cache line, as in [tile.sums]
-	data := s.take(4 * rows * (stride + 2))
-	rest := tensor.Floats(data[4*rows*stride:])
-	q := quantized{words: matrix{data, tensor.F32, rows, words, stride}, scales: rest[:rows]}
-	if signed {
-		q.totals = rest[rows:]
-	}
-	return q
+func (t int8Tile) tokens(s *store, rows, depth int) tokens {
+	words := roundUp(depth, t.chunk()) / t.levels
+	stride := roundUp(words, 32) + 16 // an odd number of cache lines, as in [tile.sums]
+	size := 4 * roundUp(rows, t.rows) * stride
+	data := s.take(size + 8*rows)
+	rest := tensor.Floats(data[size:])
+	return tokens{matrix{data[:size], tensor.F32, rows, words, stride}, rest[:rows], rest[rows:]}
 }
 
-// linearInt8 quantises the weights as it packs them. That costs a few per cent, and no memory.
-func (e engine) linearInt8(ctx context.Context, out, x, w matrix) error {
+func (x tokens) rowSpan(s span) tokens {
+	return tokens{x.words.rowSpan(s), x.scales[s.from:s.to], x.totals[s.from:s.to]}
+}
+
+// A task of linearInt8 packs as many bytes of weights as one of linear does, but at a greater depth,
+// so that most sums are finished while they are in the cache.
+const (
+	int8Steps = 1024 // words of depth in a block
+	int8Tiles = 8    // tiles of rows that are multiplied and then restored
+)
+
+func (e engine) linearInt8(ctx context.Context, group int, out, x, w, scales matrix, bias tensor.Tensor) error {
 	k, t := e.int8, e.int8.tile()
-	words := ceilDiv(x.cols, k.levelsPerWord())
-	rows, depths := evenSplit(out.rows, blockRows, t.rows), split{words, blockSteps}
-	cols := evenSplit(out.cols, min(blockVectors*t.lanes, max(e.share(out.cols, 1), t.cols)), t.cols)
+	rows, depths := evenSplit(out.rows, blockRows, t.rows), evenSplit(x.cols, int8Steps*t.levels, t.chunk())
+	most := blockSteps * blockVectors * t.chunk() / max(depths.size, blockSteps*t.levels)
+	cols := e.taper(out.cols, 1, max(most/t.cols, 1)*t.cols, t.cols, t.cols)
 
 	for i := range rows.count() {
 		r := rows.piece(i)
-		tokens, src := newQuantized(&e.shared, r.len(), words, true), x.rowSpan(r)
-		_ = e.rows(ctx, r.len(), x.cols, func(s span) { // the next call reports that ctx has ended
-			k.quantize(quantized{tokens.words.rowSpan(s), tokens.scales[s.from:], tokens.totals[s.from:]}, src.rowSpan(s))
+		all := t.tokens(&e.shared, r.len(), x.cols)
+		_ = e.eachRow(ctx, r.len(), x.cols, func(s span, buffer []float32) { // the next call reports that ctx has ended
+			k.quantize(all.rowSpan(s), x.rowSpan(r).rowSpan(s), group, buffer)
 		})
-		err := e.parallel(ctx, cols.count(), func(wk *worker, task int) {
-			c := cols.piece(task)
-			channels, sums := newQuantized(&wk.scores, c.len(), words, false), t.sums(&wk.sums, r.len(), c.len())
-			k.quantize(channels, w.rowSpan(c))
-			for j := 0; j < depths.count() && wk.mayGoOn(ctx); j++ {
-				d := depths.piece(j)
-				b := panels{wk.factor.take(t.panelBytes(d.len(), c.len())), d.len(), c.len()}
-				k.packTransposed(b, channels.words.block(span{0, c.len()}, d))
-				k.multiply(sums, tokens.words.block(span{0, r.len()}, d), b, j > 0)
+		err := e.parallel(ctx, len(cols), func(wk *worker, task int) {
+			c, bands := cols[task], split{r.len(), int8Tiles * t.rows}
+			sums, b := t.sums(&wk.sums, r.len(), c.len()), matrix{}
+			if bias.Data != nil {
+				b = c.of(bias)
 			}
-			k.restore(out.block(r, c), sums, tokens, channels)
-			e.applyEpilogue(out.block(r, c))
+			for j := range depths.count() {
+				d := depths.piece(j)
+				words := span{d.from / t.levels, roundUp(d.to, t.chunk()) / t.levels}
+				panels := wk.factor.take(t.panelBytes(words.len(), c.len()))
+				k.pack(panels, w.block(c, d))
+				for n := 0; n < bands.count() && wk.mayGoOn(ctx); n++ {
+					band := bands.piece(n)
+					part := sums.rowSpan(band)
+					if depths.count() == 1 { // no sum outlasts its band
+						part = sums.rowSpan(span{0, band.len()})
+					}
+					k.multiply(part, all.words.block(band, words), panels, j > 0)
+					if j == depths.count()-1 {
+						dst := out.rowSpan(r).block(band, c)
+						k.restore(dst, part, all.rowSpan(band), scales.block(span{0, 1}, c), b)
+						e.applyEpilogue(dst)
+					}
+				}
+			}
 		})
 		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// eachRow is [team.rows] for work that needs a buffer for a row.
+func (t *team) eachRow(ctx context.Context, count, width int, do func(rows span, buffer []float32)) error {
+	const longestChunk = 64
+	pieces := evenSplit(count, grain/width, 1)
+	return t.parallel(ctx, pieces.count(), func(wk *worker, i int) {
+		do(pieces.piece(i), tensor.Floats(wk.rows.take(4*roundUp(width, longestChunk))))
+	})
+}
+
+// widen returns a quantized weight in a floating-point format. It is valid until the next call.
+func (e engine) widen(ctx context.Context, w tensor.Tensor, as tensor.DType) tensor.Tensor {
+	wide := tensor.Tensor{DType: as, Shape: w.Shape, Data: e.widened.take(as.Bytes(w.Shape.Len()))}
+	_ = e.eachRow(ctx, w.Shape[0], w.Shape[1], func(s span, buffer []float32) { // the product reports that ctx has ended
+		e.int8.widen(rowsOf(wide).rowSpan(s), w.Slice(s.from, s.to), buffer)
+	})
+	return wide
+}
+
+// Round implements [backend.Rounder].
+func (d *Device) Round(dst, src tensor.Tensor) {
+	ctx, e := context.Background(), engine{team: d.team, int8: d.set.int8}
+	if src.DType.Quantized() {
+		src = e.widen(ctx, src, tensor.F32)
+	}
+	_ = e.eachRow(ctx, dst.Shape[0], dst.Shape[1], func(s span, buffer []float32) {
+		e.int8.round(dst.Slice(s.from, s.to), rowsOf(src).rowSpan(s), buffer)
+	})
 }

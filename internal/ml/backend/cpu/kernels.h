@@ -1,11 +1,11 @@
-// The C side of the kernels interface; kernels.go says what each one does.
+// The C side of the kernels and int8Kernels interfaces; kernels.go and int8.go say what each one does.
 //
 // The kernels are written once, over the vector type and the few primitives that avx512.h,
-// avx2.h or neon.h defines. Each .c file picks one of those and includes table.h.
+// avx2.h or neon.h defines. Each .c file picks one of those and includes table.h or int8.h.
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { F32, BF16, F16 };          // as tensor.DType
+enum { F32, BF16, F16, I8, F8E4M3, F8E5M2, Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q4_K, Q5_K, Q6_K }; // as tensor.DType
 enum { RELU, SILU, GELU, RELU2 }; // as graph.Activation
 
 typedef struct {
@@ -68,10 +68,14 @@ typedef struct {
 } kernels;
 
 typedef struct {
-	int levels_per_word;
-	const kernels *(*product)(void);
-	void (*quantize)(matrix dst, matrix src, float *scales, int32_t *totals);
-	void (*restore)(matrix dst, matrix sums, const float *scales, const int32_t *totals, matrix col_scales);
+	int tile_rows, tile_cols, lanes, levels;
+	void (*widen)(matrix dst, const uint8_t *src, int dtype, long row_bytes, const float *scales, long group, float *buffer);
+	void (*round)(int8_t *dst, float *scales, matrix src, long group, float *buffer);
+	void (*quantize)(matrix dst, float *scales, int32_t *totals, matrix src, long group, float *buffer);
+	void (*pack)(float *panels, matrix w);
+	void (*multiply)(matrix sums, matrix x, const float *panels, bool accumulate);
+	void (*restore)(matrix dst, matrix sums, const float *scales, const int32_t *totals, matrix col_scales, matrix bias);
+	float (*spin)(long steps);
 } int8_kernels;
 
 const kernels *avx2_kernels(void);
@@ -80,7 +84,11 @@ const kernels *avx512_bf16_kernels(void);
 const kernels *avx512_bf16_emulated_kernels(void);
 const kernels *neon_kernels(void);
 const int8_kernels *avx2_int8_kernels(void);
-const int8_kernels *avx512_vnni_int8_kernels(void);
+const int8_kernels *avx_vnni_kernels(void);
+const int8_kernels *avx512_int8_kernels(void);
+const int8_kernels *avx512_vnni_kernels(void);
+const int8_kernels *neon_int8_kernels(void);
+const int8_kernels *neon_dot_kernels(void);
 
 // Only functions marked with these use the instructions of TARGET, so the binary starts anywhere.
 #ifdef TARGET

@@ -82,7 +82,7 @@ INLINE void multiply_vectors(tile_product p, int width) {
 	NO_UNROLL for (long k = 0; k < p.steps % LANES; k++, p.b += TILE_VECTORS) multiply_step(sums, width, *p.a, k, p.b);
 	EACH_SUM(width) {
 		loose *sum = (loose *)(p.c + r * p.stride) + j;
-		if (p.accumulate) sums[r][j] = (vec)((SUM)sums[r][j] + (SUM)*sum);
+		if (p.accumulate) sums[r][j] += *sum;
 		*sum = sums[r][j];
 	}
 }

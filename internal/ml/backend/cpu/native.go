@@ -28,13 +28,6 @@ static void normalize(const kernels *k, matrix dst, matrix src, matrix gain, mat
 }
 static void rotate(const kernels *k, matrix dst, matrix src, matrix cos, matrix sin) { k->rotate(dst, src, cos, sin); }
 static void spin(const kernels *k, long steps) { k->spin(steps); }
-static const kernels *product(const int8_kernels *k) { return k->product(); }
-static void quantize(const int8_kernels *k, matrix dst, matrix src, float *scales, float *totals) {
-	k->quantize(dst, src, scales, (int32_t *)totals);
-}
-static void restore(const int8_kernels *k, matrix dst, matrix sums, float *scales, float *totals, matrix col_scales) {
-	k->restore(dst, sums, scales, (int32_t *)totals, col_scales);
-}
 */
 import "C"
 
@@ -144,21 +137,3 @@ func (n native) spin(steps int) int {
 }
 
 func floats(x []float32) *C.float { return (*C.float)(unsafe.SliceData(x)) }
-
-// nativeInt8 is the 8-bit kernels of one of the C files.
-type nativeInt8 struct {
-	native
-	q *C.int8_kernels
-}
-
-func newNativeInt8(q *C.int8_kernels) nativeInt8 { return nativeInt8{native{C.product(q)}, q} }
-
-func (n nativeInt8) levelsPerWord() int { return int(n.q.levels_per_word) }
-
-func (n nativeInt8) quantize(dst quantized, src matrix) {
-	C.quantize(n.q, dst.words.c(), src.c(), floats(dst.scales), floats(dst.totals))
-}
-
-func (n nativeInt8) restore(dst, sums matrix, x, w quantized) {
-	C.restore(n.q, dst.c(), sums.c(), floats(x.scales), floats(x.totals), rowsOf(tensor.Of(w.scales, len(w.scales))).c())
-}

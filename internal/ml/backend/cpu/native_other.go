@@ -3,3 +3,5 @@
 package cpu
 
 func nativeKernelSets() []kernelSet { return nil }
+
+func nativeInt8Kernels() []namedInt8 { return nil }

@@ -30,3 +30,19 @@ INLINE unsigned long flush_subnormals(void) {
 	restore_mode(mode | flush_to_zero);
 	return mode;
 }
+
+#define PICK_LANES(x, a, b, c, d) ((vec){x[a], x[b], x[c], x[d]})
+
+INLINE vec nearest(vec x) { return (vec)vcvtnq_s32_f32(x); }
+
+INLINE void store_bytes(void *p, vec x) {
+	int16x4_t halves = vmovn_s32((int32x4_t)x);
+	int8x8_t bytes = vmovn_s16(vcombine_s16(halves, halves));
+	__builtin_memcpy(p, &bytes, LANES);
+}
+
+INLINE float half_at(const uint8_t *p) {
+	__fp16 x;
+	__builtin_memcpy(&x, p, 2);
+	return x;
+}

@@ -1,9 +1,6 @@
 // The kernels that work along rows.
 #include <math.h>
 
-#define EACH_ROW(m) for (long row = 0; row < (m).rows; row++)
-#define EACH_VECTOR(m) for (long col = 0; col < (m).cols; col += LANES)
-
 KERNEL void convert(matrix dst, matrix src) {
 	if (dst.dtype == src.dtype && dst.stride == dst.cols && src.stride == dst.cols)
 		memmove(dst.data, src.data, dst.rows * dst.cols * size_of(dst.dtype));

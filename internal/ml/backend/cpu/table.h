@@ -1,9 +1,5 @@
 // Defines the function TABLE, which returns the kernels for one instruction set.
 // Their products round both factors to OPERAND, and add them up with DOT.
-#ifndef SUM
-#define SUM vec // the type of their sums
-#endif
-
 #include "vector.h"
 
 #include "multiply.h"

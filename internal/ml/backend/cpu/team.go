@@ -18,6 +18,7 @@ type team struct {
 	current atomic.Pointer[round]
 	shared  store // packed factors that all workers read
 	derived store // weights that are made from others
+	widened store // a quantized weight, for the product at hand
 }
 
 // A worker is one thread's working memory.

@@ -8,6 +8,9 @@ INLINE long least(long a, long b) { return a < b ? a : b; }
 INLINE long size_of(int dtype) { return dtype == F32 ? 4 : 2; }
 INLINE char *address(matrix m, long row, long col) { return m.data + (row * m.stride + col) * size_of(m.dtype); }
 
+#define EACH_ROW(m) for (long row = 0; row < (m).rows; row++)
+#define EACH_VECTOR(m) for (long col = 0; col < (m).cols; col += LANES)
+
 // choose takes a's lanes where mask, the result of a comparison, is true, and b's elsewhere.
 #define choose(mask, a, b) ((vec)(((bits)(mask) & (bits)(a)) | (~(bits)(mask) & (bits)(b))))
 

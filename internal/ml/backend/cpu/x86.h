@@ -11,3 +11,6 @@ INLINE unsigned long flush_subnormals(void) {
 }
 
 INLINE void restore_mode(unsigned long mode) { _mm_setcsr(mode); }
+
+// half_at returns the fp16 value at any address.
+#define half_at(p) _cvtsh_ss((p)[0] | (p)[1] << 8)

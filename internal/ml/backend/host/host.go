@@ -18,6 +18,12 @@ type Memory struct{}
 // FixedShapes is false: compiling is free.
 func (Memory) FixedShapes() bool { return false }
 
+// HasInt8 implements [backend.Quantizer].
+func (Memory) HasInt8() bool { return true }
+
+// Keeps implements [backend.Dequantizer].
+func (Memory) Keeps(tensor.DType) bool { return true }
+
 // Alloc maps its memory outside Go's heap, so that Close returns it to the system at once.
 func (Memory) Alloc(bytes int64) (backend.Buffer, error) {
 	data, err := unix.Mmap(-1, 0, int(max(bytes, 1)), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
@@ -31,7 +37,7 @@ func (Memory) Alloc(bytes int64) (backend.Buffer, error) {
 // Load copies nothing: kernels read a matrix where it lies, in the format it was stored in.
 func (Memory) Load(_ tensor.DType, weights ...tensor.Tensor) (backend.Buffer, error) {
 	if len(weights) == 1 {
-		return &buffer{data: weights[0].Data, stored: &weights[0].DType}, nil
+		return &buffer{data: weights[0].Data, stored: &weights[0]}, nil
 	}
 	return &buffer{stack: weights}, nil
 }
@@ -39,7 +45,7 @@ func (Memory) Load(_ tensor.DType, weights ...tensor.Tensor) (backend.Buffer, er
 type buffer struct {
 	data    []byte
 	mapping []byte          // what Close unmaps; nil for a view or a weight
-	stored  *tensor.DType   // a weight's format, which overrides its parameter's
+	stored  *tensor.Tensor  // a weight, whose format overrides its parameter's
 	stack   []tensor.Tensor // in place of data, for weights that lie apart
 }
 
@@ -68,12 +74,13 @@ func (b *buffer) Close() error {
 
 // as views the buffer as the value v.
 func (b *buffer) as(v *graph.Value) tensor.Tensor {
-	dtype := v.DType
+	t := tensor.Tensor{DType: v.DType}
 	if b.stored != nil {
-		dtype = *b.stored
+		t = *b.stored
 	}
-	size := v.Shape.Len() * dtype.Size()
-	return tensor.Tensor{DType: dtype, Shape: v.Shape, Data: b.data[:size:size]}
+	size := t.DType.Bytes(v.Shape.Len())
+	t.Shape, t.Data = v.Shape, b.data[:size:size]
+	return t
 }
 
 // part views the buffer as v at an index of its first axis. An extent of 1 serves every index.
@@ -81,8 +88,9 @@ func (b *buffer) part(v *graph.Value, i int) tensor.Tensor {
 	if b.stack != nil {
 		return b.stack[i]
 	}
-	t := b.as(v).Slice(i%v.Shape[0], i%v.Shape[0]+1)
-	t.Shape = v.Shape[1:]
+	t := b.as(v)
+	size := len(t.Data) / v.Shape[0]
+	t.Shape, t.Data = v.Shape[1:], t.Data[i%v.Shape[0]*size:][:size]
 	return t
 }
 
@@ -116,10 +124,13 @@ func (compute Compute) once(s backend.Step) backend.Kernel {
 }
 
 func (compute Compute) eachProduct(s backend.Step) backend.Kernel {
+	args := make([]tensor.Tensor, len(s.In))
 	return func(ctx context.Context, out backend.Buffer, in []backend.Buffer) (err error) {
 		for i := 0; err == nil && i < s.Out.Shape[0]; i++ {
-			x, w := in[0].(*buffer).part(s.In[0], i), in[1].(*buffer).part(s.In[1], i)
-			err = compute(ctx, s, out.(*buffer).part(s.Out, i), []tensor.Tensor{x, w})
+			for j, arg := range s.In {
+				args[j] = in[j].(*buffer).part(arg, i)
+			}
+			err = compute(ctx, s, out.(*buffer).part(s.Out, i), args)
 		}
 		return err
 	}

@@ -41,18 +41,6 @@ func (b builder) vector(n int) *graph.Value { return b.g.Scope().Vector("vector"
 
 var linearSizes = [][3]int{{1, 1, 1}, {1, 68, 5}, {12, 64, 32}, {13, 33, 65}, {7, 1101, 19}, {3, 40, 1030}, {1600, 5, 3}}
 
-func int8Cases() (all []testCase) {
-	for _, s := range linearSizes {
-		all = append(all, testCase{fmt.Sprint("int8", s), 1, func(b builder) *graph.Value { return b.x(s[0], s[1]).LinearInt8(b.weight(s[2], s[1])) }})
-	}
-	all = append(all, testCase{"int8 stack with an activation", 1, func(b builder) *graph.Value {
-		return b.x(1, 5, 24).LinearInt8(b.stack(7, 24)).Activate(graph.GELU)
-	}})
-	return append(all, testCase{"int8 with rows of zeros", 1, func(b builder) *graph.Value {
-		return b.x(20, 1).Activate(graph.ReLU).LinearInt8(b.weight(3, 1))
-	}})
-}
-
 // The sizes straddle vector widths, tiles and cache blocks, and include odd ones and 1.
 func cases() []testCase {
 	var all []testCase

@@ -33,12 +33,8 @@ var variants = []variant{
 }
 
 // Run tests devices on every operator, in each precision and from each format of weights.
-func Run(t *testing.T, devices ...backend.Device) { run(t, cases(), devices) }
-
-// RunInt8 is Run for the operator that not every device has.
-func RunInt8(t *testing.T, devices ...backend.Device) { run(t, int8Cases(), devices) }
-
-func run(t *testing.T, cases []testCase, devices []backend.Device) {
+func Run(t *testing.T, devices ...backend.Device) {
+	cases := cases()
 	for _, c := range cases {
 		for _, v := range variants {
 			p := newProblem(c, v)
@@ -74,6 +70,8 @@ type problem struct {
 	graph   *graph.Graph
 	inputs  []tensor.Tensor
 	weights weights.Memory
+
+	quantization graph.Quantization
 }
 
 func newProblem(c testCase, v variant) problem {
@@ -126,7 +124,7 @@ func (p problem) mustSolve(t *testing.T, d backend.Device) tensor.Tensor {
 }
 
 func (p problem) solve(ctx context.Context, d backend.Device) (tensor.Tensor, error) {
-	w := &nn.Weights{Source: p.weights, Device: d}
+	w := &nn.Weights{Source: p.weights, Device: d, Precision: p.graph.Precision, Quantization: p.quantization}
 	defer func() { _ = w.Release() }()
 	s := nn.NewSession(w)
 	defer s.Close()

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"cosmos/internal/ml/graph"
+	"cosmos/internal/ml/tensor"
 )
 
 func define(op graph.Op, in []array) element {
@@ -13,8 +14,7 @@ func define(op graph.Op, in []array) element {
 	case graph.Linear:
 		return func(i []int) float64 { return dot(x.row(i), in[1].row(i[len(i)-1:])) + in[2].at(last(i)) }
 	case graph.LinearInt8:
-		tokens, channels := quantize(x), quantize(in[1])
-		return func(i []int) float64 { return dot(tokens.row(i), channels.row(i[len(i)-1:])) }
+		return linearInt8(op, x, in[1], in[2], in[3])
 	case graph.Conv3D:
 		return conv3D(op, x, in[1], in[2])
 	case graph.Attention:
@@ -59,16 +59,21 @@ var activations = map[graph.Activation]func(float64) float64{
 	graph.ReLU2: func(x float64) float64 { return max(x, 0) * max(x, 0) },
 }
 
-// quantize finds each level in float32, so that a tie falls the same way on every device.
-func quantize(x array) array {
-	return byRows(x.shape, func(offset int) []float32 {
-		row := slices.Clone(x.source(offset, x.shape.Last()))
-		top := max(slices.Max(row), -slices.Min(row), 1e-30)
-		for i, value := range row {
-			row[i] = float32(math.RoundToEven(float64(value*(127/top))) * float64(top) / 127)
-		}
+// linearInt8 works in float32, step by step, so that a device can give the same bits.
+func linearInt8(op graph.LinearInt8, x, w, scales, bias array) element {
+	tokenScales := map[int]float32{}
+	tokens := byRows(x.shape, func(offset int) []float32 {
+		row, levels := slices.Clone(x.source(offset, x.shape.Last())), make([]byte, x.shape.Last())
+		tensor.Rotate(row, op.Group)
+		tokenScales[offset] = tensor.QuantizeRow(levels, row)
+		tensor.I8.Decode(row, levels)
 		return row
 	})
+	return func(i []int) float64 {
+		sum := float32(dot(tokens.row(i), w.row(i[len(i)-1:])))
+		product := float32(sum*tokenScales[x.rowOffset(i)]) * float32(scales.at(last(i)))
+		return float64(float32(product) + float32(bias.at(last(i))))
+	}
 }
 
 func conv3D(op graph.Conv3D, x, w, bias array) element {

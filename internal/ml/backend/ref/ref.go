@@ -47,12 +47,13 @@ func (a array) at(index ...int) float64 {
 }
 
 // row returns the last axis at the given indices of the others.
-func (a array) row(index []int) []float32 {
-	offset := 0
+func (a array) row(index []int) []float32 { return a.source(a.rowOffset(index), a.shape.Last()) }
+
+func (a array) rowOffset(index []int) (offset int) {
 	for axis, i := range index[:len(a.shape)-1] {
 		offset = offset*a.shape[axis] + i
 	}
-	return a.source(offset*a.shape.Last(), a.shape.Last())
+	return offset * a.shape.Last()
 }
 
 // An element function returns an operator's result at one index.
@@ -72,6 +73,9 @@ func unravel(index []int, shape tensor.Shape, offset int) []int {
 func compute(_ context.Context, step backend.Step, out tensor.Tensor, in []tensor.Tensor) error {
 	args := make([]array, max(len(in), mostOperands))
 	for i, t := range in {
+		if t.DType.Quantized() {
+			t = t.To(step.In[i].DType)
+		}
 		values := t.Floats()
 		args[i] = array{func(offset, n int) []float32 { return values[offset:][:n] }, t.Shape}
 	}

@@ -19,6 +19,28 @@ func Random(rng *rand.Rand, deviation float64, dtype tensor.DType, shape ...int)
 	return tensor.Of(values, shape...).To(dtype)
 }
 
+// Quantized returns a matrix of random bytes in a quantized format. Its values are finite, and about 1 at most.
+func Quantized(rng *rand.Rand, dtype tensor.DType, rows, cols int) tensor.Tensor {
+	t, values := tensor.New(dtype, rows, cols), make([]float32, dtype.Block())
+	limit := float32(1)
+	if dtype.Block() == 1 {
+		limit, t.Scales = 128, make([]float32, rows)
+	}
+	for i := range t.Scales {
+		t.Scales[i] = (1 + rng.Float32()) / limit
+	}
+	for block := range slices.Chunk(t.Data, dtype.Bytes(len(values))) {
+		for fits := false; !fits; {
+			for i := range block {
+				block[i] = byte(rng.Uint32())
+			}
+			dtype.Decode(values, block)
+			fits = max(slices.Max(values), -slices.Min(values)) <= limit
+		}
+	}
+	return t
+}
+
 // Close fails the test unless ‖got − want‖ is at most tolerance·‖want‖. So that a few
 // wrong elements cannot hide among many, none may be off by more than ten times the
 // tolerance, relative to its own size plus the typical one.

@@ -35,11 +35,8 @@ func (e *textEncoder) Stream(layers int) error {
 
 func (e *textEncoder) Need(context.Context, family.Chunk) (nn.Need, error) {
 	need, graphs := e.qwen.Need(), e.adapter.graphs(e.weights.Precision, 1)
-	block := nn.Bytes(graphs[0].Params)
-	need.Fixed += int64(e.adapter.Layers) * block
-	for _, g := range graphs[1:] {
-		need.Fixed += nn.Bytes(g.Params)
-	}
+	block := e.weights.LayerBytes(e.adapter.Layers, blockPrefix, graphs[0])
+	need.Fixed += int64(e.adapter.Layers)*block + e.weights.Bytes("", graphs[1:]...)
 	need.Layers, need.Layer = e.Layers(), min(need.Layer, block)
 	return need, nil
 }

@@ -84,13 +84,8 @@ func firstSequences(c family.Chunk) []mot.Sequence {
 
 func latentFrames(frames int) int { return (frames + vae.Stride - 1) / vae.Stride }
 
-func (t transformer) forChunk(c family.Chunk) mot.GenerationTower {
-	t.tower.Int8 = c.Int8
-	return t.tower
-}
-
 func (t transformer) Need(ctx context.Context, c family.Chunk) (nn.Need, error) {
-	return t.forChunk(c).Need(ctx, slices.Repeat([]int{c.MaxTokens}, c.Passes), firstSequences(c)...)
+	return t.tower.Need(ctx, slices.Repeat([]int{c.MaxTokens}, c.Passes), firstSequences(c)...)
 }
 
 func (t transformer) Graphs(c family.Chunk) (graphs []*graph.Graph) {
@@ -106,7 +101,7 @@ func (t transformer) Work(c family.Chunk) nn.Work {
 }
 
 func (t transformer) Open(ctx context.Context, c family.Chunk) family.Session {
-	s := &session{Session: t.forChunk(c).Open(ctx), chunk: c, actionDim: t.tower.ActionDim}
+	s := &session{Session: t.tower.Open(ctx), chunk: c, actionDim: t.tower.ActionDim}
 	for _, sequence := range sequences(c, c.CleanFrames()) {
 		canvas, err := s.Canvas(ctx, sequence, c.ControlLatents[:sequence.Controls])
 		s.canvases, s.err = append(s.canvases, canvas), errors.Join(s.err, err)

@@ -60,8 +60,9 @@ func (c columns) Tensor(name string) (tensor.Tensor, error) {
 		return tensor.Tensor{}, weights.ErrMissing
 	}
 	part := tensor.New(c.whole.DType, c.whole.Shape[0], c.width)
+	part.Scales, part.Group = c.whole.Scales, c.whole.Group
 	for row := range part.Shape[0] {
-		copy(part.Slice(row, row+1).Data, c.whole.Slice(row, row+1).Data[layer*c.width*part.DType.Size():])
+		copy(part.Slice(row, row+1).Data, c.whole.Slice(row, row+1).Data[part.DType.Bytes(layer*c.width):])
 	}
 	return part, nil
 }
@@ -84,6 +85,9 @@ func (p projection) open() (*projectionSession, error) {
 	weight, err := p.Source.Tensor(dit.ProjectionWeight)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", dit.ProjectionWeight, err)
+	}
+	if p.in%max(weight.DType.Block(), weight.Group) != 0 { // the columns of two layers share a block
+		weight = weight.To(p.Precision)
 	}
 	bias, err := p.Source.Tensor(dit.ProjectionBias)
 	if err != nil {

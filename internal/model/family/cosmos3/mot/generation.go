@@ -16,14 +16,9 @@ import (
 type GenerationTower struct {
 	Config
 	Weights *nn.Weights
-	Int8    bool // rounds the factors of the layers' products
 }
 
-func (t GenerationTower) builder() builder {
-	b := t.Config.builder(t.Weights)
-	b.quantize = t.Int8
-	return b
-}
+func (t GenerationTower) builder() builder { return t.Config.builder(t.Weights) }
 
 // Work returns that of one pass after a text of so many tokens.
 func (t GenerationTower) Work(s Sequence, text int) nn.Work {
@@ -49,14 +44,14 @@ func (t GenerationTower) Need(ctx context.Context, texts []int, sequences ...Seq
 		for _, tokens := range texts {
 			layer := b.generation(s, b.rows(tokens))
 			graphs = append(graphs, layer)
-			need.Layer = nn.Bytes(layer.Params)
+			need.Layer = t.Weights.LayerBytes(t.Layers, layerPrefix, layer)
 			need.Sized += nn.Bytes(named(layer, "cos", "sin", "keys"))
 			if i == 0 {
 				need.Fixed += layers * nn.Bytes(named(layer, "text_keys", "text_values"))
 			}
 		}
 		if i == 0 {
-			need.Fixed += nn.Bytes(time.Inputs, time.Params, time.Outputs, embed.Params, head.Params) + layers*need.Layer
+			need.Fixed += nn.Bytes(time.Inputs, time.Outputs) + t.Weights.Bytes("", time, embed, head) + layers*need.Layer
 		}
 	}
 	scratch, err := t.Weights.Scratch(ctx, graphs...)

@@ -13,7 +13,6 @@ type builder struct {
 	Config
 	precision tensor.DType
 	padded    bool // texts come at a few lengths only, for a device with fixed shapes
-	quantize  bool
 }
 
 func (c Config) builder(w *nn.Weights) builder {
@@ -113,6 +112,7 @@ func (b builder) head(s Sequence) *graph.Graph {
 // layer starts a tower's graph, whose first inputs are the tokens and their rotations.
 func (b builder) layer(name string, t tower, tokens int) (g *graph.Graph, l layer, x *graph.Value) {
 	g = graph.New(name, b.precision)
+	g.Quantizable = true
 	x = g.Input("tokens", tensor.F32, tokens, b.Dim)
 	cos, sin := g.Input("cos", tensor.F32, tokens, b.HeadDim/2), g.Input("sin", tensor.F32, tokens, b.HeadDim/2)
 	return g, layer{Config: b.Config, tower: t, scope: g.Scope(), cos: cos, sin: sin}, x
@@ -135,7 +135,6 @@ func (b builder) text(rows int) *graph.Graph {
 // generation updates a sequence's tokens, after a text of so many rows.
 func (b builder) generation(s Sequence, textRows int) *graph.Graph {
 	g, l, x := b.layer("mot.generation", generationTower, s.tokens())
-	l.quantize = b.quantize
 	var text prefix
 	text.k = g.Input("text_keys", b.precision, textRows, b.KVHeads, b.HeadDim)
 	text.v = g.Input("text_values", b.precision, textRows, b.KVHeads, b.HeadDim)

@@ -34,7 +34,6 @@ type layer struct {
 	tower
 	scope    graph.Scope
 	cos, sin *graph.Value // RoPE's, as [tokens, head dim / 2]
-	quantize bool
 }
 
 // An attention maps queries [tokens, heads, head dim] to the same shape, given the keys and values
@@ -72,7 +71,7 @@ func (l layer) norm(name string, x *graph.Value) *graph.Value {
 }
 
 func (l layer) linear(name string, x *graph.Value, out int) *graph.Value {
-	return nn.NewLinear(l.scope.Sub(name), x.Shape.Last(), out).Int8(l.quantize).Forward(x)
+	return nn.NewLinear(l.scope.Sub(name), x.Shape.Last(), out).Forward(x)
 }
 
 // projection is one of the attention's linear layers, which may have a bias.

@@ -27,7 +27,7 @@ func (t TextTower) Rows(tokens int) int { return t.builder(t.Weights).rows(token
 func (t TextTower) Need(ctx context.Context, tokens int) (nn.Need, error) {
 	g := t.builder(t.Weights).text(t.Rows(tokens))
 	scratch, err := t.Weights.Scratch(ctx, g)
-	layer := nn.Bytes(g.Params)
+	layer := t.Weights.LayerBytes(t.Layers, layerPrefix, g)
 	return nn.Need{Fixed: int64(t.Layers) * layer, Sized: nn.Bytes(g.Inputs, g.Outputs) + scratch, Layers: t.Layers, Layer: layer}, err
 }
 
