@@ -1,9 +1,13 @@
 # The CUDA device. Building it takes nothing of NVIDIA's: the declarations that it needs are in nvidia/include.
 CUDA := internal/ml/backend/cuda
 DECLARATIONS := $(CURDIR)/$(CUDA)/nvidia/include
-# A dependency does not see our #cgo lines, so gorgonia.org/cu finds its files through the compiler's search paths.
-# With CGO_CFLAGS, every other package of C would be compiled again for this build.
-WITH_CUDA = CPATH='$(DECLARATIONS)' LIBRARY_PATH='$(CURDIR)/$(CUDA)/nvidia/lib' $(WITH_TENSORRT)
+# A dependency does not see our #cgo lines, so gorgonia.org/cu finds our files through the compiler's search paths.
+# Its own lines name the folders of NVIDIA's toolkit and driver, and it does not compile with CUDA 13's headers. Only cgo's flags
+# come before those folders. They are set only where they are needed, since a build with other flags shares no compiled package.
+INSTALLED_CUDA := $(wildcard /usr/local/cuda* /opt/cuda /usr/lib/x86_64-linux-gnu/libcuda.so)
+EMPTY_DRIVER := $(CURDIR)/$(CUDA)/nvidia/lib
+WITH_CUDA = CPATH='$(DECLARATIONS)' LIBRARY_PATH='$(EMPTY_DRIVER)' $(WITH_TENSORRT) $(if $(INSTALLED_CUDA),$(OURS_FIRST))
+OURS_FIRST = CGO_CFLAGS='-O2 "-I$(DECLARATIONS)"' CGO_LDFLAGS='"-L$(EMPTY_DRIVER)"'
 GO_CUDA = -tags cuda$(TENSORRT_TAG) $(GO_BUILD) $(call keyed,gorgonia.org/cu,$(DECLARATIONS)) $(call keyed,./$(CUDA)/nvidia,$(DECLARATIONS)) $(TENSORRT_KEY)
 # $(call keyed,PACKAGE,FOLDER): Go's cache does not look into included folders, so a flag with no effect carries their checksum.
 keyed = -gcflags=$(1)=-D=$(call checksum,$(2))
