@@ -134,7 +134,7 @@ func TestRealCuDNNPlansTheReleasedModels(t *testing.T) {
 	}
 }
 
-// The README promises its three jobs on a card of 12 GB, and the notebook an Edge picture on a T4.
+// The README promises its jobs on a card of 12 GB, and the notebook an Edge picture on a T4. Nothing may be streamed.
 func TestRealCuDNNFitsThePromisedJobs(t *testing.T) {
 	needRealCuDNN(t)
 	for _, c := range []struct {
@@ -146,6 +146,8 @@ func TestRealCuDNNFitsThePromisedJobs(t *testing.T) {
 		{sheets[3], smallCard, settings.Video2World, "image: any, model: cosmos3-edge"},
 		{sheets[3], smallCard, settings.Txt2Img, "seed: 1"},
 		{sheets[3], smallCard, settings.Video2World, "image: any"},
+		{sheets[3], smallCard, settings.Txt2Img, "model: anima"},
+		{t4, 15360 - 800, settings.Txt2Img, "model: cosmos3-edge"},
 		{t4, 15360 - 800, settings.Txt2Img, "seed: 1"},
 		{t4, 15360 - 800, settings.Video2World, "image: any, model: cosmos3-edge"},
 	} {

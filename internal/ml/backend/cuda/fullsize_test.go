@@ -133,12 +133,18 @@ func (c tally) Compile(ctx context.Context, g *graph.Graph) (backend.Program, er
 	return c.Device.Compile(ctx, g)
 }
 
-// outlined returns a named model's default job, and a pipeline that can only plan it.
+// outlined returns a named model's default job, and a pipeline that can only plan it. A warning fails the test.
 func outlined(t *testing.T, task settings.Task, job string, card backend.Card) (*pipeline.Pipeline, family.Spec) {
 	file := must(settings.Parse("test", []byte("{prompt: A robot., "+job+"}")))
 	s := must(settings.Request{Task: task, Layers: []settings.Layer{file.Layer}}.Resolve())
 	m := must(model.Outline(t.Context(), s, hub.Options{}))
-	return pipeline.New(m, must(nn.NewSharedCard(card)), card.Precision(), &pipeline.Monitor{Observer: &rehearsal{}}), model.SpecOf(s)
+	r := &rehearsal{}
+	t.Cleanup(func() {
+		if len(r.warnings) > 0 {
+			t.Error(r.warnings)
+		}
+	})
+	return pipeline.New(m, must(nn.NewSharedCard(card)), card.Precision(), &pipeline.Monitor{Observer: r}), model.SpecOf(s)
 }
 
 func TestTheChecksCostLittleOfADefaultClip(t *testing.T) {
