@@ -16,6 +16,7 @@ import (
 // layers lists the packages from the top down. A package may import those in lower rows.
 var layers = [][]string{
 	{"cli"},
+	{"dataset/review"},
 	{"dataset"},
 	{"server", "batch"},
 	{"batch/episode", "batch/list"},

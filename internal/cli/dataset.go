@@ -11,6 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"cosmos/internal/dataset"
+	"cosmos/internal/job"
+	"cosmos/internal/model"
+	"cosmos/internal/model/hub"
+	"cosmos/internal/settings"
 	"cosmos/internal/sys/usage"
 )
 
@@ -32,6 +36,8 @@ const chooseCriticHelp = "use the scores of the critic with this `NAME` (default
 // open reads the folder, and shows its warnings.
 func (f *setFlags) open(cmd *cobra.Command, folder string) (*dataset.Set, *console, error) {
 	console := newConsole(cmd.ErrOrStderr(), f.quiet)
+	f.Environment = job.Environment{Hub: hub.Options{Offline: true}, Observer: console}
+	f.Identify = model.NewIdentifier(cmd.Context(), func(settings.Settings) hub.Options { return f.Environment.Hub })
 	set, err := dataset.Open(cmd.Context(), folder, f.Options)
 	if err == nil {
 		warnOf(set, console)
@@ -39,11 +45,11 @@ func (f *setFlags) open(cmd *cobra.Command, folder string) (*dataset.Set, *conso
 	return set, console, err
 }
 
+// warnOf may be called again as the warnings grow, since a console says each thing once.
 func warnOf(set *dataset.Set, console *console) {
 	for _, warning := range set.Warnings {
 		console.Warn(warning)
 	}
-	set.Warnings = nil
 }
 
 // listCounts returns the likes of "3 rejected, 1 stale".
@@ -60,9 +66,9 @@ func newReportCommand() *cobra.Command {
 	var page string
 	cmd := &cobra.Command{
 		Use:   "report FOLDER",
-		Short: "Write a page on which to watch a folder's clips and reject some",
+		Short: "Write the page of review as one file, which needs no server",
 		Long: "Write one web page that plays a folder's clips beside their sources, with their captions, scores and failures.\n" +
-			"It needs no server. Mark clips on it, and put the rejected.txt that it saves into the folder.",
+			"Mark clips on it, and put the rejected.txt that it saves into the folder. cosmos review spares you that step.",
 		Example: "  cosmos report clips -o clips/review.html",
 		Args:    arguments(cobra.ExactArgs(1)),
 	}
@@ -158,7 +164,7 @@ func (m *manifestCommand) run(folder string) error {
 	}
 	flagged := 0
 	for _, c := range set.Clips {
-		if c.HasFile() && c.Status != dataset.Finished && !c.Rejected {
+		if c.HasFile() && c.Status != job.Finished && !c.Rejected {
 			console.Warn(staleWarning(set, c))
 		}
 	}
@@ -206,13 +212,13 @@ func (m *manifestCommand) exportChosen(set *dataset.Set, chosen []*dataset.Clip,
 	for _, c := range exported.Damaged {
 		console.Warn(staleWarning(set, c))
 	}
-	chosen = slices.DeleteFunc(chosen, func(c *dataset.Clip) bool { return c.Status == dataset.Damaged })
+	chosen = slices.DeleteFunc(chosen, func(c *dataset.Clip) bool { return c.Status == job.Damaged })
 	return cmp.Or(set.WriteManifest(m.Context(), chosen),
 		fmt.Errorf("%d damaged clips were left out; delete them and run their batch again, or reject them", len(exported.Damaged)))
 }
 
 func staleWarning(set *dataset.Set, c *dataset.Clip) string {
-	if c.Status == dataset.Failed || c.Status == dataset.Blocked {
+	if c.Status == job.Failed || c.Status == job.Blocked {
 		return fmt.Sprintf("%s is stale: it is from an earlier run, and its job has since %s", set.Path(c.Name), strings.Replace(string(c.Status), "blocked", "been blocked", 1))
 	}
 	return fmt.Sprintf("%s is %s: %s", set.Path(c.Name), c.Status, c.Why)

@@ -25,10 +25,10 @@ func measure(b *testing.B, folder string, args ...string) []byte {
 	return out
 }
 
-func check(b *testing.B, err error) {
-	b.Helper()
+func check(t testing.TB, err error) {
+	t.Helper()
 	if err != nil {
-		b.Fatal(err)
+		t.Fatal(err)
 	}
 }
 

@@ -68,7 +68,7 @@ func newRootCommand() *cobra.Command {
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(explainFlagError)
 	root.AddCommand(newGenCommand(), newBatchCommand(), newServeCommand(), newDecodeCommand(), newInspectCommand())
-	root.AddCommand(newScoreCommand(), newReportCommand(), newManifestCommand())
+	root.AddCommand(newStatusCommand(), newScoreCommand(), newReviewCommand(), newReportCommand(), newManifestCommand())
 	root.AddCommand(newFramesCommand(), newPrepCommand(), newModelsCommand(), newPullCommand(), newBuildCommand(), newDoctorCommand())
 	wrapHelp(root)
 	return root

@@ -44,6 +44,7 @@ var writers = []writer{
 	{"manifest clips --export set --layout nvidia", "--layout huggingface",
 		[]string{"clips/metadata.jsonl", "set/videos/*.mp4", "set/metas/*.txt", "set/metadata.jsonl"}},
 	{command: "score clips"},
+	{command: "status clips"},
 	{command: "inspect made.png"},
 	{command: "models"},
 }
@@ -52,6 +53,7 @@ var writers = []writer{
 var untabled = map[string]string{
 	"pull":       "it writes only the hub's cache",
 	"serve":      "it writes only in folders that it makes in --state-dir",
+	"review":     "it changes only the lines of rejected.txt that its user chooses, and has its own test of that",
 	"doctor":     "it writes only the cache",
 	"help":       "it writes nothing",
 	"completion": "it writes nothing",

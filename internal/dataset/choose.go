@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"slices"
 
+	"cosmos/internal/job"
 	"cosmos/internal/sys/usage"
 )
 
@@ -15,7 +16,7 @@ type Choice struct {
 	DropFlagged bool
 }
 
-// The reasons for which a clip is left out, besides its [Status].
+// The reasons for which a clip is left out, besides its status.
 const (
 	rejected    = "rejected"
 	flagged     = "flagged"
@@ -45,7 +46,7 @@ func (s *Set) Choose(choice Choice) (chosen []*Clip, leftOut map[string]int, err
 		switch {
 		case c.Rejected:
 			leftOut[rejected]++
-		case c.Status != Finished:
+		case c.Status != job.Finished:
 			leftOut[string(c.Status)]++
 		case choice.DropFlagged && (len(c.Flags) > 0 || c.pixels == ""):
 			leftOut[flagged]++

@@ -6,44 +6,38 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 
+	"cosmos/internal/job"
 	"cosmos/internal/job/input"
 	"cosmos/internal/job/ledger"
 	"cosmos/internal/settings"
 	"cosmos/internal/video/output"
 )
 
-// A Status says whether a clip can go into a training set, and if not, why.
-type Status string
-
-// The statuses.
-const (
-	Finished Status = "finished"
-	Stale    Status = "stale"   // the file is not what a current job made
-	Damaged  Status = "damaged" // the file is cut short or cannot be read
-	Pending  Status = "pending" // the job has no file, and has not failed
-	Failed   Status = "failed"
-	Blocked  Status = "blocked"
-)
-
 // A Clip is an output, or a job that has none. It may be a picture or a folder of frames too.
 type Clip struct {
-	Name     string // the path from the set's folder
-	Status   Status
-	Why      string // it is not finished
+	Name     string     // the path from the set's folder
+	Status   job.Status // finished, stale, damaged, pending, failed or blocked
+	Why      string     // it is not finished
 	Rejected bool
 	Rating
 
-	made    *facts // nil unless there is an output that can be read
-	unread  error  // why not
-	job     *ledger.Job
-	source  string // the full path of the job's list or folder, if it has one
-	edited  bool   // the job's row is no longer in its source
-	result  ledger.Result
-	sibling *ledger.Job // another of its episode, if it has no job
+	listed   bool // its folder had a file of its name
+	file     fs.FileInfo
+	made     *facts // nil unless there is an output that can be read
+	unread   error  // why not
+	job      *ledger.Job
+	source   string // the full path of the job's list or folder, if it has one
+	edited   bool   // the job's row is no longer in its source
+	batch    batchID
+	position int // among the jobs of its batch, which decides its shard
+	result   ledger.Result
+	sibling  *ledger.Job // another of its episode, if it has no job
 }
 
 // facts are what an output says of itself.
@@ -63,14 +57,28 @@ type facts struct {
 	job  ledger.Job // as far as the record tells, with each file where it may be now
 	init string     // the file that it redraws
 
+	changed []string // since it was made: its "weights" or its "input"
+
 	references []input.Reference
 	restyled   bool // it follows those frame for frame
 }
 
+// An examiner returns what has changed of all that an output was made from, by the rule that a batch goes by.
+type examiner func(path string, record settings.File, receipt string) []string
+
 var errCutShort = errors.New("the file is cut short")
 
-func (c *Clip) read(root string) {
+// read takes the facts from an earlier reading, which may be nil, if neither the file nor its job has changed since.
+func (c *Clip) read(root string, earlier *Clip, examine examiner) {
 	path := filepath.Join(root, c.Name)
+	if c.file, c.unread = os.Stat(path); c.unread != nil {
+		return
+	}
+	if e := earlier; e != nil && e.made != nil && os.SameFile(e.file, c.file) && e.file.ModTime().Equal(c.file.ModTime()) &&
+		e.file.Size() == c.file.Size() && e.result == c.result && reflect.DeepEqual(e.job, c.job) {
+		c.made = e.made
+		return
+	}
 	identity, record, s, err := readRecord(path)
 	switch {
 	case err != nil:
@@ -96,6 +104,9 @@ func (c *Clip) read(root string) {
 	typed := settings.AbbreviateHome(cmp.Or(s.Video, s.Image, s.InitVideo, s.InitImage))
 	c.made.job = ledger.Job{ID: c.Name, Input: typed, Start: s.VideoStart, End: s.VideoEnd}
 	c.made.locate(c.located(record, s, path, identity.Stamp), p, path)
+	if c.isJobsOwn(identity.Stamp) {
+		c.made.changed = examine(path, record, c.result.Receipt)
+	}
 }
 
 // locate takes the files that an output was made from.
@@ -129,39 +140,41 @@ func variantOf(record settings.File) [sha256.Size]byte {
 	return sha256.Sum256(text)
 }
 
-// judge sets the status, or leaves it empty if the clip is none of the set's business. governed says that a ledger speaks for its folder.
-func (c *Clip) judge(governed bool) {
+// judge sets the status, or leaves it empty if the clip is none of the set's business. inBatch says that a batch writes to its folder.
+func (c *Clip) judge(inBatch bool) {
 	missing := errors.Is(c.unread, fs.ErrNotExist)
 	current := c.job != nil && !c.edited
 	ended := current && c.result.Key == c.job.Key
-	switch status := Status(c.result.Status); {
+	switch status := job.Status(c.result.Status); {
 	case !current && (missing || errors.Is(c.unread, output.ErrNoSettings)), ended && status == ledger.Twin && missing:
-	case ended && (status == Failed || status == Blocked):
+	case ended && (status == job.Failed || status == job.Blocked):
 		c.Status, c.Why = status, c.result.Error
 	case missing:
-		c.Status, c.Why = Pending, "it has not been made yet, or was deleted"
+		c.Status, c.Why = job.Pending, "it has not been made yet, or was deleted"
 	case c.made == nil:
-		c.Status, c.Why = Damaged, c.unread.Error()
+		c.Status, c.Why = job.Damaged, c.unread.Error()
 	case c.edited:
-		c.Status, c.Why = Stale, "its row, caption or episode has been changed or removed since the batch ran"
-	case c.job == nil && governed:
-		c.Status, c.Why = Stale, "no current job makes it"
+		c.Status, c.Why = job.Stale, "its row, caption or episode has been changed or removed since the batch ran"
+	case c.job == nil && inBatch:
+		c.Status, c.Why = job.Stale, "no current job makes it"
 	case c.job == nil:
-		c.Status = Finished
+		c.Status = job.Finished
 	case !ended:
-		c.Status, c.Why = Stale, "the batch has not reached it since its job changed"
+		c.Status, c.Why = job.Stale, "the batch has not reached it since its job changed"
 	case c.result.Stamp != c.made.stamp:
-		c.Status, c.Why = Stale, "it is not the file that its job made"
+		c.Status, c.Why = job.Stale, "it is not the file that its job made"
+	case c.made.changed != nil:
+		c.Status, c.Why = job.Stale, fmt.Sprintf("the %s that it was made from changed after the batch ran", c.made.changed[0])
 	default:
-		c.Status = Finished
+		c.Status = job.Finished
 	}
 }
 
 // usable reports whether a clip may be scored and chosen.
-func (c *Clip) usable() bool { return c.Status == Finished && !c.Rejected }
+func (c *Clip) usable() bool { return c.Status == job.Finished && !c.Rejected }
 
 // HasFile reports whether there is an output, whatever its status.
-func (c *Clip) HasFile() bool { return c.made != nil || c.Status == Damaged }
+func (c *Clip) HasFile() bool { return c.made != nil || c.Status == job.Damaged }
 
 // described returns the job that the clip stands for. The prompt and the seed are the file's own, which matters if it is stale.
 func (c *Clip) described() ledger.Job {

@@ -16,7 +16,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"cosmos/internal/job"
 	"cosmos/internal/job/ledger"
+	"cosmos/internal/settings"
 	"cosmos/internal/sys/atomicfile"
 	"cosmos/internal/sys/paths"
 	"cosmos/internal/sys/usage"
@@ -33,6 +35,7 @@ type Set struct {
 	// Warnings say what could not be checked.
 	Warnings []string
 
+	opt     Options
 	root    string // the folder's full path
 	ledgers []ledger.Ledger
 	rejects ledger.Rejects
@@ -42,39 +45,64 @@ type Set struct {
 type Options struct {
 	Critic    string // by default, the last that was used
 	KeepStale bool   // count stale outputs as finished
+
+	// Environment and Identify find the models that the clips were made with, as far as they are on this machine.
+	Environment job.Environment
+	Identify    settings.Identifier
 }
 
-// Open reads a folder and all below it. It decodes nothing and starts no process.
+// Open reads a folder and all below it. It starts no process, except to decode an input that has been written to since its batch ran.
 func Open(ctx context.Context, folder string, opt Options) (*Set, error) {
-	if !atomicfile.IsFolder(folder) {
-		return nil, usage.Errorf("%s is not a folder; give the --output-dir of a batch", folder)
-	}
-	s := &Set{Folder: folder, root: paths.Real(folder)}
-	clips, err := s.walk(ctx)
+	return (&Set{Folder: folder, opt: opt}).Reopen(ctx)
+}
+
+// Reopen returns the folder as it is now. It does not read again the outputs that have not changed.
+func (s *Set) Reopen(ctx context.Context) (*Set, error) {
+	now, clips, err := scan(ctx, s.Folder)
 	if err != nil {
 		return nil, err
 	}
-	governed, err := s.addJobs(clips)
+	now.opt = s.opt
+	return now, now.fill(ctx, clips, s)
+}
+
+func (s *Set) fill(ctx context.Context, clips map[string]*Clip, earlier *Set) error {
+	batchFolders, err := s.addJobs(clips, placedBatch.rowsNow)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	s.Clips = slices.SortedFunc(maps.Values(clips), func(a, b *Clip) int { return strings.Compare(a.Name, b.Name) })
+	engine := job.New(s.opt.Environment)
+	defer engine.Close()
+	examine := func(path string, record settings.File, receipt string) []string {
+		return engine.Examine(ctx, path, record, receipt, s.opt.Identify).Differs
+	}
 	inParallel(ctx, s.Clips, readers, func(c *Clip) {
-		c.read(s.root)
-		c.judge(slices.ContainsFunc(governed, func(prefix string) bool { return strings.HasPrefix(c.Name, prefix) }))
-		if opt.KeepStale && c.Status == Stale {
-			c.Status, c.Why = Finished, ""
+		c.read(s.root, earlier.Find(c.Name), examine)
+		c.judge(slices.ContainsFunc(batchFolders, func(prefix string) bool { return strings.HasPrefix(c.Name, prefix) }))
+		if s.opt.KeepStale && c.Status == job.Stale {
+			c.Status, c.Why = job.Finished, ""
 		}
 	})
 	s.placeJobless()
 	if err := cmp.Or(ctx.Err(), s.markRejects()); err != nil {
-		return nil, err
+		return err
 	}
 	s.Clips = slices.DeleteFunc(s.Clips, func(c *Clip) bool { return c.Status == "" })
 	if len(s.Clips) == 0 {
-		return nil, usage.Errorf("%s holds nothing that cosmos made; give the --output-dir of a batch", folder)
+		return usage.Errorf("%s holds nothing that cosmos made; give the --output-dir of a batch", s.Folder)
 	}
-	return s, s.addScores(opt.Critic)
+	return s.addScores(s.opt.Critic)
+}
+
+// scan returns a set that has only its ledgers, and the files that may be outputs.
+func scan(ctx context.Context, folder string) (*Set, map[string]*Clip, error) {
+	if !atomicfile.IsFolder(folder) {
+		return nil, nil, usage.Errorf("%s is not a folder; give the --output-dir of a batch", folder)
+	}
+	s := &Set{Folder: folder, root: paths.Real(folder)}
+	clips, err := s.walk(ctx)
+	return s, clips, err
 }
 
 // readers is above the number of cores, since each may wait for a network disk.
@@ -115,14 +143,14 @@ func (s *Set) walk(ctx context.Context) (map[string]*Clip, error) {
 			return nil
 		case !entry.IsDir():
 			if output.HasKnownEnding(name) && !strings.HasPrefix(entry.Name(), ".") {
-				clips[name] = &Clip{Name: name}
+				clips[name] = &Clip{Name: name, listed: true}
 			}
 			return nil
 		case entry.Name() == ledger.Name:
 			s.ledgers = append(s.ledgers, ledger.Ledger{Folder: filepath.Dir(path)})
 		case strings.HasPrefix(entry.Name(), ".") || isExport(path):
 		case output.HoldsFrames(path):
-			clips[name] = &Clip{Name: name}
+			clips[name] = &Clip{Name: name, listed: true}
 		default:
 			return nil
 		}
@@ -148,38 +176,6 @@ func (s *Set) Path(name string) string { return strings.TrimRight(s.Folder, "/")
 
 func (s *Set) warn(format string, args ...any) {
 	s.Warnings = append(s.Warnings, fmt.Sprintf(format, args...))
-}
-
-// markRejects also warns of the lines in the folder's own lists that name no output, and of a second list.
-func (s *Set) markRejects() (err error) {
-	known := map[string]bool{}
-	for _, c := range s.Clips {
-		path := filepath.Join(s.root, c.Name)
-		if c.Rejected, err = s.rejects.Has(path); err != nil {
-			return err
-		}
-		known[path] = true
-	}
-	for _, file := range s.rejects.Files {
-		name, inside := s.nameOf(file)
-		if inside {
-			name = s.Path(name)
-		}
-		if filepath.Base(file) != ledger.RejectsName {
-			s.warn("%s counts as well as %s: a clip that either names is left out", name, ledger.RejectsName)
-		}
-		if filepath.Dir(file) != s.root {
-			continue
-		}
-		lines, _ := ledger.ReadRejects(file) // it has just been read
-		lines = slices.DeleteFunc(lines, func(line string) bool {
-			return strings.HasPrefix(line, "#") || slices.ContainsFunc(ledger.Readings(s.root, line), func(path string) bool { return known[path] })
-		})
-		if len(lines) > 0 {
-			s.warn("%s has %.200q, which names no output (lines like it: %d); a line is a path relative to that folder", name, lines[0], len(lines))
-		}
-	}
-	return nil
 }
 
 func exists(path string) bool {

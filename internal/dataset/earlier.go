@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"cosmos/internal/job"
 	"cosmos/internal/sys/usage"
 	"cosmos/internal/video/output"
 )
@@ -19,7 +20,7 @@ func (x *exporter) sortEarlier(clips []*Clip) (earlier map[*Clip]*entry, kept []
 	earlier = map[*Clip]*entry{}
 	for _, e := range x.before.Clips {
 		c, same := originals.of(e)
-		unwanted := c != nil && (c.Rejected || c.Status == Blocked)
+		unwanted := c != nil && (c.Rejected || c.Status == job.Blocked)
 		if c == nil && e.From == x.from {
 			unwanted, _ = x.rejects.Has(filepath.Join(x.root, e.Name)) // the set has read these lists
 		}
@@ -28,7 +29,7 @@ func (x *exporter) sortEarlier(clips []*Clip) (earlier map[*Clip]*entry, kept []
 			if earlier[c] = e; e.Unlisted && same {
 				e.From, e.Name, e.Stamp, kept = x.from, c.Name, c.made.stamp, append(kept, e)
 			}
-		case unwanted || c != nil && c.made != nil && c.Status != Damaged:
+		case unwanted || c != nil && c.made != nil && c.Status != job.Damaged:
 			if e.Edited != nil && !e.Unlisted {
 				return nil, nil, usage.Errorf("%s is no longer chosen, and your changes to its line in %s would be lost; delete that line, or choose another folder",
 					x.to.path(e.Files[0]), x.to.path(e.manifest()))

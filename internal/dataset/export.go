@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"cosmos/internal/job"
 	"cosmos/internal/job/ledger"
 	"cosmos/internal/settings"
 	"cosmos/internal/sys/atomicfile"
@@ -92,7 +93,7 @@ func (s *Set) Export(ctx context.Context, clips []*Clip, e Export) (Exported, er
 	}
 	copies := x.verified(ctx, clips)
 	if err = ctx.Err(); err == nil {
-		err = x.plan(slices.DeleteFunc(slices.Clone(clips), func(c *Clip) bool { return c.Status == Damaged }), copies)
+		err = x.plan(slices.DeleteFunc(slices.Clone(clips), func(c *Clip) bool { return c.Status == job.Damaged }), copies)
 	}
 	if err == nil {
 		err = x.publish(ctx)
@@ -131,10 +132,10 @@ func (x *exporter) verified(ctx context.Context, clips []*Clip) map[*Clip]*expor
 			err = errors.New("it was replaced during the export")
 		}
 		if err != nil {
-			c.Status, c.Why = Damaged, err.Error()
+			c.Status, c.Why = job.Damaged, err.Error()
 		}
 	})
-	x.Damaged = slices.DeleteFunc(slices.Clone(clips), func(c *Clip) bool { return c.Status != Damaged })
+	x.Damaged = slices.DeleteFunc(slices.Clone(clips), func(c *Clip) bool { return c.Status != job.Damaged })
 	return copies
 }
 

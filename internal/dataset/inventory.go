@@ -140,7 +140,7 @@ func (inv *inventory) upgrade(export Export) {
 			continue
 		}
 		c, e := Clip{Name: name}, &entry{Files: []string{name}}
-		if c.read(export.Folder); c.made != nil { // without it, any caption counts as the user's
+		if c.read(export.Folder, nil, nil); c.made != nil { // without it, any caption counts as the user's
 			prompts[e] = c.made.prompt
 		}
 		if side, _, _ := strings.Cut(name, "/"); listed[side+"/"+ManifestName] {

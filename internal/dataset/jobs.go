@@ -3,9 +3,12 @@ package dataset
 import (
 	"errors"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"golang.org/x/sync/errgroup"
 
 	"cosmos/internal/batch"
 	"cosmos/internal/job/ledger"
@@ -14,14 +17,22 @@ import (
 // A placedBatch has only those of its jobs whose outputs lie in the set, under their names there.
 type placedBatch struct {
 	ledger.Batch
-	folder string // its ledger's
+	folder    string // its ledger's
+	positions []int  // of those among all its jobs
 }
 
 // addJobs gives each output its current job and that job's last result. It returns the beginnings
 // of the names that a ledger speaks for; elsewhere, every output counts as finished.
-func (s *Set) addJobs(clips map[string]*Clip) (governed []string, err error) {
-	batches, err := s.batches()
-	if err != nil {
+func (s *Set) addJobs(clips map[string]*Clip, rowsOf func(placedBatch) (map[string][]ledger.Note, error)) (batchFolders []string, err error) {
+	var batches []placedBatch
+	results := make([]ledger.Results, len(s.ledgers))
+	var reading errgroup.Group
+	reading.SetLimit(readers)
+	reading.Go(func() (err error) { batches, err = s.batches(); return err })
+	for i, l := range s.ledgers {
+		reading.Go(func() (err error) { results[i], err = l.Results(); return err })
+	}
+	if err := reading.Wait(); err != nil {
 		return nil, err
 	}
 	episodes := map[string]bool{}
@@ -30,9 +41,9 @@ func (s *Set) addJobs(clips map[string]*Clip) (governed []string, err error) {
 		if filepath.IsAbs(prefix) { // the ledger lies above the set
 			prefix = ""
 		}
-		governed = append(governed, prefix)
+		batchFolders = append(batchFolders, prefix)
 
-		rows, err := b.rowsNow()
+		rows, err := rowsOf(b)
 		if errors.Is(err, fs.ErrNotExist) && b.wasMoved(clips, episodes) {
 			continue
 		} else if err != nil {
@@ -46,6 +57,7 @@ func (s *Set) addJobs(clips map[string]*Clip) (governed []string, err error) {
 			if c := clips[j.Output]; c.job == nil {
 				notes, still := rows[j.Row]
 				c.job, c.edited = j, rows != nil && !still
+				c.batch, c.position = batchID{b.folder, b.Path}, b.positions[i]
 				if b.Path != "" {
 					c.source = filepath.Join(b.folder, b.Path)
 				}
@@ -58,7 +70,8 @@ func (s *Set) addJobs(clips map[string]*Clip) (governed []string, err error) {
 			}
 		}
 	}
-	return governed, s.addResults(clips)
+	s.addResults(clips, results)
+	return batchFolders, nil
 }
 
 // batches returns those with outputs in the set, the latest first.
@@ -75,19 +88,19 @@ func (s *Set) batches() (placed []placedBatch, err error) {
 			return filepath.Join(l.Folder, name)
 		}
 		for _, b := range batches {
-			inside := b.Jobs[:0]
-			for _, j := range b.Jobs {
+			inside, positions := b.Jobs[:0], []int(nil)
+			for position, j := range b.Jobs {
 				if name, ok := s.nameOf(filepath.Join(l.Folder, j.Output)); ok {
 					j.Output, j.File, j.Actions = name, full(j.File), full(j.Actions)
 					for i, c := range j.Controls {
 						j.Controls[i].File = full(c.File)
 					}
-					inside = append(inside, j)
+					inside, positions = append(inside, j), append(positions, position)
 				}
 			}
 			b.Jobs = inside
 			if len(inside) > 0 {
-				placed = append(placed, placedBatch{b, l.Folder})
+				placed = append(placed, placedBatch{b, l.Folder, positions})
 			}
 		}
 	}
@@ -107,6 +120,12 @@ func (b placedBatch) rowsNow() (map[string][]ledger.Note, error) {
 	return rows, nil
 }
 
+// rowsAsTheyRan only looks whether the source is still there.
+func (b placedBatch) rowsAsTheyRan() (map[string][]ledger.Note, error) {
+	_, err := os.Stat(filepath.Join(b.folder, b.Path))
+	return nil, err
+}
+
 // wasMoved reports whether a later batch has taken over from one whose source is gone.
 func (b placedBatch) wasMoved(clips map[string]*Clip, episodes map[string]bool) bool {
 	return slices.ContainsFunc(b.Jobs, func(j ledger.Job) bool {
@@ -114,20 +133,15 @@ func (b placedBatch) wasMoved(clips map[string]*Clip, episodes map[string]bool) 
 	})
 }
 
-func (s *Set) addResults(clips map[string]*Clip) error {
-	for _, l := range s.ledgers {
-		results, err := l.Results()
-		if err != nil {
-			return err
-		}
-		for output, result := range results {
+func (s *Set) addResults(clips map[string]*Clip, results []ledger.Results) {
+	for i, l := range s.ledgers {
+		for output, result := range results[i] {
 			name, _ := s.nameOf(filepath.Join(l.Folder, output))
 			if c := clips[name]; c != nil && result.Time.After(c.result.Time) {
 				c.result = result
 			}
 		}
 	}
-	return nil
 }
 
 // placeJobless looks at the outputs that have no job. One that a job continues is an episode, and not a stale clip.

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"iter"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -150,31 +152,50 @@ func AddRejects(folder string, names []string) error {
 // RemoveRejects takes out of a list the lines that name some outputs, given their full paths. Every other byte stays.
 func RemoveRejects(path string, outputs []string) error {
 	for range 5 {
-		before, err := readRejectsText(path)
-		if err != nil {
-			return err
-		}
-		text := rejectLine.ReplaceAllStringFunc(before.text, func(line string) string {
-			if slices.ContainsFunc(Readings(filepath.Dir(path), strings.TrimRight(line, "\r\n")), func(p string) bool { return slices.Contains(outputs, p) }) {
-				return ""
-			}
-			return line
-		})
-		if text == before.text {
-			return nil
-		}
-		err = atomicfile.Write(path, func(w io.Writer) error {
-			if now, _ := readRejectsText(path); !bytes.Equal(now.data, before.data) {
-				return errEdited
-			}
-			_, err := w.Write(before.encode(text))
-			return err
-		})
-		if !errors.Is(err, errEdited) {
+		if err := removeRejects(path, outputs); !errors.Is(err, errEdited) {
 			return err
 		}
 	}
 	return fmt.Errorf("%s: %w", path, errEdited)
+}
+
+// beforeReplacing is replaced by a test, to play a program that appends a line at the worst moment.
+var beforeReplacing = func() {}
+
+func removeRejects(path string, outputs []string) error {
+	old, err := os.OpenFile(path, os.O_RDWR, 0) // a list that its owner has made read-only stays as it is
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer old.Close()
+	before, err := readRejectsText(path)
+	if err != nil {
+		return err
+	}
+	text := rejectLine.ReplaceAllStringFunc(before.text, func(line string) string {
+		if slices.ContainsFunc(Readings(filepath.Dir(path), strings.TrimRight(line, "\r\n")), func(p string) bool { return slices.Contains(outputs, p) }) {
+			return ""
+		}
+		return line
+	})
+	if text == before.text {
+		return nil
+	}
+	err = atomicfile.Write(path, func(w io.Writer) error {
+		if now, _ := readRejectsText(path); !bytes.Equal(now.data, before.data) {
+			return errEdited
+		}
+		beforeReplacing()
+		_, err := w.Write(before.encode(text))
+		return err
+	})
+	// What a shell's >> added while the new file was being flushed is at the end of the old one.
+	if late, _ := io.ReadAll(io.NewSectionReader(old, int64(len(before.data)), maxRejectsBytes)); err == nil && len(late) > 0 {
+		return appendTo(path, late)
+	}
+	return err
 }
 
 var errEdited = errors.New("another program keeps changing it")
@@ -220,8 +241,8 @@ type Rejects struct {
 	// Files are the lists that have been read so far.
 	Files []string
 
-	read  map[string]bool
-	named map[string][]string
+	searched map[string]bool // folders
+	named    map[string][]string
 }
 
 // Has reports whether the output at a full, clean path is rejected.
@@ -232,25 +253,41 @@ func (r *Rejects) Has(path string) (bool, error) {
 
 // By returns the lists that reject the output at a full, clean path.
 func (r *Rejects) By(path string) (files []string, err error) {
-	if r.read == nil {
-		r.read, r.named = map[string]bool{}, map[string][]string{}
+	if r.searched == nil {
+		r.searched = map[string]bool{}
 	}
-	for folder := filepath.Dir(path); !r.read[folder]; folder = filepath.Dir(folder) {
+	for folder := filepath.Dir(path); !r.searched[folder]; folder = filepath.Dir(folder) {
 		for _, file := range RejectsFiles(folder) {
-			lines, err := ReadRejects(file)
-			if err != nil {
+			if err := r.Read(file); err != nil {
 				return nil, err
 			}
-			r.Files = append(r.Files, file)
-			for _, line := range lines {
-				for _, reading := range Readings(folder, line) {
-					if !slices.Contains(r.named[reading], file) {
-						r.named[reading] = append(r.named[reading], file)
-					}
-				}
-			}
 		}
-		r.read[folder] = true
+		r.searched[folder] = true
 	}
 	return r.named[path], nil
 }
+
+// Read adds the list at a full, clean path, unless it has been read.
+func (r *Rejects) Read(file string) error {
+	if slices.Contains(r.Files, file) {
+		return nil
+	}
+	lines, err := ReadRejects(file)
+	if err != nil {
+		return err
+	}
+	if r.Files = append(r.Files, file); r.named == nil {
+		r.named = map[string][]string{}
+	}
+	for _, line := range lines {
+		for _, reading := range Readings(filepath.Dir(file), line) {
+			if !slices.Contains(r.named[reading], file) {
+				r.named[reading] = append(r.named[reading], file)
+			}
+		}
+	}
+	return nil
+}
+
+// Paths yields all that the lists which have been read may mean.
+func (r *Rejects) Paths() iter.Seq[string] { return maps.Keys(r.named) }

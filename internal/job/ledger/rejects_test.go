@@ -95,3 +95,15 @@ func FuzzRejects(f *testing.F) {
 		}
 	})
 }
+
+func TestALineThatIsAppendedDuringAnEditStays(t *testing.T) {
+	folder := paths.Real(t.TempDir())
+	path := folder + "/" + RejectsName
+	must(0, AddRejects(folder, []string{"a.mp4", "b.mp4"}))
+	beforeReplacing = func() { must(0, appendTo(path, []byte("late.mp4\n"))) }
+	defer func() { beforeReplacing = func() {} }()
+	must(0, RemoveRejects(path, []string{folder + "/a.mp4"}))
+	if got := string(must(os.ReadFile(path))); got != "b.mp4\nlate.mp4\n" {
+		t.Errorf("the list is %q", got)
+	}
+}
