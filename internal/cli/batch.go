@@ -39,7 +39,7 @@ func newBatchCommand() *cobra.Command {
 			"same name or the episode's task, or else each --prompt. One with {caption} in it goes to every episode.",
 		Example: "  cosmos batch jobs.jsonl --output-dir clips --report clips/report.html\n" +
 			"  cosmos batch jobs.csv --output-dir clips --model 2b-480p-16fps --shard auto\n" +
-			"  cosmos batch drives.yaml --output-dir clips --windows 4 --brightness 0.7,1 --dry-run\n" +
+			"  cosmos batch drives --output-dir clips --model cosmos3-nano --control edge --prompt 'In rain'\n" +
 			"  cosmos batch episodes --output-dir clips --prompt '{caption}, at night' --seed 1,2",
 		Args: arguments(cobra.ExactArgs(1)),
 	}}
@@ -54,16 +54,17 @@ func newBatchCommand() *cobra.Command {
 	set.StringVar(&b.folder.Group, "group", "", "share a seed, a prompt and a side of the split among episodes whose paths give this `REGEXP` the same match")
 	set.BoolVar(&b.folder.IgnoreCaptions, "ignore-captions", false, "use --prompt for a folder's episodes that have captions too")
 	set.StringVar(&b.config, "config", "", "the `PATH` of a YAML file of defaults; flags override it")
+	setHeading(set, "Lists and episodes", "extension", "windows", "camera", "tile", "group", "ignore-captions")
 	// Each job has its own files, and none is being timed.
 	b.flags = addFlagsOf(b.Command, settings.Video2World, func(key settings.Key) bool {
-		return !slices.Contains([]string{"output", "save-latents", "save-actions", "contact-sheet", "preview", "warmup"}, key.Name)
+		return !key.Is(settings.Output) && key.Name != "warmup"
 	})
 	b.flags.demo = addDemoFlags(b.Command)
 	set.Lookup("json").Hidden = true // it is always on
 	set.Lookup("seed").Usage = "the seed of jobs that have none, several with commas, or random (default: from each job's id)"
 	set.Lookup("brightness").Usage += ", or by several with commas"
 	b.guards = addGuardFlags(b.Command)
-	groupFlagsInHelp(b.Command)
+	groupFlagsInHelp(b.Command, settings.CommonToMany)
 	b.RunE = func(_ *cobra.Command, args []string) error { return b.run(args[0]) }
 	return b.Command
 }

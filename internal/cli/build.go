@@ -7,7 +7,6 @@ import (
 	"io"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -24,13 +23,6 @@ import (
 	"cosmos/internal/sys/usage"
 )
 
-// buildSettings are those of gen's settings that shape a graph, or say where things are.
-var buildSettings = []string{
-	"max-sequence-length", "cond-frames", "width", "height", "aspect", "resolution", "num-frames", "chunk-frames",
-	"model", "preset", "revision", "transformer", "text-encoder", "vae", "tokenizer", "image-model", "image-width", "image-height",
-	"quiet", "precision", "device", "engine-dir", "cache-dir", "hf-token",
-}
-
 func newBuildCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "build [txt2img|video2world|text2world]",
@@ -41,14 +33,14 @@ With no task, that is all that the model can do. A released model is not downloa
 		ValidArgs: []string{string(settings.Txt2Img), string(settings.Video2World), string(settings.Text2World)},
 		Args:      arguments(cobra.MatchAll(cobra.MaximumNArgs(1), cobra.OnlyValidArgs)),
 	}
-	flags := addFlagsOf(cmd, "", func(key settings.Key) bool { return slices.Contains(buildSettings, key.Name) })
+	flags := addFlagsOf(cmd, "", func(key settings.Key) bool { return key.Is(settings.Graph | settings.Everywhere) })
 	config := cmd.Flags().String("config", "", "the `PATH` of a YAML file of gen's settings; flags override it")
 	onnxOnly := cmd.Flags().Bool("onnx-only", false, "write the graphs as ONNX and build nothing; this needs no GPU")
 	onnxDir := cmd.Flags().String("onnx-dir", "", "also write the graphs as ONNX to this `FOLDER`")
 	output := cmd.Flags().StringP("output", "o", "", "the `FOLDER` for --onnx-only; the same as --onnx-dir")
 	var capability computeCapability
 	cmd.Flags().Var(&capability, "compute-capability", "build with no GPU, for cards of this `X.Y`, such as 8.9; this needs TensorRT-RTX")
-	groupFlagsInHelp(cmd)
+	groupFlagsInHelp(cmd, settings.Common)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		folder := cmp.Or(*onnxDir, *output)

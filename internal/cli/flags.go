@@ -61,7 +61,7 @@ func addFlagsOf(cmd *cobra.Command, task settings.Task, wanted func(settings.Key
 		value := &settingFlag{key: key}
 		flags.values = append(flags.values, value)
 		flag := cmd.Flags().VarPF(value, key.Name, map[string]string{"output": "o"}[key.Name], key.Help)
-		flag.Annotations = map[string][]string{groupAnnotation: {key.Group}}
+		flag.Annotations = map[string][]string{groupAnnotation: {key.Group}, settingAnnotation: {}}
 		if help, _, inWords := strings.Cut(key.Help, " (default: the "); inWords && key.Text() != "" {
 			flag.Usage = fmt.Sprintf("%s (default %s for %s)", help, key.Text(), defaults.Model)
 		} else if !strings.Contains(key.Help, "(default") {

@@ -48,7 +48,7 @@ func newTaskCommand(task settings.Task, short, example string) *cobra.Command {
 	dryRun := cmd.Flags().Bool("dry-run", false, "say the device, the download, the memory and the time, and stop")
 	guards := addGuardFlags(cmd)
 	flags.demo.watch(cmd.Flags())
-	groupFlagsInHelp(cmd)
+	groupFlagsInHelp(cmd, settings.Common)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		prompts := flags.demo.prompts(args, cmd.Flags().Changed("prompt"))
@@ -60,7 +60,7 @@ func newTaskCommand(task settings.Task, short, example string) *cobra.Command {
 			return err
 		}
 		for i, e := range layer {
-			if slices.Contains(settings.InputKeys, e.Key) || slices.Contains(settings.PromptFileKeys, e.Key) {
+			if settings.Is(e.Key, settings.Input|settings.PromptFile) {
 				e.Values[0] = orStdin(e.Values[0])
 			} else if e.Key == "seed" {
 				layer[i].Values = strings.Split(strings.Trim(e.Values[0], "[]"), ",")
@@ -73,6 +73,9 @@ func newTaskCommand(task settings.Task, short, example string) *cobra.Command {
 		caption, note := findCaption(layer, file.Layer)
 		s, err := wait.For(cmd.Context(), settings.Request{Task: task, Layers: []settings.Layer{caption, file.Layer, layer}, Identify: identifier(cmd)}.Resolve)
 		if err != nil {
+			return err
+		}
+		if err := s.CheckUsed(layer); err != nil {
 			return err
 		}
 		console := newConsole(cmd.ErrOrStderr(), s.Quiet)

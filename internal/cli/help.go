@@ -11,11 +11,13 @@ import (
 	"github.com/spf13/pflag"
 
 	"cosmos/internal/settings"
+	"cosmos/internal/sys/usage"
 )
 
 const (
-	groupAnnotation = "group"
-	helpColumns     = 80
+	groupAnnotation   = "group"
+	settingAnnotation = "setting"
+	helpColumns       = 80
 )
 
 // flagHelp lists flags with their help wrapped beside them, or below one that is too long for that.
@@ -83,14 +85,41 @@ func wrapHelp(cmd *cobra.Command) {
 	}
 }
 
-// groupFlagsInHelp makes cmd's help list its flags under headings.
-// Those that few users need are named in one line, unless --verbose is given.
-func groupFlagsInHelp(cmd *cobra.Command) {
+// setHeading puts some of a command's own flags under a heading, and so leaves them out of its short help.
+func setHeading(flags *pflag.FlagSet, heading string, names ...string) {
+	for _, name := range names {
+		flags.Lookup(name).Annotations = map[string][]string{groupAnnotation: {heading}}
+	}
+}
+
+// groupFlagsInHelp makes cmd's help list its own flags, and the settings that have a trait.
+// With --verbose it lists every flag, under headings. It comes after the last flag is added.
+func groupFlagsInHelp(cmd *cobra.Command, shown settings.Trait) {
+	if cmd.Flags().Lookup("verbose") == nil {
+		cmd.Flags().Bool("verbose", false, "")
+		cmd.Flags().Lookup("verbose").Hidden = true
+		cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+			if cmd.Flags().Changed("verbose") {
+				return usage.Errorf("--verbose only goes with --help in %s; remove it", cmd.CommandPath())
+			}
+			return nil
+		}
+	}
 	cmd.SetUsageFunc(func(cmd *cobra.Command) error {
 		var headings []string
-		groups := map[string]*pflag.FlagSet{}
+		groups, others := map[string]*pflag.FlagSet{}, 0
 		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 			heading := cmp.Or(append(flag.Annotations[groupAnnotation], "General")...)
+			switch {
+			case flag.Hidden:
+				return
+			case cmd.Flags().Changed("verbose"):
+			case heading == "General" && flag.Name != "help", flag.Annotations[settingAnnotation] != nil && settings.Is(flag.Name, shown):
+				heading = "Flags"
+			default:
+				others++
+				return
+			}
 			if groups[heading] == nil {
 				groups[heading] = &pflag.FlagSet{}
 				headings = append(headings, heading)
@@ -101,11 +130,10 @@ func groupFlagsInHelp(cmd *cobra.Command) {
 		out := cmd.OutOrStderr()
 		fmt.Fprintf(out, "Usage:\n  %s\n\nExamples:\n%s\n", cmd.UseLine(), cmd.Example)
 		for _, heading := range headings {
-			if heading == settings.RecipeGroup && !cmd.Flags().Changed("verbose") {
-				fmt.Fprint(out, "\nEach setting of a recipe is a flag too, such as --sampler.\n--help --verbose lists them.\n")
-			} else {
-				fmt.Fprintf(out, "\n%s:\n%s", heading, flagHelp(groups[heading]))
-			}
+			fmt.Fprintf(out, "\n%s:\n%s", heading, flagHelp(groups[heading]))
+		}
+		if others > 0 {
+			fmt.Fprintf(out, "\n--help --verbose lists %d more flags.\n", others)
 		}
 		return nil
 	})

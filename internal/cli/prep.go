@@ -59,7 +59,7 @@ Flags override the preset, and the preset overrides the defaults shown here.`,
 	f.AddFlagSet(o.presettable)
 	o.machine = addSettingFlags(cmd, settings.Video2World, "model", "vae", "text-encoder", "quiet", "precision", "device", "threads", "cache-dir", "hf-token")
 	_ = cmd.RegisterFlagCompletionFunc("preset", cobra.FixedCompletions(prep.Presets(), cobra.ShellCompDirectiveDefault)) // the flag exists
-	groupFlagsInHelp(cmd)
+	groupFlagsInHelp(cmd, settings.Common)
 	return cmd
 }
 

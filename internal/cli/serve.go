@@ -6,7 +6,6 @@ import (
 	"math"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -45,20 +44,11 @@ func newServeCommand() *cobra.Command {
 	set.IntVar(&c.opt.Queue, "queue", 256, "refuse a request while `N` jobs are unfinished")
 	set.DurationVar(&c.opt.Keep, "keep", 24*time.Hour, "how much `TIME` a finished video is kept for")
 	set.StringVar(&c.keepSize, "keep-size", "10GB", "remove the oldest finished videos when together they pass this `SIZE`")
-	c.flags = addFlagsOf(c.Command, settings.Video2World, isServerDefault)
+	c.flags = addFlagsOf(c.Command, settings.Video2World, func(key settings.Key) bool { return !key.Is(settings.PerJob) })
 	c.guards = addGuardFlags(c.Command)
-	groupFlagsInHelp(c.Command)
+	groupFlagsInHelp(c.Command, settings.CommonToMany)
 	c.RunE = func(*cobra.Command, []string) error { return c.run() }
 	return c.Command
-}
-
-// isServerDefault reports whether a setting can hold for every request. Those that name a job's own text or files cannot.
-func isServerDefault(key settings.Key) bool {
-	own := []string{
-		"prompt", "prompt-file", "negative-prompts", "refined-prompt", "count", "image", "video", "video-start", "video-end", "time-window",
-		"init-image", "init-video", "strength", "mode", "actions", "action-stats", "control", "control-weight", "warmup", "nvtx-profile",
-	}
-	return key.Name == "quiet" || key.Group != "Output" && !slices.Contains(own, key.Name)
 }
 
 func (c *serveCommand) run() error {

@@ -17,7 +17,7 @@ type Key struct {
 	Group string
 
 	traits Trait
-	need   *need // nil if every job of its tasks can use it
+	needs  []*need // none if every job of its tasks can use it
 }
 
 // A Trait is what is special about a key. Code that treats some keys differently asks for a trait, and keeps no list of names.
@@ -41,8 +41,10 @@ const (
 	Variant    // it gives a row of a list more jobs, and changes none that the row has
 	Graph      // it decides which graphs are compiled, or where they are kept
 
-	NamesTask // a job that has it is of its one task
-	Common    // the short help shows it
+	Everywhere   // every command that opens a model takes it
+	NamesTask    // a job that has it is of its one task
+	Common       // the short help of a command for one job shows it
+	CommonToMany // so does that of batch and serve
 )
 
 // An attribute is a trait or a need.

@@ -43,7 +43,7 @@ func (s *Settings) Keys() []Key {
 	}
 
 	group = "Text"
-	add("prompt", list(&s.Prompts, text), nil, "what to generate; repeat it for several", PerJob|Common)
+	add("prompt", list(&s.Prompts, text), nil, "what to generate; repeat it for several", PerJob|Common|CommonToMany)
 	add("prompt-file", path(&s.PromptFile), nil, "a file whose whole text is the prompt", Folded|PromptFile|PerJob)
 	add("negative-prompt", text(&s.NegativePrompt), nil, "what to steer away from (default: the recipe's)", RecordsZero|Common)
 	add("negative-prompt-file", path(&s.NegativePromptFile), nil, "a file whose whole text is the negative prompt", Folded|PromptFile)
@@ -58,27 +58,27 @@ func (s *Settings) Keys() []Key {
 	add("refined-prompt", text(&s.Refined), described, "the rewritten prompt, as an output records it", PerJob)
 
 	group = "Input"
-	add("image", path(&s.Image), reading, "a picture to continue", Input|PerJob|Common)
-	add("video", path(&s.Video), reading, "a video, or a folder of frames, to continue", Input|Video|PerJob|Common)
+	add("image", path(&s.Image), reading, "the picture that the clip starts from", Input|PerJob|Common)
+	add("video", path(&s.Video), reading, "the input video, or a folder of frames", Input|Video|PerJob|Common)
 	add("cond-frames", whole(&s.CondFrames, 1, MaxFrames), chained, "how many frames of --video are the context: 4k+1", Graph, needsSeveralFrames)
-	add("context-first", onOff(&s.ContextFirst), continuing, "take them from its start, not its end (default: the model's)", needsVideoEnd)
-	add("resample", onOff(&s.Resample), reading, "take them at --fps, so that motion keeps its speed", needsVideo)
+	add("context-first", onOff(&s.ContextFirst), continuing, "take the context from the start of --video, not its end (default: the model's)", needsVideoEnd)
+	add("resample", onOff(&s.Resample), reading, "read --video at --fps, so that motion keeps its speed", needsVideo)
 	add("video-start", number(&s.VideoStart, 0, 1e7), clips, "leave out the video before this many seconds", PerJob, needsAnyVideo)
 	add("video-end", number(&s.VideoEnd, 0.001, 1e7), clips, "leave out the video from this many seconds on", PerJob, needsAnyVideo)
-	add("time-window", part(&s.TimeWindow), continuing, "take them from the I-th of N evenly spaced windows, counting from 0", PerJob, needsVideoToContinue)
+	add("time-window", part(&s.TimeWindow), continuing, "take the context from the I-th of N evenly spaced windows, counting from 0", PerJob, needsVideoToContinue)
 	add("brightness", number(&s.Brightness, 0.01, 100), continuing, "multiply the input's levels by this", Variant, needsContext)
 	add("as-displayed", onOff(&s.AsDisplayed), reading, "deinterlace the input, apply its colour profile, and refuse it if it is damaged", needsInput)
-	add("fit", choice(&s.Fit, Crop, Pad, Stretch, Interpolate), nil, "how the input is brought to size", needsPicture)
+	add("fit", choice(&s.Fit, Crop, Pad, Stretch, Interpolate), nil, "how the input is brought to size", needsPicture, needsAnyInput, needsFitOfActions)
 	add("init-image", path(&s.InitImage), []Task{Txt2Img}, "a picture to redraw", Input|PerJob|Common)
 	add("init-video", path(&s.InitVideo), []Task{Text2World, Video2World}, "a video, or a folder of frames, to restyle", Input|Video|PerJob|Common)
-	add("strength", number(&s.Strength, 0.01, 1), []Task{Txt2Img, Text2World, Video2World}, "the share of the steps that redraw it (default: 0.6, or the recipe's)", PerJob|Common, needsInit)
-	add("mask", path(&s.Mask), described, "a picture or a clip: white is redrawn, and black keeps the source's pixels", Input|Video|PerJob|Common)
+	add("strength", number(&s.Strength, 0.01, 1), []Task{Txt2Img, Text2World, Video2World}, "how much to redraw, up to 1 (default: 0.6, or the recipe's)", PerJob|Common|CommonToMany, needsInit)
+	add("mask", path(&s.Mask), described, "a picture or a clip: white is redrawn, black kept", Input|Video|PerJob|Common|CommonToMany)
 	add("mask-offset", offset(&s.MaskOffset), chained, "seconds to add to --video-start and --video-end for the mask", PerJob, needsMask)
 	add("every-frame", onOff(&s.EveryFrame), chained, "redraw each frame of the source, at its own rate and length (default: with --mask)", needsSourceClip)
 	add("source-size", onOff(&s.SourceSize), described, "scale the result to the source's size (default: with --mask and no size)", needsSource)
 
 	group = "Actions"
-	add("mode", choice(&s.Mode, Forward, Inverse, Policy), acting, "actions to video, video to actions, or a picture to both", PerJob|NamesTask|Common)
+	add("mode", choice(&s.Mode, Forward, Inverse, Policy), acting, "actions to video, video to actions, or a picture to both", PerJob|NamesTask|Common|CommonToMany)
 	add("domain", name(&s.Domain), acting, "the kind of agent, such as av or droid_lerobot, or its number", Common)
 	add("action-width", whole(&s.DomainWidth, 1, MaxActionWidth), acting, "the values in an action (default: the domain's, or the file's)")
 	add("actions", path(&s.ActionsFile), acting, "a JSON, CSV or .npy file with a row for each step", Input|PerJob|NamesTask|Common)
@@ -89,7 +89,7 @@ func (s *Settings) Keys() []Key {
 
 	group = "Controls"
 	strengths := []string{"very_low", "low", "medium", "high", "very_high"}
-	add("control", list(&s.ControlTexts, control), controlled, "edge, blur, depth, seg or wsm, and its video; edge and blur can come from --video", Input|Video|PerJob|NamesTask|Common)
+	add("control", list(&s.ControlTexts, control), controlled, "edge, blur, depth, seg or wsm, and its video; edge and blur can come from --video", Input|Video|PerJob|NamesTask|Common|CommonToMany)
 	add("control-weight", list(&s.ControlWeights, weight), controlled, "the weight of each control, in their order (default: equal)", PerJob)
 	add("control-offset", list(&s.ControlOffsets, offset), controlled, "seconds to add to --video-start and --video-end for each control, in their order", PerJob)
 	add("control-guidance", number(&s.ControlGuidance, 0, 100), controlled, "how hard to follow the controls; 1 is no guidance (default: the recipe's)")
@@ -101,7 +101,7 @@ func (s *Settings) Keys() []Key {
 	group = "Size"
 	add("width", whole(&s.Width, 1, MaxSide), nil, "a multiple of 16 (default: the model's)", Graph|Common)
 	add("height", whole(&s.Height, 1, MaxSide), nil, "a multiple of 16 (default: the model's)", Graph|Common)
-	add("aspect", choice(&s.Aspect, Auto, "16:9", "9:16", "4:3", "3:4", "1:1"), nil, "one of the sizes that the model was trained on; auto is the nearest to the input, or 16:9", Folded|Graph|Common, needsFreeSide)
+	add("aspect", choice(&s.Aspect, Auto, "16:9", "9:16", "4:3", "3:4", "1:1"), nil, "the shape of a trained size, such as 16:9 or 1:1; auto follows the input", Folded|Graph|Common, needsFreeSide)
 	add("resolution", choice(&s.Resolution, resolutions()...), nil, "the row of sizes that --aspect picks from", Folded|Graph)
 	add("num-frames", whole(&s.Frames, 1, MaxFrames), clips, "frames, context included: 4k+1 (default: one chunk)", Graph|Common)
 	add("chunk-frames", whole(&s.ChunkFrames, 1, MaxFrames), chained, "longer clips are chained from chunks of this many frames (default: the model's)", Graph)
@@ -110,19 +110,19 @@ func (s *Settings) Keys() []Key {
 	group = "Sampling"
 	add("steps", whole(&s.Steps, 1, maxSteps), nil, "denoising steps", Common)
 	add("guidance-scale", number(&s.Guidance, 0, 1000), nil, "how hard to follow the prompt, on the model card's scale (default: the recipe's)", RecordsZero|Common)
-	add("seed", seeds(s), nil, "seed of the noise, several with commas, or random (default 0)", RecordsZero|Variant|Common)
+	add("seed", seeds(s), nil, "seed of the noise, several with commas, or random (default 0)", RecordsZero|Variant|Common|CommonToMany)
 	add("flow-shift", number(&s.FlowShift, 0.01, 1000), nil, "the shift of a flow schedule; more spends more steps on high noise")
 	add("count", whole(&s.Count, 1, maxCount), nil, "outputs for each prompt, with seeds that count up", Folded|PerJob|Variant|Common)
 	add("recipe", choice(&s.Recipe, Recipes()...), nil, "whose conventions to follow")
 
 	group = "Approximation"
-	add("fast", onOff(&s.Fast), nil, fmt.Sprintf("short for --step-cache %g", fastStepCache), Folded|Common)
+	add("fast", onOff(&s.Fast), nil, fmt.Sprintf("skip about half the steps, as --step-cache %g does", fastStepCache), Folded|Common|CommonToMany)
 	add("step-cache", number(&s.StepCache, 0, 1), nil, "skip steps until the network's output is expected to have moved by this share")
 	add("quantize", choice(&s.Quantize, "none", Int8), nil, "8-bit arithmetic in the linear layers of the transformer and the text encoder")
 	add("rotate-int8", onOff(&s.RotateInt8), nil, "rotate before rounding, which tames outliers (default: on); false rounds the transformer alone", needsInt8)
 
 	group = "Model"
-	add("model", path(&s.Model), nil, "a folder, a hub id, or a name such as 2b or 14b", Weights|Graph|Common)
+	add("model", path(&s.Model), nil, "a folder, a hub id, or a name such as 2b or 14b", Weights|Graph|Common|CommonToMany)
 	add("preset", choice(&s.Preset, Presets()...), nil, "take the sizes of a named model, such as 2b-480p-10fps", Folded|Graph)
 	add("revision", text(&s.Revision), nil, "branch, tag or commit on the hub", Weights|Graph, needsHub)
 	add("transformer", path(&s.Transformer), nil, "a checkpoint that replaces the model's", Weights|Graph)
@@ -137,9 +137,9 @@ func (s *Settings) Keys() []Key {
 	add("strict-lora", onOff(&s.StrictLoRA), nil, "heed the alpha and model in an adapter's header, and refuse one that changes nothing", needsLoRA)
 
 	group = "First frame"
-	add("image-model", path(&s.First.Model), twoStage, "the model that draws it (default: --model)", Weights|Graph)
-	add("image-width", whole(&s.First.Width, 1, MaxSide), twoStage, "its side (default: as for txt2img)", Graph, needsFirstFrameSize)
-	add("image-height", whole(&s.First.Height, 1, MaxSide), twoStage, "its side (default: as for txt2img)", Graph, needsFirstFrameSize)
+	add("image-model", path(&s.First.Model), twoStage, "the model that draws the first frame (default: --model)", Weights|Graph)
+	add("image-width", whole(&s.First.Width, 1, MaxSide), twoStage, "its width (default: as for txt2img)", Graph, needsFirstFrameSize)
+	add("image-height", whole(&s.First.Height, 1, MaxSide), twoStage, "its height (default: as for txt2img)", Graph, needsFirstFrameSize)
 	add("image-guidance-scale", number(&s.First.Guidance, 0, 1000), twoStage, "its guidance (default: as for txt2img)", RecordsZero)
 	add("image-negative-prompt", text(&s.First.NegativePrompt), twoStage, "its negative prompt (default: as for txt2img)", RecordsZero)
 
@@ -149,7 +149,7 @@ func (s *Settings) Keys() []Key {
 	add("sigmas", list(&s.Sigmas, level), nil, "a level of a fixed schedule; repeat it for each")
 	add("noise", choice(&s.Noise, "numpy", TorchNoise), nil, "whose random numbers a seed gives")
 	add("guidance-threshold", number(&s.GuidanceThreshold, 0, 1000), nil, "guidance is off at this scale or less", RecordsZero)
-	add("empty-negative", choice(&s.EmptyNegative, ZeroText, "encode"), nil, "what an empty negative prompt becomes")
+	add("empty-negative", choice(&s.EmptyNegative, ZeroText, "encode"), nil, "what an empty negative prompt becomes", needsGuidance, needsEmptyNegative)
 	add("sigma-max", number(&s.SigmaMax, 1e-6, 1e6), nil, "the first noise level")
 	add("sigma-min", number(&s.SigmaMin, 1e-6, 1e6), nil, "the last noise level")
 	add("sigma-data", number(&s.SigmaData, 1e-6, 1e6), nil, "the latents' deviation")
@@ -159,35 +159,35 @@ func (s *Settings) Keys() []Key {
 	add("reseed", onOff(&s.Reseed), nil, "start each chunk's and each step's noise from a seed of its own")
 	add("name-controls", onOff(&s.NameControls), controlled, "end the prompt with a sentence that names the controls")
 	add("ordered-blur", onOff(&s.OrderedBlur), controlled, "number the blur's strengths as NVIDIA does now; false swaps the two lowest and the two highest", needsBlur)
-	add("bare-negative", onOff(&s.BareNegative), nil, "add nothing about the clip's length and size to the negative prompt")
+	add("bare-negative", onOff(&s.BareNegative), nil, "add nothing about the clip's length and size to the negative prompt", needsGuidance)
 	add("whole-chunks", onOff(&s.WholeChunks), controlled, "sample a whole chunk even for a shorter clip")
 	add("canvas-width", whole(&s.CanvasWidth, 1, MaxSide), acting, "what the input is padded to (default: by --resolution)")
 	add("canvas-height", whole(&s.CanvasHeight, 1, MaxSide), acting, "what the input is padded to (default: by --resolution)")
 	add("sigma-conditioning", number(&s.SigmaContext, 0, 1e6), clips, "the noise level claimed for context frames", RecordsZero, needsContextFrames)
-	add("shared-timestep", onOff(&s.SharedTimestep), clips, "claim the other frames' noise level for them instead", needsContextFrames)
+	add("shared-timestep", onOff(&s.SharedTimestep), clips, "give context frames the noise level of the other frames", needsContextFrames)
 	add("context-latents", choice(&s.ContextLatents, "mean", SampleNoise), clips, "what is taken of the VAE's posterior", needsContextFrames)
 	add("rope-fps", onOff(&s.RoPEFPS), clips, "scale time in RoPE by 24/fps", RecordsZero)
 
 	group, shared = "Output", Local
-	add("output", path(&s.Output), nil, ".png, .jpg, .gif, .mp4, .webm, or a folder/ (default: named after the prompt)", Output|PerJob|Common)
-	add("output-dir", path(&s.OutputDir), nil, "the folder for outputs whose paths are relative", PerProcess|PerJob)
+	add("output", path(&s.Output), nil, ".png, .jpg, .gif, .mp4, .webm, .apng, or a folder/ (default: named after the prompt)", Output|PerJob|Common)
+	add("output-dir", path(&s.OutputDir), nil, "the folder for outputs whose paths are relative", PerProcess|PerJob|CommonToMany)
 	add("save-latents", path(&s.SaveLatents), nil, "also write the sampler's result to a safetensors file", Output|PerJob)
 	add("save-actions", path(&s.SaveActions), acting, "where predicted actions go: .json, .csv or .npy (default: beside the output)", Output|PerJob|Common)
 	add("contact-sheet", path(&s.ContactSheet), nil, "also write one picture of the whole clip, or of all the images", Output|PerJob)
 	add("preview", path(&s.PreviewFile), nil, "keep a rough picture of the work in this .png or .jpg", Output|PerJob)
 	add("json", onOff(&s.JSON), nil, "print a line of JSON, with stage times, for each output", PerProcess|PerJob)
-	add("quiet", onOff(&s.Quiet), nil, "no progress and no stage times", PerProcess)
+	add("quiet", onOff(&s.Quiet), nil, "no progress and no stage times", PerProcess|Everywhere)
 	add("verbose", onOff(&s.Verbose), nil, "also print the settings and the device", PerProcess|PerJob)
 
 	group, shared = MachineGroup, PerProcess
 	add("precision", choice(&s.Precision, Auto, "bf16", "fp32"), nil, "auto is bf16 where the device has it", Graph)
 	shared |= Local
-	add("device", devices(&s.Device), nil, "where to run; cuda:1 is the second GPU, and cuda:0,cuda:1 runs one job on two", Graph|Common)
+	add("device", devices(&s.Device), nil, "where to run; cuda:1 is the second GPU, and cuda:0,cuda:1 runs one job on two", Graph|Common|CommonToMany)
 	add("threads", whole(&s.Threads, 0, 1024), nil, "CPU threads (default: all that are allowed)")
 	add("warmup", whole(&s.Warmup, 0, 1000), nil, "untimed runs first", PerJob)
-	add("cache-dir", path(&s.CacheDir), nil, "the folder of downloaded models (default: Hugging Face's cache)")
+	add("cache-dir", path(&s.CacheDir), nil, "the folder of downloaded models (default: Hugging Face's cache)", Everywhere)
 	add("engine-dir", path(&s.GPU.EngineDir), nil, "the folder of TensorRT's engines (default: engines, in cosmos's cache)", Graph)
-	add("hf-token", text(&s.Token), nil, "the token for gated models (default: $HF_TOKEN, or the stored one)", Secret)
+	add("hf-token", text(&s.Token), nil, "the token for gated models (default: $HF_TOKEN, or the stored one)", Secret|Everywhere)
 	add("t5-device", device(&s.GPU.T5Device), nil, "where the text encoder runs (default: --device)")
 	add("transformer-device", devices(&s.GPU.TransformerDevice), nil, "where the transformer runs (default: --device)")
 	add("vae-device", device(&s.GPU.VAEDevice), nil, "where the VAE runs (default: --device)")

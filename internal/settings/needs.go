@@ -15,13 +15,26 @@ type need struct {
 	everywhere bool
 }
 
-func (n *need) addTo(k *Key) { k.need = n }
+func (n *need) addTo(k *Key) { k.needs = append(k.needs, n) }
 
 var (
 	needsInit = &need{(*Settings).HasInit, "says how much of --init-image or --init-video is redrawn; give one of them, or remove it", true}
 
 	needsPicture = &need{func(s *Settings) bool { return s.Task != Txt2Img || s.HasInit() },
 		"says how --init-image is brought to size; give one, or remove it", true}
+
+	needsAnyInput = &need{met: func(s *Settings) bool { return s.Task != Text2World || s.HasInit() || s.TwoStage() },
+		refusal: "says how an input is brought to size, and this job has none; remove it"}
+
+	needsFitOfActions = &need{met: func(s *Settings) bool { return s.Task != Action || s.Fit == Crop || s.Fit == Stretch },
+		refusal: "can only be crop or stretch in gen action"}
+
+	needsGuidance = &need{met: func(s *Settings) bool { return s.Guided() || s.Given("guidance-scale") },
+		refusal: "is for the negative prompt, and this job runs without guidance; remove it"}
+
+	needsEmptyNegative = &need{met: func(s *Settings) bool {
+		return s.NegativePrompt == "" || slices.Contains(s.NegativePrompts, "") || s.TwoStage() && s.First.NegativePrompt == ""
+	}, refusal: `is for an empty negative prompt, and this job's has text; remove it, or add --negative-prompt ""`}
 
 	needsAnyVideo = &need{func(s *Settings) bool { return s.Video != "" || s.InitVideo != "" || s.Task == Transfer },
 		"is a time in a video, and this job has none; give one, or remove it", true}
@@ -54,8 +67,12 @@ var (
 	needsClip = &need{met: func(s *Settings) bool { return s.Task != Txt2Img && s.Task != Action },
 		refusal: "has no effect on the prompt of a picture or of actions; remove it"}
 
-	needsFreeSide = &need{met: func(s *Settings) bool { return s.Task == Action || s.givenSize.X == 0 || s.givenSize.Y == 0 },
-		refusal: "has nothing to choose, since --width and --height are both given; remove it, or one of them"}
+	needsFreeSide = &need{met: func(s *Settings) bool {
+		if s.Task == Action {
+			return !s.Given("canvas-width") || !s.Given("canvas-height")
+		}
+		return s.givenSize.X == 0 || s.givenSize.Y == 0
+	}, refusal: "has nothing to choose, since the width and the height are both given; remove it, or one of them"}
 
 	needsSource = &need{func(s *Settings) bool { return s.HasInit() || s.Task == Transfer },
 		"is for --init-image, --init-video or gen transfer; give one of them, or remove it", true}
@@ -97,14 +114,18 @@ func needsComputed(kind string) *need {
 		refusal: "is for --control " + kind + " with no file, and this job has none; remove it"}
 }
 
-// lacks reports whether a key asks for something that the job cannot use. A zero asks for nothing.
-func (s *Settings) lacks(key Key) bool {
-	if key.need == nil || key.need.met(s) {
-		return false
+// unmet returns the first of a key's needs that the job does not meet, or nil. A zero value asks for nothing.
+func (s *Settings) unmet(key Key) *need {
+	i := slices.IndexFunc(key.needs, func(n *need) bool { return !n.met(s) })
+	if i < 0 {
+		return nil
 	}
 	zero := false
 	s.withKeys(func(keys map[string]*Key) { zero = keys[key.Name].isZero() })
-	return !zero || s.Origin(key.Name).Shared && key.need.everywhere // resolving has dropped its value
+	if dropped := s.Origin(key.Name).Shared && key.needs[i].everywhere; zero && !dropped { // resolving zeroes such a default
+		return nil
+	}
+	return key.needs[i]
 }
 
 // checkNeeds refuses a key that was meant for this job, if the job cannot use it.
@@ -114,12 +135,20 @@ func (s *Settings) checkNeeds() error {
 			if e.Origin.BuiltIn || e.Origin.Recorded || e.Origin.Shared {
 				continue
 			}
-			if key, _ := Find(e.Key); key.need != nil && key.need.everywhere && s.lacks(key) {
-				return e.Errorf("%s", key.need.refusal)
+			key, _ := Find(e.Key)
+			if n := s.unmet(key); n != nil && n.everywhere {
+				return e.Errorf("%s", n.refusal)
 			}
 		}
 	}
 	return nil
+}
+
+// CheckUsed refuses the flags that a run of this one job cannot use.
+func (s Settings) CheckUsed(flags Layer) error {
+	u := NewUnused(flags)
+	u.Add(s)
+	return u.Err()
 }
 
 // Unused finds the flags that no job of a run can use.
@@ -132,7 +161,7 @@ type Unused struct {
 func NewUnused(flags Layer) *Unused {
 	u := &Unused{refusal: map[string]string{}}
 	for _, e := range flags {
-		if key, known := Find(e.Key); known && (key.Tasks != nil || key.need != nil) {
+		if key, known := Find(e.Key); known && (key.Tasks != nil || key.needs != nil) {
 			u.flags = append(u.flags, key)
 		}
 	}
@@ -145,11 +174,11 @@ func (u *Unused) Add(s Settings) {
 		if !key.Applies(s.Task) {
 			return false
 		}
-		if s.lacks(key) {
-			u.refusal[key.Name] = key.need.refusal
-			return false
+		n := s.unmet(key)
+		if n != nil {
+			u.refusal[key.Name] = n.refusal
 		}
-		return true
+		return n == nil
 	})
 }
 
