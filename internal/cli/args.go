@@ -77,6 +77,9 @@ func explainFlagError(cmd *cobra.Command, err error) error {
 	if answer := explainDemoFlag(name); answer != nil {
 		return answer
 	}
+	if name == "size" && cmd.Flags().Lookup("width") != nil { // which is nearest to --source-size
+		return usage.Errorf("%w; give --width and --height, or --aspect", err)
+	}
 	if key, _ := settings.Find(name); slices.Contains(settings.Tasks, settings.Task(cmd.Name())) && key.Tasks != nil {
 		return usage.Errorf("--%s is for gen %s, not %s; use that command, or remove it", name, key.Tasks[0], cmd.Name())
 	}

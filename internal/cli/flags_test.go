@@ -6,7 +6,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -63,7 +62,7 @@ func TestNoFlagIsPassedOver(t *testing.T) {
 		jobs = jobs[:1]
 	}
 	for _, job := range jobs {
-		args := append(strings.Fields("gen "+job+" --steps 2 --precision fp32 --threads 1 --quiet"), "A (red:1.5) bus")
+		args := append(strings.Fields("gen "+job+" --steps 2 --precision fp32 --threads 1"), "A (red:1.5) bus")
 		plain, err := resultOf(t, args)
 		if err != nil {
 			t.Fatal(job, err)
@@ -97,11 +96,7 @@ func resultOf(t *testing.T, args []string) (string, error) {
 	if args[1] == string(settings.Txt2Img) {
 		output = filepath.Join(folder, "out.png")
 	}
-	root := newRootCommand()
-	root.SetOut(io.Discard)
-	root.SetErr(io.Discard)
-	root.SetArgs(append(slices.Clip(args), "-o", output, "--save-latents", latents))
-	if err := root.ExecuteContext(t.Context()); err != nil {
+	if err := runWords(t, "", append(slices.Clip(args), "-o", output, "--save-latents", latents)...); err != nil {
 		return "", err
 	}
 	png, pngErr := os.ReadFile(output)

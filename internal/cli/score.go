@@ -41,7 +41,7 @@ type scoreLine struct {
 func newScoreCommand() *cobra.Command {
 	s := &scoreCommand{Command: &cobra.Command{
 		Use:   "score FOLDER",
-		Short: "Rate a folder's clips, and flag frozen, black, duplicate and strayed ones",
+		Short: "Rate clips, and flag frozen, black, duplicate and strayed ones",
 		Long: "Ask a vision model or a program to rate each finished clip in a folder. The flags need neither,\n" +
 			"and nor does the fidelity of a restyled clip to its source.\n" +
 			"A critic is asked once about each clip, so a rerun does only what is new or has failed.",

@@ -93,7 +93,11 @@ func isLatents(path string) bool {
 // Decode finishes a job from its saved latents, which have the provenance made. If they end early, so does the clip.
 func (e *Engine) Decode(ctx context.Context, path string, j Job, made settings.Provenance) (Result, error) {
 	env := e.env
-	if err := env.screen(ctx, j.PromptsToGuard(), input.Input{}); err != nil {
+	source, err := input.ReadKept(ctx, j.Settings, made.Input)
+	if err == nil {
+		err = env.screen(ctx, j.PromptsToGuard(), source)
+	}
+	if err != nil {
 		return Result{}, err
 	}
 	r, err := openRunner(ctx, j.Settings, env, model.OpenVAE)
@@ -117,7 +121,7 @@ func (e *Engine) Decode(ctx context.Context, path string, j Job, made settings.P
 	}
 	j.Precision = env.Precision.String()
 	decode := func(sink pipeline.Sink) error {
-		return r.main.Decode(ctx, model.SpecOf(j.Settings), chunks, sink.Frame)
+		return r.main.Decode(ctx, model.SpecOf(j.Settings), chunks, source.Pipeline(j.Settings).Finish, sink.Frame)
 	}
 	return r.produce(&files{ctx: ctx, job: j, actions: actions, provenance: env.provenance(j.Settings, made)}, 0, decode)()
 }

@@ -152,10 +152,10 @@ func (p *Pipeline) Resume(ctx context.Context, s family.Spec, input Input, progr
 }
 
 // Decode makes the frames that Generate did, or would have, from the latents of its chunks.
-func (p *Pipeline) Decode(ctx context.Context, s family.Spec, chunks []tensor.Tensor, emit func(*image.NRGBA) error) error {
+func (p *Pipeline) Decode(ctx context.Context, s family.Spec, chunks []tensor.Tensor, finish Finisher, emit func(*image.NRGBA) error) error {
 	joiner := &chunkJoiner{Pipeline: p, spec: s, emit: emit}
 	for _, latents := range chunks {
-		if err := joiner.decode(ctx, latents); err != nil {
+		if err := joiner.decodeAndFinish(ctx, latents, finish); err != nil {
 			return err
 		}
 	}

@@ -8,12 +8,6 @@ import (
 	"strings"
 )
 
-// InputKeys name the files whose content a record has a digest of.
-var InputKeys = []string{"image", "video", "init-image", "init-video", "mask", "control", "actions", "action-stats"}
-
-// PromptFileKeys name the files whose text a record holds in their place.
-var PromptFileKeys = []string{"prompt-file", "negative-prompt-file"}
-
 // A Path is a file or a folder, with the key that names it.
 type Path struct{ Key, Path string }
 

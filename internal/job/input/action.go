@@ -61,8 +61,8 @@ func measureLabels(s settings.Settings, frames int) (settings.Settings, error) {
 	case s.Given("num-frames") && frames < s.Frames:
 		return s, s.Errorf("video", "%s has %d frames, but %d actions lie between %d; give a longer one, or a smaller --num-frames", s.Video, frames, s.Frames-1, s.Frames)
 	case s.Given("num-frames"):
-	case frames < s.ChunkFrames:
-		return s, s.Errorf("video", "%s has %d frames, but %d actions lie between %d; give a longer one, or a smaller --horizon", s.Video, frames, s.Horizon, s.ChunkFrames)
+	case frames < 2:
+		return s, s.Errorf("video", "%s has one frame, and an action lies between two; give a longer one", s.Video)
 	case frames > settings.MaxFrames:
 		return s, s.Errorf("video", "%s has %d frames, and the limit is %d; choose a part with --video-start and --video-end", s.Video, frames, settings.MaxFrames)
 	default:

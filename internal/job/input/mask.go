@@ -37,6 +37,18 @@ func (in Input) withMask(ctx context.Context, s settings.Settings, source header
 	return in, err
 }
 
+// ReadKept returns what saved latents need of their job's input, whose digest was recorded: nothing, unless the result takes the source's pixels or size.
+func ReadKept(ctx context.Context, s settings.Settings, digest string) (Input, error) {
+	if s.Mask == "" && !s.SourceSize {
+		return Input{}, nil
+	}
+	in, err := ReadOne(ctx, s)
+	if key, path := s.Source(); err == nil && in.Digest() != digest {
+		err = s.Errorf(key, "%s or another input has changed since these latents were made, and the result keeps its pixels or its size; put it back", path)
+	}
+	return in, err
+}
+
 // openMask refuses a mask that does not cover its source. One picture holds for every frame, whatever the times.
 func openMask(ctx context.Context, s settings.Settings, source header) (track, error) {
 	mask := track{key: "mask", path: s.Mask, fit: func(frame *image.NRGBA, s settings.Settings) *image.NRGBA { return shares(Fit(frame, s)) }}
