@@ -48,7 +48,7 @@ $(TOOLS)/cudarc-0.19.10:
 
 # One library under the names of the three that it stands in for.
 standin: $(STANDIN)/libcuda.so.1
-$(STANDIN)/libcuda.so.1: $(wildcard $(CUDA)/standin/*) $(CUDA)/kernels.cu | python
+$(STANDIN)/libcuda.so.1: $(wildcard $(CUDA)/standin/* $(CUDA)/*.cu) | python
 	mkdir -p $(STANDIN)/cudnn
 	$(CXX) -std=c++17 -O2 -ftree-vectorize -ffp-contract=off -fno-strict-aliasing -fsanitize=alignment -fsanitize-undefined-trap-on-error \
 		-Wall -Werror -Wno-psabi -shared -fPIC -Wl,-Bsymbolic,-soname,libcuda.so.1 $(INCLUDES) $(CUDA)/standin/*.cpp -o $@

@@ -120,7 +120,7 @@ var demoOnly = []struct {
 	answer string
 }{
 	{[]string{"fp8", "fp4", "int8", "quantization-level"},
-		"cosmos has no quantised arithmetic on a GPU; remove it. A checkpoint in fp8 loads as it is, and the CPU has --quantize int8"},
+		"for 8-bit arithmetic, give --quantize int8. A checkpoint in fp8 loads as it is"},
 	{[]string{"torch-inference", "torch-fallback"}, "there is no PyTorch; --device cuda runs without TensorRT"},
 	{[]string{"onnx-export-only"}, "use cosmos build --onnx-only -o FOLDER"},
 	{[]string{"onnx-opset", "custom-onnx-paths", "download-onnx-models", "custom-engine-paths"}, "cosmos writes its own models and engines; remove it"},

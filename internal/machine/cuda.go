@@ -22,7 +22,7 @@ func (m *Machine) openGPU(ordinal int, evict func() error) (backend.Card, error)
 	if err != nil {
 		return nil, err
 	}
-	options := cuda.Options{Ordinal: ordinal, Reserve: s.reserve, Replay: m.options.Graphs, Mark: m.options.Profile}
+	options := cuda.Options{Ordinal: ordinal, Reserve: s.reserve, Replay: m.options.Graphs, Mark: m.options.Profile, Evict: evict}
 	if root := hub.OwnCache(); root != "" {
 		options.Cache = cache.Folder{Path: filepath.Join(root, "kernels"), Limit: 64 << 20}
 		options.Plans = options.Cache

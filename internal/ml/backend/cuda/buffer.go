@@ -4,6 +4,7 @@ package cuda
 
 import (
 	"fmt"
+	"slices"
 
 	"cosmos/internal/ml/backend"
 	"cosmos/internal/ml/backend/cuda/nvidia"
@@ -27,12 +28,14 @@ func (d *Device) Alloc(bytes int64) (backend.Buffer, error) {
 
 // Load implements [backend.Device]. The copy runs beside the work that is already queued.
 func (d *Device) Load(as tensor.DType, weights ...tensor.Tensor) (backend.Buffer, error) {
+	if slices.ContainsFunc(weights, func(t tensor.Tensor) bool { return t.DType.Quantized() && t.DType != as }) {
+		return d.loadQuantized(as, weights)
+	}
 	length := weights[0].Shape.Len()
 	bytes := length * as.Size()
 	return d.alloc(int64(len(weights)*bytes), func(at nvidia.Address) (err error) {
 		for i := 0; err == nil && i < len(weights); i++ {
-			t := weights[i]
-			t.Shape = tensor.Shape{length}
+			t := tensor.Tensor{DType: weights[i].DType, Shape: tensor.Shape{length}, Data: weights[i].Data}
 			err = d.gpu.Upload(at+nvidia.Address(i*bytes), bytes, func(dst []byte, from int) {
 				copy(dst, t.Slice(from/as.Size(), (from+len(dst))/as.Size()).To(as).Data)
 			})

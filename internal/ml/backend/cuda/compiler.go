@@ -45,7 +45,12 @@ func (c *compiler) compile() error {
 // lowerPair does one of the pairs of [backend.FusedSteps].
 func (c *compiler) lowerPair(out *graph.Value, in []*graph.Value) {
 	switch op := out.Op.(type) {
-	case graph.Activation: // in place, and not in cuBLASLt's epilogue, whose GELU is the tanh approximation
+	case graph.Activation:
+		if product, ok := c.node.Op.(graph.LinearInt8); ok {
+			c.linearInt8(product, out, op)
+			return
+		}
+		// In place, and not in cuBLASLt's epilogue, whose GELU is the tanh approximation.
 		c.lower(c.node.Op, out, in)
 		c.activate(out, out, op)
 	case graph.LayerNormModulate:
@@ -59,6 +64,8 @@ func (c *compiler) lower(op graph.Op, out *graph.Value, in []*graph.Value) {
 	case graph.Linear:
 		c.linear(out, x, in[1])
 		c.addBias(out, optional(in, 2))
+	case graph.LinearInt8:
+		c.linearInt8(op, out, identity)
 	case graph.Conv3D:
 		c.conv3D(op, out, x, in[1])
 		c.addBias(out, optional(in, 2))

@@ -134,9 +134,11 @@ func TestRealCuDNNPlansTheReleasedModels(t *testing.T) {
 	}
 }
 
-// The README promises its jobs on a card of 12 GB, and the notebook an Edge picture on a T4. Nothing may be streamed.
+// The README promises its jobs on a card of 12 GB, the notebook an Edge picture on a T4, and the manual
+// Nano in int8 on 16 GB and Super on 48. Nothing may be streamed.
 func TestRealCuDNNFitsThePromisedJobs(t *testing.T) {
 	needRealCuDNN(t)
+	mibOf := func(gigabytes int) int { return smallCard + (gigabytes-12)*1e9>>20 }
 	for _, c := range []struct {
 		card sheet
 		mib  int
@@ -147,6 +149,8 @@ func TestRealCuDNNFitsThePromisedJobs(t *testing.T) {
 		{sheets[3], smallCard, settings.Txt2Img, "seed: 1"},
 		{sheets[3], smallCard, settings.Video2World, "image: any"},
 		{sheets[3], smallCard, settings.Txt2Img, "model: anima"},
+		{sheets[2], mibOf(16), settings.Video2World, "image: any, model: cosmos3-nano, quantize: int8"},
+		{sheets[2], mibOf(48), settings.Video2World, "image: any, model: cosmos3-super, quantize: int8"},
 		{t4, 15360 - 800, settings.Txt2Img, "model: cosmos3-edge"},
 		{t4, 15360 - 800, settings.Txt2Img, "seed: 1"},
 		{t4, 15360 - 800, settings.Video2World, "image: any, model: cosmos3-edge"},

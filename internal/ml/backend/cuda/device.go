@@ -36,6 +36,8 @@ type Options struct {
 	Replay bool
 	// Mark puts each run of a graph on a profiler's timeline.
 	Mark bool
+	// Evict, if set, frees what it can of the card, when there is no room to widen quantized weights.
+	Evict func() error
 
 	described []byte // for tests: a GPU that cuDNN plans for, in place of the real one
 }
@@ -48,7 +50,10 @@ type Device struct {
 	dnn     *nvidia.DNN
 	modules map[int]*nvidia.Module // by width
 
-	mostScores int // in one tile of unfused attention, and elements in one of an unfolded convolution
+	quantized int    // how many buffers hold such weights
+	workspace buffer // in which a run's are widened
+
+	mostScores int // in one tile of unfused attention, and elements in one of an unfolded convolution or of an integer product
 }
 
 // Open returns a device, which the caller may close. The error is an [nvidia.Absent] if this machine has none.

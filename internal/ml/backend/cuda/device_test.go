@@ -76,6 +76,21 @@ func TestOperatorsOnAnyGPU(t *testing.T) {
 	optest.Run(t, open(t, Options{}), tiled)
 }
 
+func TestInt8OnAnyGPU(t *testing.T) {
+	tiled := open(t, Options{})
+	tiled.mostScores = 1500
+	net := underNet(open(t, Options{}), safety.Options{Warn: func(message string) { t.Error(message) }}) // which compares bits
+	optest.RunInt8(t, net, tiled, steppedDown{tiled, func(list []method) int { return len(list) - 1 }})
+}
+
+func TestQuantizedWeightsOnAnyGPU(t *testing.T) {
+	d := open(t, Options{})
+	optest.RunQuantized(t, underNet(d, safety.Options{Warn: func(message string) { t.Error(message) }}))
+	if d.quantized != 0 || d.workspace.bytes != 0 {
+		t.Errorf("%d buffers and a workspace of %d bytes are left", d.quantized, d.workspace.bytes)
+	}
+}
+
 // steppedDown is a device that takes, for each node, the method that pick finds in its list.
 type steppedDown struct {
 	*Device

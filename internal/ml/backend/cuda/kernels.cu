@@ -159,16 +159,17 @@ KERNEL(unfold)(Index count, Array out, Array x, Index first, Index lines, Index 
 	out.store(i, a);
 }
 
-// multiply is out = a·b for a batch of matrices, with no tensor cores. A block computes 64x64 of a result, and a thread 4x4 of those.
-KERNEL(multiply)(Array out, Array a, Array b, Index rows, Index columns, Index terms,
-                 Index out_matrix, Index out_row, Index a_matrix, Index a_row, Index b_matrix, Index b_column, Index b_term) {
+// multiply_tile is out = a·b for a batch of matrices, with no tensor cores. A block computes 64x64 of a result, and a thread 4x4 of those.
+template <class Sum, class Out, class In>
+__device__ void multiply_tile(Out out, In a, In b, Index rows, Index columns, Index terms,
+                              Index out_matrix, Index out_row, Index a_matrix, Index a_row, Index b_matrix, Index b_column, Index b_term) {
 	constexpr int SIDE = 64, TERMS = 16, THREADS = 16, EACH_HAS = SIDE / THREADS;
 	static_assert(THREADS * THREADS == BLOCK, "the threads are a square");
-	__shared__ float left[TERMS][SIDE + 1], right[TERMS][SIDE + 1];
+	__shared__ Sum left[TERMS][SIDE + 1], right[TERMS][SIDE + 1];
 	Index across = (columns + SIDE - 1) / SIDE, down = (rows + SIDE - 1) / SIDE;
 	Index matrix = blockIdx.x / across / down, row0 = blockIdx.x / across % down * SIDE, column0 = blockIdx.x % across * SIDE;
 	int y = threadIdx.x / THREADS, x = threadIdx.x % THREADS;
-	float sums[EACH_HAS][EACH_HAS] = {};
+	Sum sums[EACH_HAS][EACH_HAS] = {};
 	for (Index term0 = 0; term0 < terms; term0 += TERMS) {
 		__syncthreads(); // the last terms have been read
 		for (int line = y; line < SIDE; line += THREADS) {
@@ -189,6 +190,11 @@ KERNEL(multiply)(Array out, Array a, Array b, Index rows, Index columns, Index t
 			if (row < rows && column < columns) out.set(matrix * out_matrix + row * out_row + column, sums[i][j]);
 		}
 	}
+}
+
+KERNEL(multiply)(Array out, Array a, Array b, Index rows, Index columns, Index terms,
+                 Index out_matrix, Index out_row, Index a_matrix, Index a_row, Index b_matrix, Index b_column, Index b_term) {
+	multiply_tile<float>(out, a, b, rows, columns, terms, out_matrix, out_row, a_matrix, a_row, b_matrix, b_column, b_term);
 }
 
 // Kernels over rows. A row is shared by so many lanes: threads of one block, a power of two.

@@ -10,8 +10,14 @@ import (
 	"cosmos/internal/sys/cache"
 )
 
-//go:embed kernels.cu
-var source string
+var (
+	//go:embed kernels.cu
+	floatKernels string
+	//go:embed quantized.cu
+	quantizedKernels string
+
+	source = floatKernels + quantizedKernels
+)
 
 const (
 	block = 256 // threads

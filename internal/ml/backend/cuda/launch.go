@@ -20,11 +20,18 @@ func (c *compiler) overElements(kernel string, count, unit int, args ...any) {
 
 // overRows appends a kernel that has a thread for each pack of a row, up to a block of them.
 func (c *compiler) overRows(kernel string, rows, length int, args ...any) {
-	width, lanes := widthFor(length), 1
-	for lanes < min(length/width, block) {
+	width := widthFor(length)
+	lanes := lanesFor(length / width)
+	c.launch(kernel, width, rows*lanes, append([]any{rows, lanes}, args...))
+}
+
+// lanesFor returns how many threads share a row of so many packs.
+func lanesFor(packs int) int {
+	lanes := 1
+	for lanes < min(packs, block) {
 		lanes *= 2
 	}
-	c.launch(kernel, width, rows*lanes, append([]any{rows, lanes}, args...))
+	return lanes
 }
 
 func widthFor(unit int) int {
@@ -63,11 +70,16 @@ func (c *compiler) launch(kernel string, width, threads int, args []any) {
 	}
 	c.step(name, func(at []nvidia.Address) error {
 		for i, v := range views {
-			words[slots[i]] = uint64(at[i])
-			if v.DType == tensor.BF16 {
-				words[slots[i]]++
-			}
+			words[slots[i]] = array(at[i], v.DType)
 		}
 		return function.Launch((threads+block-1)/block, block, words)
 	}, views...)
+}
+
+// array returns a kernel's Array.
+func array(at nvidia.Address, dtype tensor.DType) uint64 {
+	if dtype == tensor.BF16 {
+		return uint64(at) + 1
+	}
+	return uint64(at)
 }

@@ -5,6 +5,7 @@ package cuda
 import (
 	"cosmos/internal/ml/backend/cuda/nvidia"
 	"cosmos/internal/ml/graph"
+	"cosmos/internal/ml/tensor"
 )
 
 // linear does a stack's products as one batch. An x that they share has a batch stride of 0.
@@ -53,6 +54,10 @@ func (c *compiler) ownMultiply(p nvidia.Product, out, a, b view) {
 	if p.Transposed {
 		perColumn, perTerm = perTerm, perColumn
 	}
-	c.launch("multiply", 1, p.Batch*tiles(p.Out.Rows)*tiles(p.Out.Columns)*block, []any{out, a, b, p.Out.Rows, p.Out.Columns, p.A.Columns,
+	kernel := "multiply"
+	if p.A.DType == tensor.I8 {
+		kernel = "multiply_levels"
+	}
+	c.launch(kernel, 1, p.Batch*tiles(p.Out.Rows)*tiles(p.Out.Columns)*block, []any{out, a, b, p.Out.Rows, p.Out.Columns, p.A.Columns,
 		p.Out.BatchStride, p.Out.Stride, p.A.BatchStride, p.A.Stride, p.B.BatchStride, perColumn, perTerm})
 }

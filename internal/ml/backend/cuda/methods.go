@@ -17,6 +17,7 @@ const (
 	cuDNNConvolution = "cuDNN's convolution"
 	cuDNNAttention   = "cuDNN's attention"
 	cuBLASLt         = "cuBLASLt's product"
+	cuBLASLtInt8     = "cuBLASLt's integer product"
 	own              = "cosmos's own kernel"
 )
 
@@ -36,6 +37,11 @@ func methodsOf(node *graph.Value) (list []method) {
 		if len(node.Args[1].Stack) > 1 {
 			return []method{{kernel: cuBLASLt}, {kernel: cuBLASLt, singly: true}, {kernel: own}}
 		}
+	case graph.LinearInt8:
+		if suitsIntegerCores(node.Args[1]) {
+			list = []method{{kernel: cuBLASLtInt8}}
+		}
+		return append(list, method{kernel: own})
 	case graph.Conv3D:
 		list = []method{{kernel: cuDNNConvolution}, {kernel: cuDNNConvolution, engine: 1}}
 	case graph.Attention:

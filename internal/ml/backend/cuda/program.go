@@ -47,10 +47,17 @@ func (p *program) Run(ctx context.Context, in, out []backend.Buffer, scratch bac
 	if p.device.options.Mark {
 		defer nvidia.Mark(p.name)()
 	}
+	in, widen, err := p.device.widened(in)
+	if err != nil {
+		return fmt.Errorf("graph %s: %w", p.name, err)
+	}
 	gpu, queue := p.device.gpu, func() error { return p.Program.Run(ctx, in, out, scratch) }
 	return gpu.Do(func() error {
 		return gpu.Pace(func() error {
 			if err := ctx.Err(); err != nil {
+				return err
+			}
+			if err := widen(); err != nil {
 				return err
 			}
 			if p.recordings == nil {

@@ -26,9 +26,22 @@ func Operands(g *graph.Graph) (operands []Operand) {
 		for j := range values {
 			values[j] = float32(mean + rng.NormFloat64()*deviation)
 		}
-		operands = append(operands, Operand{tensor.Of(values, len(values)).To(v.DType).Floats()})
+		v.DType.Decode(values, encode(values, v.DType))
+		operands = append(operands, Operand{values})
 	}
 	return operands
+}
+
+// encode rounds values to a format.
+func encode(values []float32, dtype tensor.DType) []byte {
+	if dtype != tensor.I8 {
+		return tensor.Of(values, len(values)).To(dtype).Data
+	}
+	levels := make([]byte, len(values))
+	for i, x := range values {
+		levels[i] = byte(int8(min(max(x, -127), 127)))
+	}
+	return levels
 }
 
 // distribution sizes an operand so that every operator shows in the results. Products keep their input's size, and
@@ -45,6 +58,13 @@ func distribution(g *graph.Graph, v *graph.Value) (mean, deviation float64) {
 		case graph.Linear:
 			if place == 1 {
 				return 0, 1 / math.Sqrt(float64(second.Last()))
+			}
+		case graph.LinearInt8:
+			const levels = 50
+			if place == 1 {
+				return 0, levels
+			} else if place == 2 {
+				return 0, 1 / math.Sqrt(float64(second.Last())) / levels
 			}
 		case graph.Conv3D:
 			if place == 1 {
@@ -83,7 +103,7 @@ type Copier interface {
 
 // fill writes one period, and then doubles what is written until the buffer is full.
 func (o Operand) fill(b backend.Buffer, v *graph.Value) error {
-	block := tensor.Of(o.values, len(o.values)).To(v.DType).Data
+	block := encode(o.values, v.DType)
 	for done, n := int64(0), int64(0); done < v.Bytes(); done += n {
 		var err error
 		if _, copies := b.(Copier); copies && done > 0 {
@@ -130,6 +150,17 @@ func (b *Bench) alloc(bytes int64) error {
 		b.buffers = append(b.buffers, buffer)
 	}
 	return err
+}
+
+// load gives a parameter a weight in place of its random values.
+func (b *Bench) load(param *graph.Value, weight tensor.Tensor) error {
+	loaded, err := b.Device.Load(param.DType, weight)
+	if err != nil {
+		return err
+	}
+	place := &b.buffers[slices.Index(b.values, param)]
+	loaded, *place = *place, loaded
+	return loaded.Close()
 }
 
 // Run runs the graph's program, which must be the same at every call.

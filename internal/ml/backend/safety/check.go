@@ -165,6 +165,9 @@ func (c Check) expected(operands []Operand) [][]float32 {
 			for j := range w.length {
 				want[i] = append(want[i], float32(element(w.from+j)))
 			}
+			if c.tolerance() == 0 {
+				want[i] = tensor.Of(want[i], w.length).To(c.result().DType).Floats()
+			}
 			return nil
 		})
 	}
@@ -174,7 +177,11 @@ func (c Check) expected(operands []Operand) [][]float32 {
 
 // tolerance is the error allowed, relative to the result's size. Rounding to bf16 gives up to 4e-3. A float32 sum of
 // 100,000 terms gives 1e-5, and TF32 in its place 3e-4. A misplaced element gives far more than either limit.
+// The sums of an 8-bit product are exact, and each of its roundings is defined, so it must have the same bits.
 func (c Check) tolerance() float64 {
+	if _, exact := c.result().Op.(graph.LinearInt8); exact {
+		return 0
+	}
 	if slices.ContainsFunc(slices.Concat(c.Inputs, c.Nodes), func(v *graph.Value) bool { return v.DType == tensor.BF16 }) {
 		return 1e-2
 	}

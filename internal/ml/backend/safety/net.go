@@ -63,6 +63,9 @@ type Net struct {
 	mutex  sync.Mutex
 	chosen map[string]choice // by operator
 	warned map[string]bool   // by kernel
+
+	formats      sync.Map // a formatVerdict for each quantized format
+	formatFailed sync.Once
 }
 
 type choice struct {

@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -79,12 +80,30 @@ func (d *Device) Name() string {
 // FLOPS implements [backend.Rated], if the device below does.
 func (d *Device) FLOPS(precision tensor.DType) float64 { return backend.FLOPS(d.Card, precision) }
 
+// HasInt8 implements [backend.Quantizer], if the device below does. That runs the graphs with 8-bit products.
+func (d *Device) HasInt8() bool { return backend.HasInt8(d.Card) }
+
+// Keeps implements [backend.Dequantizer], if the device below does. It widens the weights for an engine too.
+func (d *Device) Keeps(dtype tensor.DType) bool { return backend.Keeps(d.Card, dtype) }
+
+// canBuild reports whether a graph can have engines. One with 8-bit products cannot.
+func canBuild(g *graph.Graph) bool {
+	return !slices.ContainsFunc(g.Nodes, func(node *graph.Value) bool {
+		_, isInt8 := node.Op.(graph.LinearInt8)
+		return isInt8
+	})
+}
+
 // FixedShapes implements [backend.Device].
 func (*Device) FixedShapes() bool { return true }
 
 // Compile implements [backend.Device].
 func (d *Device) Compile(ctx context.Context, g *graph.Graph) (backend.Program, error) {
 	if backend.OnlyPlanning(ctx) {
+		return d.Card.Compile(ctx, g)
+	}
+	if !canBuild(g) {
+		d.fellBack.Store(true)
 		return d.Card.Compile(ctx, g)
 	}
 	e, err := newEntry(g, d.library, d.options)

@@ -6,12 +6,13 @@ package nvidia
 #include <cublasLt.h>
 #include <cuda.h>
 
-// multiply is out = first·second. It takes addresses as numbers, which Go's collector leaves alone.
-static cublasStatus_t multiply(cublasLtHandle_t handle, cublasLtMatmulDesc_t operation, cublasLtMatmulAlgo_t *algorithm,
+// multiply is out = first·second, in int32 or else in float32. It takes addresses as numbers, which Go's collector leaves alone.
+static cublasStatus_t multiply(cublasLtHandle_t handle, cublasLtMatmulDesc_t operation, cublasLtMatmulAlgo_t *algorithm, int integers,
 		CUdeviceptr first, cublasLtMatrixLayout_t a, CUdeviceptr second, cublasLtMatrixLayout_t b,
 		CUdeviceptr out, cublasLtMatrixLayout_t d, CUdeviceptr workspace, size_t bytes, cudaStream_t stream) {
-	const float one = 1, zero = 0;
-	return cublasLtMatmul(handle, operation, &one, (void *)first, a, (void *)second, b, &zero, (void *)out, d, (void *)out, d,
+	const float one = 1;
+	const int32_t integer_one = 1, zero = 0; // which is the zero of both
+	return cublasLtMatmul(handle, operation, integers ? (const void *)&integer_one : &one, (void *)first, a, (void *)second, b, &zero, (void *)out, d, (void *)out, d,
 		algorithm, (void *)workspace, bytes, stream);
 }
 */
@@ -48,6 +49,7 @@ type Matrix struct {
 func (m Matrix) Overlaps() bool { return m.BatchStride < (m.Rows-1)*m.Stride+m.Columns }
 
 // A Product is Out = A·B, or A·Bᵀ, for each matrix of a batch. It is summed in float32.
+// If A and B are in int8, it must be Transposed, and the words of Out are int32.
 type Product struct {
 	Out, A, B  Matrix
 	Transposed bool
@@ -60,6 +62,7 @@ type Multiplier struct {
 	operation C.cublasLtMatmulDesc_t
 	layouts   [3]C.cublasLtMatrixLayout_t // of B, A and Out
 	algorithm *C.cublasLtMatmulAlgo_t
+	integers  C.int // 1 if the sums are
 }
 
 // NewBLAS starts cuBLASLt.
@@ -85,13 +88,16 @@ func (b *BLAS) Plan(p Product) (*Multiplier, error) {
 	if m := b.plans[p]; m != nil {
 		return m, nil
 	}
-	m := &Multiplier{blas: b}
+	m, types := &Multiplier{blas: b}, [3]C.cudaDataType{blasTypes[p.B.DType], blasTypes[p.A.DType], blasTypes[p.Out.DType]}
+	if p.A.DType == tensor.I8 {
+		m.integers, types[2] = 1, C.CUDA_R_32I
+	}
 	var err error
-	if m.operation, err = b.operation(p.Transposed); err != nil {
+	if m.operation, err = b.operation(p); err != nil {
 		return nil, err
 	}
 	for i, matrix := range []Matrix{p.B, p.A, p.Out} {
-		if m.layouts[i], err = b.layout(matrix, p.Batch); err != nil {
+		if m.layouts[i], err = b.layout(matrix, types[i], p.Batch); err != nil {
 			return nil, err
 		}
 	}
@@ -103,25 +109,29 @@ func (b *BLAS) Plan(p Product) (*Multiplier, error) {
 }
 
 // operation asks for CUBLAS_COMPUTE_32F, which never rounds float32 operands to TF32.
-func (b *BLAS) operation(transposed bool) (C.cublasLtMatmulDesc_t, error) {
+func (b *BLAS) operation(p Product) (C.cublasLtMatmulDesc_t, error) {
+	compute, scale := C.cublasComputeType_t(C.CUBLAS_COMPUTE_32F), C.cudaDataType_t(C.CUDA_R_32F)
+	if p.A.DType == tensor.I8 {
+		compute, scale = C.CUBLAS_COMPUTE_32I, C.CUDA_R_32I
+	}
 	var operation C.cublasLtMatmulDesc_t
-	if err := blasError("cublasLtMatmulDescCreate", C.cublasLtMatmulDescCreate(&operation, C.CUBLAS_COMPUTE_32F, C.CUDA_R_32F)); err != nil {
+	if err := blasError("cublasLtMatmulDescCreate", C.cublasLtMatmulDescCreate(&operation, compute, scale)); err != nil {
 		return nil, err
 	}
 	b.context.onClose(func() error { return blasError("cublasLtMatmulDescDestroy", C.cublasLtMatmulDescDestroy(operation)) })
 	first := int32(C.CUBLAS_OP_N)
-	if transposed {
+	if p.Transposed {
 		first = C.CUBLAS_OP_T
 	}
 	return operation, blasError("cublasLtMatmulDescSetAttribute",
 		C.cublasLtMatmulDescSetAttribute(operation, C.CUBLASLT_MATMUL_DESC_TRANSA, unsafe.Pointer(&first), 4))
 }
 
-var blasTypes = map[tensor.DType]C.cudaDataType{tensor.F32: C.CUDA_R_32F, tensor.BF16: C.CUDA_R_16BF}
+var blasTypes = map[tensor.DType]C.cudaDataType{tensor.F32: C.CUDA_R_32F, tensor.BF16: C.CUDA_R_16BF, tensor.I8: C.CUDA_R_8I}
 
-func (b *BLAS) layout(m Matrix, batch int) (C.cublasLtMatrixLayout_t, error) {
+func (b *BLAS) layout(m Matrix, dtype C.cudaDataType, batch int) (C.cublasLtMatrixLayout_t, error) {
 	var layout C.cublasLtMatrixLayout_t
-	status := C.cublasLtMatrixLayoutCreate(&layout, blasTypes[m.DType], C.uint64_t(m.Columns), C.uint64_t(m.Rows), C.int64_t(m.Stride))
+	status := C.cublasLtMatrixLayoutCreate(&layout, dtype, C.uint64_t(m.Columns), C.uint64_t(m.Rows), C.int64_t(m.Stride))
 	if err := blasError("cublasLtMatrixLayoutCreate", status); err != nil {
 		return nil, err
 	}
@@ -184,7 +194,7 @@ func (m Matrix) alignment() uint32 {
 
 // Run queues the product.
 func (m *Multiplier) Run(out, a, b Address) error {
-	return blasError("cublasLtMatmul", C.multiply(m.blas.handle, m.operation, m.algorithm,
+	return blasError("cublasLtMatmul", C.multiply(m.blas.handle, m.operation, m.algorithm, m.integers,
 		C.CUdeviceptr(b), m.layouts[0], C.CUdeviceptr(a), m.layouts[1], C.CUdeviceptr(out), m.layouts[2],
 		C.CUdeviceptr(m.blas.workspace), blasWorkspace, m.blas.context.stream()))
 }

@@ -75,6 +75,7 @@ struct CUevent_st {
 struct CUfunc_st {
 	CUcontext card;
 	const Kernel *kernel;
+	bool dequantizes;
 };
 
 struct CUmod_st {
@@ -375,7 +376,7 @@ CUresult cuModuleUnload(CUmodule module) {
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
 	ENTER(invalid);
 	REQUIRE(module->image.find(".text." + std::string(name) + '\0') != std::string::npos && find_kernel(name), CUDA_ERROR_NOT_FOUND);
-	return *function = &module->functions.emplace_back(CUfunc_st{module->card, find_kernel(name)}), CUDA_SUCCESS;
+	return *function = &module->functions.emplace_back(CUfunc_st{module->card, find_kernel(name), strstr(name, "dequantize") != nullptr}), CUDA_SUCCESS;
 }
 
 CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned blocks_y, unsigned blocks_z, unsigned threads,
@@ -384,7 +385,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned blocks_y,
 	REQUIRE(0 < blocks && blocks < 1u << 31 && blocks_y == 1 && blocks_z == 1, invalid);
 	REQUIRE(threads == BLOCK && threads_y == 1 && threads_z == 1 && shared == 0 && is_stream(stream) && !extra, invalid);
 	REQUIRE(function->card == current, CUDA_ERROR_INVALID_HANDLE);
-	std::string fault = planted("kernel", int64_t(blocks) * BLOCK);
+	std::string fault = planted(function->dequantizes ? "dequantize" : "kernel", int64_t(blocks) * BLOCK);
 	enqueue_fault(stream, fault);
 	if (fault == "wrong") return CUDA_SUCCESS; // it writes nothing
 	charge(stream, function->kernel->bytes(arguments));

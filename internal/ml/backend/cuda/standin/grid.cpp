@@ -88,6 +88,7 @@ float __shfl_xor_sync(unsigned mask, float x, int distance) {
 
 float __fmul_rn(float a, float b) { return a * b; }
 float __fadd_rn(float a, float b) { return a + b; }
+int __float2int_rn(float x) { return x != x ? 0 : lrintf(x); }
 
 template <class... Parameters> auto bind(void (*kernel)(Parameters...)) {
 	static_assert(((sizeof(Parameters) == 8) && ...), "every parameter of a kernel must take 8 bytes");
@@ -99,10 +100,11 @@ template <class... Parameters> auto bind(void (*kernel)(Parameters...)) {
 }
 
 // traffic takes the places of a kernel's arguments: those whose product counts its elements, and the arrays that it reads or writes for each.
-auto traffic(std::vector<int> counts, std::vector<int> arrays) {
+// An element may also take a byte of quantized levels.
+auto traffic(std::vector<int> counts, std::vector<int> arrays, int levels = 0) {
 	return [=](void **arguments) {
 		auto argument = [=](int i) { return *(int64_t *)arguments[i]; };
-		double bytes = 0;
+		double bytes = levels;
 		for (int i : arrays) bytes += argument(i) == 0 ? 0 : argument(i) % 2 ? 2 : 4;
 		for (int i : counts) bytes *= argument(i);
 		return bytes;
@@ -119,12 +121,14 @@ auto traffic(std::vector<int> counts, std::vector<int> arrays) {
 namespace width_1 {
 #define WIDTH 1
 #include "../kernels.cu"
+#include "../quantized.cu"
 #undef WIDTH
 } // namespace width_1
 
 namespace width_8 {
 #define WIDTH 8
 #include "../kernels.cu"
+#include "../quantized.cu"
 } // namespace width_8
 
 const Kernel *find_kernel(const std::string &name) {
@@ -144,6 +148,10 @@ const Kernel *find_kernel(const std::string &name) {
 		BOTH(rope, {0, 7}, {2, 2, 3, 3}),
 		BOTH(lengths, {0}, {1}),
 		BOTH(softmax, {0, 5}, {2, 3}),
+		BOTH(quantize, {0, 5}, {4}, 1),
+		BOTH(multiply_levels, {3, 4}, {0}),
+		BOTH(restore, {0}, {1, 2}),
+		BOTH(dequantize, {0, 1}, {2}, 1),
 	};
 	return kernels.count(name) ? &kernels.at(name) : nullptr;
 }

@@ -18,7 +18,8 @@
 //   STANDIN_INTEGRATED  if set, that is the host's, and the driver reports a hundredth of what is free
 //   STANDIN_FAIL        the name of a call that fails, "attention" for cuDNN to offer no engine, or "restore" for it to refuse a stored plan
 //   STANDIN_WRONG       if set, convolutions flip their kernels, and report nothing
-//   STANDIN_FAULT       OPERATION:FAULT:SIZE plants a fault in each convolution, product, attention or (own) kernel that has more than SIZE results:
+//   STANDIN_FAULT       OPERATION:FAULT:SIZE plants a fault in each convolution, product, product of "integers", attention, (own) kernel or
+//                       "dequantize" kernel that has more than SIZE results:
 //                       "wrong" numbers at the end, "engine" for the same in cuDNN's first engine only, "unplanned", "sticky", "crash" or "hang"
 //   STANDIN_IDLE        if set, work is checked but not done, so that real sizes take no time or memory
 //   STANDIN_TIMED       a file. As with STANDIN_IDLE nothing is computed, but waiting for work takes the time that an H100's data sheet implies.

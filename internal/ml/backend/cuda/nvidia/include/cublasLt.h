@@ -9,6 +9,7 @@
 
 enum cublasComputeType_t {
 	CUBLAS_COMPUTE_32F = 68,
+	CUBLAS_COMPUTE_32I = 72,
 };
 typedef enum cublasComputeType_t cublasComputeType_t;
 
@@ -60,6 +61,8 @@ typedef enum cublasLtMatmulDescAttributes_t cublasLtMatmulDescAttributes_t;
 enum cudaDataType_t {
 	CUDA_R_16BF = 14,
 	CUDA_R_32F = 0,
+	CUDA_R_8I = 3,
+	CUDA_R_32I = 10,
 };
 typedef enum cudaDataType_t cudaDataType_t;
 
