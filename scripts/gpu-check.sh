@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # gpu-check.sh [CHECK...]: verify cosmos on this machine's GPU, and print one table.
 #
-# The checks are doctor, operators, conformance, families, demo, image, clip, sparse, memory, edge, tensorrt and profile; all by default.
-# It runs what `make gpu-kit` built, and builds that if it is missing. image, clip, sparse, memory, edge and profile need
+# The checks are doctor, operators, conformance, families, demo, image, clip, sparse, int8, memory, edge, tensorrt and profile; all by default.
+# It runs what `make gpu-kit` built, and builds that if it is missing. image, clip, sparse, int8, memory, edge and profile need
 # a Python with PyTorch and transformers, 30 GB of disk and, for diffusers' sake, a GPU of 40 GB.
 #
 #   KIT      the kit's folder (dist/gpu-kit)
@@ -17,7 +17,7 @@ archive=$(realpath -m "${KIT:-$root/dist/gpu-kit}")/kit.tar.gz
 families=$(realpath -m "${FAMILIES:-$root/dist/families}")
 logs=$(realpath -m "${LOGS:-$root/dist/gpu-check}")
 budget=${BUDGET:-570}
-all="doctor operators conformance families demo image clip sparse memory edge tensorrt profile"
+all="doctor operators conformance families demo image clip sparse int8 memory edge tensorrt profile"
 wanted=" ${*:-$all} "
 for name in "$@"; do
 	[[ " $all " == *" $name "* ]] || { echo "gpu-check.sh: no check named $name; choose from $all" >&2; exit 2; }
@@ -101,7 +101,7 @@ tensorrt_rows() {
 rm -f "$logs"/{checks,operators,profile,tensorrt,engines}.log
 ! wants doctor || check "doctor" checks 60 bash -c "$sees_gpu" '^cuda:' "$kit/cosmos" doctor
 
-# What is not timed runs side by side. Only the demo keeps the check at start, so that one fault does not hide the rest.
+# What is not timed runs side by side. The reference cases run unchecked, so that they judge the fastest kernels.
 ! wants operators || check "operator suite" operators 240 "$kit/cuda.test" -test.run OnAnyGPU &
 ! wants demo || check "demo model beside the CPU" checks 180 bash -c "$sees_gpu" '^self-test *cuda:' "$kit/cosmos" doctor --self-test &
 if wants conformance && [ -d "$kit/conformance" ]; then
@@ -125,12 +125,12 @@ elif wants families; then
 	row families skipped "it needs the folder FAMILIES, and a kit made with CONFORMANCE"
 fi
 for wheel in "$kit"/wheels/*.whl; do python3 -m zipfile -e "$wheel" "$scratch/site"; done
-if wants image || wants clip || wants sparse || wants memory || wants profile; then
+if wants image || wants clip || wants sparse || wants int8 || wants memory || wants profile; then
 	bench weights 240
 fi
 wait
 
-for part in image clip sparse memory; do
+for part in image clip sparse int8 memory; do
 	! wants $part || bench $part 240
 done
 ! wants edge || edge_rows
@@ -139,7 +139,7 @@ done
 
 {
 	echo
-	"$kit/cosmos" doctor | grep -v '^ff'
+	"$kit/cosmos" doctor | sed -n 's/^    //p' | grep -v '^ff'
 	printf '\n| Check | Result | Details |\n|---|---|---|\n'
 	sed 's/|/\\|/g; s/\t/ | /g; s/.*/| & |/' "$scratch/rows"
 	printf '\nIn %d s. The logs are in %s.\n' "$SECONDS" "$logs"

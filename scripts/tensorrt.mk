@@ -20,10 +20,15 @@ WITH_ONNX = COSMOS_ONNX_WORKER='PYTHONPATH=$(TOOLS)/onnx $(PYTHON) $(CURDIR)/too
 ONNX_PRECISIONS ?= fp32 bf16
 TENSORRT := internal/ml/backend/tensorrt
 TENSORRT_STANDIN := $(STANDIN)/$(if $(TENSORRT_RTX_INCLUDE),rtx,tensorrt)
-# For the tests, this crate has the headers of both libraries, which are under Apache-2.0.
+# This crate has the headers of both libraries, which are under Apache-2.0.
 TRTX := $(TOOLS)/trtx-sys-0.9.1
+RTX_HEADERS := $(TRTX)/TensorRT-Headers/TRT-RTX-1.7
 
-.PHONY: onnx-tools test-tensorrt test-onnx test-rtx test-shim test-shim-11 test-shim-rtx
+.PHONY: rtx onnx-tools test-tensorrt test-onnx test-rtx test-shim test-shim-11 test-shim-rtx
+
+# cosmos with the TensorRT-RTX that `make gpu-libs` installs.
+rtx: $(TRTX)
+	$(MAKE) gpu TENSORRT_RTX_INCLUDE=$(RTX_HEADERS) TENSORRT_INCLUDE=
 
 # All that can be checked with no GPU.
 test-tensorrt:
@@ -53,7 +58,7 @@ $(TRTX):
 test-shim-11: $(TRTX)
 	$(MAKE) test-shim TENSORRT_INCLUDE=$(TRTX)/TensorRT-Headers/TRT-Enterprise-11.4
 test-shim-rtx: $(TRTX)
-	$(MAKE) test-shim TENSORRT_RTX_INCLUDE=$(TRTX)/TensorRT-Headers/TRT-RTX-1.7 TENSORRT_INCLUDE=
+	$(MAKE) test-shim TENSORRT_RTX_INCLUDE=$(RTX_HEADERS) TENSORRT_INCLUDE=
 
 # With no headers named, this is both of those.
 ifeq ($(TENSORRT_HEADERS),)

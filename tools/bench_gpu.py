@@ -1,8 +1,8 @@
 """bench_gpu.py COSMOS DIR PART: time cosmos beside diffusers on a GPU, for scripts/gpu-check.sh.
 
 The parts are weights, which writes the 2B checkpoints to DIR with random values, and image, clip,
-sparse, memory and profile, which use them. Each result is a line of three fields between tabs: what, a
-verdict and the figures.
+sparse, int8, memory and profile, which use them. Each result is a line of three fields between tabs:
+what, a verdict and the figures.
 
 With no GPU for PyTorch it rehearses: the same steps on the tiny test models, whose figures mean nothing.
 """
@@ -97,7 +97,7 @@ class Bench:
     cosmos: str
     root: Path
 
-    def ours(self, job: Job, *more: str, debug: str = "unchecked") -> Run:
+    def ours(self, job: Job, *more: str, debug: str = "") -> Run:
         with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+") as log:
             flags = f"--device cuda --recipe diffusers --quiet --json --width {job.width} --height {job.height}"
             flags += f" --steps {job.steps} --guidance-scale {job.guidance}"
@@ -117,8 +117,9 @@ class Bench:
             said = log.read()
             if process.returncode != 0:
                 raise RuntimeError(said[-1000:])
-            if "unfused" in said:
-                row(f"{job.task}: fused attention", "FAILED", " ".join(said[said.index("unfused") :].split())[:300])
+            for line in said.splitlines():
+                if " cannot run " in line:
+                    row(f"{job.task}: no kernel steps down", "FAILED", line[:300])
             pixels = np.stack([np.asarray(Image.open(path)) for path in sorted(Path(scratch, "out").glob("*.png"))])
             return Run(pixels, json.loads(output)["seconds"], said, before - least)
 
@@ -201,10 +202,18 @@ class Bench:
             row("sparse clip", "skipped", "the mask is for 2B's 28 blocks")
             return
         run = self.ours(CLIP, "--attention", "natten", "--warmup", "1")
-        one, keys = run.seconds["transformer"] / (CLIP.steps - 1), "gathered" if "gathers" in run.log else "paged"
+        one = run.seconds["transformer"] / (CLIP.steps - 1)
         whole = run.seconds["total"] - run.seconds["transformer"] + DEFAULT_PASSES * one
-        figures = f"a pass takes {one:.2f} s with {keys} keys, so {DEFAULT_PASSES} and the rest take {whole:.0f} s"
+        figures = f"a pass takes {one:.2f} s, so {DEFAULT_PASSES} and the rest take {whole:.0f} s"
         row("sparse clip in 75 s", goal(whole <= 75), figures)
+
+    def int8(self) -> None:
+        """Time the transformer with and without 8-bit products. The first run of each checks their bits."""
+        for job in (replace(IMAGE, steps=5), replace(CLIP, steps=3)):
+            exact, rounded = (self.ours(job, "--warmup", "1", "--quantize", mode) for mode in ("none", "int8"))
+            slow, fast = exact.seconds["transformer"], rounded.seconds["transformer"]
+            figures = f"{slow / fast:.2f}x bf16: {fast:.2f} s against {slow:.2f} s"
+            row(f"{job.task} in int8", "measured", f"{figures}; {levels_apart(rounded, exact):.2f} levels of 255 apart")
 
     def memory(self) -> None:
         """Take all of the GPU but a small card's worth, and forbid cosmos to stream the transformer."""
@@ -234,14 +243,18 @@ def compare(what: str, ours: float, theirs: dict[str, float], least: float) -> N
     row(f"{what} at {least}x diffusers", goal(ratio >= least), f"{ratio:.2f}x: {ours:.2f} s against {times}")
 
 
+def levels_apart(ours: Run, theirs: Run) -> float:
+    return float(np.mean([np.abs(a.astype(int) - b).mean() for a, b in zip(ours.pixels, theirs.pixels, strict=True)]))
+
+
 def agree(what: str, ours: Run, theirs: Run) -> None:
-    off = np.mean([np.abs(a.astype(int) - b).mean() for a, b in zip(ours.pixels, theirs.pixels, strict=True)])
+    off = levels_apart(ours, theirs)
     figures = f"{off:.2f} levels of 255 apart, limit {LEVELS}"
     row(f"{what} agrees with diffusers", "passed" if off <= LEVELS else "FAILED", figures)
 
 
 def main() -> None:
-    if len(sys.argv) != 4 or sys.argv[3] not in ("weights", "image", "clip", "sparse", "memory", "profile"):
+    if len(sys.argv) != 4 or sys.argv[3] not in ("weights", "image", "clip", "sparse", "int8", "memory", "profile"):
         sys.exit(__doc__)
     getattr(Bench(sys.argv[1], Path(sys.argv[2]) if REAL else TESTDATA / "models"), sys.argv[3])()
 
