@@ -150,7 +150,7 @@ func unknownField(name, kind string) *problem {
 // sources has the fields that give a setting its value in some other way than as they are.
 var sources = map[string]string{
 	"image": inputField, "video": inputField, "init-image": initField, "control": controlTypeField,
-	"num-frames": "num_frames", "canvas-width": "size", "canvas-height": "size", "bare-negative": metadataField, "actions": actionField, "context-first": keepField,
+	"num-frames": "num_frames", "canvas-width": "size", "canvas-height": "size", "bare-negative": metadataField, "actions": actionField, "context-first": keepField, "from-end": keepField,
 }
 
 // fieldFor returns the field by which a request sets a key, or "" if it cannot.

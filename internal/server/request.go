@@ -105,7 +105,9 @@ func (req request) layer(dir string) (layer settings.Layer, err error) {
 		}
 		add("cond-frames", strconv.Itoa(4*len(indices)-3))
 	}
-	if req.has(keepField) {
+	if req.has(keepField) && req.task() == settings.Action {
+		add("from-end", strconv.FormatBool(req.Fields[keepField] == "last"))
+	} else if req.has(keepField) {
 		add("context-first", strconv.FormatBool(req.Fields[keepField] == "first"))
 	}
 

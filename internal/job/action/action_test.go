@@ -76,6 +76,7 @@ func TestFaultsAreNamed(t *testing.T) {
 		"":                  "has no actions",
 		"[]":                "has no actions",
 		"[1, 2]":            "list of rows",
+		"// plan\n[[1, 2]]": "line 1, above what may be JSON",
 		`{"poses": [[1]]}`:  "list of rows",
 		"[[1, 2], [3]]":     "1 values in action 2",
 		"[[1, null]]":       "value 2 of action 1",

@@ -93,6 +93,8 @@ func withoutLabels(rows [][]float64, above []line, first line, hasPoints bool) (
 		}
 	}
 	switch {
+	case rows == nil && slices.ContainsFunc(above, func(l line) bool { return strings.Contains(l.text, "[") }):
+		return nil, fmt.Errorf("has %.60q in line %d, above what may be JSON; delete it", above[0].text, above[0].number)
 	case rows == nil:
 	case gap.number > 0:
 		return nil, gap.fault()
