@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -14,6 +15,7 @@ import (
 
 	"cosmos/internal/batch/episode"
 	"cosmos/internal/dataset/lerobot"
+	"cosmos/internal/settings"
 	"cosmos/internal/sys/atomicfile"
 	"cosmos/internal/sys/cores"
 	"cosmos/internal/video"
@@ -142,17 +144,46 @@ func (p *Plan) prepare(ctx context.Context, jobs []Job) {
 			continue
 		}
 		group.Go(func() error {
-			failed := *j.origin
-			for _, d := range missing {
-				if failed.fault = d.make(ctx); failed.fault != nil {
-					jobs[i].origin = &failed
-					break
+			origin := *j.origin
+			if p.scratch != "" && p.Jobs >= SkimmedFrom {
+				if origin.fault = j.skim(missing); origin.fault != nil {
+					jobs[i].Settings = origin.inputs.sized(j.Settings)
 				}
 			}
+			for _, d := range missing {
+				if origin.fault == nil {
+					origin.fault = d.make(ctx)
+				}
+			}
+			jobs[i].origin = &origin
 			return nil
 		})
 	}
 	_ = group.Wait()
+}
+
+// errSkimmed keeps a new job from the engine, since a large dry run would take hours to make its videos.
+var errSkimmed = errors.New("its input has not been made")
+
+// sized gives a job the size and the length that its data set's tables promise.
+func (in *inputs) sized(s settings.Settings) settings.Settings {
+	if s = s.ForShape(in.size); s.Task != settings.Video2World && !s.Given("num-frames") {
+		s.Frames = cmp.Or(in.length, s.Frames)
+	}
+	return s
+}
+
+// skim returns errSkimmed for a new job that lacks a derived video, unless another of its files is missing.
+func (j Job) skim(missing []*derived) error {
+	if exists(j.Output) || !slices.ContainsFunc(missing, func(d *derived) bool { return video.NamesMovie(d.path) }) {
+		return nil
+	}
+	for _, file := range j.Paths(settings.Input) {
+		if !exists(file.Path) && !slices.ContainsFunc(missing, func(d *derived) bool { return d.path == file.Path }) {
+			return fmt.Errorf("its %s %s is missing; check the path", file.Key, file.Path)
+		}
+	}
+	return errSkimmed
 }
 
 // removeScratch removes the inputs that a dry run has made.

@@ -72,7 +72,9 @@ type folderReader struct {
 func LoadFolder(ctx context.Context, root string, folder FolderOptions, opt Options) (*Plan, error) {
 	opt.Extension = cmp.Or(opt.Extension, ".mp4")
 	f := &folderReader{FolderOptions: folder, ctx: ctx, root: root, extension: opt.Extension, uses: map[use]string{}, robots: map[*lerobot.DataSet]*robot{}}
-	f.scratch = filepath.Join(os.TempDir(), "cosmos-inputs-"+rand.Text())
+	if f.DryRun {
+		f.scratch = filepath.Join(os.TempDir(), "cosmos-inputs-"+rand.Text())
+	}
 	if err := f.takeDefaults(&opt); err != nil {
 		return nil, err
 	}

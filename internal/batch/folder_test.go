@@ -1,8 +1,10 @@
 package batch
 
 import (
+	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -13,7 +15,7 @@ import (
 
 func touch(t *testing.T, name, text string) {
 	t.Helper()
-	if err := os.WriteFile(name, []byte(text), 0o666); err != nil {
+	if err := errors.Join(os.MkdirAll(filepath.Dir(name), 0o777), os.WriteFile(name, []byte(text), 0o666)); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -39,9 +41,6 @@ func planFolder(t *testing.T, root string, prompts []string, words ...string) (j
 
 func TestAddingToAFolderChangesNoJob(t *testing.T) {
 	t.Chdir(t.TempDir())
-	if err := os.Mkdir("in", 0o777); err != nil {
-		t.Fatal(err)
-	}
 	touch(t, "in/b.mp4", "")
 	few := slices.Concat(planFolder(t, "in", []string{"rain"}, "windows=2"), planFolder(t, "in", []string{"rain"}, "windows=2", "seed=7", "brightness=0.5"))
 	touch(t, "in/a.mp4", "")

@@ -3,6 +3,7 @@ package batch
 import (
 	"cmp"
 	"fmt"
+	"image"
 	"math"
 	"os"
 	"path"
@@ -32,6 +33,9 @@ type inputs struct {
 	robot    *robot // of an action job on a data set
 	patterns string // that the user gave for its files
 	fault    error
+
+	size   image.Point // of a derived video
+	length int
 }
 
 func (in *inputs) add(key string, values ...string) {
@@ -70,7 +74,9 @@ func (f *folderReader) inputsOf(e episode.Episode) (*inputs, error) {
 	if task != settings.Video2World {
 		in.add(taskKey, string(task))
 	}
-	in.add(key, in.take(own))
+	if in.add(key, in.take(own)); own.derived != nil {
+		in.size, in.length = e.Size(f.ctx), e.Row.Length
+	}
 	if !e.Picture {
 		f.addTimes(in, e, own)
 		f.addDefaults(in, e)

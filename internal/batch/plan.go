@@ -51,7 +51,7 @@ type Plan struct {
 	samples  map[[2]string]settings.Settings // one of this shard's jobs for each model and first frame's model
 
 	home, lastFolder string // see [Plan.widen]
-	scratch          string // see [Plan.removeScratch]
+	scratch          string // where a dry run makes its derived inputs
 }
 
 // A packedRow is a clean row in a fraction of the memory. Its jobs are made anew when their turn comes.

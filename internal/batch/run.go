@@ -251,6 +251,9 @@ func (p *Plan) DryRun(ctx context.Context, env job.Environment, engine *job.Engi
 			return err
 		}
 		for i, o := range engine.DryRun(ctx, p.Jobs >= SkimmedFrom, specs...) {
+			if errors.Is(o.Err, errSkimmed) {
+				o.Status, o.Err = job.Pending, nil
+			}
 			if err := cmp.Or(ctx.Err(), report(Outcome{o, jobs[i].ID, jobs[i].Line})); err != nil {
 				return err
 			}

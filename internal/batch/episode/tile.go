@@ -70,9 +70,22 @@ func tiled(ctx context.Context, views []Episode) Episode {
 	return e
 }
 
+// Size returns that of the frames of a data set's episode, or zero if it is not known.
+func (e Episode) Size(ctx context.Context) image.Point {
+	if e.Tiles == nil {
+		size, _ := e.Set.Size(ctx, e.Row, e.Camera)
+		return size
+	}
+	var bounds image.Rectangle
+	for _, tile := range e.Tiles {
+		bounds = bounds.Union(tile.Place)
+	}
+	return bounds.Size()
+}
+
 // WriteTiled writes a video in which each of the episode's tiles shows the frames of its selection. A picture stays on show.
 func (e Episode) WriteTiled(ctx context.Context, path string, selections []video.Selection, quality lerobot.Quality) error {
-	var bounds image.Rectangle
+	bounds := image.Rectangle{Max: e.Size(ctx)}
 	sequences, length := make([]*video.Sequence, len(selections)), e.Row.Length
 	for i, selection := range selections {
 		sequence, err := selection.Open(ctx)
@@ -80,7 +93,7 @@ func (e Episode) WriteTiled(ctx context.Context, path string, selections []video
 			return err
 		}
 		defer sequence.Close()
-		sequences[i], bounds, length = sequence, bounds.Union(e.Tiles[i].Place), cmp.Or(length, sequence.Len())
+		sequences[i], length = sequence, cmp.Or(length, sequence.Len())
 		if sequence.Len() < length && (sequence.Len() > 1 || sequence.Timed()) {
 			return fmt.Errorf("%s has %d of the %d frames of %s; give a longer one", selection.Path, sequence.Len(), length, e.Name)
 		}
