@@ -100,6 +100,7 @@ type manifestCommand struct {
 	choice                dataset.Choice
 	minScore, minFidelity float64
 	export                dataset.Export
+	lerobot               dataset.LeRobotOptions
 }
 
 func newManifestCommand() *cobra.Command {
@@ -110,7 +111,7 @@ func newManifestCommand() *cobra.Command {
 			"Stale files are named on standard error, and left where they are.",
 		Example: "  cosmos manifest clips\n" +
 			"  cosmos manifest clips --best-of-seeds --min-score 0.6 --export set --validation 0.1\n" +
-			"  cosmos manifest clips --drop-flagged --export set --layout nvidia",
+			"  cosmos manifest clips --drop-flagged --export set --layout lerobot --originals",
 		Args: arguments(cobra.ExactArgs(1)),
 	}}
 	set := m.Flags()
@@ -119,8 +120,9 @@ func newManifestCommand() *cobra.Command {
 	set.BoolVar(&m.choice.BestOfSeeds, "best-of-seeds", false, "keep the highest score among the clips that differ in their seed alone")
 	set.BoolVar(&m.choice.DropFlagged, "drop-flagged", false, "leave out the clips that score found frozen, black, duplicate or strayed")
 	set.StringVar(&m.export.Folder, "export", "", "also copy the chosen clips to this `FOLDER`, with no local path inside them")
-	set.StringVar(&m.export.Layout, "layout", dataset.HuggingFace, "the export's `LAYOUT`: huggingface, or nvidia for videos/ and metas/")
+	set.StringVar(&m.export.Layout, "layout", dataset.HuggingFace, "the export's `LAYOUT`: huggingface, nvidia for videos/ and metas/, or lerobot")
 	set.Float64Var(&m.export.Validation, "validation", 0, "put this `SHARE` of the episodes in validation/, and the others in train/")
+	m.addLeRobotFlags()
 	m.add(m.Command, chooseCriticHelp)
 	m.RunE = func(_ *cobra.Command, args []string) error { return m.run(args[0]) }
 	return m.Command
@@ -142,12 +144,12 @@ func (m *manifestCommand) check() error {
 		return usage.Errorf("--min-fidelity must be from 0 to 1, such as 0.5, not %g", m.minFidelity)
 	case e.Folder == "" && (given("export") || given("layout") || given("validation")):
 		return usage.Errorf("give --export the folder to copy the clips to")
-	case e.Layout != dataset.HuggingFace && e.Layout != dataset.NVIDIA:
-		return usage.Errorf("--layout must be %s or %s, not %.40q", dataset.HuggingFace, dataset.NVIDIA, e.Layout)
+	case e.Layout != dataset.HuggingFace && e.Layout != dataset.NVIDIA && e.Layout != dataset.LeRobot:
+		return usage.Errorf("--layout must be %s, %s or %s, not %.40q", dataset.HuggingFace, dataset.NVIDIA, dataset.LeRobot, e.Layout)
 	case !(e.Validation >= 0 && e.Validation < 1):
 		return usage.Errorf("--validation is a share of the episodes below 1, such as 0.1, not %g", e.Validation)
 	}
-	return nil
+	return m.checkLeRobotFlags()
 }
 
 func (m *manifestCommand) run(folder string) error {
@@ -189,6 +191,9 @@ func (m *manifestCommand) run(folder string) error {
 
 func (m *manifestCommand) exportChosen(set *dataset.Set, chosen []*dataset.Clip, console *console) error {
 	m.export.Waiting = func() { console.Note("waiting for another export into " + m.export.Folder) }
+	if m.export.Layout == dataset.LeRobot {
+		return m.exportLeRobot(set, console)
+	}
 	exported, err := set.Export(m.Context(), chosen, m.export)
 	warnOf(set, console)
 	if err != nil {

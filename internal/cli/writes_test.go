@@ -43,6 +43,8 @@ var writers = []writer{
 	{"manifest clips --export set", "--layout nvidia", []string{"clips/metadata.jsonl", "set/*.mp4", "set/metadata.jsonl"}},
 	{"manifest clips --export set --layout nvidia", "--layout huggingface",
 		[]string{"clips/metadata.jsonl", "set/videos/*.mp4", "set/metas/*.txt", "set/metadata.jsonl"}},
+	{"manifest restyled --export set --layout lerobot", "--keep-stale", []string{"restyled/metadata.jsonl",
+		"set/meta/*.json", "set/meta/*.parquet", "set/meta/episodes/*/*.parquet", "set/data/*/*.parquet", "set/videos/*/*/*.mp4"}},
 	{command: "score clips"},
 	{command: "status clips"},
 	{command: "inspect made.png"},
@@ -80,6 +82,7 @@ func TestNoCommandLosesAUsersFile(t *testing.T) {
 	base.mustRun(t, "gen txt2img fog -o made.png --save-latents made.safetensors"+tiny)
 	base.put(t, "episodes/a.png", base.files(t)["made.png"])
 	base.mustRun(t, oneClip)
+	base.mustRun(t, "batch $TESTDATA/lerobot/v2.1 --camera front --shard 0/3 --output-dir restyled --strength 0.9"+tiny)
 
 	for _, w := range writers {
 		t.Run(strings.Join(strings.Fields(w.command)[:min(2, len(strings.Fields(w.command)))], " "), func(t *testing.T) {

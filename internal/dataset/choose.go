@@ -62,10 +62,11 @@ func (s *Set) Choose(choice Choice) (chosen []*Clip, leftOut map[string]int, err
 			chosen = append(chosen, c)
 		}
 	}
+	chosen = s.wholeGroups(chosen, choice.BestOfSeeds, leftOut)
 	if all := len(chosen); choice.BestOfSeeds {
 		chosen = bestOfSeeds(chosen)
 		if len(chosen) < all {
-			leftOut[notBest] = all - len(chosen)
+			leftOut[notBest] += all - len(chosen)
 		}
 	}
 	return chosen, leftOut, nil

@@ -147,12 +147,12 @@ func (s *Set) addResults(clips map[string]*Clip, results []ledger.Results) {
 // placeJobless looks at the outputs that have no job. One that a job continues is an episode, and not a stale clip.
 // One whose name begins as an episode's clips do is of that episode, wherever the folder of episodes has moved since.
 func (s *Set) placeJobless() {
-	inputs, byStem := map[string]bool{}, map[string]*ledger.Job{}
+	inputs, byStem := map[string]bool{}, map[string]*Clip{}
 	for _, c := range s.Clips {
 		if j := c.job; j != nil {
 			inputs[j.File] = true
 			if at := strings.LastIndex(c.Name, j.ID); j.Episode != nil && at >= 0 {
-				byStem[c.Name[:at]+j.Episode.ID] = j
+				byStem[c.Name[:at]+j.Episode.ID] = c
 			}
 		}
 	}
@@ -161,7 +161,9 @@ func (s *Set) placeJobless() {
 			c.Status = ""
 		}
 		for end := len(c.Name); c.job == nil && c.sibling == nil && end > 0; end = strings.LastIndexAny(c.Name[:end], "-.") {
-			c.sibling = byStem[c.Name[:end]]
+			if other := byStem[c.Name[:end]]; other != nil {
+				c.sibling, c.source = other.job, other.source
+			}
 		}
 	}
 }

@@ -168,7 +168,7 @@ func (s shot) fromSource(ctx context.Context, source columns) (filmed, error) {
 		}
 		return s.check(ctx, file)
 	}
-	if cut(ctx, file, start, s.Length, s.path) == nil {
+	if cut(ctx, file, start, s.Length, s.path) {
 		if levels, frames, err := measure(ctx, s.path, s.size, s.Set.FPS, s.Length); err == nil && frames == s.Length {
 			return filmed{s.path, levels}, nil
 		}

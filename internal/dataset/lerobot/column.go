@@ -150,7 +150,7 @@ func series[T cell](name string, n int, at func(row int) T) column {
 // single returns a column of one row.
 func single[T cell](name string, x T) column { return newColumn(name, []T{x}) }
 
-// flat returns a column of lists of one value as a column of those values.
+// flat returns a column of single values, or of lists of one, as optional values, which is how Arrow writes them.
 func (c column) flat() column {
 	leaf, _ := c.leaf()
 	values := make([]parquet.Value, len(c.values()))

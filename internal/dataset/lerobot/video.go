@@ -138,12 +138,22 @@ func (d *DataSet) writePictures(ctx context.Context, e Episode, c column, path s
 // containers are the formats in which data sets and our own videos come.
 const containers = "mov,matroska"
 
-// cut copies n frames of a video from a time on, without decoding them. That is right only if a keyframe begins them.
-func cut(ctx context.Context, from string, start float64, n int, to string) error {
-	return ffmpeg.Command(ctx, "ffmpeg", slices.Concat(
+// cut copies n frames of a video from a time on, without decoding them. It reports whether
+// they are all on show, which they are not unless a keyframe begins them.
+func cut(ctx context.Context, from string, start float64, n int, to string) bool {
+	err := ffmpeg.Command(ctx, "ffmpeg", slices.Concat(
 		[]string{"-y", "-ss", decimal(start)}, ffmpeg.Input(from, containers),
 		[]string{"-map", "0:v:0", "-map_metadata", "-1", "-c", "copy", "-frames:v", strconv.Itoa(n), "-fflags", "+bitexact", "-f", "mp4", ffmpeg.File(to)},
 	)...).Run()
+	if err != nil {
+		return false
+	}
+	clip, err := video.Open(ctx, to)
+	if err != nil {
+		return false
+	}
+	defer clip.Close()
+	return clip.Len() == n
 }
 
 // measure decodes a video as LeRobot reads it, at steps of 1/fps. It counts the levels in the first n frames, and all the frames.

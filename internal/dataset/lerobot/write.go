@@ -210,6 +210,9 @@ func (w *writer) addRows(item Item, source columns, sourceRows int, levels []*hi
 	return w.episodes.add(append(row, item.provenance()...))
 }
 
+// modelLabelled marks the actions that a model has found in a video.
+const modelLabelled = "model-labelled"
+
 // provenance returns our own columns of the table of episodes.
 func (item Item) provenance() columns {
 	index, labels := int64(item.Episode.Index), "recorded"
@@ -218,7 +221,7 @@ func (item Item) provenance() columns {
 	}
 	var redrawn []string
 	if item.Actions != nil {
-		labels = "model-labelled"
+		labels = modelLabelled
 	} else {
 		redrawn = slices.Sorted(maps.Keys(item.Clips))
 	}
@@ -238,7 +241,7 @@ func (w *writer) rowsOf(item Item, source columns, sourceRows int) (rows columns
 		if item.Length < sourceRows {
 			c = c.slice(item.From, item.Length)
 		}
-		if _, depth := c.leaf(); depth > 0 && c.width() == 1 { // LeRobot keeps a feature of one value as that value
+		if _, depth := c.leaf(); c.width() == 1 && (depth > 0 || c.node.Leaf()) { // LeRobot keeps a feature of one value as that value
 			c = c.flat()
 		}
 		rows = append(rows, c)
@@ -254,7 +257,7 @@ func (w *writer) rowsOf(item Item, source columns, sourceRows int) (rows columns
 		return series(name, item.Length, func(row int) int64 { return int64(from + row) })
 	}
 	if item.From > 0 || rows.find(timestamp).node == nil {
-		rows = rows.with(series(timestamp, item.Length, func(row int) float32 { return float32(float64(row) / w.first.FPS) }))
+		rows = rows.with(series(timestamp, item.Length, func(row int) float32 { return float32(float64(row) / w.first.FPS) }).flat())
 	}
 	rows = rows.with(count(frameIndex, 0)).with(series(episodeIndex, item.Length, func(int) int64 { return int64(w.count) })).with(count(rowIndex, w.frames))
 	return w.tasks.renumber(item, rows)
@@ -282,7 +285,7 @@ func (w *writer) declare(item Item, rows columns) error {
 		}
 		f, declared := w.first.Features.Find(key)
 		if key == Action && item.Actions != nil {
-			f = Feature{}
+			f = Feature{Info: map[string]any{"source": modelLabelled, "model": item.Origin.Model}}
 		}
 		if f = c.describe(f); f.Type == "" && !declared {
 			return w.first.Errorf("has a column %q that %s does not describe; add it to the features there, or remove it", key, InfoPath)

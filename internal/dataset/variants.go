@@ -1,0 +1,282 @@
+package dataset
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"image"
+	"math"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"cosmos/internal/batch/episode"
+	"cosmos/internal/dataset/lerobot"
+	"cosmos/internal/job"
+	"cosmos/internal/job/action"
+	"cosmos/internal/job/ledger"
+	"cosmos/internal/settings"
+	"cosmos/internal/video"
+	"cosmos/internal/video/output"
+)
+
+// A variant is the clips that belong together: the cameras of an episode or of a group that were
+// redrawn alike, or one clip whose actions were found. It becomes one episode of a LeRobot data set.
+type variant struct {
+	name  string // the episode's, and what tells the variant from its others
+	clips []*Clip
+	item  lerobot.Item
+	place *ledger.Episode // of an original, which has no clips
+}
+
+// variants sorts the set's jobs, finished or not, so that a camera which is missing is noticed.
+func (s *Set) variants() (all []*variant) {
+	byName := map[[2]string]*variant{}
+	for _, c := range s.Clips {
+		if c.job == nil && c.Status == job.Stale {
+			continue
+		}
+		name := c.Name
+		switch j := c.described(); {
+		case j.Episode == nil || c.isLabelled():
+		case j.Episode.Camera != "":
+			name = j.Episode.Name + strings.TrimPrefix(j.ID, j.Episode.ID)
+		case j.Episode.Group != "":
+			name = j.Episode.Group + "/" + strings.TrimPrefix(j.ID, j.Episode.ID)
+		}
+		key := [2]string{c.source, name}
+		if byName[key] == nil {
+			byName[key] = &variant{name: name}
+			all = append(all, byName[key])
+		}
+		byName[key].clips = append(byName[key].clips, c)
+	}
+	return all
+}
+
+// notWhole is the reason for which a sound clip of a group is left out.
+const notWhole = "with another clip of their --group"
+
+// wholeGroups leaves out a group's variant unless all its clips are chosen, and chooses among its seeds as a whole.
+func (s *Set) wholeGroups(chosen []*Clip, bestOfSeeds bool, leftOut map[string]int) []*Clip {
+	grouped := func(c *Clip) bool { place := c.described().Episode; return place != nil && place.Group != "" }
+	if !slices.ContainsFunc(chosen, grouped) {
+		return chosen
+	}
+	reasons := map[*Clip]string{}
+	for _, c := range chosen {
+		reasons[c] = notWhole
+	}
+	mark := func(variants []*variant, reason string) {
+		for _, v := range variants {
+			for _, c := range v.clips {
+				reasons[c] = reason
+			}
+		}
+	}
+	whole := slices.DeleteFunc(s.variants(), func(v *variant) bool {
+		return slices.ContainsFunc(v.clips, func(c *Clip) bool { return reasons[c] == "" })
+	})
+	if bestOfSeeds {
+		mark(whole, notBest)
+		whole = bestVariants(whole)
+	}
+	mark(whole, "")
+	return slices.DeleteFunc(chosen, func(c *Clip) bool {
+		if !grouped(c) || reasons[c] == "" {
+			return false
+		}
+		leftOut[reasons[c]]++
+		return true
+	})
+}
+
+func (c *Clip) isLabelled() bool { return c.made != nil && c.made.mode == settings.Inverse }
+
+// bestVariants keeps, of those that differ in their seed alone, the one whose worst camera scores highest.
+func bestVariants(variants []*variant) []*variant {
+	rivals := func(v *variant) string { return fmt.Sprint(episodeOf(v.clips[0].described()), v.clips[0].made.variant) }
+	worst := func(v *variant) float64 {
+		return *slices.MinFunc(v.clips, func(a, b *Clip) int { return cmp.Compare(*a.Score, *b.Score) }).Score
+	}
+	best := map[string]*variant{}
+	for _, v := range variants {
+		if other := best[rivals(v)]; other == nil || worst(v) > worst(other) {
+			best[rivals(v)] = v
+		}
+	}
+	return slices.DeleteFunc(variants, func(v *variant) bool { return best[rivals(v)] != v })
+}
+
+// A sources has the episodes of the data sets that the batches ran on, as they are now.
+type sources struct {
+	views  map[string]map[string][]episode.Episode // by the batch's folder, and then by the episode's name
+	videos map[string]*lerobot.DataSet             // that stand for videos of one size and rate
+}
+
+func (from *sources) of(ctx context.Context, folder string) (map[string][]episode.Episode, error) {
+	if from.views[folder] != nil {
+		return from.views[folder], nil
+	}
+	views := map[string][]episode.Episode{}
+	from.views[folder] = views
+	return views, episode.Walk(ctx, folder, episode.Options{NamesOnly: true}, func(e episode.Episode) error {
+		if e.Set != nil {
+			views[e.Name] = append(views[e.Name], e)
+		}
+		return nil
+	})
+}
+
+// An unfit says why a variant cannot be an episode.
+type unfit string
+
+func (u unfit) Error() string { return string(u) }
+
+// describe makes the item of a variant whose clips are all finished.
+func (from *sources) describe(ctx context.Context, s *Set, v *variant) error {
+	c := v.clips[0]
+	j, made := c.described(), c.made
+	v.item = lerobot.Item{Length: made.frames, Clips: map[string]lerobot.Clip{}, Origin: lerobot.Origin{Prompt: made.prompt, Model: made.model, Seed: made.seed}}
+	if c.isLabelled() {
+		v.item.Length, v.item.Actions = made.frames-1, labels(j.Actions, made.frames-1) // no action follows the last frame
+	}
+	switch inDataSet := j.Episode != nil && j.Episode.Camera != "" && c.source != ""; {
+	case !inDataSet && c.isLabelled():
+		return from.describeVideo(ctx, s, v)
+	case !inDataSet:
+		return unfit("not of a current batch on a LeRobot data set, and so without actions")
+	}
+	for _, c := range v.clips {
+		if err := from.addClip(ctx, s, v, c); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func labels(path string, rows int) func() ([]float32, error) {
+	return func() ([]float32, error) {
+		actions, err := action.Read(path)
+		if err != nil {
+			return nil, fmt.Errorf("%s %w", path, err)
+		} else if actions.Shape[0] != rows {
+			return nil, fmt.Errorf("%s has %d actions, and its clip needs %d; run the batch again", path, actions.Shape[0], rows)
+		}
+		return actions.Floats(), nil
+	}
+}
+
+// addClip finds a clip's episode in its data set, and gives the variant the clip's cameras.
+func (from *sources) addClip(ctx context.Context, s *Set, v *variant, c *Clip) error {
+	j, made := c.described(), c.made
+	views, err := from.of(ctx, c.source)
+	if err != nil {
+		return err
+	}
+	cameras := views[strings.TrimPrefix(j.Episode.Name, j.Episode.Prefix)]
+	at := slices.IndexFunc(cameras, func(e episode.Episode) bool {
+		return e.File == j.Episode.File && e.Info != nil && e.Info.Size() == cmp.Or(j.Episode.Size, e.Info.Size()) && (e.Start == j.Episode.Start || j.Episode.Tiles != nil)
+	})
+	if at < 0 {
+		return unfit("from an episode that has changed or is gone since the batch ran")
+	}
+	e := cameras[at]
+	first := int(math.Ceil((made.job.Start-j.Episode.Start)*e.Set.FPS - 0.1))
+	drift := math.Abs(1/made.fps-1/e.Set.FPS) * float64(made.frames) // in seconds, at the last frame
+	switch {
+	case !c.isLabelled() && made.task != settings.Transfer && made.init == "":
+		return unfit("not redrawn with --control or --strength, so the episode's actions are not its own")
+	case drift*e.Set.FPS > 0.5 || v.item.Set != nil && (first != v.item.From || made.frames != v.item.Length):
+		return unfit("not frame for frame; leave out --fps")
+	}
+	v.item.Set, v.item.Episode, v.item.From, v.item.Origin.Source = e.Set, e.Row, first, filepath.Base(e.Set.Folder)
+	if c.isLabelled() {
+		return nil
+	}
+
+	clip := lerobot.Clip{Selection: video.Selection{Path: s.Path(c.Name), FPS: made.fps}}
+	for _, t := range j.Episode.Tiles {
+		clip.View = clip.View.Union(image.Rect(t.X, t.Y, t.X+t.Width, t.Y+t.Height))
+	}
+	for _, t := range j.Episode.Tiles {
+		clip.Tile = image.Rect(t.X, t.Y, t.X+t.Width, t.Y+t.Height)
+		v.item.Clips[t.Camera] = clip
+	}
+	size := clip.View.Size()
+	if j.Episode.Tiles == nil {
+		if drift < timeTolerance/2 {
+			clip.Copy = copyOf(clip.Path)
+		}
+		v.item.Clips[j.Episode.Camera] = clip
+		size, err = e.Set.Size(ctx, e.Row, j.Episode.Camera)
+	}
+	if shapes := float64(size.X*made.height) / float64(size.Y*made.width); math.Abs(shapes-1) > 0.01 && (made.fit == settings.Crop || made.fit == settings.Pad) {
+		return unfit("cropped or padded, which has moved what it shows; give --fit stretch")
+	}
+	return err
+}
+
+// timeTolerance is how far, in seconds, LeRobot lets a frame lie from its row's time.
+const timeTolerance = 1e-4
+
+// labelledCamera is the name of the one camera of a video that is in no data set.
+const labelledCamera = "observation.images.main"
+
+// describeVideo makes an episode of the video that a clip has found the actions of. The clip's own frames are a small copy.
+func (from *sources) describeVideo(ctx context.Context, s *Set, v *variant) error {
+	j, made := v.clips[0].described(), v.clips[0].made
+	asked, _ := recordedSettings(s.Path(v.clips[0].Name))
+	clip := lerobot.Clip{Selection: video.Selection{Path: j.File, Start: j.Start, FPS: made.fps, Resample: asked.Resample, FromStart: true}}
+	if own, err := recordedSettings(j.File); err == nil && own.FPS == made.fps && j.Start == 0 { // cosmos made the video too
+		clip.Copy = copyOf(j.File)
+	}
+	header, _ := video.GlanceAt(j.File)
+	if header.Size == (image.Point{}) {
+		var err error
+		if header.Size, err = clip.Size(ctx); err != nil {
+			return err
+		}
+	}
+	kind := fmt.Sprint(header.Size, made.fps)
+	if from.videos[kind] == nil {
+		from.videos[kind] = lerobot.OneCamera(labelledCamera, header.Size, made.fps)
+	}
+	v.item.Set, v.item.Episode.Tasks, v.item.Clips[labelledCamera] = from.videos[kind], []string{made.prompt}, clip
+	v.item.Origin.Source = publicPath(episodeOf(j))
+	return nil
+}
+
+func recordedSettings(path string) (s settings.Settings, err error) {
+	identity, err := output.Identify(path)
+	if err != nil {
+		return s, err
+	}
+	record, err := settings.Parse(path, identity.Settings)
+	if err != nil {
+		return s, err
+	}
+	return record.Settings()
+}
+
+// originals returns all the episodes of the data sets that some variants come from.
+func (from *sources) originals(s *Set, variants []*variant) (originals []*variant) {
+	places, used := map[[2]string]*ledger.Episode{}, map[*lerobot.DataSet]bool{}
+	for _, c := range s.Clips {
+		if c.job != nil && c.job.Episode != nil {
+			places[[2]string{c.source, strings.TrimPrefix(c.job.Episode.Name, c.job.Episode.Prefix)}] = c.job.Episode
+		}
+	}
+	for _, v := range variants {
+		used[v.item.Set] = true
+	}
+	for folder, episodes := range from.views {
+		for name, views := range episodes {
+			if e := views[0]; used[e.Set] {
+				item := lerobot.Item{Set: e.Set, Episode: e.Row, Origin: lerobot.Origin{Source: filepath.Base(e.Set.Folder)}}
+				originals = append(originals, &variant{item: item, place: cmp.Or(places[[2]string{folder, name}], &ledger.Episode{Name: name})})
+			}
+		}
+	}
+	return originals
+}
