@@ -128,7 +128,7 @@ func (c *claims) add(j Job) error {
 	return c.checkFormat(j)
 }
 
-// checkFormat asks about each ending once, since that may run ffmpeg.
+// checkFormat asks about each ending once, since that may run ffmpeg, and not at all for an output that is there.
 func (c *claims) checkFormat(j Job) error {
 	if j.ContactSheet != "" && !output.IsStill(j.ContactSheet) {
 		return output.CheckSheet(j.ContactSheet)
@@ -138,7 +138,7 @@ func (c *claims) checkFormat(j Job) error {
 	}
 	kind := format{filepath.Ext(j.Output), j.Frames > 1}
 	err, known := c.formats[kind]
-	if !known {
+	if !known && !exists(j.Output) {
 		err = output.CheckName(j.Output, j.Frames)
 		c.formats[kind] = err
 	}

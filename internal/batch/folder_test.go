@@ -80,7 +80,7 @@ func TestCaptionsAndPrompts(t *testing.T) {
 
 func TestTimeLeftGoesByTheJobsThatNeededWork(t *testing.T) {
 	start := time.Now()
-	p := progress{jobs: 100, begun: 40} // 39 were skipped
+	p := progress{jobs: 100, begun: 40, devices: 1} // 39 were skipped
 	p.work(start)
 	first := p.left(start)
 	p.begun++

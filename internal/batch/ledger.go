@@ -162,10 +162,16 @@ func (b *recorder) key(j Job) string {
 // receipt returns what the last run that found a job finished noted of it.
 func (b *recorder) receipt(j Job) string { return b.known[b.name(j.Output)].Receipt }
 
-// start shows that this process is making a job, until it is entered.
+// start shows that this process is making a job, until its end.
 func (b *recorder) start(j Job) {
 	if b.presence != nil {
 		b.presence.Begin(b.name(j.Output))
+	}
+}
+
+func (b *recorder) end(o job.Outcome) {
+	if b.presence != nil {
+		b.presence.End(b.name(o.Output), o.Status == job.Done)
 	}
 }
 
@@ -174,7 +180,6 @@ func (b *recorder) enter(j Job, o job.Outcome) {
 	if b.results == nil || o.Status == job.Rejected || o.Status == job.Running {
 		return
 	}
-	defer b.presence.End(b.name(o.Output), o.Status == job.Done)
 	r := ledger.Result{Output: b.name(o.Output), Key: b.key(j), Status: string(o.Status), Receipt: o.Receipt, Guard: o.Guard}
 	switch {
 	case o.Err != nil:

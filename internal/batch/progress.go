@@ -9,6 +9,7 @@ import (
 // progress counts a shard's jobs, and forecasts its end from the pace of those that needed work.
 type progress struct {
 	jobs, begun int
+	devices     int // the jobs that are sampled at once
 	worked      int // of those begun: by this process, or by another on the same folder
 	since       time.Time
 }
@@ -23,10 +24,11 @@ func (p *progress) work(now time.Time) {
 
 // left words the time that the job in hand and all after it will take. It is empty until one has been timed.
 func (p *progress) left(now time.Time) string {
-	if p.worked < 2 {
+	timed := (p.worked - 1) / p.devices * p.devices // the devices begin together, and so end together
+	if timed < 1 {
 		return ""
 	}
-	left := now.Sub(p.since) / time.Duration(p.worked-1) * time.Duration(p.jobs-p.begun+1)
+	left := now.Sub(p.since) / time.Duration(timed) * time.Duration(p.jobs-p.begun+p.devices)
 	if left < 10*time.Minute {
 		return fmt.Sprintf("about %v left", max(left.Round(time.Second), time.Second))
 	}

@@ -46,7 +46,7 @@ type run struct {
 func (p *Plan) newRun(env job.Environment, engine *job.Engine, report func(Outcome) error) *run {
 	return &run{
 		Plan: p, engine: engine, observer: env.Observer, recorder: p.newRecorder(env), report: report,
-		progress: progress{jobs: p.Jobs}, counts: map[job.Status]int{},
+		progress: progress{jobs: p.Jobs, devices: 1 + len(env.OtherDevices)}, counts: map[job.Status]int{},
 	}
 }
 
@@ -203,6 +203,7 @@ func (r *run) end(j Job, o job.Outcome, started bool) error {
 	if !started {
 		r.progress.begun++
 	}
+	defer r.recorder.end(o)
 	switch {
 	case o.Status == job.Pending:
 		return nil

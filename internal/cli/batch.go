@@ -25,6 +25,7 @@ type batchCommand struct {
 	guards *guardFlags
 
 	config, shard, report, extension, windows string
+	gpus, card                                string
 	dryRun                                    bool
 	folder                                    batch.FolderOptions
 }
@@ -45,7 +46,9 @@ func newBatchCommand() *cobra.Command {
 	}}
 	set := b.Flags()
 	set.StringVar(&b.shard, "shard", "0/1", "run every N-th job from the I-th: `I/N`, or auto or auto/N under Slurm and Kubernetes")
-	set.BoolVar(&b.dryRun, "dry-run", false, "check the list, and say which jobs are new, finished or to be redone")
+	set.StringVar(&b.gpus, "gpus", "", "run a job on each of a `LIST` of this machine's GPUs, such as 0,2, or on all")
+	set.BoolVar(&b.dryRun, "dry-run", false, "check the list, and say which jobs are left and what they will cost")
+	set.StringVar(&b.card, "card", "", "the `GPU` whose hours a dry run counts, such as a100 or rtx-4090 (default: this machine's, or h100)")
 	set.StringVar(&b.report, "report", "", "also write a page of the results to this `PATH`")
 	set.StringVar(&b.extension, "extension", "", "the `FORMAT` for jobs that name no output, such as mp4 (default: png or gif, and mp4 for a folder)")
 	set.StringVar(&b.windows, "windows", "", "make a job of each of `N` evenly spaced time windows of a video")
@@ -79,6 +82,13 @@ func (b *batchCommand) run(list string) error {
 	if err != nil {
 		return err
 	}
+	if b.card != "" && !b.dryRun {
+		return usage.Errorf("--card names the GPU whose hours --dry-run counts; add that, or choose a GPU with --device")
+	}
+	gpus, err := parseGPUs(b.gpus, s)
+	if err != nil {
+		return err
+	}
 	plan, err := wait.For(b.Context(), func() (*batch.Plan, error) { return b.read(list, opt) })
 	if err != nil {
 		return err
@@ -93,11 +103,11 @@ func (b *batchCommand) run(list string) error {
 		return err
 	}
 	s.Model = realModel(plan) // which decides whether the CPU may take the place of a GPU
-	env, err := newJobEnvironment(b.Command, s, b.guards)
+	env, err := gpus.open(b.Command, s, b.guards)
 	if err != nil {
 		return err
 	}
-	env.Observer.Note(describe(plan, opt.Shard) + ", on " + env.Device.Name())
+	env.Observer.Note(describe(plan, opt.Shard) + ", on " + deviceNames(env))
 	log := &batchLog{cmd: b.Command, env: env, page: b.report}
 	defer machine.Profile(env.Observer)()
 	err = plan.Run(b.Context(), env, log.add)

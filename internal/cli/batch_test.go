@@ -3,6 +3,7 @@ package cli_test
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -10,6 +11,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"cosmos/internal/job/ledger"
 )
 
 // runBatch runs the command in a scratch folder with an empty cache, and returns its output.
@@ -82,5 +85,46 @@ func BenchmarkBatchCheck(b *testing.B) {
 				b.ReportMetric((state.UserTime() + state.SystemTime()).Seconds(), "cpu-s")
 			}
 		})
+	}
+}
+
+// BenchmarkBatchRerun times a batch whose 10,000 transfer jobs are all finished. One is really made. The controls and
+// the clips of the others are hard links to its own, and so share its receipt.
+func BenchmarkBatchRerun(b *testing.B) {
+	const jobs = 10_000
+	folder := b.TempDir()
+	check := func(err error) {
+		if err != nil {
+			b.Fatal(err)
+		}
+	}
+	control := func(i int) string { return filepath.Join(folder, fmt.Sprintf("depth-%d.mp4", i)) }
+	clip := func(i int) string { return filepath.Join(folder, "clips", fmt.Sprintf("%d.mp4", i)) }
+	run := func(jobs int, status string) *os.ProcessState {
+		list := writeList(b, "jobs.csv", "prompt,control,output\n", jobs, func(i int) string { return fmt.Sprintf("A kitchen,depth=%s,%d.mp4", control(i), i) })
+		out, state := runBatch(b, list, "--output-dir", filepath.Dir(clip(0)), "--model", "../../testdata/cosmos3/nano",
+			"--seed=1", "--steps=1", "--width=32", "--height=32", "--whole-chunks=false")
+		if n := bytes.Count(out, []byte(`"status":"`+status+`"`)); n != jobs {
+			b.Fatalf("%d of %d jobs were %s", n, jobs, status)
+		}
+		return state
+	}
+	check(exec.Command("ffmpeg", "-f", "lavfi", "-i", "testsrc=s=32x32:r=24", "-frames:v", "5", "-pix_fmt", "yuv420p", control(0)).Run())
+	for i := 1; i < jobs; i++ {
+		check(os.Link(control(0), control(i)))
+	}
+	run(1, "done")
+	l := ledger.Ledger{Folder: filepath.Dir(clip(0))}
+	results, err := l.Results()
+	journal, result := l.NewResults(), results["0.mp4"]
+	for i := 1; i < jobs; i++ {
+		result.Output = filepath.Base(clip(i))
+		check(errors.Join(err, os.Link(clip(0), clip(i)), journal.Add(result)))
+	}
+	check(journal.Close())
+	run(jobs, "skipped")
+	for b.Loop() {
+		state := run(jobs, "skipped")
+		b.ReportMetric((state.UserTime() + state.SystemTime()).Seconds(), "cpu-s")
 	}
 }

@@ -24,7 +24,7 @@ func announce(env job.Environment, s settings.Settings, jobs int, forecast job.F
 		env.Observer.Note(fmt.Sprintf("to download first: about %s, from %s", humanize.Bytes(uint64(forecast.DownloadBytes)), strings.Join(forecast.Repos, " and ")))
 	}
 	env.Observer.Note(fmt.Sprintf("this needs about %s of memory, and will take about %s",
-		humanize.Bytes(uint64(forecast.MemoryBytes)), roughly(float64(jobs)*forecast.Seconds)))
+		humanize.Bytes(uint64(forecast.MemoryBytes)), roughly(forecast.LoadSeconds+float64(jobs)*(forecast.Seconds-forecast.LoadSeconds))))
 }
 
 // roughly writes a time with no more digits than a forecast deserves.

@@ -48,6 +48,8 @@ func generate(cmd *cobra.Command, s settings.Settings, configPath string, config
 	if g.settings, g.sheet, err = job.SplitSheet(s, g.config); err != nil {
 		return err
 	}
+	several := job.First(g.settings).Suffix != ""
+	g.resuming = several && g.stoppedShort(ctx)
 	first := g.engine.Plan(ctx, g.request(job.First(g.settings)))
 	forecast, err := g.check(ctx, first[0])
 	if err != nil {
@@ -56,8 +58,8 @@ func generate(cmd *cobra.Command, s settings.Settings, configPath string, config
 		return g.printDryRun(ctx, forecast)
 	}
 	rounds := slices.Values([][]job.Spec{first})
-	if first[0].Job().Suffix != "" {
-		g.resuming, rounds = g.stoppedShort(ctx), g.rounds(ctx)
+	if several {
+		rounds = g.rounds(ctx)
 	}
 	if err := g.engine.Run(ctx, rounds); err != nil || g.blocked != nil {
 		return cmp.Or(err, g.blocked)
@@ -71,13 +73,26 @@ func (g *generation) request(j job.Job) job.Request {
 }
 
 // stoppedShort reports whether the last of several outputs is not finished. Once it is, the same command makes them all again.
+// Random seeds count up from the first output's, so a command that stopped short takes that seed again.
 func (g *generation) stoppedShort(ctx context.Context) bool {
-	last := job.Last(g.settings)
-	if last.Warmup > 0 {
+	s := g.settings
+	if s.Warmup > 0 {
 		return false
 	}
-	status := g.engine.Review(ctx, g.engine.Plan(ctx, job.Request{Job: last.WithSavedSeed()})[0]).Status
-	return status != job.Finished && status != job.Unchecked
+	isMade := func(j job.Job) bool {
+		status := g.engine.Review(ctx, g.engine.Plan(ctx, job.Request{Job: j})[0]).Status
+		return status == job.Finished || status == job.Unchecked
+	}
+	if first := job.First(s).WithEarlierSeed(); first.Seed != s.Seed && isMade(first) {
+		s.Seed = first.Seed
+	} else {
+		s.Seed = job.First(s).WithSavedSeed().Seed
+	}
+	if isMade(job.Last(s)) {
+		return false
+	}
+	g.settings.Seed = s.Seed
+	return true
 }
 
 func (g *generation) rounds(ctx context.Context) iter.Seq[[]job.Spec] {

@@ -64,7 +64,7 @@ func newResultLine(j job.Job, env job.Environment, result job.Result) resultLine
 	line := plannedLine(j)
 	line.Output, line.Latents, line.ContactSheet = cmp.Or(result.Output, j.Output), result.Latents, result.ContactSheet
 	line.Actions = result.Actions
-	line.Device, line.Precision = env.Device.Name(), env.Precision.String()
+	line.Device, line.Precision = cmp.Or(result.Device, env.Device.Name()), env.Precision.String()
 	line.SkippedSteps, line.Resumed, line.Warnings = result.Skipped, result.Resumed, result.Warnings
 	line.Seconds = map[string]float64{"total": result.Total.Seconds()}
 	for _, stage := range pipeline.Stages {

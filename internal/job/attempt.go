@@ -65,7 +65,10 @@ func (r *runner) start(ctx context.Context, t *turn, observer Observer) (finish 
 	if t.spec.request.Alone {
 		backlog = 0
 	}
-	publish := r.produce(f, backlog, func(sink pipeline.Sink) error { return r.generate(ctx, a, sink) })
+	publish := r.produce(f, backlog, func(sink pipeline.Sink) error {
+		t.samplingErr = r.generate(ctx, a, sink)
+		return t.samplingErr
+	})
 	return func() (Result, error) {
 		result, err := publish()
 		a.conclude(err, ctx.Err() != nil, log)

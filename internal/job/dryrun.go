@@ -22,12 +22,12 @@ func (e *Engine) DryRun(ctx context.Context, skim bool, specs ...Spec) []Outcome
 	}
 	var writable writableFolders
 	inParallel(slices.Collect(bySource(turns, func(t *turn) Job { return t.Job })), func(_ int, group []*turn) {
-		source := &source{turns: group}
-		skimmed := sync.OnceValue(func() error { return input.Check(ctx, group[0].Settings) })
 		for _, t := range group {
 			*t = *e.review(ctx, t.spec)
 		}
-		for _, t := range group {
+		source := newSource(group)
+		skimmed := sync.OnceValue(func() error { return input.Check(ctx, source.jobs[0]) })
+		for i, t := range group {
 			if !t.Status.NeedsSampling() {
 				continue
 			}
@@ -36,7 +36,7 @@ func (e *Engine) DryRun(ctx context.Context, skim bool, specs ...Spec) []Outcome
 				if skim && t.spec.stream == nil && t.spec.request.Replay == nil {
 					return skimmed()
 				}
-				in, err := source.read(ctx, t)
+				in, err := source.read(ctx, i)
 				if err != nil {
 					return err
 				}
@@ -103,9 +103,16 @@ func (e *Engine) Forecast(ctx context.Context, s settings.Settings) (Forecast, e
 	return e.outlines.Forecast(ctx, s)
 }
 
+// Fits refuses a job that is too large for the engine's first device. It reads no weights, and may be called during a run.
+func (e *Engine) Fits(ctx context.Context, s settings.Settings) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.outlines.check(ctx, s, true)
+}
+
 // Supports refuses a job that its model cannot do, whatever the memory. It reads no weights.
 func (e *Engine) Supports(ctx context.Context, s settings.Settings) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return e.outlines.Check(ctx, s)
+	return e.outlines.check(ctx, s, false)
 }

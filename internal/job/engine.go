@@ -25,7 +25,11 @@ type Engine struct {
 // New returns an engine, which the caller must close. Without a device, it can do all but run jobs.
 func New(env Environment) *Engine {
 	env.archive, env.models = new(archive), new(modelCache)
-	return &Engine{env: env, workers: []*worker{newWorker(env)}, outlines: NewForecaster(env)}
+	e := &Engine{env: env, workers: []*worker{newWorker(env)}, outlines: NewForecaster(env)}
+	for _, env.Device = range env.OtherDevices {
+		e.workers = append(e.workers, newWorker(env))
+	}
+	return e
 }
 
 // Close frees the models, and says where the files went that jobs have replaced.

@@ -24,6 +24,10 @@ type Environment struct {
 
 	// Prompts keeps the text encoder's states, Int8 rounded weights, and Unfinished the progress of failed jobs. Each is off if its Path is empty.
 	Prompts, Int8, Unfinished cache.Folder
+
+	// OtherDevices each take jobs of their own, as Device does.
+	OtherDevices []backend.Device
+
 	// Guard may be nil. Unguarded, if set, is then called for each model of NVIDIA's that is opened.
 	Guard     guard.Guard
 	Unguarded func()

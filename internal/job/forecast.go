@@ -21,7 +21,8 @@ type Forecast struct {
 	MemoryBytes   int64   `json:"memory_bytes"`
 	Seconds       float64 `json:"seconds"` // without the download
 
-	Repos []string `json:"-"` // that the download comes from
+	LoadSeconds float64  `json:"-"` // the part of Seconds that only a run's first job takes
+	Repos       []string `json:"-"` // that the download comes from
 }
 
 // A Forecaster works from the networks' configs, and so needs no weights of a named model. The caller must close it.
@@ -73,14 +74,18 @@ func (f *Forecaster) Forecast(ctx context.Context, s settings.Settings) (Forecas
 	return f.known[key]()
 }
 
-// Check refuses a job that its model cannot do, whatever the memory. For a model that it has seen before, it leaves the devices alone.
-func (f *Forecaster) Check(ctx context.Context, s settings.Settings) error {
+// check refuses a job that its model cannot do, and if fit is set, one that its devices have no memory for.
+func (f *Forecaster) check(ctx context.Context, s settings.Settings, fit bool) error {
 	for _, stage := range stagesOf(s) {
 		o := f.outline(ctx, stage)
 		if o.err != nil {
 			return o.err
 		}
-		if _, err := o.model.Complete(stage); err != nil {
+		stage, err := o.model.Complete(stage)
+		if err == nil && fit {
+			err = o.Fit(backend.ForPlanning(ctx), model.SpecOf(stage))
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -91,10 +96,8 @@ func (f *Forecaster) forecast(ctx context.Context, s settings.Settings) (total F
 	var counted []string
 	for i, stage := range stagesOf(s) {
 		o := f.outline(ctx, stage)
-		if err := f.add(ctx, &total, o, stage); err != nil && i > 0 {
-			return total, fmt.Errorf("for the first frame, whose model --image-model chooses: %w", err)
-		} else if err != nil {
-			return total, err
+		if err := f.add(ctx, &total, o, stage); err != nil {
+			return total, ofStage(i, err)
 		}
 		for _, r := range o.remotes {
 			if r.Here || slices.Contains(counted, r.ID) {
@@ -118,7 +121,9 @@ func (f *Forecaster) outline(ctx context.Context, s settings.Settings) outline {
 		o.Pipeline = pipeline.New(o.model, f.env.Device, f.env.Precision, &pipeline.Monitor{Observer: f.env.Observer})
 		o.remotes, o.err = o.model.Remotes(s, f.env.Hub)
 	}
-	f.models[ModelOf(s)] = o
+	if ctx.Err() == nil { // or else the error is not the model's
+		f.models[ModelOf(s)] = o
+	}
 	return o
 }
 
@@ -131,12 +136,12 @@ func (f *Forecaster) add(ctx context.Context, total *Forecast, o outline, s sett
 	}
 	s, err := o.model.Complete(s)
 	if err == nil {
-		err = o.Fit(ctx, model.SpecOf(s))
+		err = o.Fit(backend.ForPlanning(ctx), model.SpecOf(s))
 	}
 	if err != nil {
 		return err
 	}
-	memory, err := o.Memory(ctx, model.SpecOf(s))
+	memory, err := o.Memory(backend.ForPlanning(ctx), model.SpecOf(s))
 	if err != nil {
 		return err
 	}
@@ -154,7 +159,8 @@ func (f *Forecaster) add(ctx context.Context, total *Forecast, o outline, s sett
 		return rate, err
 	})
 	total.MemoryBytes = max(total.MemoryBytes, memory)
-	total.Seconds += seconds + float64(o.model.Bytes())/loadRate
+	loading := float64(o.model.Bytes()) / loadRate
+	total.Seconds, total.LoadSeconds = total.Seconds+seconds+loading, total.LoadSeconds+loading
 	return err
 }
 

@@ -154,6 +154,7 @@ type lastStream struct {
 	source input.Source
 	job    settings.Settings
 	input  *input.Input
+	err    error
 }
 
 func (l *lastStream) read(ctx context.Context, group []Spec) ([]input.Input, error) {
@@ -165,11 +166,13 @@ func (l *lastStream) read(ctx context.Context, group []Spec) ([]input.Input, err
 	defer l.mu.Unlock()
 	another := func(s settings.Settings) bool { return !input.SameVariant(l.job, s) }
 	if l.input != nil && input.SourceOf(jobs[0]) == l.source && !slices.ContainsFunc(jobs, another) {
-		return slices.Repeat([]input.Input{*l.input}, len(jobs)), nil
+		return slices.Repeat([]input.Input{*l.input}, len(jobs)), l.err
 	}
 	inputs, err := input.Read(ctx, jobs...)
-	if last := len(jobs) - 1; err == nil {
-		l.source, l.job, l.input = input.SourceOf(jobs[last]), jobs[last], &inputs[last]
+	last := len(jobs) - 1
+	l.source, l.job, l.input, l.err = input.SourceOf(jobs[last]), jobs[last], new(input.Input), err
+	if err == nil {
+		*l.input = inputs[last]
 	}
 	return inputs, err
 }

@@ -23,6 +23,7 @@ import (
 type Result struct {
 	Output, Latents, Actions, ContactSheet string
 
+	Device   string // that made it
 	Stages   map[pipeline.Stage]time.Duration
 	Total    time.Duration
 	Skipped  int              // steps
@@ -34,7 +35,7 @@ type Result struct {
 // publish waits for those and gives them their names; it does not use the device.
 func (r *runner) produce(f *files, backlog int, work func(pipeline.Sink) error) (publish func() (Result, error)) {
 	start := time.Now().Add(-r.monitor.Times[pipeline.TextStage]) // that of the round's prompts
-	f.guard, f.archive = r.env.Guard, r.env.archive
+	f.guard, f.archive, f.result.Device = r.env.Guard, r.env.archive, r.env.Device.Name()
 	q := newQueue(f, backlog)
 	err := work(q)
 	times := &pipeline.Monitor{Times: r.monitor.Times, Skipped: r.monitor.Skipped}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -24,23 +25,23 @@ type receipt struct {
 	request         string // a digest of the settings, before the input has sized them
 	inputs, outputs string // digests of the files' sizes and times
 	guard           string // a digest of the one that passed those outputs
-	// folder is where the paths in the output's record start, as seen from the output. It is empty if the inputs have moved since.
-	folder string
+	moved           string // if the inputs or the weights are not where the output's record says, their keys, as a URL's query
+	folder          string // where those paths start, as seen from the output
 }
 
 const receiptFormat = "1"
 
 func (r receipt) String() string {
-	return strings.Join([]string{receiptFormat, r.request, r.inputs, r.outputs, r.guard, r.folder}, ":")
+	return strings.Join([]string{receiptFormat, r.request, r.inputs, r.outputs, r.guard, r.moved, r.folder}, ":")
 }
 
 // parseReceipt returns an empty receipt for any text that it does not know.
 func parseReceipt(text string) receipt {
-	parts := strings.SplitN(text, ":", 6)
-	if len(parts) < 6 || parts[0] != receiptFormat {
+	parts := strings.SplitN(text, ":", 7)
+	if len(parts) < 7 || parts[0] != receiptFormat {
 		return receipt{}
 	}
-	return receipt{parts[1], parts[2], parts[3], parts[4], parts[5]}
+	return receipt{parts[1], parts[2], parts[3], parts[4], parts[5], parts[6]}
 }
 
 // digestRequest covers all that decides which frames a job reads, and what size they give it.
@@ -66,10 +67,32 @@ func (s Spec) vouchedFor() bool {
 // receipt returns that of a job whose files are right, and which the guard of an id has passed.
 func (t *turn) receipt(guardID string) string {
 	r := receipt{request: digestRequest(t.spec.request.Settings), inputs: t.spec.inputs, outputs: stampOutputs(t.Job), guard: guardID}
-	if !t.moved {
-		r.folder, _ = filepath.Rel(folderOf(t.Output), paths.Real("."))
+	r.folder, _ = filepath.Rel(folderOf(t.Output), paths.Real("."))
+	if t.moved {
+		record, _ := t.Record(settings.Provenance{}) // the job has been compared with one
+		file, _ := settings.Parse("", record)
+		query := url.Values{}
+		for _, e := range file.Layer {
+			if namesFiles(e) {
+				query[e.Key] = e.Values
+			}
+		}
+		r.moved = query.Encode()
 	}
 	return r.String()
+}
+
+func namesFiles(e settings.Entry) bool { return settings.Is(e.Key, settings.Input|settings.Weights) }
+
+// locate returns an output's record with the paths at which its inputs and its weights were last seen.
+func (r receipt) locate(record settings.File, output string) settings.File {
+	if query, _ := url.ParseQuery(r.moved); len(query) > 0 {
+		record.Layer = slices.DeleteFunc(slices.Clone(record.Layer), namesFiles)
+		for key, values := range query {
+			record.Layer = append(record.Layer, settings.Entry{Key: key, Values: values})
+		}
+	}
+	return record.From(filepath.Join(folderOf(output), r.folder))
 }
 
 // folderOf returns the real path of the folder that holds an output.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"image"
-	"path/filepath"
 	"slices"
 
 	"cosmos/internal/guard"
@@ -27,11 +26,13 @@ type turn struct {
 	spec Spec
 
 	outputs string // their stamp at the review
-	moved   bool   // its inputs are not where its output's record has them
+	moved   bool   // its inputs or its weights are not where its output's record has them
 
 	input  input.Input // once the guard has passed it
 	round  *round
 	unlock func() // nil unless it has the lock
+
+	samplingErr error // which publishing will report
 }
 
 // over reports whether the job needs nothing more.
@@ -107,7 +108,7 @@ func (e *Engine) compare(ctx context.Context, t *turn) error {
 		return t.checkReplacing()
 	}
 
-	t.Refined, t.moved = stored.Refined, !sameInputPaths(t.Settings, stored)
+	t.Refined, t.moved = stored.Refined, !sameInputPaths(t.Settings, stored) || !slices.Equal(t.Paths(settings.Weights), stored.Paths(settings.Weights))
 	t.Result = Result{Output: t.Output, Latents: t.SaveLatents, Actions: t.SaveActions, ContactSheet: t.ContactSheet}
 	if models != nil {
 		t.Result.Warnings = models.warnings(t.Settings)
@@ -144,7 +145,7 @@ func (e *Engine) Examine(ctx context.Context, path string, record settings.File,
 		if earlier.folder == "" {
 			return nil
 		}
-		record = record.From(filepath.Join(folderOf(path), earlier.folder))
+		record = earlier.locate(record, path)
 		s, err := settings.Request{Task: record.Task, Layers: []settings.Layer{record.Layer}, Identify: identify}.Resolve()
 		if err != nil { // its model is gone
 			return nil

@@ -2,8 +2,10 @@ package job
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -105,4 +107,27 @@ func TestProvenanceNamesTheFramesAndTheCommit(t *testing.T) {
 	if got := made.Provenance.ModelHash; got != "sha256:3a46259cc72d590b283e76ce8fbd8d25" {
 		t.Errorf("the hash of the model is now %s, so every finished job would be redone", got)
 	}
+}
+
+func TestAnOutputIsExaminedWhereItsFilesWereLastSeen(t *testing.T) {
+	b := newBench(t)
+	receipt := b.do(Request{Job: First(resolve(settings.Video2World, "{video: in.gif, num-frames: 9}"))}).Receipt
+	output := must(filepath.Abs("out/a.gif"))
+	examine := func(want string) {
+		t.Helper()
+		record, _, _ := readStored(output)
+		if o := b.engine().Examine(b.Context(), output, record, receipt, nil); fmt.Sprint(o.Status, " ", o.Differs) != want {
+			t.Errorf("got %s %v (%v), want %s", o.Status, o.Differs, o.Err, want)
+		}
+	}
+	examine("finished []")
+	must(0, errors.Join(os.Rename("in.gif", "moved.gif"), os.Rename("models", "copy")))
+	receipt = b.do(Request{Job: First(resolve(settings.Video2World, "{video: moved.gif, num-frames: 9, model: copy}")), Receipt: receipt}).Receipt
+	greys("in.gif", 1, 2, 3, 4, 5) // another recording has taken its place
+	t.Chdir("out")
+	examine("finished []")
+	greys("../moved.gif", 1, 2, 3, 4, 5)
+	examine("stale [input]")
+	spoil("../copy/video2world/transformer/*.safetensors")
+	examine("stale [weights]")
 }

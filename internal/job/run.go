@@ -1,12 +1,16 @@
 package job
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"image"
 	"iter"
 	"slices"
 	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
 
 	"cosmos/internal/guard"
 	"cosmos/internal/job/input"
@@ -20,6 +24,8 @@ import (
 //
 // The jobs come in rounds, whose prompts are encoded together. While a device samples one job, the
 // next is read and shown to the guard, and the last is shown to the guard and published.
+//
+// A device that is lost takes no more jobs, and its job stays pending. Run returns that error once the other devices are done.
 func (e *Engine) Run(ctx context.Context, rounds iter.Seq[[]Spec]) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
@@ -35,20 +41,25 @@ func (e *Engine) Run(ctx context.Context, rounds iter.Seq[[]Spec]) error {
 	}
 	close(r.turns)
 	working.Wait()
-	return context.Cause(ctx)
+	return cmp.Or(context.Cause(ctx), errors.Join(r.lost...))
 }
 
 // A run is one call of [Engine.Run].
 type run struct {
 	*Engine
-	ctx    context.Context
-	stop   context.CancelCauseFunc
-	turns  chan *turn // those that the guard has let in, and those that ended behind one of them
-	ending sync.Mutex
+	ctx   context.Context
+	stop  context.CancelCauseFunc
+	turns chan *turn // those that the guard has let in, and those that ended behind one of them
+
+	mu   sync.Mutex // held while a job is reported
+	lost []error    // one for each device that is lost
 }
 
 // A round has the jobs whose prompts are encoded together.
-type round struct{ jobs []settings.Settings }
+type round struct {
+	jobs  []settings.Settings
+	begun atomic.Bool // one of them has gone to a device
+}
 
 func (r *run) contextOf(t *turn) context.Context {
 	if ctx := t.spec.request.Context; ctx != nil {
@@ -74,64 +85,35 @@ func (r *run) feed(specs []Spec) {
 		}
 	}
 
-	queued := false
+	var admitting errgroup.Group
+	admitting.SetLimit(len(r.workers)) // each device has one job ready
 	for group := range bySource(rest, func(t *turn) Job { return t.Job }) {
-		source := &source{turns: group}
-		for _, t := range group {
+		source := newSource(group)
+		for i, t := range group {
 			t.round = &all
-			r.admit(t, source)
-			if t.over() && !queued && !t.spec.request.Alone {
-				r.end(t)
-				continue
-			}
-			select {
-			case r.turns <- t:
-				queued = true
-			case <-r.contextOf(t).Done():
-				t.do(r.contextOf(t).Err)
-				r.end(t)
-			}
+			admitting.Go(func() error {
+				r.admit(t, source, i)
+				r.handOn(t)
+				return nil
+			})
 		}
 	}
+	_ = admitting.Wait()
 }
 
-// A source is the input that some jobs share. It is decoded once, when the first of them needs it.
-type source struct {
-	turns  []*turn
-	inputs []input.Input
-	err    error
-
-	screened *turn // the last that the guard saw
-	verdict  error
-}
-
-func (s *source) read(ctx context.Context, t *turn) (input.Input, error) {
-	if t.spec.stream != nil {
-		return *t.spec.stream, nil
+// handOn waits for a device to take a job. One that needs none ends at once, unless that would put it ahead of others in its round.
+func (r *run) handOn(t *turn) {
+	if t.over() && !t.round.begun.Load() && !t.spec.request.Alone {
+		r.end(t)
+		return
 	}
-	if s.inputs == nil && s.err == nil {
-		jobs := make([]settings.Settings, len(s.turns))
-		for i, t := range s.turns {
-			jobs[i] = t.Settings
-		}
-		s.inputs, s.err = input.Read(ctx, jobs...)
+	t.round.begun.Store(true)
+	select {
+	case r.turns <- t:
+	case <-r.contextOf(t).Done():
+		t.do(r.contextOf(t).Err)
+		r.end(t)
 	}
-	if s.err != nil {
-		return input.Input{}, s.err
-	}
-	return s.inputs[slices.Index(s.turns, t)], nil
-}
-
-// screen shows the guard a job's prompts and input, unless it has just given a verdict on the same.
-func (s *source) screen(ctx context.Context, env Environment, t *turn, in input.Input) error {
-	last := s.screened
-	if last == nil || !slices.Equal(last.prompts(), t.prompts()) || !input.SameVariant(last.Settings, t.Settings) {
-		s.screened, s.verdict = nil, env.screen(ctx, t.prompts(), in)
-		if s.verdict == nil || guard.IsBlocked(s.verdict) {
-			s.screened = t
-		}
-	}
-	return s.verdict
 }
 
 // prompts returns those that the guard sees before the job is sampled.
@@ -143,24 +125,24 @@ func (t *turn) prompts() []string {
 }
 
 // admit reads a job's input and shows it to the guard. It is the only way to a device.
-func (r *run) admit(t *turn, source *source) {
+func (r *run) admit(t *turn, source *source, i int) {
 	ctx := r.contextOf(t)
 	t.do(ctx.Err)
 	r.claim(t)
 	if t.Status == Unchecked {
-		t.do(func() error { return r.recheck(ctx, t, source) })
+		t.do(func() error { return r.recheck(ctx, t, source, i) })
 		return
 	}
 	t.free() // until the device is free, another process may take the job
 	t.do(t.Check)
 	t.do(func() (err error) {
-		if t.input, err = source.read(ctx, t); err != nil {
+		if t.input, err = source.read(ctx, i); err != nil {
 			return err
 		}
 		if err := t.checkReplay(ctx, t.input); err != nil {
 			return err
 		}
-		return source.screen(ctx, r.env, t, t.input)
+		return source.screen(ctx, r.env, t)
 	})
 }
 
@@ -191,13 +173,13 @@ func (t *turn) free() {
 }
 
 // recheck shows the guard a finished job that it has not seen: the input as far as that is still there, and then the output.
-func (r *run) recheck(ctx context.Context, t *turn, source *source) (err error) {
+func (r *run) recheck(ctx context.Context, t *turn, source *source, i int) (err error) {
 	if !inputIsGone(t.Settings) {
-		if t.input, err = source.read(ctx, t); err != nil {
+		if t.input, err = source.read(ctx, i); err != nil {
 			return err
 		}
 	}
-	if err := source.screen(ctx, r.env, t, t.input); err != nil {
+	if err := source.screen(ctx, r.env, t); err != nil {
 		return err
 	}
 	clip, err := video.Open(ctx, t.Output)
@@ -234,10 +216,25 @@ func (r *run) work(w *worker) {
 			t.do(publish)
 			r.end(t)
 		})
-		if alone {
+		if alone || w.lost != nil {
 			publishing.Wait()
 		}
+		if w.lost != nil && r.goesOnWithout(w) {
+			return
+		}
 	}
+}
+
+// goesOnWithout notes that a device is lost. It stops the run if that was the last.
+func (r *run) goesOnWithout(w *worker) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.lost = append(r.lost, w.lost); len(r.lost) >= len(r.workers) {
+		r.stop(w.lost)
+		return false
+	}
+	r.env.Observer.Warn("the other devices go on without one: " + w.lost.Error())
+	return true
 }
 
 // sample does all of a job that needs the device, and returns the rest.
@@ -252,6 +249,9 @@ func (r *run) sample(w *worker, t *turn) (publish func() error) {
 	}
 	t.do(func() error {
 		finish, err := w.start(r.ctx, r.contextOf(t), t)
+		if failure := cmp.Or(err, t.samplingErr); errors.Is(failure, backend.ErrLost) {
+			w.lost = failure
+		}
 		publish = func() (err error) {
 			if t.Result, err = finish(); err == nil {
 				r.pass(t, Done)
@@ -273,14 +273,12 @@ func (r *run) end(t *turn) {
 		if request.Command == nil || t.ranBefore(t.input) {
 			t.Err = errors.Join(t.Err, r.env.archive.withdraw(t.Job))
 		}
-	case errors.Is(t.Err, backend.ErrLost): // no job can run in this process, and none is at fault
-		r.stop(t.Err)
-		t.Status = Pending
-	case t.Status == Failed && (r.ctx.Err() != nil || r.contextOf(t).Err() != nil):
-		t.Status = Pending
+	case t.Status == Failed && (r.ctx.Err() != nil || r.contextOf(t).Err() != nil || errors.Is(t.Err, backend.ErrLost)):
+		t.Status = Pending // it is not at fault
 	}
-	r.ending.Lock()
-	defer r.ending.Unlock()
+	t.input = input.Input{} // the round outlives the job
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	if request.Ended != nil {
 		if err := request.Ended(t.Outcome); err != nil {
 			r.stop(err)

@@ -141,6 +141,7 @@ func (r *runner) provenance(s settings.Settings, in input.Input) settings.Proven
 // It reports nothing: a job whose prompt is missing tries again, and has the error to itself.
 func (r *runner) prepare(ctx context.Context, s settings.Settings, jobs []settings.Settings) {
 	defer mapped.Guard(nil)()
+	var models []*loadedModel // the main one first, so that the others find its prompts in the cache
 	specs, own := map[*loadedModel][]family.Spec{}, ModelOf(s)
 	for _, s := range jobs {
 		if s.AwaitsRefinement() || ModelOf(s) != own {
@@ -148,12 +149,15 @@ func (r *runner) prepare(ctx context.Context, s settings.Settings, jobs []settin
 		}
 		if s, err := r.complete(ctx, s); err == nil {
 			for i, m := range r.loaded(s) {
+				if specs[m] == nil {
+					models = append(models, m)
+				}
 				specs[m] = append(specs[m], model.SpecOf(stagesOf(s)[i]))
 			}
 		}
 	}
-	for m, jobs := range specs {
-		_ = m.Prepare(ctx, jobs...)
+	for _, m := range models {
+		_ = m.Prepare(ctx, specs[m]...)
 	}
 }
 

@@ -20,6 +20,7 @@ type worker struct {
 
 	prepared *round
 	warmed   bool
+	lost     error // why the device can take no more jobs
 }
 
 func newWorker(env Environment) *worker { return &worker{env: env, kept: map[string]*runner{}} }
