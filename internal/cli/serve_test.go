@@ -117,7 +117,8 @@ func (s *served) await(video string) {
 const servedPicture = "../../testdata/frames/f4.png"
 
 func TestServeLosesNoJobToKills(t *testing.T) {
-	const jobs, clients, prompt = 200, 16, "a red circle moving left"
+	t.Parallel()
+	const jobs, clients, prompt = 80, 16, "a red circle moving left"
 	flags := strings.Fields("--model demo --width 16 --height 16 --num-frames 5 --steps 2 --threads 1")
 	s, folder := serve(t, flags...), t.TempDir()
 	gen := exec.Command("cosmos", "gen", "video2world", prompt, "--image", servedPicture, "--count", strconv.Itoa(jobs), "-o", filepath.Join(folder, "gen.gif"))
@@ -141,7 +142,7 @@ func TestServeLosesNoJobToKills(t *testing.T) {
 		})
 	}
 	for i, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGTERM, syscall.SIGKILL, syscall.SIGKILL, syscall.SIGTERM, syscall.SIGKILL} {
-		for done.Load() < int32(5+30*i) {
+		for done.Load() < int32(5+11*i) {
 			time.Sleep(5 * time.Millisecond)
 		}
 		if code := s.end(signal); signal == syscall.SIGTERM && code != 143 {

@@ -1,18 +1,20 @@
 package server
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 
 	"cosmos/internal/job"
 )
 
-// admit reads a request into a place in the queue, and finds all that is wrong with it that can be found without
-// the device. The caller must submit the entry or discard it.
+// admit reads a request into a place in the queue, and finds all that is wrong with it that can be found before
+// its turn. The caller must submit the entry or discard it.
 func (srv *Server) admit(w http.ResponseWriter, r *http.Request, kind string) (*entry, error) {
 	e, err := srv.queue.reserve()
 	if err != nil {
@@ -55,7 +57,8 @@ func (srv *Server) check(r *http.Request, e *entry) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	if req.has(inputField) || req.has(controlField) || req.has(initField) {
+	e.Terms = srv.terms
+	if slices.ContainsFunc(fields, func(f field) bool { return f.upload && req.has(f.name) }) {
 		select {
 		case srv.decoding <- struct{}{}:
 			defer func() { <-srv.decoding }()
@@ -63,7 +66,8 @@ func (srv *Server) check(r *http.Request, e *entry) error {
 			return ctx.Err()
 		}
 	}
-	if err := req.settleInput(ctx, e.dir); err != nil {
+	sizes, err := req.prepareFiles(ctx, e.dir)
+	if err != nil {
 		return err
 	}
 	specs, err := srv.plan(ctx, *e, job.Request{})
@@ -74,11 +78,17 @@ func (srv *Server) check(r *http.Request, e *entry) error {
 	if req.has(actionDimField) && req.Fields[actionDimField] != strconv.Itoa(s.ActionWidth) {
 		return badField(actionDimField, "must be %d, the width of this job's actions; correct it, or leave it out", s.ActionWidth)
 	}
+	if err := srv.engine.Fits(ctx, s); err != nil {
+		return err
+	}
 	if err := srv.engine.DryRun(ctx, false, specs[0])[0].Err; err != nil {
 		return err
 	}
 	req.Fields["seed"] = strconv.Itoa(s.Seed) // a random one is drawn only once
 	e.Clip = req.clip(s)
+	if source := cmp.Or(sizes[initField], sizes[inputField]); s.SourceSize {
+		e.Clip.Width, e.Clip.Height = source.X, source.Y
+	}
 	return nil
 }
 

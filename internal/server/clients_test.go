@@ -144,7 +144,7 @@ func FuzzRequest(f *testing.F) {
 		req := request{Kind: map[bool]string{true: Images, false: Videos}[images], Fields: map[string]string{}}
 		err := req.readBody(httptest.NewRecorder(), r, dir)
 		if err == nil && req.has("prompt") {
-			if err = req.settleInput(t.Context(), dir); err == nil {
+			if _, err = req.prepareFiles(t.Context(), dir); err == nil {
 				_, err = new(Server).resolve(req, dir, defaults)
 			}
 		}

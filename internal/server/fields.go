@@ -25,6 +25,7 @@ type field struct {
 const (
 	inputField       = "input_reference"
 	initField        = "image"
+	maskField        = "mask"
 	controlField     = "control_reference"
 	controlTypeField = "control_type"
 	maxFramesField   = "extra_params.max_frames"
@@ -63,6 +64,7 @@ var fields = append([]field{
 	{name: "guidance_scale", key: "guidance-scale"},
 	{name: "flow_shift", key: "flow-shift"},
 	{name: "seed", key: "seed"},
+	{name: maskField, upload: true},
 	{name: guardField, only: eitherWay},
 	{name: durationField, only: eitherWay},
 	{name: resolutionField, only: eitherWay},
@@ -120,7 +122,7 @@ var fields = append([]field{
 // references names the upload that each of these fields stands for. Their value is a data: URL.
 var references = map[string]string{
 	"image_reference.image_url": inputField, "video_reference.video_url": inputField, inputField + ".image_url": inputField,
-	"images.image_url": initField,
+	"images.image_url": initField, maskField + ".image_url": maskField,
 }
 
 func (f field) isFor(kind string) bool { return f.kind == "" || f.kind == kind }
@@ -149,7 +151,7 @@ func unknownField(name, kind string) *problem {
 
 // sources has the fields that give a setting its value in some other way than as they are.
 var sources = map[string]string{
-	"image": inputField, "video": inputField, "init-image": initField, "control": controlTypeField,
+	"image": inputField, "video": inputField, "init-image": initField, "mask": maskField, "control": controlTypeField,
 	"num-frames": "num_frames", "canvas-width": "size", "canvas-height": "size", "bare-negative": metadataField, "actions": actionField, "context-first": keepField, "from-end": keepField,
 }
 

@@ -20,6 +20,7 @@ import (
 	"cosmos/internal/guard"
 	"cosmos/internal/job"
 	"cosmos/internal/job/resume"
+	"cosmos/internal/ml/backend"
 	"cosmos/internal/ml/backend/cpu"
 	"cosmos/internal/ml/nn/nntest"
 	"cosmos/internal/ml/tensor"
@@ -43,8 +44,11 @@ type rig struct {
 	*testing.T
 	opt   Options
 	guard guard.Guard
+	wrap  func(backend.Device) backend.Device // may be nil
+	fails error                               // what the server is to end with, if it is not stopped
 	url   string
 	stop  func()
+	ended chan struct{}
 
 	mu  sync.Mutex
 	log strings.Builder
@@ -80,25 +84,31 @@ func tiny(t *testing.T) *rig {
 }
 
 func (r *rig) environment() job.Environment {
-	return job.Environment{
+	env := job.Environment{
 		Device: must(cpu.New(cpu.Options{Threads: 1})), Precision: tensor.F32, Observer: r, Guard: r.guard, Hub: hub.Options{Offline: true},
 	}
+	if r.wrap != nil {
+		env.Device = r.wrap(env.Device)
+	}
+	return env
 }
 
 func (r *rig) start() *rig {
 	srv, listener, env := must(Open(r.opt)), must(Listen("127.0.0.1:0", r.opt.Key)), r.environment()
 	ctx, cancel := context.WithCancel(context.Background())
-	var serving sync.WaitGroup
-	serving.Go(func() {
-		if err := srv.Serve(ctx, listener, env); !errors.Is(err, context.Canceled) {
+	want, ended := cmp.Or(r.fails, context.Canceled), make(chan struct{})
+	r.ended = ended
+	go func() {
+		defer close(ended)
+		if err := srv.Serve(ctx, listener, env); !errors.Is(err, want) {
 			r.Errorf("the server ended with %v", err)
 		}
 		srv.Close()
-	})
+	}()
 	r.url, r.stop = strings.TrimSuffix(BaseURL(listener), "/v1"), func() {
 		http.DefaultClient.CloseIdleConnections()
 		cancel()
-		serving.Wait()
+		<-ended
 	}
 	r.Cleanup(r.stop)
 	return r
@@ -108,7 +118,7 @@ func (r *rig) start() *rig {
 type reply struct {
 	ID, Status, Size string
 	URL              string
-	Progress         int
+	Progress, Seed   int
 	Frames           int `json:"num_frames"`
 	Warnings         []string
 	Resumed          *resume.Position
@@ -171,7 +181,7 @@ func (r *rig) do(request *http.Request) reply {
 	seen := strings.Join(parts, "\n")
 	for _, secret := range []string{filepath.Dir(filepath.Dir(r.opt.StateDir)), "my queue", "testdata", cmp.Or(r.opt.Key, "my queue")} {
 		if i := strings.Index(seen, secret); i >= 0 {
-			r.Errorf("%s shows %.200q", request.URL.Path, seen[i:])
+			r.Fatalf("%s shows %.200q", request.URL.Path, seen[i:])
 		}
 	}
 	return got

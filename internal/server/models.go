@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"net/http"
 	"slices"
 
@@ -28,7 +27,10 @@ var samples = []request{
 }
 
 // openModels leaves out a task that the model cannot do, unless it can do none.
-func (srv *Server) openModels(ctx context.Context) error {
+func (srv *Server) openModels(ctx context.Context) (err error) {
+	if srv.terms, err = srv.currentTerms(); err != nil {
+		return err
+	}
 	m := &srv.models
 	var first error
 	var notes []string
@@ -71,20 +73,6 @@ func (srv *Server) openModel(ctx context.Context, s settings.Settings) error {
 		srv.models.open = append(srv.models.open, job.ModelOf(s))
 	}
 	return err
-}
-
-// checkWaiting refuses a start that has no model for a job that an earlier server accepted. To fail the job would delete its uploads.
-func (srv *Server) checkWaiting() error {
-	for _, e := range srv.queue.page("", math.MaxInt, false) {
-		if e.ended() {
-			continue
-		}
-		if s, err := srv.resolve(e.Request, e.dir, srv.opt.Defaults); err == nil && srv.models.serves(s) != nil {
-			return usage.Errorf("--state-dir %s has unfinished %s jobs, which this server would not run; "+
-				"start it as before until they are done, or choose another folder", srv.opt.StateDir, s.Task)
-		}
-	}
-	return nil
 }
 
 func (m models) serves(s settings.Settings) error {

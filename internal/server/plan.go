@@ -10,7 +10,7 @@ import (
 
 // plan returns the specs of a job's outputs, each with the hooks of one request to the engine.
 func (srv *Server) plan(ctx context.Context, e entry, hooks job.Request) ([]job.Spec, error) {
-	s, err := srv.resolve(e.Request, e.dir, srv.opt.Defaults)
+	s, err := srv.resolve(e.Request, e.dir, srv.defaultsOf(e.Terms))
 	if err != nil {
 		return nil, err
 	}

@@ -159,6 +159,16 @@ func (q *queue) next(ctx context.Context) (*entry, context.Context) {
 	return nil, ctx
 }
 
+// hold keeps a stored job from its turn for as long as this server runs, and gives its clients the reason.
+func (q *queue) hold(id, reason string) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if i := slices.IndexFunc(q.waiting, func(e *entry) bool { return e.id == id }); i >= 0 {
+		q.waiting[i].Warnings = append(slices.Clip(q.waiting[i].Warnings), reason)
+		q.waiting = slices.Delete(q.waiting, i, i+1)
+	}
+}
+
 // advance notes a running job's progress.
 func (q *queue) advance(e *entry, percent int) {
 	q.mu.Lock()

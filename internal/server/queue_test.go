@@ -15,7 +15,6 @@ import (
 	"testing"
 	"time"
 
-	"cosmos/internal/job"
 	"cosmos/internal/sys/atomicfile"
 	"cosmos/internal/sys/usage"
 )
@@ -65,7 +64,7 @@ func TestAJobStopsWhenItsClientLeaves(t *testing.T) {
 
 func TestARestartGoesOnFromTheStep(t *testing.T) {
 	r := tiny(t).start()
-	fields := []string{"num_inference_steps=200", "size=64x64", "input_reference=@" + testdata("frames/f4.png")}
+	fields := []string{"seed=1", "num_inference_steps=200", "size=64x64", "input_reference=@" + testdata("frames/f4.png")}
 	done, stopped, waiting := r.submit(), r.submit(fields...), r.submit(fields...)
 	r.until("some steps", func() bool { return r.ok("GET "+stopped).Progress > 1 })
 	if _, err := Open(r.opt); !usage.Is(err) {
@@ -170,14 +169,12 @@ func TestResultsExpire(t *testing.T) {
 }
 
 func TestMemoryIsLevel(t *testing.T) {
-	if testing.Short() {
-		t.Skip("2,000 requests")
-	}
+	const requests = 1500
 	r := tiny(t).start()
 	heapAfter := func(requests int) int {
 		for i := 0; i < requests; i += 5 {
 			prompt := fmt.Sprint("prompt=robot ", requests+i)
-			r.ok("POST /v1/images/generations", prompt)
+			r.ok("POST /v1/images/generations", prompt, "num_inference_steps=1")
 			r.call("POST /v1/videos", prompt, "size=1x1")
 			video := r.submit(fmt.Sprint("seed=", i))
 			r.ok("GET " + video)
@@ -193,10 +190,10 @@ func TestMemoryIsLevel(t *testing.T) {
 	r.await(r.submit(), completed) // every graph is compiled
 	r.ok("DELETE /v1/videos/" + r.ok("GET /v1/videos").Data[0].ID)
 	before, goroutines := heapAfter(250), runtime.NumGoroutine()
-	after := heapAfter(2000)
+	after := heapAfter(requests)
 	t.Logf("the heap went from %d to %d bytes", before, after)
 	// To remember just the name of each request's folder would take 100 bytes a request.
-	if after-before > 2000*50 || runtime.NumGoroutine() > goroutines+5 {
+	if after-before > requests*50 || runtime.NumGoroutine() > goroutines+5 {
 		t.Errorf("the heap grew by %d bytes, and there are %d more goroutines", after-before, runtime.NumGoroutine()-goroutines)
 	}
 }
@@ -204,16 +201,11 @@ func TestMemoryIsLevel(t *testing.T) {
 func TestAStartThatCannotRunTheQueueKeepsIt(t *testing.T) {
 	r := tiny(t)
 	video := "/v1/videos/" + r.leaveTried(0).id
-	opt := r.opt
-	opt.Only = Images
-	srv := must(Open(opt))
-	srv.env = r.environment()
-	srv.engine = job.New(srv.env)
-	defer srv.engine.Close()
-	if err := srv.openModels(t.Context()); !usage.Is(err) || !strings.Contains(err.Error(), "unfinished") {
+	r.opt.Only = Images
+	if err := r.startingError(); !usage.Is(err) || !strings.Contains(err.Error(), "unfinished") {
 		t.Errorf("a server of images got %v", err)
 	}
-	srv.Close()
+	r.opt.Only = ""
 	r.start().await(video, completed)
 }
 

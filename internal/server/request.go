@@ -119,6 +119,9 @@ func (req request) layer(dir string) (layer settings.Layer, err error) {
 	if req.has(initField) {
 		add("init-image", filepath.Join(dir, initField))
 	}
+	if req.has(maskField) {
+		add("mask", filepath.Join(dir, maskField))
+	}
 	if req.has(actionField) {
 		add("actions", filepath.Join(dir, givenActions))
 	}

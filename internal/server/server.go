@@ -59,6 +59,7 @@ type Server struct {
 	env      job.Environment
 	engine   *job.Engine
 	models   models
+	terms    *terms
 	ready    chan struct{} // closed once the models are open
 	decoding chan struct{} // has a token for each upload that a handler is decoding
 }

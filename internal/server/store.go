@@ -37,6 +37,7 @@ type record struct {
 	Format  int     `json:"format"`
 	Model   string  `json:"model"`
 	Request request `json:"request,omitzero"` // until the job has ended
+	Terms   *terms  `json:"terms,omitempty"`  // likewise; nil in the record of an earlier release
 	Clip    clip    `json:"clip"`
 	// The digests of any Idempotency-Key, and of the request that came with it.
 	KeyDigest     string `json:"key_digest,omitempty"`

@@ -96,7 +96,9 @@ func (t *turn) finish() {
 	outcome := completed
 	switch {
 	case t.err == nil:
-		last.Status, last.Clip = completed, last.Request.clip(t.specs[0].Job().Settings) // an older record has no defaults of its own
+		if last.Status = completed; last.Terms == nil { // it ran under this start's flags
+			last.Clip = last.Request.clip(t.specs[0].Job().Settings)
+		}
 		srv.metrics.seconds.Observe(took.Seconds())
 	case errors.Is(t.err, backend.ErrLost): // its try counts, since the job may be the cause
 		return
@@ -115,7 +117,7 @@ func (t *turn) finish() {
 	}
 	srv.env.Observer.Note(note)
 
-	last.Ended, last.Request = time.Now(), request{}
+	last.Ended, last.Request, last.Terms = time.Now(), request{}, nil
 	if err := srv.queue.end(t.entry, last, outputs, took); err != nil {
 		srv.env.Observer.Note(fmt.Sprintf("the end of %s could not be recorded: %v", t.entry.id, err))
 	}
