@@ -34,10 +34,10 @@ var layers = [][]string{
 	{"ml/nn", "job/ledger", "sys/program", "model/tokenizer", "model/hub", "sys/chat", "video/resize", "video/ffmpeg", "video/output/palette"},
 	{"ml/backend/tensorrt/tensorrttest"},
 	{"ml/backend/tensorrt"},
-	{"ml/backend/cpu", "ml/backend/cuda"},
+	{"ml/backend/cpu", "ml/backend/cuda", "ml/backend/ggml"},
 	{"ml/backend/safety"},
 	{"ml/backend/ref"},
-	{"ml/backend/cuda/nvidia", "ml/backend/host", "ml/backend/probe"},
+	{"ml/backend/cuda/nvidia", "ml/backend/ggml/lib", "ml/backend/host", "ml/backend/probe"},
 	{"ml/backend", "model/weights"},
 	{"ml/onnx", "trt", "sys/atomicfile", "demo"},
 	{"ml/graph"},
@@ -47,9 +47,10 @@ var layers = [][]string{
 
 // onlyIn names the packages that may have each of some imports.
 var onlyIn = map[string][]string{
-	"C":                                   {"ml/backend/cpu", "ml/backend/cuda/nvidia", "sys/mapped", "trt"},
+	"C":                                   {"ml/backend/cpu", "ml/backend/cuda/nvidia", "ml/backend/ggml/lib", "sys/mapped", "trt"},
 	"cosmos/internal/ml/backend/cpu":      {"machine"},
 	"cosmos/internal/ml/backend/cuda":     {"machine", "ml/backend/tensorrt"},
+	"cosmos/internal/ml/backend/ggml":     {"machine"},
 	"cosmos/internal/ml/backend/ref":      {"ml/backend/safety"},
 	"cosmos/internal/ml/backend/tensorrt": {"machine"},
 	"github.com/spf13/cobra":              {"cli"},

@@ -1,0 +1,102 @@
+//go:build cgo
+
+package ggml
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"cosmos/internal/ml/backend"
+	"cosmos/internal/ml/backend/ref"
+	"cosmos/internal/ml/graph"
+	"cosmos/internal/ml/nn"
+	"cosmos/internal/ml/tensor"
+	"cosmos/internal/ml/tensor/tensortest"
+	"cosmos/internal/model/weights"
+)
+
+func solve(t *testing.T, d backend.Device, g *graph.Graph, params weights.Memory, inputs ...tensor.Tensor) tensor.Tensor {
+	t.Helper()
+	w := &nn.Weights{Source: params, Device: d, Precision: g.Precision}
+	defer func() { _ = w.Release() }()
+	s := nn.NewSession(w)
+	defer s.Close()
+	var in []nn.Array
+	for _, x := range inputs {
+		in = append(in, s.Upload(x))
+	}
+	out, err := s.Download(s.Call(t.Context(), s.Compile(t.Context(), g), "", in...)[0])
+	if err != nil {
+		t.Fatal(err)
+	}
+	return out
+}
+
+// normal is the distribution of an operand.
+type normal struct{ mean, deviation float64 }
+
+func (n normal) sample(rng *rand.Rand, v *graph.Value) tensor.Tensor {
+	x := tensortest.Random(rng, n.deviation, tensor.F32, v.Shape...)
+	for i := range x.Floats() {
+		x.Floats()[i] += float32(n.mean)
+	}
+	return x.To(v.DType)
+}
+
+// fp16 ends at 65,504, and its normal numbers begin at 6e-5.
+func TestValuesBeyondFP16(t *testing.T) {
+	attention := func(g *graph.Graph) *graph.Value {
+		q, k, v := g.Input("q", g.Precision, 16, 2, 32), g.Input("k", g.Precision, 70, 1, 32), g.Input("v", g.Precision, 70, 1, 32)
+		return q.Attention(k, v, nil, 0.18)
+	}
+	linear := func(g *graph.Graph) *graph.Value {
+		return g.Input("x", g.Precision, 16, 64).Linear(g.Input("w", g.Precision, 16, 64), nil)
+	}
+	conv := func(g *graph.Graph) *graph.Value {
+		return g.Input("x", g.Precision, 3, 6, 6, 8).Conv3D(g.Input("w", g.Precision, 8, 8, 3, 3, 3), nil, graph.Conv3D{Stride: [3]int{1, 1, 1}})
+	}
+	one, huge, tiny := normal{0, 1}, normal{0, 1e6}, normal{0, 1e-6}
+	d := open(t)
+	for _, c := range []struct {
+		name     string
+		build    func(*graph.Graph) *graph.Value
+		operands []normal
+	}{
+		{"huge values", attention, []normal{one, one, huge}},
+		{"tiny values", attention, []normal{one, one, tiny}},
+		{"huge keys", attention, []normal{tiny, huge, one}},
+		{"huge queries", attention, []normal{huge, tiny, one}},
+		{"huge scores", attention, []normal{huge, huge, huge}},
+		{"a product of huge rows", linear, []normal{huge, one}},
+		{"a product of huge weights", linear, []normal{tiny, huge}},
+		{"a convolution of huge pixels", conv, []normal{huge, one}},
+	} {
+		for precision, tolerance := range map[tensor.DType]float64{tensor.BF16: 4e-3, tensor.F32: 1e-5} {
+			t.Run(c.name+"/"+precision.String(), func(t *testing.T) {
+				g, rng := graph.New(c.name, precision), rand.New(rand.NewPCG(1, 2))
+				g.Output(c.build(g))
+				var inputs []tensor.Tensor
+				for i, operand := range c.operands {
+					inputs = append(inputs, operand.sample(rng, g.Inputs[i]))
+				}
+				want, methods := solve(t, ref.Device{}, g, nil, inputs...), d.Methods(g.Outputs[0])
+				if _, attends := g.Outputs[0].Op.(graph.Attention); attends && precision == tensor.BF16 && !slices.Contains(methods, flash) {
+					t.Fatal("flash attention is not tried")
+				}
+				for _, method := range methods {
+					tensortest.Close(t, method.String(), solve(t, withMethod{d, method}, g, nil, inputs...), want, tolerance)
+				}
+			})
+		}
+	}
+}
+
+// Flash attention keeps its running sum in fp16, where 20,000 values of about 300 neither fit nor add up.
+func TestALongSumOfLikeValues(t *testing.T) {
+	d, g, rng := open(t), graph.New("attention", tensor.BF16), rand.New(rand.NewPCG(1, 2))
+	q, k, v := g.Input("q", g.Precision, 16, 2, 32), g.Input("k", g.Precision, 20000, 1, 32), g.Input("v", g.Precision, 20000, 1, 32)
+	g.Output(q.Attention(k, v, nil, 0.18))
+	inputs := []tensor.Tensor{normal{0, 1e-3}.sample(rng, q), normal{0, 1}.sample(rng, k), normal{300, 1}.sample(rng, v)}
+	tensortest.Close(t, d.Name(), solve(t, withMethod{d, flash}, g, nil, inputs...), solve(t, ref.Device{}, g, nil, inputs...), 4e-3)
+}
