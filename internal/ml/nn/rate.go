@@ -31,12 +31,12 @@ func RateOf(ctx context.Context, device backend.Device, precision tensor.DType, 
 		return Rate{FLOPs: graph.FLOPs{Linear: flops, Attention: flops, Conv: flops}, Elements: flops / 1000, Nodes: 100_000}, nil
 	}
 
-	linear, attention, conv, sum := graph.New("linear", precision), graph.New("attention", precision), graph.New("conv", precision), graph.New("sum", precision)
-	linear.Output(linear.Input("x", precision, 384, 1024).Linear(linear.Scope().Weight("w", 512, 1024), nil))
-	q := attention.Input("q", precision, 512, 2, 128)
+	scale := sampleScale(ctx, device, precision)
+	linear, attention, conv, sum := sampleProduct(precision, scale), graph.New("attention", precision), graph.New("conv", precision), graph.New("sum", precision)
+	q := attention.Input("q", precision, 128*scale, 2, 128)
 	attention.Output(q.Attention(q, q, nil, 1))
-	conv.Output(conv.Input("x", precision, 3, 26, 26, 96).Conv3D(conv.Scope().Weight("w", 96, 96, 3, 3, 3), nil, graph.Conv3D{Stride: [3]int{1, 1, 1}}))
-	x := sum.Input("x", tensor.F32, 1024, 1024)
+	conv.Output(conv.Input("x", precision, 3, 6*scale+2, 6*scale+2, 96).Conv3D(conv.Scope().Weight("w", 96, 96, 3, 3, 3), nil, graph.Conv3D{Stride: [3]int{1, 1, 1}}))
+	x := sum.Input("x", tensor.F32, 256*scale, 1024)
 	sum.Output(x.Add(x))
 
 	var seconds [4]float64
@@ -46,6 +46,25 @@ func RateOf(ctx context.Context, device backend.Device, precision tensor.DType, 
 	}
 	flops := graph.FLOPs{Linear: linear.FLOPs().Linear / seconds[0], Attention: attention.FLOPs().Attention / seconds[1], Conv: conv.FLOPs().Conv / seconds[2]}
 	return Rate{FLOPs: flops, Elements: float64(x.Shape.Len()) / seconds[3], Nodes: 100_000}, errors.Join(errs[:]...)
+}
+
+func sampleProduct(precision tensor.DType, scale int) *graph.Graph {
+	g := graph.New("linear", precision)
+	g.Output(g.Input("x", precision, 96*scale, 1024).Linear(g.Scope().Weight("w", 128*scale, 1024), nil))
+	return g
+}
+
+// sampleScale sizes the graphs that are timed. Cards differ widely, and a fast one ends a small graph in the time that it takes to start it.
+func sampleScale(ctx context.Context, device backend.Device, precision tensor.DType) (scale int) {
+	if _, isCard := device.(backend.Card); !isCard {
+		return 4
+	}
+	for scale = 1; scale < 64; scale *= 4 {
+		if seconds, err := timeGraph(ctx, device, sampleProduct(precision, scale), 0); err != nil || seconds > 0.004 {
+			break
+		}
+	}
+	return scale
 }
 
 // timeGraph returns the shortest of a few runs on zeros. The first also pays for the memory's pages.
