@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # gpu-check.sh [CHECK...]: verify cosmos on this machine's GPU, and print one table.
 #
-# The checks are doctor, operators, conformance, families, demo, image, clip, sparse, int8, memory, edge, tensorrt and profile; all by default.
+# The checks are doctor, operators, conformance, families, demo, image, clip, sparse, int8, memory, edge, tensorrt, vulkan and profile; all by default.
 # It runs what `make gpu-kit` built, and builds that if it is missing. image, clip, sparse, int8, memory, edge and profile need
 # a Python with PyTorch and transformers, 30 GB of disk and, for diffusers' sake, a GPU of 40 GB.
 #
@@ -17,7 +17,7 @@ archive=$(realpath -m "${KIT:-$root/dist/gpu-kit}")/kit.tar.gz
 families=$(realpath -m "${FAMILIES:-$root/dist/families}")
 logs=$(realpath -m "${LOGS:-$root/dist/gpu-check}")
 budget=${BUDGET:-570}
-all="doctor operators conformance families demo image clip sparse int8 memory edge tensorrt profile"
+all="doctor operators conformance families demo image clip sparse int8 memory edge tensorrt vulkan profile"
 wanted=" ${*:-$all} "
 for name in "$@"; do
 	[[ " $all " == *" $name "* ]] || { echo "gpu-check.sh: no check named $name; choose from $all" >&2; exit 2; }
@@ -98,7 +98,22 @@ tensorrt_rows() {
 	done
 }
 
-rm -f "$logs"/{checks,operators,profile,tensorrt,engines}.log
+# vulkan_rows runs the operator suite, the demo model and the cases through ggml, if cosmos finds it and it finds a GPU.
+vulkan_rows() {
+	local found group
+	found=$("$kit/cosmos" doctor | grep -E '^(ggml|vulkan:0) ' | tr -s ' ' | tail -n 1)
+	[[ $found == vulkan:* ]] || { row Vulkan skipped "${found:0:300}"; return; }
+	row "Vulkan: device" found "$found"
+	COSMOS_GGML_BACKEND=vulkan check "Vulkan: operator suite" vulkan 240 "$kit/ggml.test" -test.run 'Operators|Quantized|FP16|LongSum|Tiles|Released|RealBlock'
+	check "Vulkan: demo model beside the CPU" vulkan 120 bash -c "$sees_gpu" '^self-test *vulkan:' "$kit/cosmos" doctor --self-test
+	[ -d "$kit/conformance" ] || return
+	check "Vulkan: conformance, bf16" vulkan 240 python3 "$kit/conformance/check.py" "$kit/conformance" "$kit/cosmos" --device vulkan --precision bf16
+	[ ! -d "$families" ] || for group in predict2.5 anima cosmos3 control sparse; do
+		check "Vulkan: $group, bf16" vulkan 240 python3 "$kit/conformance/check.py" "$families" "$kit/cosmos" --device vulkan --precision bf16 --group $group
+	done
+}
+
+rm -f "$logs"/{checks,operators,profile,tensorrt,vulkan,engines}.log
 ! wants doctor || check "doctor" checks 60 bash -c "$sees_gpu" '^cuda:' "$kit/cosmos" doctor
 
 # What is not timed runs side by side. The reference cases run unchecked, so that they judge the fastest kernels.
@@ -135,6 +150,7 @@ for part in image clip sparse int8 memory; do
 done
 ! wants edge || edge_rows
 ! wants tensorrt || tensorrt_rows
+! wants vulkan || vulkan_rows
 ! wants profile || bench profile 240
 
 {

@@ -15,3 +15,12 @@ gpu-libs:
 	@! grep -qs '^# R36' /etc/nv_tegra_release || { echo "NVIDIA's wheels do not run on JetPack 6. Install its own CUDA, and cuDNN 9.15 or later, with apt." >&2; false; }
 	python3 -m pip install --no-deps --only-binary :all: --upgrade --target '$(LIBRARIES)' \
 		$(or $(WHEELS_$(CUDA_MAJOR)),$(error CUDA_MAJOR must be 12 or 13)) $(RTX_WHEEL)
+
+# `make ggml-libs` installs ggml for --device vulkan and metal, from conda-forge's llama.cpp. It needs micromamba, mamba or conda,
+# and no root. The empty variable keeps them from choosing the far larger build for CUDA.
+GGML_LIBRARIES ?= $(or $(XDG_DATA_HOME),$(HOME)/.local/share)/cosmos/ggml
+GGML_PACKAGE := llama.cpp=9222
+CONDA ?= $(or $(shell command -v micromamba || command -v mamba || command -v conda),$(error install micromamba first: https://mamba.readthedocs.io))
+.PHONY: ggml-libs
+ggml-libs:
+	CONDA_OVERRIDE_CUDA= $(CONDA) create -y -p '$(GGML_LIBRARIES)' -c conda-forge $(GGML_PACKAGE)

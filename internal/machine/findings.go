@@ -38,7 +38,7 @@ type Device struct {
 	Precisions []tensor.DType
 }
 
-// Examine looks at the processor and NVIDIA's libraries. It opens each GPU as a job does, and runs
+// Examine looks at the processor, NVIDIA's libraries and ggml. It opens each GPU as a job does, and runs
 // every kind of operator on it. With recheck, it first forgets the verdicts of earlier runs.
 func Examine(ctx context.Context, observer job.Observer, recheck bool) (s Survey, err error) {
 	m, err := newMachine(Options{Observer: withoutWarnings{observer}, Trace: io.Discard})
@@ -60,6 +60,10 @@ func Examine(ctx context.Context, observer job.Observer, recheck bool) (s Survey
 			}
 		}
 		m.Close() // the GPU, whose memory others may need
+	}
+	// ggml is the remedy for a GPU that CUDA does not list, or cannot use although it has its libraries.
+	if nextForGGML := s.examineGGML(ctx, m, recheck); next == "" && len(s.Devices) == 1 {
+		s.Next = cmp.Or(nextForGGML, s.Next)
 	}
 	s.Next = cmp.Or(s.Next, nextForTensorRT)
 	return s, ctx.Err()

@@ -1,4 +1,4 @@
-// Package machine opens the devices that a job runs on: the processor, CUDA and TensorRT.
+// Package machine opens the devices that a job runs on: the processor, CUDA, TensorRT, and Vulkan or Metal through ggml.
 package machine
 
 import (
@@ -24,7 +24,7 @@ import (
 
 // Options say which devices to open, and how.
 type Options struct {
-	// Device is auto, cpu, cuda or tensorrt. The last two may end in a GPU's number, as in cuda:1.
+	// Device is auto, cpu, cuda, tensorrt, vulkan or metal. The last four may end in a GPU's number, as in cuda:1.
 	// The transformer may have two GPUs, as in cuda:0,cuda:1. The other networks then run on the first.
 	Device string
 	// These give a network another device than Device, unless they are empty.
@@ -58,6 +58,7 @@ type Machine struct {
 	processor backend.Device
 	gpus      map[int]gpu               // by ordinal
 	engines   map[string]*nn.SharedCard // the GPUs with TensorRT, by the user's name for them
+	others    map[string]*nn.SharedCard // the GPUs of ggml, by kind and number, and the choice of auto
 	undo      []func() error            // for Close
 }
 
@@ -89,7 +90,7 @@ func newMachine(opt Options) (*Machine, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Machine{Observer: opt.Observer, options: opt, processor: processor, gpus: map[int]gpu{}, engines: map[string]*nn.SharedCard{}}, nil
+	return &Machine{Observer: opt.Observer, options: opt, processor: processor, gpus: map[int]gpu{}, engines: map[string]*nn.SharedCard{}, others: map[string]*nn.SharedCard{}}, nil
 }
 
 // Close gives the GPUs back. The pipelines that use them must have been closed.
@@ -146,6 +147,13 @@ func (m *Machine) device(ctx context.Context, flag, name string) (backend.Device
 	if kind == "cpu" {
 		return m.processor, nil
 	}
+	if kind == "vulkan" || kind == "metal" {
+		gpu, err := m.throughGGML(name)
+		if err != nil {
+			return nil, fmt.Errorf("--%s %s: %w; or use --%[1]s cpu", flag, name, err)
+		}
+		return gpu, nil
+	}
 	ordinal := ordinalOf(name)
 	card, known := m.gpus[ordinal]
 	if !known {
@@ -188,7 +196,11 @@ func (m *Machine) open(ordinal int) (shared *nn.SharedCard, err error) {
 	if err != nil {
 		return nil, err
 	}
-	shared, err = nn.NewSharedCard(card)
+	return m.share(card)
+}
+
+func (m *Machine) share(card backend.Card) (*nn.SharedCard, error) {
+	shared, err := nn.NewSharedCard(card)
 	shared.OneAtATime = m.options.LowVRAM
 	m.undo = append(m.undo, shared.EvictAll)
 	return shared, err

@@ -144,7 +144,7 @@ func TestRefusals(t *testing.T) {
 		"guidance-scale: .nan":                        "must be a number",
 		"guidance-scale: NaN":                         "must be a number",
 		"recipe: diffusers\nsteps: 1":                 "use 2 or more",
-		"device: gpu":                                 "must be one of auto, tensorrt, cuda, cpu",
+		"device: gpu":                                 "must be one of auto, tensorrt, cuda, vulkan, metal, cpu",
 		"device: cuda:-1":                             "must number a GPU as in cuda:0",
 		"vae-device: cpu:1":                           "must number a GPU",
 		"t5-ws-percentage: 101":                       "from 0 to 100",

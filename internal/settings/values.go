@@ -148,7 +148,7 @@ func percent(field **int) Value {
 // device takes a kind of device. One that is on a GPU may have a colon and its number.
 func device(field *string) Value {
 	var kind string
-	kinds := choice(&kind, Auto, "tensorrt", "cuda", "cpu")
+	kinds := choice(&kind, Auto, "tensorrt", "cuda", "vulkan", "metal", "cpu")
 	v := single(kinds.Kind, field, func(s string) (string, error) {
 		name, number, numbered := strings.Cut(s, ":")
 		if err := kinds.set([]string{name}); err != nil || !numbered {

@@ -1,0 +1,34 @@
+# The device for Vulkan and Metal, tested on lavapipe: Mesa's Vulkan driver for the processor.
+GGML := ./internal/ml/backend/ggml
+VULKAN := $(TOOLS)/vulkan
+VULKAN_PACKAGES = $(GGML_PACKAGE) mesa-lavapipe=26.2.3 vulkan-validation-layers=1.4.341.0
+# ggml hides a software renderer unless it is named. Without nopt, Mesa takes minutes to compile flash attention.
+ON_LAVAPIPE = COSMOS_GGML_LIBS=$(VULKAN) VK_DRIVER_FILES=$$(echo $(VULKAN)/share/vulkan/icd.d/lvp_icd.*.json) \
+	GGML_VK_VISIBLE_DEVICES=0 GGML_VK_DISABLE_COOPMAT=1 GALLIVM_PERF=nopt
+VALIDATED = VK_LAYER_PATH=$(VULKAN)/share/vulkan/explicit_layer.d VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation LD_LIBRARY_PATH=$(VULKAN)/lib
+
+.PHONY: lavapipe test-ggml test-vulkan test-vulkan-validation
+
+lavapipe:
+	@grep -qsx '$(VULKAN_PACKAGES)' $(VULKAN)/packages || { \
+		CONDA_OVERRIDE_CUDA= $(CONDA) create -q -y -p $(VULKAN) -c conda-forge $(VULKAN_PACKAGES) && echo '$(VULKAN_PACKAGES)' >$(VULKAN)/packages; }
+
+# The part for CI: the operator suite on ggml's CPU backend, and on lavapipe the tiles, fp16's range, the released shapes and a job.
+test-ggml: lavapipe
+	COSMOS_GGML_LIBS=$(VULKAN) COSMOS_GGML_BACKEND=cpu go test -count=1 -run 'Operators|Quantized|Tiles' $(GGML)
+	$(ON_LAVAPIPE) COSMOS_GGML_BACKEND=vulkan go test -count=1 -skip 'Operators|QuantizedWeights$$|RealBlock|Anima$$|Cosmos3|Wan22' $(GGML)
+	$(ON_LAVAPIPE) COSMOS_GGML_BACKEND=vulkan go test -count=1 -run Vulkan ./internal/cli
+
+# All the device's tests on lavapipe, and the demo model's scores. If CONFORMANCE names a folder of cases with their check.py, those run too.
+test-vulkan: lavapipe build
+	$(ON_LAVAPIPE) COSMOS_GGML_BACKEND=vulkan go test -count=1 -timeout 1h $(GGML)
+	$(ON_LAVAPIPE) COSMOS_CUDA_DEBUG=unchecked go test -count=1 -timeout 3h -v -run Follow ./internal/demo -scores -gen-flags=--device=vulkan
+ifdef CONFORMANCE
+	$(ON_LAVAPIPE) $(PYTHON) $(CONFORMANCE)/check.py $(CONFORMANCE) $(PROGRAM) --device vulkan --precision bf16
+endif
+
+# The layer prints what it finds, and fails nothing by itself.
+test-vulkan-validation: lavapipe
+	mkdir -p bin && go test -c -o bin/ggml.test $(GGML)
+	cd $(GGML) && $(ON_LAVAPIPE) $(VALIDATED) COSMOS_GGML_BACKEND=vulkan $(CURDIR)/bin/ggml.test -test.run 'Operators|Quantized|Tiles|Update|Buffer' >$(CURDIR)/bin/validation.log 2>&1
+	! grep 'Validation Error' bin/validation.log
