@@ -35,7 +35,7 @@ func depthScale(ctx context.Context, s settings.Settings, c settings.Control) (*
 		return samples.Inverse(), nil
 	case s.DepthValues == settings.Auto && samples.FillsRange():
 		return nil, s.Errorf("control", "%s fills the range of its bits, so it may have been normalised; "+
-			"add --depth-values distance if larger values are farther, or inverse if they are nearer", c.Path)
+			"add --depth-values distance if larger values are farther, inverse if they are nearer, or levels to take them as they are", c.Path)
 	}
 	return samples.Distance(), nil
 }
