@@ -74,7 +74,7 @@ func explainFlagError(cmd *cobra.Command, err error) error {
 		return usage.Errorf("%w; %s", err, seeHelp(cmd))
 	}
 	name := settings.Canonical(unknown.GetSpecifiedName())
-	if answer := explainDemoFlag(name); answer != nil {
+	if answer := explainNVIDIAFlag(name); answer != nil {
 		return answer
 	}
 	if name == "size" && cmd.Flags().Lookup("width") != nil { // which is nearest to --source-size

@@ -62,7 +62,7 @@ func newBatchCommand() *cobra.Command {
 	b.flags = addFlagsOf(b.Command, settings.Video2World, func(key settings.Key) bool {
 		return !key.Is(settings.Output) && key.Name != "warmup"
 	})
-	b.flags.demo = addDemoFlags(b.Command)
+	b.flags.nvidia = addNVIDIAFlags(b.Command)
 	set.Lookup("json").Hidden = true // it is always on
 	set.Lookup("seed").Usage = "the seed of jobs that have none, several with commas, or random (default: from each job's id)"
 	set.Lookup("brightness").Usage += ", or by several with commas"

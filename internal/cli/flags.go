@@ -15,7 +15,7 @@ import (
 // text: the settings package parses it, as it does that of a config file.
 type settingFlags struct {
 	values []*settingFlag
-	demo   *demoFlags // nil if the command has none
+	nvidia *nvidiaFlags // nil if the command has none
 }
 
 type settingFlag struct {
@@ -102,8 +102,8 @@ func (f *settingFlags) layer(cmd *cobra.Command, prompts ...string) (settings.La
 			layer = append(layer, settings.Entry{Key: value.key.Name, Values: texts})
 		}
 	}
-	if f.demo == nil {
+	if f.nvidia == nil {
 		return layer, nil
 	}
-	return f.demo.apply(cmd, layer)
+	return f.nvidia.apply(cmd, layer)
 }

@@ -43,15 +43,15 @@ func newTaskCommand(task settings.Task, short, example string) *cobra.Command {
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	flags := addSettingFlags(cmd, task)
-	flags.demo = addDemoFlags(cmd)
+	flags.nvidia = addNVIDIAFlags(cmd)
 	config := cmd.Flags().String("config", "", "the `PATH` of a YAML file whose keys are these flags' names, or of an output to replay; flags override it")
 	dryRun := cmd.Flags().Bool("dry-run", false, "say the device, the download, the memory and the time, and stop")
 	guards := addGuardFlags(cmd)
-	flags.demo.watch(cmd.Flags())
+	flags.nvidia.watch(cmd.Flags())
 	groupFlagsInHelp(cmd, settings.Common)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		prompts := flags.demo.prompts(args, cmd.Flags().Changed("prompt"))
+		prompts := flags.nvidia.prompts(args, cmd.Flags().Changed("prompt"))
 		if len(prompts) > 0 && cmd.Flags().Changed("prompt") {
 			return usage.Errorf("%q follows --prompt as an argument of its own; put quotes around the whole prompt", prompts[0])
 		}

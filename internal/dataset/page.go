@@ -142,8 +142,8 @@ func (rates frameRates) speed(r input.Reference) float64 {
 		return 0
 	}
 	if _, known := rates[r.Path]; !known {
-		glance, _ := video.GlanceAt(r.Path)
-		rates[r.Path] = glance.Rate
+		header, _ := video.ReadHeader(r.Path)
+		rates[r.Path] = header.Rate
 	}
 	if rate := rates[r.Path]; rate > 0 && rate != r.FPS {
 		return r.FPS / rate

@@ -93,15 +93,15 @@ func (s Settings) chosen(key string) bool { return s.Given(key) && !s.Origin(key
 // have one of each, and it then replaces both in the layers below.
 var alternatives = [][2]string{{"image", "video"}, {"prompt", "prompt-file"}, {"negative-prompt", "negative-prompt-file"}}
 
-// A workbench is settings with their keys. Binding those costs far more than
+// boundSettings are settings with their keys. Binding those costs far more than
 // applying a job's layers, and a batch does that for each of a million jobs.
-type workbench struct {
+type boundSettings struct {
 	Settings
 	keys map[string]*Key
 }
 
-var workbenches = sync.Pool{New: func() any {
-	w := &workbench{keys: map[string]*Key{}}
+var boundPool = sync.Pool{New: func() any {
+	w := &boundSettings{keys: map[string]*Key{}}
 	for _, key := range w.Keys() {
 		w.keys[key.Name] = &key
 	}
@@ -110,27 +110,27 @@ var workbenches = sync.Pool{New: func() any {
 
 // withKeys lets read see the values of s by their keys.
 func (s *Settings) withKeys(read func(map[string]*Key)) {
-	w := workbenches.Get().(*workbench)
-	defer workbenches.Put(w)
+	w := boundPool.Get().(*boundSettings)
+	defer boundPool.Put(w)
 	w.Settings = *s
 	read(w.keys)
 }
 
 // apply lays layers over s, lowest first.
 func (s *Settings) apply(layers ...Layer) error {
-	w := workbenches.Get().(*workbench)
-	defer workbenches.Put(w)
+	w := boundPool.Get().(*boundSettings)
+	defer boundPool.Put(w)
 	w.Settings = *s
-	err := w.lay(layers)
+	err := w.set(layers)
 	*s = w.Settings
 	s.layers = slices.Concat(s.layers, layers)
 	return err
 }
 
-func (w *workbench) lay(layers []Layer) error {
+func (w *boundSettings) set(layers []Layer) error {
 	s := &w.Settings
 	for _, layer := range layers {
-		if err := s.makeWay(layer); err != nil {
+		if err := s.clearOverridden(layer); err != nil {
 			return err
 		}
 		for _, e := range layer {
@@ -153,8 +153,8 @@ func (w *workbench) lay(layers []Layer) error {
 	return nil
 }
 
-// makeWay forgets what a layer overrides without naming it.
-func (s *Settings) makeWay(layer Layer) error {
+// clearOverridden clears what a layer overrides without naming it.
+func (s *Settings) clearOverridden(layer Layer) error {
 	has := func(key string) bool {
 		_, ok := layer.Find(key)
 		return ok

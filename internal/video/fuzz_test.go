@@ -26,7 +26,7 @@ func fuzzReading(f *testing.F, name string) {
 // expectFramesOrRefusal checks that a small file gives one or the other, in memory that the limit on pixels bounds.
 func expectFramesOrRefusal(t *testing.T, path string) {
 	before := allocated()
-	GlanceAt(path)
+	ReadHeader(path)
 	err := readSome(t, Selection{Path: path, FPS: 16, Resample: true, MaxPixels: 1 << 14})
 	if err != nil && (!usage.Is(err) || errors.Is(err, errPanic)) {
 		t.Error(err)
@@ -118,7 +118,7 @@ func FuzzHeaders(f *testing.F) {
 	input := file{path: filepath.Join(f.TempDir(), "video.mp4")}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		check(t, os.WriteFile(input.path, data, 0o666))
-		if g, _ := GlanceAt(input.path); g.Size.X < 0 || g.Size.Y < 0 || !(g.Seconds >= 0 && g.Rate >= 0) {
+		if g, _ := ReadHeader(input.path); g.Size.X < 0 || g.Size.Y < 0 || !(g.Seconds >= 0 && g.Rate >= 0) {
 			t.Errorf("the header gives %+v", g)
 		}
 		for _, name := range []string{"mov,", "avi"} {

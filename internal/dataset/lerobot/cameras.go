@@ -126,7 +126,7 @@ func (w *writer) addCameras(ctx context.Context, items []Item, source columns) (
 // fromClip copies a clip that has the camera's size, and otherwise encodes it again.
 func (s shot) fromClip(ctx context.Context, clip Clip) (filmed, error) {
 	var err error
-	if header, _ := video.GlanceAt(clip.Path); clip.Copy != nil && clip.Tile.Empty() && header.Size == s.size && header.Rate > 0 {
+	if header, _ := video.ReadHeader(clip.Path); clip.Copy != nil && clip.Tile.Empty() && header.Size == s.size && header.Rate > 0 {
 		err = create(s.path, clip.Copy)
 	} else {
 		err = s.encode(ctx, clip)

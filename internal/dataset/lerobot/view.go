@@ -64,7 +64,7 @@ func (d *DataSet) tooShort(e Episode, v View, end float64) error {
 
 // A header is what a video says of itself.
 type header struct {
-	video.Glance
+	video.Header
 	err error
 }
 
@@ -75,10 +75,10 @@ func (d *DataSet) header(ctx context.Context, v View) header {
 	}
 	var h header
 	if !v.Pictures {
-		h.Glance, _ = video.GlanceAt(d.path(v.File))
+		h.Header, _ = video.ReadHeader(d.path(v.File))
 	}
 	if h.Rate == 0 {
-		h.Glance, h.err = d.probe(ctx, v)
+		h.Header, h.err = d.probe(ctx, v)
 	}
 	if !d.isVersion2() { // whose episodes share their files
 		d.headers.Store(v.File, h)
@@ -86,7 +86,7 @@ func (d *DataSet) header(ctx context.Context, v View) header {
 	return h
 }
 
-func (d *DataSet) probe(ctx context.Context, v View) (g video.Glance, err error) {
+func (d *DataSet) probe(ctx context.Context, v View) (g video.Header, err error) {
 	file, _, err := openFile(d.path(v.File))
 	if err != nil {
 		return g, d.unreadable(v.File, err)

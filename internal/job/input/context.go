@@ -65,22 +65,22 @@ func (continuing) like(s, stored settings.Settings) settings.Settings {
 
 func (c continuing) check(ctx context.Context, s settings.Settings) error {
 	source := contextOf(s)
-	if source.context.Path == "" || source.plainlyHolds(0) {
+	if source.context.Path == "" || source.headerShowsEnough(0) {
 		return nil
 	}
 	_, err := c.read(ctx, []settings.Settings{s})
 	return err
 }
 
-// plainlyHolds reports whether the file's header alone shows that it has the context, and some frames to spare.
-func (src Source) plainlyHolds(spare int) bool {
+// headerShowsEnough reports whether the file's header alone shows that it has the context, and some frames to spare.
+func (src Source) headerShowsEnough(spare int) bool {
 	c := src.context
-	glance, _ := video.GlanceAt(c.Path)
-	if glance.Size.X > 0 && src.frames+spare == 1 && c.Start == 0 {
+	header, _ := video.ReadHeader(c.Path)
+	if header.Size.X > 0 && src.frames+spare == 1 && c.Start == 0 {
 		return true
 	}
-	seconds := min(cmp.Or(c.End, glance.Seconds), glance.Seconds) - c.Start
-	return seconds*min(glance.Rate, c.FPS) > float64(src.frames+spare+1)
+	seconds := min(cmp.Or(c.End, header.Seconds), header.Seconds) - c.Start
+	return seconds*min(header.Rate, c.FPS) > float64(src.frames+spare+1)
 }
 
 func (continuing) read(ctx context.Context, jobs []settings.Settings) ([]Input, error) {
@@ -103,7 +103,7 @@ func (continuing) read(ctx context.Context, jobs []settings.Settings) ([]Input, 
 // each has its own, as it does unless the video is too short for so many, or if the video cannot be read.
 func FirstWindows(ctx context.Context, s settings.Settings) []int {
 	src := contextOf(s)
-	if src.windows < 2 || isStream(src.context.Path) || src.plainlyHolds(src.windows) {
+	if src.windows < 2 || isStream(src.context.Path) || src.headerShowsEnough(src.windows) {
 		return nil
 	}
 	sequence, err := src.context.Open(ctx)

@@ -187,8 +187,8 @@ func (in Input) FirstFrame(s settings.Settings) (p pipeline.Input) {
 
 // shapeOf returns the size of a picture or a video. It starts no process for the common formats.
 func shapeOf(ctx context.Context, selection video.Selection) (image.Point, error) {
-	if glance, _ := video.GlanceAt(selection.Path); glance.Size.X > 0 && glance.Size.Y > 0 {
-		return glance.Size, nil
+	if header, _ := video.ReadHeader(selection.Path); header.Size.X > 0 && header.Size.Y > 0 {
+		return header.Size, nil
 	}
 	return selection.Size(ctx)
 }

@@ -12,8 +12,8 @@ import (
 	"cosmos/internal/sys/usage"
 )
 
-// demoFlags are those of NVIDIA's TensorRT demo that are not just another name for one of ours.
-type demoFlags struct {
+// nvidiaFlags are those of NVIDIA's TensorRT demo that are not just another name for one of ours.
+type nvidiaFlags struct {
 	counts  [len(countAliases)]int
 	bf16    bool
 	version string
@@ -25,8 +25,8 @@ type demoFlags struct {
 // countAliases are the four ways in which the demo asks for more outputs. They multiply.
 var countAliases = [...]string{"num-images-per-prompt", "num-videos-per-prompt", "batch-size", "batch-count"}
 
-func addDemoFlags(cmd *cobra.Command) *demoFlags {
-	d, set := &demoFlags{from: -1}, cmd.Flags()
+func addNVIDIAFlags(cmd *cobra.Command) *nvidiaFlags {
+	d, set := &nvidiaFlags{from: -1}, cmd.Flags()
 	for i, name := range countAliases {
 		set.IntVar(&d.counts[i], name, 1, "")
 	}
@@ -40,7 +40,7 @@ func addDemoFlags(cmd *cobra.Command) *demoFlags {
 }
 
 // watch notes which arguments follow --negative-prompt. It comes after the last flag is added.
-func (d *demoFlags) watch(set *pflag.FlagSet) {
+func (d *nvidiaFlags) watch(set *pflag.FlagSet) {
 	set.VisitAll(func(f *pflag.Flag) {
 		f.Value = watched{f.Value, func() {
 			switch {
@@ -64,7 +64,7 @@ func (w watched) Set(text string) error {
 }
 
 // prompts returns the arguments that are not further negative prompts. With no prompt before --negative-prompt, that is all.
-func (d *demoFlags) prompts(args []string, hasPrompt bool) []string {
+func (d *nvidiaFlags) prompts(args []string, hasPrompt bool) []string {
 	if d.to < 0 {
 		d.to = len(args)
 	}
@@ -76,7 +76,7 @@ func (d *demoFlags) prompts(args []string, hasPrompt bool) []string {
 }
 
 // apply returns the flags' layer with what the demo's flags add to it.
-func (d *demoFlags) apply(cmd *cobra.Command, layer settings.Layer) (settings.Layer, error) {
+func (d *nvidiaFlags) apply(cmd *cobra.Command, layer settings.Layer) (settings.Layer, error) {
 	set := func(key string, values ...string) {
 		layer = append(slices.DeleteFunc(layer, func(e settings.Entry) bool { return e.Key == key }), settings.Entry{Key: key, Values: values})
 	}
@@ -114,8 +114,8 @@ func (d *demoFlags) apply(cmd *cobra.Command, layer settings.Layer) (settings.La
 	return layer, nil
 }
 
-// demoOnly says what takes the place of each of the demo's flags that cosmos lacks.
-var demoOnly = []struct {
+// nvidiaOnly says what takes the place of each of the demo's flags that cosmos lacks.
+var nvidiaOnly = []struct {
 	flags  []string
 	answer string
 }{
@@ -129,9 +129,9 @@ var demoOnly = []struct {
 	{[]string{"optimization-level", "build-all-tactics", "timing-cache"}, "TensorRT's defaults are used, with a cache beside the engines; remove it"},
 }
 
-// explainDemoFlag returns nil unless the flag is one of those.
-func explainDemoFlag(name string) error {
-	for _, row := range demoOnly {
+// explainNVIDIAFlag returns nil unless the flag is one of those.
+func explainNVIDIAFlag(name string) error {
+	for _, row := range nvidiaOnly {
 		if slices.Contains(row.flags, name) {
 			return usage.Errorf("--%s is a flag of NVIDIA's TensorRT demo, but %s", name, row.answer)
 		}

@@ -25,36 +25,36 @@ func NamesPicture(name string) bool {
 	return !NamesMovie(name) && file{path: name}.hasPictureExtension()
 }
 
-// A Glance is what a file's header says. Only decoding shows whether it is true.
-type Glance struct {
+// A Header is what a file's header says. Only decoding shows whether it is true.
+type Header struct {
 	Size          image.Point // zero if the header is damaged
 	Seconds, Rate float64     // zero if they are not known
 }
 
-// GlanceAt reads the header of an MP4, MOV, PNG or JPEG file, and starts no process. For a name of any other kind, ok is false.
-func GlanceAt(path string) (g Glance, ok bool) {
+// ReadHeader reads the header of an MP4, MOV, PNG or JPEG file, and starts no process. For a name of any other kind, ok is false.
+func ReadHeader(path string) (h Header, ok bool) {
 	extension := strings.ToLower(filepath.Ext(path))
 	format, isPicture := map[string]format{".png": formatPNG, ".jpg": formatJPEG, ".jpeg": formatJPEG}[extension]
 	if !isPicture && !slices.Contains([]string{".mp4", ".m4v", ".mov"}, extension) {
-		return g, false
+		return h, false
 	}
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
-		return g, err != nil
+		return h, err != nil
 	}
 	r, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // which spares Go four calls of fcntl
 	if err != nil {
-		return g, true
+		return h, true
 	}
 	defer r.Close()
 	if isPicture {
-		return Glance{Size: pictureSize(r, format)}, true
+		return Header{Size: pictureSize(r, format)}, true
 	}
 	track, _ := mp4.New(r).Video()
-	g.Size = track.Size
+	h.Size = track.Size
 	if track.Seconds > 0 {
-		g.Seconds, g.Rate = track.Seconds, float64(track.Frames)/track.Seconds
+		h.Seconds, h.Rate = track.Seconds, float64(track.Frames)/track.Seconds
 	}
-	return g, true
+	return h, true
 }
 
 func pictureSize(r io.Reader, format format) image.Point {

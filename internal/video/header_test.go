@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-func TestAGlanceAgreesWithTheDecoder(t *testing.T) {
+func TestAHeaderAgreesWithTheDecoder(t *testing.T) {
 	if _, err := exec.LookPath("ffmpeg"); err != nil {
 		t.Skip(err)
 	}
@@ -23,7 +23,7 @@ func TestAGlanceAgreesWithTheDecoder(t *testing.T) {
 			t.Fatal(string(log), err)
 		}
 		want, err := Selection{Path: path, FPS: 10}.Size(t.Context())
-		if got, ok := GlanceAt(path); err != nil || !ok || got.Size != want || NamesMovie(path) && (got.Seconds != 2 || got.Rate != 10) {
+		if got, ok := ReadHeader(path); err != nil || !ok || got.Size != want || NamesMovie(path) && (got.Seconds != 2 || got.Rate != 10) {
 			t.Errorf("%s: got %+v, want %v (%v)", c.name, got, want, err)
 		}
 	}
