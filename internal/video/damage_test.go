@@ -50,6 +50,7 @@ func TestFramesThatDependOnALostOneAreRefused(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
+			rare(t, name != "blank.mp4" && name != "dropped.hevc")
 			path := spoil(t, moving(t, c.options, name), name, c.packet, c.change)
 			clip := must(Open(t.Context(), path))
 			expectRefusal(t, clip.Read(t.Context(), []int{40}, func(int, *image.NRGBA) error { return nil }), name, "lost")

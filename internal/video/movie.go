@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -30,6 +31,10 @@ type movie struct {
 }
 
 func openMovie(ctx context.Context, f file, enough func(*Clip) bool) (*Clip, error) {
+	version, _ := os.Stat(f.path)
+	if m := recent.find(f, version); m != nil && enough == nil { // the end alone has other indices
+		return m.clip(), nil
+	}
 	info, err := f.probe(ctx)
 	if err != nil {
 		return nil, err
@@ -61,6 +66,7 @@ func openMovie(ctx context.Context, f file, enough func(*Clip) bool) (*Clip, err
 	if len(m.ticks) == 0 {
 		return nil, damaged(f.name, "no frame can be decoded")
 	}
+	recent.add(*m, version)
 	return m.clip(), nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"image"
 	"image/color"
@@ -33,6 +34,15 @@ func runFFmpeg(t testing.TB, stdin []byte, options, name string) string {
 		t.Fatalf("ffmpeg %s: %v\n%s", options, err, log)
 	}
 	return path
+}
+
+var everyCase = flag.Bool("every-case", false, "try every container and codec, at about ten processes each")
+
+// rare skips a case that repeats others with another codec or container. make check-codecs runs them all.
+func rare(t *testing.T, isRare bool) {
+	if isRare && !*everyCase {
+		t.Skip("needs -every-case")
+	}
 }
 
 // film encodes frames at 25 a second.
@@ -92,6 +102,7 @@ func TestContainersAndCodecs(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
+			rare(t, name != "open-gop.mp4" && name != "broadcast.ts")
 			expectCounting(t, film(t, options, name, counting(0, 70)...), sequence(0, 70))
 		})
 	}
@@ -104,16 +115,19 @@ func TestEditedVideos(t *testing.T) {
 		expectCounting(t, runFFmpeg(t, nil, "-ss 0.6 -i "+source+" -c copy", "a.mp4"), sequence(15, 70))
 	})
 	t.Run("starts inside an open GOP", func(t *testing.T) {
+		rare(t, true)
 		path := film(t, "-c:v libx265 -pix_fmt yuv420p -x265-params keyint=12:min-keyint=12:scenecut=0:b-adapt=0:log-level=error", "a.mkv", counting(0, 70)...)
 		// Both keep frame 11, which cannot be decoded: one with a timestamp, one without.
 		expectCounting(t, runFFmpeg(t, nil, "-i "+path+" -ss 0.2 -c copy", "b.mkv"), sequence(12, 70))
 		expectCounting(t, runFFmpeg(t, nil, "-ss 0.8 -i "+path+" -c copy", "c.mkv"), sequence(12, 70))
 	})
 	t.Run("sound outlasts the picture", func(t *testing.T) {
+		rare(t, true)
 		path := runFFmpeg(t, nil, "-f lavfi -i anullsrc=r=8000:d=9 -i "+source+" -map 0 -map 1 -c:v copy", "a.mp4")
 		expectCounting(t, path, sequence(0, 70))
 	})
 	t.Run("joined, with a change of size", func(t *testing.T) {
+		rare(t, true)
 		first := must(os.ReadFile(film(t, h264, "a.ts", counting(0, 150)...)))
 		second := must(os.ReadFile(film(t, h264+"-s 192x48", "b.ts", counting(150, 220)...)))
 		expectCounting(t, save(t, "joined.ts", append(first, second...)), sequence(0, 220))
@@ -166,6 +180,7 @@ func TestVideoColour(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
+			rare(t, name != "BT.709 full" && name != "untagged HD")
 			// Two levels: rounding to limited-range YCbCr and back.
 			expectCard(t, lastFrame(t, film(t, c.options, "a.mov", c.frame)), c.frame, 2)
 		})
@@ -209,7 +224,10 @@ func TestDisplayMatrixAndPixelAspect(t *testing.T) {
 		for i, offset := range []int{0, 4, 12, 16} {
 			matrix[offset], matrix[offset+1] = byte(entries[i]>>8), byte(entries[i])
 		}
-		t.Run(fmt.Sprint(entries), func(t *testing.T) { expectCard(t, lastFrame(t, save(t, "a.mp4", data)), upright(wide), 3) })
+		t.Run(fmt.Sprint(entries), func(t *testing.T) {
+			rare(t, entries != [4]int16{0, 1, -1, 0})
+			expectCard(t, lastFrame(t, save(t, "a.mp4", data)), upright(wide), 3)
+		})
 	}
 }
 
@@ -239,6 +257,7 @@ func TestCutVideoGivesOnlyWhatItHas(t *testing.T) {
 	for name, options := range map[string]string{"a.mp4": h264 + "-movflags faststart", "a.mkv": h264, "a.avi": "-c:v mpeg4 -q:v 2 -bf 2"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
+			rare(t, name != "a.mp4")
 			data := must(os.ReadFile(film(t, options, name, counting(0, 200)...)))
 			for extra := range 3 {
 				path := save(t, name, data[:len(data)*3/4+extra*40])
@@ -259,7 +278,10 @@ func TestNamesAreOnlyNames(t *testing.T) {
 	t.Chdir(t.TempDir())
 	for _, name := range []string{"-i", "-", "pipe:0", "concat:a|b", "take%03d.mp4", "it's [a],b;$c\n.MP4"} {
 		check(t, os.WriteFile(name, data, 0o666))
-		expectNumbers(t, numbers(must(tail(t, name, 9, 0))), []int{5})
+		t.Run(name, func(t *testing.T) {
+			rare(t, name != "-i" && name != "concat:a|b")
+			expectNumbers(t, numbers(must(tail(t, name, 9, 0))), []int{5})
+		})
 	}
 }
 
@@ -313,6 +335,21 @@ func TestReadingStops(t *testing.T) {
 	err := clip.Read(ctx, sequence(0, 100), func(int, *image.NRGBA) error { calls++; cancel(); return nil })
 	if !errors.Is(err, context.Canceled) || calls != 1 {
 		t.Errorf("got %v after %d frames", err, calls)
+	}
+}
+
+func TestAVideoIsListedOnceUntilItChanges(t *testing.T) {
+	path, longer := film(t, h264, "a.mp4", counting(0, 5)...), film(t, h264, "b.mp4", counting(0, 9)...)
+	must(Open(t.Context(), path))
+	programs := os.Getenv("PATH")
+	t.Setenv("PATH", "")
+	if size := must(must(Selection{Path: path}.Open(t.Context())).Size(t.Context())); size != image.Pt(96, 32) {
+		t.Errorf("the size is %v", size)
+	}
+	t.Setenv("PATH", programs)
+	check(t, os.WriteFile(path, must(os.ReadFile(longer)), 0o666))
+	if n := must(Open(t.Context(), path)).Len(); n != 9 {
+		t.Errorf("the new file has %d frames", n)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"image"
 	"math"
 	"math/big"
 	"slices"
@@ -113,6 +114,15 @@ func (s stream) size() (w, h int) {
 		aspect, _ = r.Float64()
 	}
 	return int(math.Round(float64(s.Width) * max(aspect, 1))), int(math.Round(float64(s.Height) / min(aspect, 1)))
+}
+
+// shownSize is the size after any turn.
+func (s stream) shownSize() image.Point {
+	w, h := s.size()
+	if s.orientation().swapsSides() {
+		return image.Pt(h, w)
+	}
+	return image.Pt(w, h)
 }
 
 // orientation returns the quarter turn or flip nearest to the display matrix, which

@@ -3,7 +3,6 @@ package video
 import (
 	"context"
 	"image"
-	"iter"
 	"math"
 	"math/big"
 	"sort"
@@ -146,32 +145,6 @@ func (q *Sequence) Place(i int) (index int, seconds float64) {
 	return i, q.Time(i)
 }
 
-// Chunks yields the frames of each n steps in turn, after convert, which may be a resize. Each chunk after the first
-// begins with the last overlap frames of the one before, and the final one may be short. Only the chunk in hand is
-// in memory, and no decoder runs between chunks.
-func (q *Sequence) Chunks(ctx context.Context, n, overlap int, convert func(*image.NRGBA) *image.NRGBA) iter.Seq2[[]*image.NRGBA, error] {
-	return func(yield func([]*image.NRGBA, error) bool) {
-		var chunk []*image.NRGBA
-		for step := 0; step < q.steps; {
-			fresh := min(n-len(chunk), q.steps-step)
-			err := q.Read(ctx, q.Indices(step, fresh), func(_ int, frame *image.NRGBA) error {
-				chunk = append(chunk, convert(frame))
-				return nil
-			})
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			step += fresh
-			next := append([]*image.NRGBA(nil), chunk[max(len(chunk)-min(overlap, n-1), 0):]...)
-			if !yield(chunk, nil) {
-				return
-			}
-			chunk = next
-		}
-	}
-}
-
 // Tail calls each with the last n frames of path, oldest first, or with fewer if there are fewer. If fps is positive
 // and the frames have times, it takes those nearest to steps of 1/fps. each may keep a frame but not change it.
 func Tail(ctx context.Context, path string, n int, fps float64, each func(*image.NRGBA) error) error {
@@ -192,10 +165,7 @@ func (s Selection) Size(ctx context.Context) (size image.Point, err error) {
 		if err != nil {
 			return size, err
 		}
-		size.X, size.Y = info.Streams[0].size()
-		if info.Streams[0].orientation().swapsSides() {
-			size.X, size.Y = size.Y, size.X
-		}
+		size = info.Streams[0].shownSize()
 		return size, f.checkSize(size.X, size.Y)
 	}
 	q, err := s.Open(ctx)
@@ -203,6 +173,14 @@ func (s Selection) Size(ctx context.Context) (size image.Point, err error) {
 		return size, err
 	}
 	defer q.Close()
+	return q.Size(ctx)
+}
+
+// Size is [Selection.Size] for a selection that is open.
+func (q *Sequence) Size(ctx context.Context) (size image.Point, err error) {
+	if m, ok := q.source.(*movie); ok {
+		return m.shownSize(), nil
+	}
 	err = q.Read(ctx, []int{q.last}, func(_ int, frame *image.NRGBA) error {
 		size = frame.Rect.Size()
 		return nil

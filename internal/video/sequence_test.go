@@ -1,8 +1,6 @@
 package video
 
 import (
-	"fmt"
-	"image"
 	"os"
 	"path/filepath"
 	"testing"
@@ -36,20 +34,6 @@ func TestSteps(t *testing.T) {
 	must(Selection{End: 2}.of(cut))
 	_, err = Selection{End: 4}.of(cut)
 	expectRefusal(t, err, "cut short")
-}
-
-func TestChunksOverlapAndDecodeOnce(t *testing.T) {
-	clip := steady(20, 20)
-	var got [][]int
-	same := func(frame *image.NRGBA) *image.NRGBA { return frame }
-	for chunk, err := range must(Selection{FPS: 10, Resample: true, FromStart: true}.of(clip)).Chunks(t.Context(), 5, 1, same) {
-		check(t, err)
-		got = append(got, numbers(chunk))
-	}
-	if want := "[[0 2 4 6 8] [8 10 12 14 16] [16 18]]"; fmt.Sprint(got) != want {
-		t.Errorf("chunks %v, want %s", got, want)
-	}
-	expectNumbers(t, clip.source.(*counter).decoded, []int{0, 2, 4, 6, 8, 10, 12, 14, 16, 18})
 }
 
 func TestOrderOfNamesWithPoints(t *testing.T) {

@@ -109,6 +109,9 @@ func TestDamageNeverPanics(t *testing.T) {
 		good := encode(card(4, 2), format)
 		path := save(t, "picture", good)
 		for i := range good {
+			if i > 64 && i%7 != 0 && !*everyCase {
+				continue
+			}
 			flipped := slices.Clone(good)
 			flipped[i] ^= 0x11
 			for _, data := range [][]byte{good[:i], flipped} {

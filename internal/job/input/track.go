@@ -49,13 +49,12 @@ func (t track) header(ctx context.Context, s settings.Settings) (header, error) 
 	if isStream(t.path) {
 		return header{}, t.refuseStream(s)
 	}
-	selection := t.selection(s)
-	sequence, err := selection.Open(ctx)
+	sequence, err := t.selection(s).Open(ctx)
 	if err != nil {
 		return header{}, err
 	}
 	defer sequence.Close()
-	t.size, err = selection.Size(ctx)
+	t.size, err = sequence.Size(ctx)
 	return header{t, sequence.Len(), sequence.Rate()}, err
 }
 

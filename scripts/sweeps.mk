@@ -2,3 +2,8 @@
 .PHONY: check-flags
 check-flags:
 	go test ./internal/cli -run '^TestNoFlagIsPassedOver$$' -every-job
+
+# Reads every container and codec. `make test` reads a few, since each takes about ten processes.
+.PHONY: check-codecs
+check-codecs:
+	go test ./internal/video -every-case
