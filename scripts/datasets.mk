@@ -31,6 +31,6 @@ fixtures-lerobot: python-datasets
 bench-datasets:
 	go test ./internal/cli -run '^$$' -bench '^BenchmarkDataset' -benchtime 1x -timeout 1h
 
-# Exports 250 and 1,000 episodes, and fails if the time grows faster than the frames or the memory passes 500 MB.
+# Exports 100 and 1,000 episodes, and fails if the time grows faster than the frames or the memory passes 500 MB.
 bench-lerobot:
 	go test ./internal/cli -run '^$$' -bench '^BenchmarkLeRobotExport' -benchtime 1x -timeout 1h

@@ -30,9 +30,12 @@ type robot struct {
 
 var jointName = regexp.MustCompile(`(?i)joint|shoulder|elbow|forearm|wrist_(flex|roll|angle|rotate)`)
 
+// onePose is the width of the domains of cars and cameras, whose actions the model takes unscaled.
+const onePose = 9
+
 // poseWidths are those of the released domains whose actions are changes of pose: 9 values for each body, and 1 for each
 // gripper. LIBERO's has no fixed width. The other domains' actions are joints' positions, or places on a plane.
-var poseWidths = []int{0, 9, 10, 20, 29, 57}
+var poseWidths = []int{0, onePose, 10, 20, 29, 57}
 
 func (f *folderReader) robotOf(set *lerobot.DataSet) *robot {
 	if r := f.robots[set]; r != nil {
@@ -104,7 +107,7 @@ func (r *robot) adapt(s settings.Settings) (settings.Settings, error) {
 	if misfit != nil && r.acts {
 		return s, misfit
 	}
-	if misfit == nil && s.ActionStats == "" {
+	if misfit == nil && s.ActionStats == "" && s.Family.Domains[s.Domain].Width != onePose {
 		s.ActionStats = r.stats.path
 	}
 	return s, nil
