@@ -86,7 +86,7 @@ func (f *folderReader) ownTrack(e episode.Episode) track {
 		for i, tile := range e.Tiles {
 			tracks[i] = f.ownTrack(tile.Episode)
 		}
-		return f.tiledTrack(e, tracks, lerobot.Fine, false)
+		return f.tiledTrack(e, tracks, lerobot.Fine)
 	case e.Pictures:
 		d := &derived{path: f.derivedPath(e.ID, ".mkv", version(file), e.Set.FPS), write: func(ctx context.Context, draft *atomicfile.Draft) error {
 			return f.tables.WritePictures(ctx, e.Set, e.Row, e.Camera, draft.Path())
@@ -97,8 +97,8 @@ func (f *folderReader) ownTrack(e episode.Episode) track {
 }
 
 // tiledTrack returns one track that has another in each of an episode's tiles.
-func (f *folderReader) tiledTrack(e episode.Episode, tracks []track, quality lerobot.Quality, depth bool) (t track) {
-	selections, from := make([]video.Selection, len(tracks)), []any{e.Set.FPS, e.Row.Length, depth}
+func (f *folderReader) tiledTrack(e episode.Episode, tracks []track, quality lerobot.Quality) (t track) {
+	selections, from := make([]video.Selection, len(tracks)), []any{e.Set.FPS, e.Row.Length}
 	for i, part := range tracks {
 		identity := version(part.path)
 		if len(part.derived) > 0 {

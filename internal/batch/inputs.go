@@ -214,7 +214,7 @@ func (f *folderReader) companion(e episode.Episode, flag, pattern string) (t tra
 				return t, err
 			}
 		}
-		return f.tiledTrack(e, tracks, lerobot.Lossless, strings.EqualFold(flag, "control depth=")), nil
+		return f.tiledTrack(e, tracks, lerobot.Lossless), nil
 	case isCamera && e.Set == nil:
 		return t, usage.Errorf("--%s%s names a camera of a LeRobot data set, and %s is in none; name each episode's file, as in --%[1]sfolder/%[4]s",
 			flag, pattern, episode.Path(f.root, e.File), pathField)

@@ -23,9 +23,9 @@ const episodeFrames = 300
 // recordEpisodes writes a data set of equal episodes, with two cameras and 14 values in an action.
 func recordEpisodes(b *testing.B, folder string, episodes int) {
 	size, path := image.Pt(64, 64), filepath.Join(folder, "take.mp4")
-	check(b, lerobot.Encode(b.Context(), path, size, 30, lerobot.Training, func(add func(*image.NRGBA) error) (err error) {
+	check(b, lerobot.Encode(b.Context(), path, size, 30, lerobot.Training, func(add func([]byte) error) (err error) {
 		for n := range episodeFrames {
-			err = cmp.Or(err, add(&image.NRGBA{Pix: bytes.Repeat([]byte{byte(n), 90, 30, 255}, size.X*size.Y)}))
+			err = cmp.Or(err, add(bytes.Repeat([]byte{byte(n), 90, 30, 255}, size.X*size.Y)))
 		}
 		return err
 	}))

@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"image"
-	"image/draw"
 	"iter"
+	"slices"
 	"strings"
+
+	"golang.org/x/image/draw"
 
 	"cosmos/internal/dataset/lerobot"
 	"cosmos/internal/video"
@@ -98,23 +100,32 @@ func (e Episode) WriteTiled(ctx context.Context, path string, selections []video
 			return fmt.Errorf("%s has %d of the %d frames of %s; give a longer one", selection.Path, sequence.Len(), length, e.Name)
 		}
 	}
-	return lerobot.Encode(ctx, path, bounds.Size(), e.Set.FPS, quality, func(add func(*image.NRGBA) error) error {
-		next := make([]func() (*image.NRGBA, error, bool), len(sequences))
+	colours, depths := image.NewNRGBA(bounds), image.NewGray16(bounds)
+	pix := colours.Pix
+	if quality == lerobot.Lossless && slices.ContainsFunc(sequences, (*video.Sequence).DeepGrey) { // depth keeps its units
+		quality, pix = lerobot.Deep, depths.Pix
+	}
+	return lerobot.Encode(ctx, path, bounds.Size(), e.Set.FPS, quality, func(add func([]byte) error) error {
+		next := make([]func() (image.Image, error, bool), len(sequences))
 		for i, sequence := range sequences {
 			var stop func()
-			next[i], stop = iter.Pull2(frames(ctx, sequence, length))
+			next[i], stop = iter.Pull2(frames(ctx, sequence, length, quality == lerobot.Deep))
 			defer stop()
 		}
-		canvas := image.NewNRGBA(bounds)
 		for range length {
 			for i, tile := range e.Tiles {
-				if frame, err, more := next[i](); err != nil {
+				frame, err, _ := next[i]()
+				if err != nil {
 					return err
-				} else if more {
-					draw.Draw(canvas, tile.Place, resize.Stretch(frame, tile.Place.Dx(), tile.Place.Dy()), image.Point{}, draw.Src)
+				}
+				switch frame := frame.(type) {
+				case *image.NRGBA:
+					draw.Draw(colours, tile.Place, resize.Stretch(frame, tile.Place.Dx(), tile.Place.Dy()), image.Point{}, draw.Src)
+				case *image.Gray16: // a blend of two distances is neither
+					draw.NearestNeighbor.Scale(depths, tile.Place, frame, frame.Rect, draw.Src, nil)
 				}
 			}
-			if err := add(canvas); err != nil {
+			if err := add(pix); err != nil {
 				return err
 			}
 		}
@@ -122,16 +133,22 @@ func (e Episode) WriteTiled(ctx context.Context, path string, selections []video
 	})
 }
 
-// frames yields up to n of a sequence's first frames.
-func frames(ctx context.Context, sequence *video.Sequence, n int) iter.Seq2[*image.NRGBA, error] {
-	stopped := errors.New("no more frames are wanted")
-	return func(yield func(*image.NRGBA, error) bool) {
-		err := sequence.Read(ctx, sequence.Indices(0, min(n, sequence.Len())), func(_ int, frame *image.NRGBA) error {
+// frames yields up to n of a sequence's first frames, in colour or in deep grey.
+func frames(ctx context.Context, sequence *video.Sequence, n int, deep bool) iter.Seq2[image.Image, error] {
+	stopped, indices := errors.New("no more frames are wanted"), sequence.Indices(0, min(n, sequence.Len()))
+	return func(yield func(image.Image, error) bool) {
+		give := func(frame image.Image) error {
 			if !yield(frame, nil) {
 				return stopped
 			}
 			return nil
-		})
+		}
+		var err error
+		if deep {
+			err = sequence.ReadGrey(ctx, indices, func(_ int, frame *image.Gray16) error { return give(frame) })
+		} else {
+			err = sequence.Read(ctx, indices, func(_ int, frame *image.NRGBA) error { return give(frame) })
+		}
 		if err != nil && !errors.Is(err, stopped) {
 			yield(nil, err)
 		}

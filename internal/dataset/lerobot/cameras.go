@@ -205,7 +205,7 @@ func (s shot) encode(ctx context.Context, clip Clip) error {
 	if sequence.Len() < s.Length {
 		return fmt.Errorf("%s cannot be exported: it has %d of the episode's %d frames", clip.Path, sequence.Len(), s.Length)
 	}
-	return Encode(ctx, s.path, s.size, s.Set.FPS, Training, func(add func(*image.NRGBA) error) error {
+	return Encode(ctx, s.path, s.size, s.Set.FPS, Training, func(add func([]byte) error) error {
 		return sequence.Read(ctx, sequence.Indices(0, s.Length), func(_ int, frame *image.NRGBA) error {
 			if !clip.Tile.Empty() {
 				scaled := func(p image.Point) image.Point {
@@ -213,7 +213,7 @@ func (s shot) encode(ctx context.Context, clip Clip) error {
 				}
 				frame = imaging.Crop(frame, image.Rectangle{scaled(clip.Tile.Min), scaled(clip.Tile.Max)})
 			}
-			return add(resize.Stretch(frame, s.size.X, s.size.Y))
+			return add(resize.Stretch(frame, s.size.X, s.size.Y).Pix[:4*s.size.X*s.size.Y])
 		})
 	})
 }

@@ -23,6 +23,7 @@ type Quality int
 // The qualities.
 const (
 	Lossless Quality = iota // FFV1 in Matroska
+	Deep                    // the same, of grey with 16 bits
 	Fine                    // H.264 in MP4, for a model's input
 	Training                // H.264 in MP4 with every other frame a keyframe, since LeRobot reads single frames
 )
@@ -40,8 +41,11 @@ func pixelFormat(size image.Point) string {
 
 // options use one thread, since x264's output depends on their number.
 func (q Quality) options(size image.Point) []string {
-	if q == Lossless {
+	switch q {
+	case Lossless:
 		return []string{"-c:v", "ffv1", "-g", "1", "-fflags", "+bitexact", "-f", "matroska"}
+	case Deep:
+		return append(Lossless.options(size), "-pix_fmt", "gray16le")
 	}
 	rate := []string{"-crf", "12"}
 	if q == Training {
@@ -53,12 +57,16 @@ func (q Quality) options(size image.Point) []string {
 
 func decimal(x float64) string { return strconv.FormatFloat(x, 'f', -1, 64) }
 
-// Encode writes a video of the frames that a function adds, which all have one size.
-func Encode(ctx context.Context, path string, size image.Point, fps float64, q Quality, frames func(add func(*image.NRGBA) error) error) error {
-	input := []string{"-f", "rawvideo", "-pixel_format", "rgb0", "-video_size", fmt.Sprintf("%dx%d", size.X, size.Y), "-framerate", decimal(fps)}
+// Encode writes a video of the frames that a function adds. They are the Pix of an [image.NRGBA] of that size, or of an [image.Gray16] if the quality is [Deep].
+func Encode(ctx context.Context, path string, size image.Point, fps float64, q Quality, frames func(add func(pix []byte) error) error) error {
+	format := "rgb0"
+	if q == Deep {
+		format = "gray16be"
+	}
+	input := []string{"-f", "rawvideo", "-pixel_format", format, "-video_size", fmt.Sprintf("%dx%d", size.X, size.Y), "-framerate", decimal(fps)}
 	return feed(ctx, input, q.options(size), path, func(w io.Writer) error {
-		return frames(func(frame *image.NRGBA) error {
-			_, err := w.Write(frame.Pix[:4*size.X*size.Y])
+		return frames(func(pix []byte) error {
+			_, err := w.Write(pix)
 			return err
 		})
 	})

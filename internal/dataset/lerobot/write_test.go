@@ -21,8 +21,8 @@ import (
 // flatClip writes a video of one colour.
 func flatClip(t *testing.T, size image.Point, frames int, colour ...byte) Clip {
 	path := filepath.Join(t.TempDir(), "clip.mp4")
-	frame := &image.NRGBA{Pix: bytes.Repeat(append(colour, 255), size.X*size.Y)}
-	must(0, Encode(t.Context(), path, size, 30, Fine, func(add func(*image.NRGBA) error) (err error) {
+	frame := bytes.Repeat(append(colour, 255), size.X*size.Y)
+	must(0, Encode(t.Context(), path, size, 30, Fine, func(add func([]byte) error) (err error) {
 		for range frames {
 			err = errors.Join(err, add(frame))
 		}
