@@ -231,7 +231,7 @@ func (from *sources) describeVideo(ctx context.Context, s *Set, v *variant) erro
 	if own, err := recordedSettings(j.File); err == nil && own.FPS == made.fps && j.Start == 0 { // cosmos made the video too
 		clip.Copy = copyOf(j.File)
 	}
-	header, _ := video.GlanceAt(j.File)
+	header, _ := video.ReadHeader(j.File)
 	if header.Size == (image.Point{}) {
 		var err error
 		if header.Size, err = clip.Size(ctx); err != nil {
