@@ -19,14 +19,14 @@ import (
 // otherValues has, for each key that is no switch and no choice, some values of which at least one is not a job's own.
 var otherValues = map[string][]string{
 	"negative-prompt": {"fog"}, "prompt-prefix": {"Rain. "}, "max-sequence-length": {"2"}, "refined-prompt": {"A wet road"}, "refine-model": {"writer"},
-	"cond-frames": {"9", "1", "5"}, "video-start": {"0.1"}, "video-end": {"0.01"}, "time-window": {"0/2"}, "brightness": {"0.5"},
+	"cond-frames": {"9", "1", "5"}, "video-start": {"0.1", "9"}, "video-end": {"0.01"}, "time-window": {"0/2"}, "brightness": {"0.5"},
 	"strength": {"0.3"}, "mask-offset": {"0.1"},
 	"domain": {"5"}, "action-width": {"3"}, "horizon": {"8"}, "view-point": {"wrist_view"},
 	"control": {"depth"}, "control-weight": {"0"}, "control-offset": {"0.1"}, "control-guidance": {"4"},
 	"width": {"48"}, "height": {"48"}, "num-frames": {"9", "3"}, "chunk-frames": {"9"}, "fps": {"5"},
 	"steps": {"3"}, "guidance-scale": {"9"}, "seed": {"5"}, "flow-shift": {"2"},
 	"revision": {"v2"}, "lora-scale": {"0.5"}, "lora-alpha": {"3"},
-	"image-width": {"48"}, "image-height": {"48"}, "image-guidance-scale": {"9"}, "image-negative-prompt": {"fog"},
+	"image-width": {"64"}, "image-height": {"48"}, "image-guidance-scale": {"9"}, "image-negative-prompt": {"fog"},
 	"sigmas": {"0.5"}, "guidance-threshold": {"100"}, "sigma-max": {"30"}, "sigma-min": {"1"}, "sigma-data": {"0.5"}, "rho": {"2"},
 	"canvas-width": {"16"}, "canvas-height": {"16"}, "sigma-conditioning": {"2"},
 }
@@ -54,7 +54,7 @@ func TestNoFlagIsPassedOver(t *testing.T) {
 		"text2world --model cosmos3/nano" + clip,
 		"text2world --model cosmos3/nano --init-video frames" + clip,
 		"video2world --model models --image frames/f4.png" + clip,
-		"video2world --model models/predict25 --video frames --cond-frames 1 --context-first" + clip,
+		"video2world --model models/predict25 --video frames --cond-frames 1 --context-first=false" + clip,
 		"action --model cosmos3/edge --mode policy --domain pusht --horizon 4 --image frames/f4.png --canvas-width 32 --canvas-height 32",
 		"transfer --model cosmos3/nano --control depth=cosmos3/depth --chunk-frames 5" + clip,
 	}

@@ -1,6 +1,7 @@
 package input
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -97,7 +98,7 @@ func measureActions(s settings.Settings) (settings.Settings, error) {
 
 func (acting) like(s, stored settings.Settings) settings.Settings {
 	s = timedLike(s, stored).OnCanvas(image.Pt(stored.CanvasWidth, stored.CanvasHeight))
-	s.Width, s.Height = stored.Width, stored.Height
+	s.Width, s.Height, s.ActionWidth = stored.Width, stored.Height, cmp.Or(s.ActionWidth, stored.ActionWidth)
 	return s
 }
 

@@ -38,11 +38,15 @@ func grey(i int) image.Image { return imaging.New(32, 32, color.Gray{uint8(10 * 
 // read measures and reads a job of Cosmos 3, whose keys are given as YAML.
 func read(t *testing.T, task settings.Task, keys string) (s settings.Settings, in Input, err error) {
 	file := must(settings.Parse("job", []byte("{prompt: p, model: cosmos3-nano, "+keys+"}")))
-	if s, err = (settings.Request{Task: task, Layers: []settings.Layer{file.Layer}}).Resolve(); err == nil {
-		s, err = Measure(t.Context(), s)
+	asked, err := settings.Request{Task: task, Layers: []settings.Layer{file.Layer}}.Resolve()
+	if err == nil {
+		s, err = Measure(t.Context(), asked)
 	}
 	if err != nil {
 		return s, in, err
+	}
+	if like := SizedLike(asked, s); len(like.Differences(s)) > 0 || like.ActionWidth != s.ActionWidth {
+		t.Errorf("%s: a job sized like it differs in %v, with actions of %d values", keys, like.Differences(s), like.ActionWidth)
 	}
 	checked := Check(t.Context(), s)
 	if in, err = ReadOne(t.Context(), s); fmt.Sprint(checked) != fmt.Sprint(err) {
@@ -70,6 +74,8 @@ func TestTheInputGivesTheLength(t *testing.T) {
 		{settings.Text2World, "init-video: clip, every-frame: true", 23},
 		{settings.Text2World, "init-video: clip, mask: clip", 23},
 		{settings.Transfer, "control: edge, video: clip", 23},
+		{settings.Transfer, "control: edge, video: clip, num-frames: 121", 23},
+		{settings.Transfer, "control: edge, video: clip, num-frames: 7, width: 64, aspect: auto", 7},
 	} {
 		if s, _, err := read(t, c.task, c.keys); err != nil || s.Frames != c.want {
 			t.Errorf("%s: %d frames, want %d: %v", c.keys, s.Frames, c.want, err)

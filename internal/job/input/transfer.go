@@ -85,7 +85,9 @@ func commonLength(s settings.Settings, all []header) (int, error) {
 }
 
 func (transferring) like(s, stored settings.Settings) settings.Settings {
-	return timedLike(s, stored).ForShape(sizeOf(stored))
+	s = timedLike(s, stored)
+	s.Frames = min(s.Frames, stored.Frames) // --num-frames is the most that a transfer takes
+	return s.ForShape(sizeOf(stored))
 }
 
 func (t transferring) check(ctx context.Context, s settings.Settings) error {
