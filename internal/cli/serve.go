@@ -70,6 +70,9 @@ func (c *serveCommand) run() error {
 	if err != nil {
 		return err
 	}
+	if err := srv.CheckGuard(env.Guard); err != nil {
+		return err
+	}
 	if _, err := fmt.Fprintln(c.OutOrStdout(), server.BaseURL(listener)); err != nil {
 		return err
 	}

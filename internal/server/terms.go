@@ -81,10 +81,19 @@ func (r record) wasGuarded() bool {
 	return r.Terms.Guard != ""
 }
 
-// checkWaiting looks at the jobs that an earlier server accepted. It refuses a start that lacks their model or has
-// no guard, since to fail a job would delete its uploads. A job that was accepted under another guard stays queued.
+const startAsBefore = "start it as before until they are done, or choose another folder"
+
+// CheckGuard refuses a start with no guard if a job that waits was accepted under one. It lets that be said before the models are open.
+func (srv *Server) CheckGuard(g guard.Guard) error {
+	if g == nil && slices.ContainsFunc(srv.queue.page("", math.MaxInt, false), func(e entry) bool { return !e.ended() && e.wasGuarded() }) {
+		return usage.Errorf("--state-dir %s has unfinished jobs that were accepted under a guard, and this server has none; %s", srv.opt.StateDir, startAsBefore)
+	}
+	return nil
+}
+
+// checkWaiting looks at the jobs that an earlier server accepted. It refuses a start that lacks their
+// model, since to fail a job would delete its uploads. A job that was accepted under another guard stays queued.
 func (srv *Server) checkWaiting() error {
-	const remedy = "start it as before until they are done, or choose another folder"
 	refiner := ""
 	if e, given := srv.opt.Defaults.Find("refine-url"); given {
 		refiner = e.Values[0]
@@ -96,9 +105,7 @@ func (srv *Server) checkWaiting() error {
 		s, err := srv.resolve(e.Request, e.dir, srv.defaultsOf(e.Terms))
 		switch {
 		case err == nil && srv.models.serves(s) != nil, err != nil && e.Terms != nil && !e.Terms.sameFlags(srv.terms):
-			return usage.Errorf("--state-dir %s has unfinished %s jobs, which this server would not run; %s", srv.opt.StateDir, e.Request.task(), remedy)
-		case e.wasGuarded() && srv.env.Guard == nil:
-			return usage.Errorf("--state-dir %s has unfinished jobs that were accepted under a guard, and this server has none; %s", srv.opt.StateDir, remedy)
+			return usage.Errorf("--state-dir %s has unfinished %s jobs, which this server would not run; %s", srv.opt.StateDir, e.Request.task(), startAsBefore)
 		case e.Terms == nil:
 		case e.wasGuarded() && e.Terms.Guard != srv.terms.Guard:
 			srv.hold(e.id, "guard")
@@ -106,7 +113,7 @@ func (srv *Server) checkWaiting() error {
 			srv.hold(e.id, "--refine-url")
 		}
 	}
-	return nil
+	return srv.CheckGuard(srv.env.Guard)
 }
 
 func (srv *Server) hold(id, what string) {
