@@ -51,7 +51,7 @@ func generate(cmd *cobra.Command, s settings.Settings, configPath string, config
 	several := job.First(g.settings).Suffix != ""
 	g.resuming = several && g.stoppedShort(ctx)
 	first := g.engine.Plan(ctx, g.request(job.First(g.settings)))
-	forecast, err := g.check(ctx, first[0])
+	forecast, err := g.check(ctx, first[0], dryRun)
 	if err != nil {
 		return err
 	} else if dryRun {
@@ -112,11 +112,14 @@ func (g *generation) rounds(ctx context.Context) iter.Seq[[]job.Spec] {
 }
 
 // check refuses a command if any of its outputs may not be written, and says what it will take.
-func (g *generation) check(ctx context.Context, first job.Spec) (job.Forecast, error) {
+func (g *generation) check(ctx context.Context, first job.Spec, dryRun bool) (job.Forecast, error) {
 	s := g.settings
 	s.Frames = first.Job().Frames
 	if err := cmp.Or(first.Err(), g.env.CheckPreview(s), job.Check(s, g.config)); err != nil {
 		return job.Forecast{}, err
+	}
+	if s.Quiet && !dryRun { // timing the CPU would be of no use
+		return job.Forecast{}, g.engine.Fits(ctx, first.Job().Settings)
 	}
 	forecast, err := g.engine.Forecast(ctx, first.Job().Settings)
 	if err == nil {

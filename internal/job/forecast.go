@@ -76,17 +76,17 @@ func (f *Forecaster) Forecast(ctx context.Context, s settings.Settings) (Forecas
 
 // check refuses a job that its model cannot do, and if fit is set, one that its devices have no memory for.
 func (f *Forecaster) check(ctx context.Context, s settings.Settings, fit bool) error {
-	for _, stage := range stagesOf(s) {
+	for i, stage := range stagesOf(s) {
 		o := f.outline(ctx, stage)
-		if o.err != nil {
-			return o.err
+		err := o.err
+		if err == nil {
+			stage, err = o.model.Complete(stage)
 		}
-		stage, err := o.model.Complete(stage)
 		if err == nil && fit {
 			err = o.Fit(backend.ForPlanning(ctx), model.SpecOf(stage))
 		}
 		if err != nil {
-			return err
+			return ofStage(i, err)
 		}
 	}
 	return nil

@@ -108,6 +108,7 @@ func (e *Engine) compare(ctx context.Context, t *turn) error {
 		return t.checkReplacing()
 	}
 
+	t.Settings = input.SizedLike(t.Settings, stored) // earlier defaults may have given it another length
 	t.Refined, t.moved = stored.Refined, !sameInputPaths(t.Settings, stored) || !slices.Equal(t.Paths(settings.Weights), stored.Paths(settings.Weights))
 	t.Result = Result{Output: t.Output, Latents: t.SaveLatents, Actions: t.SaveActions, ContactSheet: t.ContactSheet}
 	if models != nil {
