@@ -26,7 +26,7 @@ type attempt struct {
 	defaults int // see [settings.Provenance]
 	progress resume.Progress
 	state    *resume.State              // nil if nothing is kept
-	sketch   func([]*image.NRGBA) error // may be nil
+	preview  func([]*image.NRGBA) error // may be nil
 }
 
 // backlogBytes bounds the frames that wait for the writer while the device goes on: one clip at 720p.
@@ -60,7 +60,7 @@ func (r *runner) start(ctx context.Context, t *turn, observer Observer) (finish 
 		rescues: t.spec.request.Command != nil,
 	}
 	f.provenance.Defaults = a.defaults
-	a.sketch = f.sketcher(r.env)
+	a.preview = f.previewer(r.env)
 	backlog := min(backlogBytes/(4*a.Width*a.Height), a.Window()+1)
 	if t.spec.request.Alone {
 		backlog = 0
@@ -182,7 +182,7 @@ func (r *runner) generate(ctx context.Context, a *attempt, sink pipeline.Sink) (
 	defer mapped.Guard(&err)()
 	models := r.loaded(a.Settings)
 	for _, m := range models {
-		m.Sketch = a.sketch
+		m.Preview = a.preview
 	}
 	in := a.input.Pipeline(a.Settings)
 	if a.TwoStage() {

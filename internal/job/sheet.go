@@ -88,8 +88,8 @@ func (e Environment) CheckPreview(s settings.Settings) error {
 	return output.CheckSheet(First(s).PreviewFile)
 }
 
-// sketcher returns the function that rewrites a job's preview, or nil if it has none.
-func (f *files) sketcher(e Environment) func([]*image.NRGBA) error {
+// previewer returns the function that rewrites a job's preview, or nil if it has none.
+func (f *files) previewer(e Environment) func([]*image.NRGBA) error {
 	if f.job.PreviewFile == "" || e.Guard != nil {
 		return nil
 	}

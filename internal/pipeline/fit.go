@@ -110,12 +110,12 @@ func (p *Pipeline) needs(ctx context.Context, s family.Spec) ([]stageNeed, error
 		return nil, err
 	}
 	if f.previews && p.vaeDevice.Device == p.denoiseDevice.Device { // the decoder runs between the steps
-		size, _ := p.sketchSize(s)
-		sketch, err := p.vae.DecodeNeed(ctx, f.frames, size.Y, size.X)
+		size, _ := p.previewSize(s)
+		preview, err := p.vae.DecodeNeed(ctx, f.frames, size.Y, size.X)
 		if err != nil {
 			return nil, err
 		}
-		denoise.Fixed += sketch.Bytes(0)
+		denoise.Fixed += preview.Bytes(0)
 	}
 	// Beside the networks' arrays, the sampler holds a dozen copies of the latents, and the VAE's frames are converted several times.
 	latents, frame := int64(4*chunk.Latents.Len()), int64(4*3*f.width*f.height)

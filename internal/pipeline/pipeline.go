@@ -37,8 +37,8 @@ type Pipeline struct {
 
 	// Cache, if set, keeps this text encoder's conditioning from one process to the next.
 	Cache TextCache
-	// Sketch, if set, is shown a rough picture of some frames at each step.
-	Sketch func([]*image.NRGBA) error
+	// Preview, if set, is shown a rough picture of some frames at each step.
+	Preview func([]*image.NRGBA) error
 }
 
 // New returns a pipeline, which the caller must close before the model.

@@ -47,7 +47,7 @@ func (p *Pipeline) sample(ctx context.Context, s family.Spec, index int, t text,
 		if s.StepCache > 0 {
 			denoise = scheduler.Forecast(denoise, s.StepCache, len(c.Clean), &state.Trend, func() { p.monitor.skipStep(layers) })
 		}
-		if err := c.Plan.Sample(ctx, p.sketching(hold(keep(denoise), session.Context()), c), state, start); err != nil {
+		if err := c.Plan.Sample(ctx, p.previewing(hold(keep(denoise), session.Context()), c), state, start); err != nil {
 			return err
 		}
 		return finite(DenoiseStage, tensor.Of(state.X, len(state.X)))

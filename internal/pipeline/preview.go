@@ -11,44 +11,44 @@ import (
 )
 
 const (
-	sketchSide   = 256 // the longer one, at most, in pixels
-	sketchFrames = 4   // the most that it shows of a chunk
+	previewSide   = 256 // the longer one, at most, in pixels
+	previewFrames = 4   // the most that it shows of a chunk
 )
 
-// sketchSize returns the size of a job's sketches, and how many times smaller than the job's that is.
-func (p *Pipeline) sketchSize(s family.Spec) (size image.Point, factor int) {
-	factor = (max(s.Width, s.Height) + sketchSide - 1) / sketchSide
+// previewSize returns the size of a job's previews, and how many times smaller than the job's that is.
+func (p *Pipeline) previewSize(s family.Spec) (size image.Point, factor int) {
+	factor = (max(s.Width, s.Height) + previewSide - 1) / previewSide
 	side := func(n int) int { return max(n/factor/p.vae.Scale(), 1) * p.vae.Scale() }
 	return image.Pt(side(s.Width), side(s.Height)), factor
 }
 
-// sketching returns a denoiser that also shows each estimate to [Pipeline.Sketch].
-// The VAE decodes latents that were shrunk, which is rough but cheap. A failure ends the sketches, and not the job.
-func (p *Pipeline) sketching(denoise scheduler.Denoiser, c family.Chunk) scheduler.Denoiser {
+// previewing returns a denoiser that also shows each estimate to [Pipeline.Preview].
+// The VAE decodes latents that were shrunk, which is rough but cheap. A failure ends the previews, and not the job.
+func (p *Pipeline) previewing(denoise scheduler.Denoiser, c family.Chunk) scheduler.Denoiser {
 	return func(ctx context.Context, x0, x []float32, sigma float64) error {
-		if err := denoise(ctx, x0, x, sigma); err != nil || p.Sketch == nil {
+		if err := denoise(ctx, x0, x, sigma); err != nil || p.Preview == nil {
 			return err
 		}
-		frames, err := p.sketch(ctx, c.Spec, tensor.Of(x0[:c.Latents.Len()], c.Latents...))
+		frames, err := p.preview(ctx, c.Spec, tensor.Of(x0[:c.Latents.Len()], c.Latents...))
 		if err == nil {
-			err = p.Sketch(frames)
+			err = p.Preview(frames)
 		}
 		if err != nil && ctx.Err() == nil {
-			p.Sketch = nil
+			p.Preview = nil
 			p.monitor.Warn(fmt.Sprintf("the preview is no longer written: %v", err))
 		}
 		return nil
 	}
 }
 
-// sketch returns evenly spaced frames, the first and the last among them.
-func (p *Pipeline) sketch(ctx context.Context, s family.Spec, latents tensor.Tensor) (frames []*image.NRGBA, err error) {
-	size, factor := p.sketchSize(s)
+// preview returns evenly spaced frames, the first and the last among them.
+func (p *Pipeline) preview(ctx context.Context, s family.Spec, latents tensor.Tensor) (frames []*image.NRGBA, err error) {
+	size, factor := p.previewSize(s)
 	small := shrink(latents, size.Div(p.vae.Scale()), factor)
 	at := 0
 	err = p.vae.Decode(ctx, p.vae.Denormalize(small, float32(s.SigmaData)), func(pixels tensor.Tensor) error {
 		for i := range pixels.Shape[0] {
-			if at == len(frames)*(s.Window-1)/(sketchFrames-1) {
+			if at == len(frames)*(s.Window-1)/(previewFrames-1) {
 				frames = append(frames, picture(pixels.Slice(i, i+1)))
 			}
 			at++
