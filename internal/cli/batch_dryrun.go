@@ -65,7 +65,11 @@ func (b *batchCommand) printPlan(plan *batch.Plan, shard settings.Part, s settin
 	}
 	console.Note(summary)
 	if counts["new"]+counts["redo"] > 0 {
-		sayCost(console, plan, here, gpu, disk.Bytes())
+		const aDay = 24 * 3600 // a longer run was not meant for a login node's CPU
+		if here != nil && here.leftOut == 0 && (here.seconds < aDay || s.Device == "cpu") {
+			console.Note("on this machine's CPU that will take about " + roughly(here.loading+here.seconds))
+		}
+		sayCost(console, plan, gpu, disk.Bytes())
 	}
 	return nil
 }
@@ -135,10 +139,7 @@ func (t *timeForecast) close() {
 }
 
 // sayCost takes the other shards to be like this one.
-func sayCost(console *console, plan *batch.Plan, here, gpu *timeForecast, diskBytes float64) {
-	if here != nil && here.leftOut == 0 {
-		console.Note("on this machine's CPU that will take about " + roughly(here.loading+here.seconds))
-	}
+func sayCost(console *console, plan *batch.Plan, gpu *timeForecast, diskBytes float64) {
 	if gpu.leftOut > 0 {
 		console.Note(fmt.Sprintf("the time of %d jobs is not known: %v", gpu.leftOut, gpu.why))
 	}
