@@ -9,7 +9,7 @@ PROGRAM := bin/cosmos
 GO_BUILD = -trimpath -ldflags '$(STRIP) -X cosmos/internal/cli.version=$(VERSION)'
 PYTHON := $(TOOLS)/venv/bin/python
 
-.PHONY: build test test-race test-cross lint python bench bench-batch bench-serve test-clients bench-costs bench-kernels bench-media bench-shortcuts bench-sparse test-smollm full-size test-full-size test-slurm dist clean
+.PHONY: build test test-race test-hub test-cross lint python bench bench-batch bench-serve test-clients bench-costs bench-kernels bench-media bench-shortcuts bench-sparse test-smollm full-size test-full-size test-slurm dist clean
 
 # On Linux, cosmos has the CUDA device.
 ifneq ($(filter linux/amd64/1 linux/arm64/1,$(shell go env GOOS)/$(shell go env GOARCH)/$(shell go env CGO_ENABLED)),)
@@ -36,6 +36,10 @@ test-smollm: python
 # cosmos serve with OpenAI's Python client. NVIDIA_README, the README.md of NVIDIA/cosmos, adds its curl examples.
 test-clients: build python
 	$(PYTHON) tools/check_clients.py bin/cosmos $(if $(NVIDIA_README),--readme $(NVIDIA_README))
+
+# huggingface_hub and cosmos find each other's downloads.
+test-hub: build python
+	$(PYTHON) tools/check_hub.py $(PROGRAM)
 
 test-cross:
 	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/cosmos

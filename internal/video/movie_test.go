@@ -38,7 +38,7 @@ func runFFmpeg(t testing.TB, stdin []byte, options, name string) string {
 
 var everyCase = flag.Bool("every-case", false, "try every container and codec, at about ten processes each")
 
-// rare skips a case that repeats others with another codec or container. make check-codecs runs them all.
+// rare skips a case that repeats others with another codec or container. make test-codecs runs them all.
 func rare(t *testing.T, isRare bool) {
 	if isRare && !*everyCase {
 		t.Skip("needs -every-case")
