@@ -49,7 +49,8 @@ CASES: dict[str, Case] = {
     "nvidia-video": CLIP | {"task": "video2world", "model": "nano", "video": "frames", "context-first": True},
     "nvidia-distilled": CLIP | {"task": "video2world", "model": "distilled", "image": FIRST, "seed": 3},
     "nvidia-forward": ACTION | {"model": "edge", "mode": "forward", "image": FIRST, "actions": ACTIONS},
-    "nvidia-inverse": ACTION | {"model": "nano", "mode": "inverse", "video": "frames", "view-point": "wrist_view"},
+    "nvidia-inverse": ACTION
+    | {"model": "nano", "mode": "inverse", "video": "frames", "num-frames": 5, "view-point": "wrist_view"},
     "nvidia-transfer": SIZE
     | {"task": "transfer", "model": "nano", "fps": 10, "chunk-frames": 5, "control-guidance": 2, "seed": 8}
     | {"control": ["edge=frames", "depth=cosmos3/depth"], "control-weight": [3, 1]},

@@ -35,7 +35,7 @@ func TestEdgeHasTheSettingsOfItsCard(t *testing.T) {
 		job       testCase
 		now, once string // size, steps, guidance and shift
 	}{
-		{testCase{"task": "video2world", "image": "frames/f4.png"}, "832x480 20 6 12", "832x480 35 6 10"},
+		{testCase{"task": "video2world", "image": "frames/f4.png"}, "736x544 20 6 12", "736x544 35 6 10"},
 		{testCase{"task": "text2world", "steps": 20}, "832x480 20 6 12", "832x480 20 6 10"},
 		{testCase{"task": "txt2img"}, "640x640 50 4 3", "960x960 50 4 3"},
 		{testCase{"task": "txt2img", "aspect": "16:9"}, "832x480 50 4 3", "1280x720 50 4 3"},
