@@ -71,7 +71,7 @@ func (o pullOptions) pull(ctx context.Context, remote hub.Options, files []strin
 	case o.Task != "":
 		return nil, usage.Errorf("--task chooses among the models of a name, but %s is one repository; leave it out", o.Model)
 	}
-	want := model.Whole
+	want := model.UsableFiles
 	if len(files) > 0 {
 		want = hub.Files(files...)
 	}

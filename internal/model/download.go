@@ -28,8 +28,8 @@ func (at *location) requests() (requests []hub.Request) {
 	return requests
 }
 
-// Whole selects all that can be used of a repository: a family's pipeline, or else the network at its top.
-func Whole(files []string) []string {
+// UsableFiles selects all that can be used of a repository: a family's pipeline, or else the network at its top.
+func UsableFiles(files []string) []string {
 	if !slices.ContainsFunc(files, func(name string) bool { return slices.Contains(family.IndexFiles, name) }) {
 		return hub.TopLevel(files)
 	}
@@ -86,18 +86,18 @@ func (at *location) fetch(ctx context.Context, remote hub.Options) (err error) {
 				return err
 			}
 		}
-		return at.use(taskFolder(s))
+		return at.useFolder(taskFolder(s))
 	}
 
 	snapshots, err := hub.New(remote).Get(ctx, at.requests()...)
 	if err != nil {
 		return downloadError{err}
 	}
-	return at.take(snapshots)
+	return at.useSnapshots(snapshots)
 }
 
-// take completes the paths from a snapshot for each of the requests.
-func (at *location) take(snapshots []hub.Snapshot) error {
+// useSnapshots completes the paths from a snapshot for each of the requests.
+func (at *location) useSnapshots(snapshots []hub.Snapshot) error {
 	if len(snapshots) == 0 {
 		return nil
 	}
@@ -108,7 +108,7 @@ func (at *location) take(snapshots []hub.Snapshot) error {
 	if len(at.inFolder) == 0 {
 		return nil
 	}
-	return at.use(snapshots[len(snapshots)-1].Dir)
+	return at.useFolder(snapshots[len(snapshots)-1].Dir)
 }
 
 func locateAll(s settings.Settings) (*location, error) {
@@ -143,7 +143,7 @@ func download(ctx context.Context, remote hub.Options, check Check, jobs []setti
 	}
 	for snapshots := plan.Snapshots; plan.Bytes > 0 && len(models) > 0; models = models[1:] {
 		n := len(models[0].requests())
-		if err := models[0].rehearse(snapshots[:n], check); err != nil {
+		if err := models[0].checkSmallFiles(snapshots[:n], check); err != nil {
 			return err
 		}
 		snapshots = snapshots[n:]
@@ -154,9 +154,9 @@ func download(ctx context.Context, remote hub.Options, check Check, jobs []setti
 	return nil
 }
 
-// rehearse assembles the model from the small files in its snapshots, and checks its job.
-func (at *location) rehearse(snapshots []hub.Snapshot, check Check) error {
-	if err := at.take(snapshots); err != nil {
+// checkSmallFiles assembles the model from the small files in its snapshots, and checks its job.
+func (at *location) checkSmallFiles(snapshots []hub.Snapshot, check Check) error {
+	if err := at.useSnapshots(snapshots); err != nil {
 		return err
 	}
 	s := at.settings

@@ -140,8 +140,8 @@ func findNative(s settings.Settings) map[string]string {
 	})
 }
 
-// use takes the components that have no other place from a folder in the diffusers layout.
-func (at *location) use(folder string) error {
+// useFolder takes the components that have no other place from a folder in the diffusers layout.
+func (at *location) useFolder(folder string) error {
 	at.folder = folder
 	for _, component := range at.inFolder {
 		at.paths[component] = filepath.Join(folder, component)

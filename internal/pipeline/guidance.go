@@ -40,7 +40,7 @@ func (s sessions) Close() error {
 // denoiser returns the estimate of the clean sample, with guidance if the job has it.
 func (s sessions) denoiser(ctx context.Context, t text) scheduler.Denoiser {
 	denoise := s.estimate(ctx, t)
-	return hold(func(ctx context.Context, x0, x []float32, sigma float64) error {
+	return fixContext(func(ctx context.Context, x0, x []float32, sigma float64) error {
 		if err := denoise(ctx, x0, x, sigma); err != nil {
 			return err
 		}

@@ -47,7 +47,7 @@ func (p *Pipeline) sample(ctx context.Context, s family.Spec, index int, t text,
 		if s.StepCache > 0 {
 			denoise = scheduler.Forecast(denoise, s.StepCache, len(c.Clean), &state.Trend, func() { p.monitor.skipStep(layers) })
 		}
-		if err := c.Plan.Sample(ctx, p.previewing(hold(keep(denoise), session.Context()), c), state, start); err != nil {
+		if err := c.Plan.Sample(ctx, p.previewing(fixContext(keep(denoise), session.Context()), c), state, start); err != nil {
 			return err
 		}
 		return finite(DenoiseStage, tensor.Of(state.X, len(state.X)))
@@ -78,8 +78,8 @@ func (p *Pipeline) encodeClean(ctx context.Context, s family.Spec, frames []*ima
 	return clean, nil
 }
 
-// hold fixes the estimate of the context frames, which come first.
-func hold(denoise scheduler.Denoiser, frames []float32) scheduler.Denoiser {
+// fixContext fixes the estimate of the context frames, which come first.
+func fixContext(denoise scheduler.Denoiser, frames []float32) scheduler.Denoiser {
 	return func(ctx context.Context, x0, x []float32, sigma float64) error {
 		err := denoise(ctx, x0, x, sigma)
 		copy(x0, frames)

@@ -81,7 +81,7 @@ func (p *Pipeline) Prepare(ctx context.Context, jobs ...family.Spec) error {
 			rows, size := p.encoder.Size(prompt)
 			bytes += size
 			var found bool
-			if known[key], found = p.recall(key); !found && len(prompt.Tokens)+len(prompt.Queries) > 0 {
+			if known[key], found = p.cachedText(key); !found && len(prompt.Tokens)+len(prompt.Queries) > 0 {
 				passes = addToPass(passes, prompt, rows, q)
 			}
 		}
@@ -104,7 +104,7 @@ func (p *Pipeline) Prepare(ctx context.Context, jobs ...family.Spec) error {
 	return err
 }
 
-func (p *Pipeline) recall(key string) (tensor.Tensor, bool) {
+func (p *Pipeline) cachedText(key string) (tensor.Tensor, bool) {
 	if t, found := p.texts[key]; found || p.Cache == nil {
 		return t, found
 	}

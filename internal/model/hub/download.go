@@ -36,7 +36,7 @@ func (d *download) choose(ctx context.Context, want Selection) (err error) {
 
 // addShards fetches the wanted indexes, unannounced, and adds the shards that they name.
 func (d *download) addShards(ctx context.Context) error {
-	if err := survey([]*download{d.only(isIndex)}).fetch(ctx, silence{}); err != nil {
+	if err := findMissing([]*download{d.only(isIndex)}).fetch(ctx, noProgress{}); err != nil {
 		return err
 	}
 	var names []string
@@ -73,24 +73,24 @@ func (d *download) lookUp(ctx context.Context, names []string) ([]file, error) {
 		f, ok := d.files[name]
 		switch {
 		case !ok:
-			return nil, d.absent(name)
+			return nil, d.notInRepo(name)
 		case !staysInside(name):
-			return nil, d.remote.nonsense(fmt.Sprintf("the name %q, which leaves its folder,", name))
+			return nil, d.remote.badAnswer(fmt.Sprintf("the name %q, which leaves its folder,", name))
 		case f.size < 0, f.size > maxFileBytes, f.size > maxIndexBytes && isIndex(name):
-			return nil, d.remote.nonsense(fmt.Sprintf("an impossible size of %q", name))
+			return nil, d.remote.badAnswer(fmt.Sprintf("an impossible size of %q", name))
 		case !isChecksum(f.checksum):
 			// Anyone may list a gated repository, but its checksums may be masked. Asking
 			// for the file itself brings the refusal that says why.
 			err := d.remote.get(ctx, d.remote.fileAddress(d.commit, f), 0, func(*http.Response, io.Reader) error { return nil })
-			return nil, cmp.Or(err, d.remote.nonsense(fmt.Sprintf("no checksum of %q", name)))
+			return nil, cmp.Or(err, d.remote.badAnswer(fmt.Sprintf("no checksum of %q", name)))
 		}
 		files[i] = f
 	}
 	return files, nil
 }
 
-// absent reports a file that the repository lacks, with the checkpoints that come nearest.
-func (d *download) absent(name string) error {
+// notInRepo reports a file that the repository lacks, with the checkpoints that come nearest.
+func (d *download) notInRepo(name string) error {
 	const shown = 8
 	advice := "check the id and the revision"
 	if weights := slices.DeleteFunc(d.names(), func(name string) bool { return !isWeights(name) }); len(weights) > 0 {

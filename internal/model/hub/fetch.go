@@ -11,16 +11,16 @@ import (
 
 const connections = 4
 
-// A shortfall is what the cache lacks of some downloads.
-type shortfall struct {
+// missingFiles is what the cache lacks of some downloads.
+type missingFiles struct {
 	downloads []*download
 	transfers []*transfer       // one for each content that is nowhere in the cache
 	bytes     int64             // that they have yet to fetch
 	contents  map[string]string // by checksum, where that content lies or will lie
 }
 
-func survey(downloads []*download) shortfall {
-	s := shortfall{downloads: downloads, contents: map[string]string{}}
+func findMissing(downloads []*download) missingFiles {
+	s := missingFiles{downloads: downloads, contents: map[string]string{}}
 	for _, d := range downloads {
 		for _, f := range d.missing() {
 			if s.contents[f.checksum] == "" {
@@ -38,7 +38,7 @@ func survey(downloads []*download) shortfall {
 }
 
 // prepare checks that the cache can take what it lacks.
-func (s shortfall) prepare() error {
+func (s missingFiles) prepare() error {
 	for _, d := range s.downloads {
 		if len(d.missing()) == 0 {
 			continue
@@ -51,7 +51,7 @@ func (s shortfall) prepare() error {
 }
 
 // fetch puts the files in their snapshots, in order, once all their blobs are whole.
-func (s shortfall) fetch(ctx context.Context, progress Progress) error {
+func (s missingFiles) fetch(ctx context.Context, progress Progress) error {
 	if err := s.prepare(); err != nil {
 		return err
 	}
@@ -78,7 +78,7 @@ func (s shortfall) fetch(ctx context.Context, progress Progress) error {
 }
 
 // repos names the repositories that bytes come from.
-func (s shortfall) repos() string {
+func (s missingFiles) repos() string {
 	repos := map[string]bool{}
 	for _, t := range s.transfers {
 		repos[t.remote.repo] = true

@@ -33,12 +33,12 @@ type Progress interface {
 	Note(text string)
 }
 
-type silence struct{}
+type noProgress struct{}
 
-func (silence) Begin(string, int64) {}
-func (silence) Advance(int64)       {}
-func (silence) End()                {}
-func (silence) Note(string)         {}
+func (noProgress) Begin(string, int64) {}
+func (noProgress) Advance(int64)       {}
+func (noProgress) End()                {}
+func (noProgress) Note(string)         {}
 
 // A Client finds models in the cache and downloads what is missing.
 type Client struct {
@@ -49,7 +49,7 @@ type Client struct {
 // New returns a client. It touches neither the disk nor the network.
 func New(o Options) *Client {
 	if o.Progress == nil {
-		o.Progress = silence{}
+		o.Progress = noProgress{}
 	}
 	return &Client{o, defaultTiming}
 }

@@ -60,7 +60,7 @@ func (r *remote) list(ctx context.Context) (listing, error) {
 		return listing{}, err
 	}
 	if !isCommit(info.SHA) || isCommit(r.revision) && info.SHA != r.revision {
-		return listing{}, r.nonsense("a wrong commit")
+		return listing{}, r.badAnswer("a wrong commit")
 	}
 
 	l := listing{info.SHA, map[string]file{}}
@@ -87,26 +87,26 @@ func (r *remote) list(ctx context.Context) (listing, error) {
 			return l, nil
 		}
 	}
-	return l, r.nonsense(fmt.Sprintf("over %d pages of files", maxPages))
+	return l, r.badAnswer(fmt.Sprintf("over %d pages of files", maxPages))
 }
 
 var nextPage = regexp.MustCompile(`<([^>]*)>\s*;\s*rel="?next\b`)
 
 // getJSON decodes the answer at address into v, and returns the address of the next page, if any.
 func (r *remote) getJSON(ctx context.Context, address string, v any) (next string, err error) {
-	err = r.persist(ctx, r.repo, listRetries, func() error {
+	err = r.withRetries(ctx, r.repo, listRetries, func() error {
 		return r.get(ctx, address, 0, func(resp *http.Response, body io.Reader) error {
 			text, err := io.ReadAll(io.LimitReader(body, maxPageBytes))
 			if err != nil {
 				return err
 			}
 			if json.Unmarshal(text, v) != nil {
-				return r.nonsense("something other than a listing")
+				return r.badAnswer("something other than a listing")
 			}
 			if link := nextPage.FindStringSubmatch(resp.Header.Get("Link")); link != nil {
 				u, err := resp.Request.URL.Parse(link[1])
 				if err != nil {
-					return r.nonsense("a broken link to the next page")
+					return r.badAnswer("a broken link to the next page")
 				}
 				next = u.String()
 			}
@@ -116,7 +116,7 @@ func (r *remote) getJSON(ctx context.Context, address string, v any) (next strin
 	return next, err
 }
 
-func (r *remote) nonsense(what string) error {
+func (r *remote) badAnswer(what string) error {
 	return fmt.Errorf("%s sent %s for %s; check HF_ENDPOINT and any proxy", r.endpoint.Host, what, r.repo)
 }
 

@@ -56,7 +56,7 @@ func (c *Client) Plan(ctx context.Context, requests ...Request) (*Plan, error) {
 	for _, place := range places {
 		plan.Snapshots = append(plan.Snapshots, snapshots[place])
 	}
-	plan.Bytes = survey(plan.downloads).bytes
+	plan.Bytes = findMissing(plan.downloads).bytes
 	return plan, nil
 }
 
@@ -68,10 +68,10 @@ func (p *Plan) FetchSmall(ctx context.Context) error {
 		defer d.remote.close()
 		small = append(small, d.only(IsSmall))
 	}
-	if err := survey(p.downloads).prepare(); err != nil {
+	if err := findMissing(p.downloads).prepare(); err != nil {
 		return err
 	}
-	return survey(small).fetch(ctx, silence{})
+	return findMissing(small).fetch(ctx, noProgress{})
 }
 
 // Fetch carries out the plan.
@@ -79,7 +79,7 @@ func (p *Plan) Fetch(ctx context.Context) error {
 	for _, d := range p.downloads {
 		defer d.remote.close()
 	}
-	if err := survey(p.downloads).fetch(ctx, p.progress); err != nil {
+	if err := findMissing(p.downloads).fetch(ctx, p.progress); err != nil {
 		return err
 	}
 	// Only now, so that a failed update leaves each revision at its last whole snapshot.

@@ -33,8 +33,8 @@ func requestedPause(resp *http.Response) time.Duration {
 	return retry.Seconds(resp.Header.Get("Retry-After"))
 }
 
-// persist repeats try, which gets what, while its failures are transient.
-func (r *remote) persist(ctx context.Context, what string, retries int, try func() error) error {
+// withRetries repeats try, which gets what, while its failures are transient.
+func (r *remote) withRetries(ctx context.Context, what string, retries int, try func() error) error {
 	policy := retry.Policy{Retries: retries, Pause: r.timing.pause, MaxPause: maxPause, Notify: func(err error, pause time.Duration) {
 		r.progress.Note(fmt.Sprintf("%s: %v; trying again in %v", what, err, pause))
 	}}

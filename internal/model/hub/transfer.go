@@ -47,7 +47,7 @@ func (t *transfer) run(ctx context.Context) error {
 	}
 	defer unlock()
 	if t.isDone() {
-		t.reach(t.file.size)
+		t.reportProgress(t.file.size)
 		return nil
 	}
 
@@ -89,7 +89,7 @@ func (t *transfer) complete(ctx context.Context) (err error) {
 	}
 	// A first wrong checksum may be the fault of the bytes that were found on disk.
 	for range 2 {
-		err := t.remote.persist(ctx, fmt.Sprintf("%q", t.file.name), fileRetries, func() error {
+		err := t.remote.withRetries(ctx, fmt.Sprintf("%q", t.file.name), fileRetries, func() error {
 			before := t.reported
 			err := t.fetchRest(ctx)
 			if failure, ok := errors.AsType[*retry.Transient](err); ok {
@@ -101,7 +101,7 @@ func (t *transfer) complete(ctx context.Context) (err error) {
 			return err
 		}
 		if hex.EncodeToString(t.hash.Sum(nil)) == t.file.checksum {
-			t.reach(t.have)
+			t.reportProgress(t.have)
 			return t.partial.Sync()
 		}
 		t.rewind()
@@ -109,7 +109,7 @@ func (t *transfer) complete(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	return t.remote.nonsense(fmt.Sprintf("%q with a wrong checksum, twice,", t.file.name))
+	return t.remote.badAnswer(fmt.Sprintf("%q with a wrong checksum, twice,", t.file.name))
 }
 
 func (t *transfer) fetchRest(ctx context.Context) error {
@@ -135,12 +135,12 @@ func (t *transfer) Write(p []byte) (int, error) {
 	n, err := t.partial.WriteAt(p, t.have)
 	t.hash.Write(p[:n])
 	t.have += int64(n)
-	t.reach(t.have)
+	t.reportProgress(t.have)
 	return n, err
 }
 
-// reach reports progress up to size. Bytes that are fetched a second time do not count.
-func (t *transfer) reach(size int64) {
+// reportProgress reports progress up to size. Bytes that are fetched a second time do not count.
+func (t *transfer) reportProgress(size int64) {
 	if size > t.reported {
 		t.progress.Advance(size - t.reported)
 		t.reported = size

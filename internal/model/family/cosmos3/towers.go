@@ -103,18 +103,18 @@ func (t transformer) Work(c family.Chunk) nn.Work {
 func (t transformer) Open(ctx context.Context, c family.Chunk) family.Session {
 	s := &session{Session: t.tower.Open(ctx), chunk: c, actionDim: t.tower.ActionDim}
 	for _, sequence := range sequences(c, c.CleanFrames()) {
-		canvas, err := s.Canvas(ctx, sequence, c.ControlLatents[:sequence.Controls])
-		s.canvases, s.err = append(s.canvases, canvas), errors.Join(s.err, err)
+		workspace, err := s.Workspace(ctx, sequence, c.ControlLatents[:sequence.Controls])
+		s.workspaces, s.err = append(s.workspaces, workspace), errors.Join(s.err, err)
 	}
 	return s
 }
 
 type session struct {
 	*mot.Session
-	chunk     family.Chunk
-	actionDim int
-	canvases  []*mot.Canvas
-	err       error
+	chunk      family.Chunk
+	actionDim  int
+	workspaces []*mot.Workspace
+	err        error
 }
 
 func (s *session) Context() []float32 { return s.chunk.Clean }
@@ -139,8 +139,8 @@ func (s *session) SetInput(in []float32, t float64) {
 	if c.WholeTimesteps {
 		timestep = float64(c.Plan.WholeTimestep(t))
 	}
-	for _, canvas := range s.canvases {
-		canvas.SetInput(in[:video], padded, timestep)
+	for _, workspace := range s.workspaces {
+		workspace.SetInput(in[:video], padded, timestep)
 	}
 }
 
@@ -150,11 +150,11 @@ func (s *session) Pass(ctx context.Context, prefix tensor.Tensor, negative bool)
 		return func(context.Context, []float32) error { return s.err }
 	}
 	text, tick := s.Text(prefix), s.chunk.Tick
-	full := s.canvases[0].After(ctx, text)
-	if negative || len(s.canvases) == 1 {
+	full := s.workspaces[0].After(ctx, text)
+	if negative || len(s.workspaces) == 1 {
 		return func(ctx context.Context, out []float32) error { return full.Forward(ctx, out, tick) }
 	}
-	free, scale := s.canvases[1].After(ctx, text), float32(s.chunk.ControlGuidance)
+	free, scale := s.workspaces[1].After(ctx, text), float32(s.chunk.ControlGuidance)
 	without := make([]float32, s.chunk.Latents.Len())
 	return func(ctx context.Context, out []float32) error {
 		if err := full.Forward(ctx, out, tick); err != nil {

@@ -20,7 +20,7 @@ func (m *model) Tokenize(s family.Spec, negative bool) (p family.Prompt, err err
 		return p, nil
 	}
 	if m.world != "" {
-		m.hint(&p, text)
+		m.warnOfUnknownWords(&p, text)
 	} else if err := p.CheckUnknown(m.tokenizer, s, key, text); err != nil {
 		return p, err
 	}
@@ -28,8 +28,8 @@ func (m *model) Tokenize(s family.Spec, negative bool) (p family.Prompt, err err
 	return p, nil
 }
 
-// hint warns of the words that lie outside a model's small world.
-func (m *model) hint(p *family.Prompt, text string) {
+// warnOfUnknownWords warns of the words that lie outside a model's small world.
+func (m *model) warnOfUnknownWords(p *family.Prompt, text string) {
 	words := strings.FieldsFunc(text, func(r rune) bool { return !unicode.In(r, unicode.Letter, unicode.Mark, unicode.Number, unicode.Symbol) })
 	words = slices.DeleteFunc(words, func(word string) bool { return !slices.Contains(m.tokenizer.Encode(word), m.tokenizer.Unknown()) })
 	if len(words) > 0 {

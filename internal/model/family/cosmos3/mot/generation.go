@@ -125,8 +125,8 @@ func (p *Session) keysValues(text *Text, layer int) []nn.Array {
 	return text.keysValues[2*layer:][:2]
 }
 
-// A Canvas is a sequence on the device. The passes of guidance take turns on one.
-type Canvas struct {
+// A Workspace is a sequence with its arrays on the device. The passes of guidance take turns on one.
+type Workspace struct {
 	*Session
 	sequence    Sequence
 	embed, head nn.Module
@@ -137,10 +137,10 @@ type Canvas struct {
 	in, domainOut, shares, tokens, out []nn.Array
 }
 
-// Canvas prepares a sequence, with its controls' latents.
-func (p *Session) Canvas(ctx context.Context, s Sequence, controls [][]float32) (*Canvas, error) {
+// Workspace prepares a sequence, with its controls' latents.
+func (p *Session) Workspace(ctx context.Context, s Sequence, controls [][]float32) (*Workspace, error) {
 	embed, head := p.embed(s), p.head(s)
-	c := &Canvas{
+	w := &Workspace{
 		Session: p, sequence: s, embed: p.s.Compile(ctx, embed), head: p.s.Compile(ctx, head),
 		patches:   tensor.New(tensor.F32, s.allPatches(), p.patchDim()),
 		in:        p.s.Zeros(embed.Inputs[1:]...),
@@ -149,12 +149,12 @@ func (p *Session) Canvas(ctx context.Context, s Sequence, controls [][]float32) 
 		out:       p.s.Zeros(head.Outputs...),
 	}
 	for _, out := range head.Outputs {
-		c.velocities = append(c.velocities, tensor.New(tensor.F32, out.Shape...))
+		w.velocities = append(w.velocities, tensor.New(tensor.F32, out.Shape...))
 	}
 	for i, control := range controls {
-		p.patchify(c.video(i), control, s)
+		p.patchify(w.video(i), control, s)
 	}
-	if s.apart() {
+	if s.separateControls() {
 		var shares []float32
 		for i, weight := range s.Weights {
 			if i == 0 {
@@ -162,66 +162,66 @@ func (p *Session) Canvas(ctx context.Context, s Sequence, controls [][]float32) 
 			}
 			shares = append(shares, slices.Repeat([]float32{weight}, p.Heads*p.HeadDim)...)
 		}
-		c.shares = []nn.Array{p.s.Upload(tensor.Of(shares, s.Controls, p.Heads*p.HeadDim))}
+		w.shares = []nn.Array{p.s.Upload(tensor.Of(shares, s.Controls, p.Heads*p.HeadDim))}
 	}
 	if s.Actions > 0 {
-		if err := c.writeDomain(p.actionIn(), c.in[2:]); err != nil {
+		if err := w.writeDomain(p.actionIn(), w.in[2:]); err != nil {
 			return nil, err
 		}
 	}
 	if s.noisyActions() {
-		return c, c.writeDomain(p.actionOut(), c.domainOut)
+		return w, w.writeDomain(p.actionOut(), w.domainOut)
 	}
-	return c, nil
+	return w, nil
 }
 
 // video returns the patches from the start of the sequence's video i.
-func (c *Canvas) video(i int) []float32 {
-	return c.patches.Floats()[i*c.sequence.Frames*c.sequence.patches()*c.patchDim():]
+func (w *Workspace) video(i int) []float32 {
+	return w.patches.Floats()[i*w.sequence.Frames*w.sequence.patches()*w.patchDim():]
 }
 
-func (c *Canvas) writeDomain(l domainLinear, to []nn.Array) error {
-	weight, bias, err := l.read(c.weights.Source, c.sequence.Domain)
+func (w *Workspace) writeDomain(l domainLinear, to []nn.Array) error {
+	weight, bias, err := l.read(w.weights.Source, w.sequence.Domain)
 	if err != nil {
 		return err
 	}
-	c.s.Write(to[0], weight)
-	c.s.Write(to[1], bias)
+	w.s.Write(to[0], weight)
+	w.s.Write(to[1], bias)
 	return nil
 }
 
 // SetInput sends the device the target's latents and the actions [actions, action dim] for the passes that follow,
 // and their timestep from 0 to 1000.
-func (c *Canvas) SetInput(latents, actions []float32, timestep float64) {
-	s := c.sequence
-	c.patchify(c.video(s.Controls), latents, s)
-	c.s.Write(c.in[0], c.patches)
+func (w *Workspace) SetInput(latents, actions []float32, timestep float64) {
+	s := w.sequence
+	w.patchify(w.video(s.Controls), latents, s)
+	w.s.Write(w.in[0], w.patches)
 	if s.Actions > 0 {
-		c.s.Write(c.in[1], tensor.Of(actions, s.Actions, c.ActionDim))
+		w.s.Write(w.in[1], tensor.Of(actions, s.Actions, w.ActionDim))
 	}
-	c.s.Write(c.waves[0], c.sinusoids(timestep))
+	w.s.Write(w.waves[0], w.sinusoids(timestep))
 }
 
 // A Pass is a sequence after a text.
 type Pass struct {
-	*Canvas
+	*Workspace
 	text        *Text
 	layer       nn.Module
 	rope, count []nn.Array
 }
 
-// After returns the pass over c that follows a text.
-func (c *Canvas) After(ctx context.Context, text *Text) Pass {
-	cos, sin := c.rope(c.positions(c.sequence, text.tokens))
-	layer := c.s.Compile(ctx, c.generation(c.sequence, c.rows(text.tokens)))
-	pass := Pass{Canvas: c, text: text, layer: layer, rope: []nn.Array{c.s.Upload(cos), c.s.Upload(sin)}}
-	if c.padded {
-		pass.count = []nn.Array{c.s.Upload(tensor.Of([]float32{float32(c.sequence.seen() + text.tokens)}, 1))}
+// After returns the pass over w that follows a text.
+func (w *Workspace) After(ctx context.Context, text *Text) Pass {
+	cos, sin := w.rope(w.positions(w.sequence, text.tokens))
+	layer := w.s.Compile(ctx, w.generation(w.sequence, w.rows(text.tokens)))
+	pass := Pass{Workspace: w, text: text, layer: layer, rope: []nn.Array{w.s.Upload(cos), w.s.Upload(sin)}}
+	if w.padded {
+		pass.count = []nn.Array{w.s.Upload(tensor.Of([]float32{float32(w.sequence.attended() + text.tokens)}, 1))}
 	}
 	return pass
 }
 
-// Forward writes to v the velocity of the canvas's input: that of the target's latents, and then that of any
+// Forward writes to v the velocity of the workspace's input: that of the target's latents, and then that of any
 // noisy actions. Clean frames have none. Forward calls tick after each layer.
 func (p Pass) Forward(ctx context.Context, v []float32, tick func()) error {
 	s := p.sequence

@@ -123,7 +123,7 @@ func (b builder) text(rows int) *graph.Graph {
 	g, l, x := b.layer("mot.text", b.textTower(), rows)
 	g.Update(x, l.forward(x, func(q *graph.Value, own keyValues, bareKeys *graph.Value) *graph.Value {
 		if b.PrefixKeyNorm {
-			g.Output(l.turn("k_norm_und_for_gen", bareKeys), own.v)
+			g.Output(l.rotate("k_norm_und_for_gen", bareKeys), own.v)
 		} else {
 			g.Output(own.k, own.v)
 		}
@@ -142,8 +142,8 @@ func (b builder) generation(s Sequence, textRows int) *graph.Graph {
 		text.count = g.Input("keys", tensor.F32, 1)
 	}
 	g.Update(x, l.forward(x, func(q *graph.Value, own keyValues, _ *graph.Value) *graph.Value {
-		if s.apart() {
-			return b.attendApart(q, own, text, g.Input("shares", tensor.F32, s.Controls, b.Heads*b.HeadDim))
+		if s.separateControls() {
+			return b.attendPerControl(q, own, text, g.Input("shares", tensor.F32, s.Controls, b.Heads*b.HeadDim))
 		}
 		return b.attend(q, own, text)
 	}))

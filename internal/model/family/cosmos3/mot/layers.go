@@ -46,7 +46,7 @@ func (l layer) forward(x *graph.Value, attend attention) *graph.Value {
 	q := l.projection(l.q, h, l.Heads*l.HeadDim).Reshape(-1, l.Heads, l.HeadDim)
 	k := l.projection(l.k, h, l.KVHeads*l.HeadDim).Reshape(-1, l.KVHeads, l.HeadDim)
 	v := l.projection(l.v, h, l.KVHeads*l.HeadDim).Reshape(-1, l.KVHeads, l.HeadDim)
-	h = attend(l.turn(l.qNorm, q), keyValues{l.turn(l.kNorm, k), v}, k)
+	h = attend(l.rotate(l.qNorm, q), keyValues{l.rotate(l.kNorm, k), v}, k)
 	x = x.Add(l.projection(l.out, h.Reshape(-1, l.Heads*l.HeadDim), l.Dim))
 
 	h, mlp := l.norm("post_attention_layernorm"+l.suffix, x), "mlp"+l.suffix
@@ -58,8 +58,8 @@ func (l layer) forward(x *graph.Value, attend attention) *graph.Value {
 	return x.Add(l.linear(mlp+".down_proj", h, l.Dim))
 }
 
-// turn applies RoPE to queries or keys, after their norm if they have one.
-func (l layer) turn(norm string, x *graph.Value) *graph.Value {
+// rotate applies RoPE to queries or keys, after their norm if they have one.
+func (l layer) rotate(norm string, x *graph.Value) *graph.Value {
 	if norm != "" {
 		x = l.norm("self_attn."+norm, x)
 	}
@@ -89,7 +89,7 @@ func (kv keyValues) rows(from, to int) keyValues {
 	return keyValues{kv.k.Slice(0, from, to), kv.v.Slice(0, from, to)}
 }
 
-func (kv keyValues) then(next keyValues) keyValues {
+func (kv keyValues) concat(next keyValues) keyValues {
 	return keyValues{kv.k.Concat(next.k), kv.v.Concat(next.v)}
 }
 
@@ -120,18 +120,18 @@ type prefix struct {
 
 // attend lets each query see its sequence and the text. The order of keys means nothing, so any padding can come last.
 func (c Config) attend(q *graph.Value, own keyValues, text prefix) *graph.Value {
-	all := own.then(text.keyValues)
+	all := own.concat(text.keyValues)
 	if text.count != nil {
 		return q.PaddedAttention(all.k, all.v, text.count, c.scale())
 	}
 	return q.Attention(all.k, all.v, nil, c.scale())
 }
 
-// attendApart keeps the controls from seeing one another. Each has an attention of its own, over itself, the target
+// attendPerControl keeps the controls from seeing one another. Each has an attention of its own, over itself, the target
 // and the text, and the target takes the weighted mean of its results. shares [controls, heads · head dim] holds the
 // weights. The sum starts from the first control's result, so that one's share is its weight less one.
 // Reference: multi_control_two_way_attention in cosmos-framework.
-func (c Config) attendApart(q *graph.Value, own keyValues, text prefix, shares *graph.Value) *graph.Value {
+func (c Config) attendPerControl(q *graph.Value, own keyValues, text prefix, shares *graph.Value) *graph.Value {
 	controls := shares.Shape[0]
 	n := q.Shape[0] / (controls + 1)
 	targetQ, target := q.Slice(0, controls*n, q.Shape[0]), own.rows(controls*n, q.Shape[0])
@@ -139,7 +139,7 @@ func (c Config) attendApart(q *graph.Value, own keyValues, text prefix, shares *
 	var parts []*graph.Value
 	var mean *graph.Value
 	for i := range controls {
-		both := c.attend(q.Slice(0, i*n, (i+1)*n).Concat(targetQ), own.rows(i*n, (i+1)*n).then(target), text)
+		both := c.attend(q.Slice(0, i*n, (i+1)*n).Concat(targetQ), own.rows(i*n, (i+1)*n).concat(target), text)
 		parts = append(parts, both.Slice(0, 0, n))
 		result := both.Slice(0, n, 2*n).Reshape(1, n, -1)
 		if i == 0 {

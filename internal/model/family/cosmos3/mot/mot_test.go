@@ -132,10 +132,10 @@ func TestNeedIsWhatASessionTakes(t *testing.T) {
 		}
 		texts := []*mot.Text{text(7), text(600)}
 		for _, s := range []mot.Sequence{sequence, sequence.WithoutControls()} {
-			canvas, canvasErr := session.Canvas(t.Context(), s, slices.Repeat([][]float32{x}, s.Controls))
-			canvas.SetInput(x, nil, 0)
+			workspace, workspaceErr := session.Workspace(t.Context(), s, slices.Repeat([][]float32{x}, s.Controls))
+			workspace.SetInput(x, nil, 0)
 			for _, text := range texts {
-				err = errors.Join(err, canvasErr, canvas.After(t.Context(), text).Forward(t.Context(), x, func() {}))
+				err = errors.Join(err, workspaceErr, workspace.After(t.Context(), text).Forward(t.Context(), x, func() {}))
 			}
 		}
 		if err := errors.Join(err, session.Close()); err != nil || card.Peak != need.Bytes(streamed) {

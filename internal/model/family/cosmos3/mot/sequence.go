@@ -39,12 +39,12 @@ func (s Sequence) cleanPatches() int { return (s.Controls*s.Frames + s.Clean) * 
 func (s Sequence) allPatches() int   { return (s.Controls + 1) * s.Frames * s.patches() }
 func (s Sequence) tokens() int       { return s.allPatches() + s.Actions }
 
-func (s Sequence) noisyActions() bool { return s.Actions > 0 && !s.CleanActions }
-func (s Sequence) apart() bool        { return len(s.Weights) > 1 }
+func (s Sequence) noisyActions() bool     { return s.Actions > 0 && !s.CleanActions }
+func (s Sequence) separateControls() bool { return len(s.Weights) > 1 }
 
-// seen is the number of the sequence's tokens that one attention takes in.
-func (s Sequence) seen() int {
-	if s.apart() {
+// attended is the number of the sequence's tokens that one attention takes in.
+func (s Sequence) attended() int {
+	if s.separateControls() {
 		return 2 * s.Frames * s.patches()
 	}
 	return s.tokens()

@@ -36,8 +36,8 @@ func (t TextTower) Work(tokens int) nn.Work {
 	return nn.Work{}.Add(t.Layers, t.builder(t.Weights).text(t.Rows(tokens)))
 }
 
-// A reading is one prompt on its way through the tower.
-type reading struct {
+// A textRun is one prompt on its way through the tower.
+type textRun struct {
 	layer   nn.Module
 	in, out []nn.Array
 }
@@ -48,17 +48,17 @@ type reading struct {
 func (t TextTower) Encode(ctx context.Context, prompts [][]int, tick func()) ([]tensor.Tensor, error) {
 	s := nn.NewSession(t.Weights)
 	defer s.Close()
-	readings, prefixes := make([]reading, len(prompts)), make([]tensor.Tensor, len(prompts))
+	runs, prefixes := make([]textRun, len(prompts)), make([]tensor.Tensor, len(prompts))
 	for i, ids := range prompts {
 		var err error
-		if readings[i], err = t.prepare(ctx, s, ids); err != nil {
+		if runs[i], err = t.prepare(ctx, s, ids); err != nil {
 			return nil, err
 		}
 		prefixes[i] = tensor.New(t.Weights.Precision, 2*t.Layers, len(ids), t.KVHeads, t.HeadDim)
 	}
 
 	for layer := range t.Layers {
-		for i, r := range readings {
+		for i, r := range runs {
 			s.Run(ctx, r.layer, layerPrefix(layer), r.out, r.in...)
 			for j, out := range r.out {
 				if err := s.Read(prefixes[i].Slice(2*layer+j, 2*layer+j+1), out); err != nil {
@@ -66,21 +66,21 @@ func (t TextTower) Encode(ctx context.Context, prompts [][]int, tick func()) ([]
 				}
 			}
 		}
-		t.Weights.Evict(layerPrefix(layer), readings[0].layer.Graph)
+		t.Weights.Evict(layerPrefix(layer), runs[0].layer.Graph)
 		tick()
 	}
 	return prefixes, nil
 }
 
 // prepare puts any padding last, where causal attention hides it from the prompt.
-func (t TextTower) prepare(ctx context.Context, s *nn.Session, ids []int) (reading, error) {
+func (t TextTower) prepare(ctx context.Context, s *nn.Session, ids []int) (textRun, error) {
 	b := t.builder(t.Weights)
 	rows := b.rows(len(ids))
 	x, err := llm.Embed(t.Weights.Source, embeddingName, ids, rows)
 	if err != nil {
-		return reading{}, err
+		return textRun{}, err
 	}
 	cos, sin := t.rope(textPositions(rows))
 	layer := s.Compile(ctx, b.text(rows))
-	return reading{layer, []nn.Array{s.Upload(x), s.Upload(cos), s.Upload(sin)}, s.Zeros(layer.Graph.Outputs...)}, nil
+	return textRun{layer, []nn.Array{s.Upload(x), s.Upload(cos), s.Upload(sin)}, s.Zeros(layer.Graph.Outputs...)}, nil
 }

@@ -57,16 +57,16 @@ func CheckPass(t *testing.T, s nntest.Setup, name, model string, sequence mot.Se
 	session := generation.Open(t.Context())
 	defer session.Close()
 	sequence.FPS = 10
-	canvas, err := session.Canvas(t.Context(), sequence, controls)
+	workspace, err := session.Workspace(t.Context(), sequence, controls)
 	if err != nil {
 		t.Fatal(err)
 	}
 	x := s.Value(t, name+".x")
 	out := tensor.New(tensor.F32, x.Shape...)
 	video := sequence.Frames * sequence.Height * sequence.Width * generation.Channels
-	canvas.SetInput(x.Floats()[:video], x.Floats()[video:], 937)
+	workspace.SetInput(x.Floats()[:video], x.Floats()[video:], 937)
 	for _, prefix := range prefixes { // the first pass must leave nothing behind
-		if err := canvas.After(t.Context(), session.Text(prefix)).Forward(t.Context(), out.Floats(), func() {}); err != nil {
+		if err := workspace.After(t.Context(), session.Text(prefix)).Forward(t.Context(), out.Floats(), func() {}); err != nil {
 			t.Fatal(err)
 		}
 	}
