@@ -115,3 +115,15 @@ func TestPoorFileSystems(t *testing.T) {
 		w.holds(w.cache.blobs(), nil) // nothing is stored twice
 	})
 }
+
+func TestTooLittleRoomIsFoundBeforeTheFirstByte(t *testing.T) {
+	w := newWorld(t)
+	w.Sizes["huge.pt"] = 1e12
+	w.Publish(twin, "main", map[string]string{"config.json": "{}", "huge.pt": "its stand-in"})
+	plan, err := w.client().Plan(w.Context(), Request{twin, "", Files("config.json", "huge.pt")})
+	w.check(err)
+	if err := plan.FetchSmall(w.Context()); !usage.Is(err) || !strings.Contains(err.Error(), "the download needs 1.0 TB") {
+		t.Error("got", err)
+	}
+	w.fetched()
+}
