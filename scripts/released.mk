@@ -8,6 +8,6 @@ WITH_RELEASED = COSMOS_TEST_RELEASED=$(abspath $(or $(RELEASED),$(error give REL
 test-released:
 	$(WITH_RELEASED) go test -count=1 -run TestReleasedFiles ./internal/cli
 
-# The same commands run to their end on random weights, in a FOLDER that has a photograph named road.jpg. It takes 14 GB of disk.
+# The same commands run to their end on random weights, in a folder OUT that has a photograph named road.jpg. It takes 14 GB of disk.
 test-main-job:
-	$(WITH_RELEASED) COSMOS_TEST_MAIN_JOB=$(abspath $(or $(FOLDER),$(error give FOLDER))) go test -count=1 -timeout 1h -v -run TestMainJob ./internal/cli
+	$(WITH_RELEASED) COSMOS_TEST_MAIN_JOB=$(abspath $(or $(OUT),$(error give OUT=FOLDER))) go test -count=1 -timeout 1h -v -run TestMainJob ./internal/cli
