@@ -1,15 +1,19 @@
 package job
 
 import (
+	"bytes"
 	"fmt"
+	"hash/crc32"
+	"io"
+	"os"
 
 	"cosmos/internal/ml/tensor"
 	"cosmos/internal/sys/cache"
 )
 
 // promptsFormat is part of each key, so entries of another format are never found. An entry is a flat tensor,
-// followed by a byte for its format.
-const promptsFormat = "cosmos prompt states 2"
+// followed by a byte for its format and by its checksum.
+const promptsFormat = "cosmos prompt states 3"
 
 // promptCache keeps one text encoder's conditioning on the disk. No job fails for the lack of it.
 type promptCache struct {
@@ -24,12 +28,28 @@ func (c *promptCache) key(tokens string) cache.Key {
 }
 
 func (c *promptCache) Get(tokens string) (tensor.Tensor, bool) {
-	data := c.env.Prompts.Get(c.key(tokens))
-	if len(data) == 0 {
+	key := c.key(tokens)
+	entry, _ := os.ReadFile(c.env.Prompts.Use(key))
+	n := len(entry) - 1 - crc32.Size
+	if n < 0 {
 		return tensor.Tensor{}, false
 	}
-	dtype, data := tensor.DType(data[len(data)-1]), data[:len(data)-1]
-	return tensor.Tensor{DType: dtype, Shape: tensor.Shape{len(data) / dtype.Size()}, Data: data}, true
+	t := tensor.Tensor{DType: tensor.DType(entry[n]), Data: entry[:n]}
+	if !bytes.Equal(entry[n:], trailer(key, t)) {
+		return tensor.Tensor{}, false
+	}
+	t.Shape = tensor.Shape{n / t.DType.Size()}
+	return t, true
+}
+
+// trailer returns what follows a tensor in its entry. The checksum is a CRC, because
+// Cosmos 3's negative prompt takes 400 MB, and SHA-256 would take longer than reading them.
+func trailer(key cache.Key, t tensor.Tensor) []byte {
+	format, sum := []byte{byte(t.DType)}, crc32.NewIEEE()
+	for _, part := range [][]byte{key[:], t.Data, format} {
+		sum.Write(part)
+	}
+	return sum.Sum(format)
 }
 
 func (c *promptCache) Put(tokens []string, texts []tensor.Tensor) {
@@ -38,7 +58,12 @@ func (c *promptCache) Put(tokens []string, texts []tensor.Tensor) {
 	}
 	defer c.env.Prompts.Trim()
 	for i, t := range texts {
-		if err := c.env.Prompts.Put(c.key(tokens[i]), t.Data, []byte{byte(t.DType)}); err != nil {
+		key := c.key(tokens[i])
+		err := c.env.Prompts.Write(key, func(w io.Writer) error {
+			_, err := io.Copy(w, io.MultiReader(bytes.NewReader(t.Data), bytes.NewReader(trailer(key, t))))
+			return err
+		})
+		if err != nil {
 			c.env.Observer.Note(fmt.Sprintf("prompts are not being cached (%v); COSMOS_CACHE_DIR moves the cache", err))
 			c.readOnly = true
 			return

@@ -6,6 +6,7 @@ import (
 	"cosmos/internal/ml/tensor"
 	"cosmos/internal/model/family"
 	"cosmos/internal/scheduler"
+	"cosmos/internal/sys/cores"
 )
 
 // A noise gives a chunk's random numbers. A sample is latents, and then any actions.
@@ -17,6 +18,7 @@ type noise struct {
 	restart          func(offset int, torch bool) scheduler.Noise // nil for one stream
 	latents, actions tensor.Shape
 	steps            int
+	drawn            []float32 // the last draw, channels-first
 }
 
 func newNoise(s family.Spec, chunk int, latents, actions tensor.Shape) *noise {
@@ -35,9 +37,19 @@ func newNoise(s family.Spec, chunk int, latents, actions tensor.Shape) *noise {
 
 // draw returns the next noise for the latents, which the references draw channels-first.
 func (n *noise) draw() []float32 {
-	t := tensor.New(tensor.F32, n.latents[3], n.latents[0], n.latents[1], n.latents[2])
-	n.fill(t.Floats())
-	return t.Transposed(1).Floats()
+	if n.drawn == nil {
+		n.drawn = make([]float32, n.latents.Len())
+	}
+	n.fill(n.drawn)
+	x, channels, pixels := make([]float32, len(n.drawn)), n.latents[3], n.latents[:3].Len()
+	cores.Split(pixels, channels, func(from, to int) {
+		for channel := range channels {
+			for i, value := range n.drawn[channel*pixels:][from:to] {
+				x[(from+i)*channels+channel] = value
+			}
+		}
+	})
+	return x
 }
 
 // first returns the noise that a sample starts from.

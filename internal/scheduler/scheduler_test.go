@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"slices"
 	"testing"
 
 	"cosmos/internal/ml/nn/nntest"
@@ -27,6 +28,20 @@ func TestNoise(t *testing.T) {
 		c.noise(got.Floats()[:37])
 		c.noise(got.Floats()[37:])
 		tensortest.Close(t, c.name, got, want, c.tolerance)
+	}
+}
+
+func TestMuchNoiseIsAsLittleAtATime(t *testing.T) {
+	for piece, newNoise := range map[int]func(seed, stream uint32) scheduler.Noise{7: scheduler.NumPy, 16: scheduler.Torch} {
+		atOnce, inPieces := make([]float32, piece*40_001), make([]float32, piece*40_001)
+		newNoise(1, 0)(atOnce)
+		noise := newNoise(1, 0)
+		for x := range slices.Chunk(inPieces, piece) {
+			noise(x)
+		}
+		if !slices.Equal(atOnce, inPieces) {
+			t.Errorf("pieces of %d give other noise", piece)
+		}
 	}
 }
 

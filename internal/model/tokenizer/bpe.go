@@ -24,7 +24,8 @@ type BPE struct {
 	forms           []norm.Form
 	patterns        []*regexp2.Regexp
 	model           merges
-	texts           map[int]string // by id, as bytes
+	tokens          []string       // by id, as the vocabulary spells them
+	added           map[int]string // the texts of the added tokens
 	size            int
 	before, after   []int // what the post-processor adds
 	chat            chatTemplate
@@ -72,7 +73,11 @@ func (b *BPE) split(ids []int, text string, patterns []*regexp2.Regexp) []int {
 func (b *BPE) Decode(ids []int) string {
 	var text strings.Builder
 	for _, id := range ids {
-		text.WriteString(b.texts[id])
+		if content, ok := b.added[id]; ok {
+			text.WriteString(content)
+		} else if 0 <= id && id < len(b.tokens) {
+			text.WriteString(unspell(b.tokens[id]))
+		}
 	}
 	return text.String()
 }
@@ -85,7 +90,7 @@ func (b *BPE) ID(text string) (id int, ok bool) {
 	if token, ok := b.normalized.values[b.normalize(text)]; ok {
 		return token.ID, true
 	}
-	id, ok = b.model.ids[text]
+	id, ok = b.model.ids[spell(text)]
 	return id, ok
 }
 

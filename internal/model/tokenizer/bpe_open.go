@@ -2,7 +2,6 @@ package tokenizer
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,6 +12,9 @@ import (
 	"strings"
 
 	"github.com/dlclark/regexp2/v2"
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	json "github.com/go-json-experiment/json/v1" // Go 1.27's encoding/json, which is faster on a vocabulary
 	"golang.org/x/text/unicode/norm"
 
 	"cosmos/internal/sys/usage"
@@ -53,12 +55,12 @@ type postProcessor struct {
 // A pair is a merge, which a file writes as "a b" or as ["a", "b"].
 type pair [2]string
 
-func (p *pair) UnmarshalJSON(data []byte) error {
-	if data[0] != '"' {
-		return json.Unmarshal(data, (*[2]string)(p))
+func (p *pair) UnmarshalJSONFrom(d *jsontext.Decoder) error {
+	if d.PeekKind() != '"' {
+		return jsonv2.UnmarshalDecode(d, (*[2]string)(p))
 	}
-	err := json.Unmarshal(data, &p[0])
-	p[0], p[1], _ = strings.Cut(p[0], " ")
+	token, err := d.ReadToken()
+	p[0], p[1], _ = strings.Cut(token.String(), " ")
 	return err
 }
 
@@ -168,15 +170,23 @@ func assembleBPE(file bpeFile, c bpeConfig) (_ *BPE, err error) {
 	if c.SplitSpecial {
 		return nil, notByteLevel("split_special_tokens in its config")
 	}
-	b := &BPE{PadLeft: c.PaddingSide == "left", texts: make(map[int]string, len(file.Model.Vocab))}
-	if b.model, err = newMerges(file.Model.Vocab, file.Model.Merges, file.Model.IgnoreMerges); err != nil {
+	b := &BPE{PadLeft: c.PaddingSide == "left", added: map[int]string{}}
+	badID := errors.New("has an id outside its vocabulary; download it again")
+	for _, id := range file.Model.Vocab {
+		if id < 0 || id >= maxVocabulary {
+			return nil, badID
+		}
+		b.size = max(b.size, id+1)
+	}
+	b.tokens = make([]string, b.size)
+	for token, id := range file.Model.Vocab {
+		b.tokens[id] = token
+	}
+	if b.model, err = newMerges(file.Model.Vocab, b.size, file.Model.Merges, file.Model.IgnoreMerges); err != nil {
 		return nil, err
 	}
 	if err := cmp.Or(b.readNormalizers(file.Normalizer), b.readPreTokenizers(file.PreTokenizer), b.readPostProcessor(file.PostProcessor)); err != nil {
 		return nil, err
-	}
-	for text, id := range b.model.ids {
-		b.texts[id], b.size = text, max(b.size, id+1)
 	}
 	ids := b.add(file, c)
 	for content := range ids {
@@ -184,8 +194,8 @@ func assembleBPE(file bpeFile, c bpeConfig) (_ *BPE, err error) {
 			return nil, notByteLevel("an added token of over %d bytes", maxTokenBytes)
 		}
 	}
-	if slices.ContainsFunc(slices.Concat(slices.Collect(maps.Keys(b.texts)), b.before, b.after), func(id int) bool { return id < 0 || id >= b.size }) {
-		return nil, errors.New("has an id outside its vocabulary; download it again")
+	if slices.ContainsFunc(slices.Concat(slices.Collect(maps.Keys(b.added)), b.before, b.after), func(id int) bool { return id < 0 || id >= b.size }) {
+		return nil, badID
 	}
 	ids[""] = -1
 	b.EOS, b.Pad = ids[c.EOS.Content], ids[c.Pad.Content]
@@ -200,7 +210,7 @@ func (b *BPE) add(file bpeFile, c bpeConfig) map[string]int {
 		if _, seen := ids[token.Content]; seen || token.Content == "" {
 			return
 		}
-		token.ID, ids[token.Content], b.texts[id], b.size = id, id, token.Content, max(b.size, id+1)
+		token.ID, ids[token.Content], b.added[id], b.size = id, id, token.Content, max(b.size, id+1)
 		if token.Normalized {
 			b.normalized.add(b.normalize(token.Content), token)
 		} else {

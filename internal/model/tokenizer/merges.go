@@ -4,89 +4,103 @@ import (
 	"cmp"
 	"container/heap"
 	"fmt"
+	"slices"
 	"strings"
 )
 
 // merges is byte-pair encoding (Sennrich et al. 2016) on bytes (Radford et al. 2019).
+// Tokens stay as their file spells them, so that opening one builds a single map.
 type merges struct {
-	ids        map[string]int // by the token's bytes
-	rules      map[[2]int]rule
-	wholeWords bool // ignore_merges: a word that is in the vocabulary is one token
+	ids        map[string]int
+	rules      [][]rule // by the id of the token that they make
+	wholeWords bool     // ignore_merges: a word that is in the vocabulary is one token
 }
 
-// A rule joins two tokens into a third. The lowest rank goes first.
-type rule struct{ rank, id int }
+// A rule joins two tokens, of which the first has so many bytes in its spelling. The lowest rank goes first.
+type rule struct{ rank, left int32 }
 
-// spelling maps the characters of a vocabulary file to bytes. The printable
-// bytes of Latin-1 stand for themselves, and the others follow from U+0100 on.
-var spelling = func() map[rune]byte {
+// spelling has the character that stands for each byte in a vocabulary file, and spelt is its inverse.
+// The printable bytes of Latin-1 stand for themselves, and the others follow from U+0100 on.
+var spelling, spelt = func() (characters [256]string, bytes map[rune]byte) {
 	bytes, next := map[rune]byte{}, rune(0x100)
 	for b := range rune(256) {
+		r := b
 		if b <= ' ' || 0x7f <= b && b <= 0xa0 || b == 0xad {
-			bytes[next] = byte(b)
-			next++
-		} else {
-			bytes[b] = byte(b)
+			r, next = next, next+1
 		}
+		characters[b], bytes[r] = string(r), byte(b)
 	}
-	return bytes
+	return characters, bytes
 }()
 
-func newMerges(vocab map[string]int, pairs []pair, wholeWords bool) (merges, error) {
-	m := merges{make(map[string]int, len(vocab)), make(map[[2]int]rule, len(pairs)), wholeWords}
-	for token, id := range vocab {
-		if bytes, ok := unspell(token); ok { // only an added token may be spelt otherwise
-			m.ids[bytes] = id
-		}
-	}
+// newMerges takes a vocabulary whose ids are below size.
+func newMerges(vocab map[string]int, size int, pairs []pair, wholeWords bool) (merges, error) {
+	m := merges{vocab, make([][]rule, size), wholeWords}
 	for rank, p := range pairs {
-		left, hasLeft := vocab[p[0]]
-		right, hasRight := vocab[p[1]]
-		both, hasBoth := vocab[p[0]+p[1]]
-		if !hasLeft || !hasRight || !hasBoth {
+		id, ok := vocab[p[0]+p[1]]
+		if !ok || p[0] == "" || p[1] == "" {
 			return m, fmt.Errorf("has a merge, %.40q, of tokens that its vocabulary lacks; download it again", p)
 		}
-		m.rules[[2]int{left, right}] = rule{rank, both}
+		m.rules[id] = append(m.rules[id], rule{int32(rank), int32(len(p[0]))})
 	}
 	return m, nil
 }
 
-func unspell(token string) (string, bool) {
+func spell(bytes string) string {
+	var token strings.Builder
+	for _, b := range []byte(bytes) {
+		token.WriteString(spelling[b])
+	}
+	return token.String()
+}
+
+// unspell returns a token's bytes. Only an added token may be spelt otherwise, and then it has none.
+func unspell(token string) string {
 	var bytes strings.Builder
 	for _, r := range token {
-		b, ok := spelling[r]
+		b, ok := spelt[r]
 		if !ok {
-			return "", false
+			return ""
 		}
 		bytes.WriteByte(b)
 	}
-	return bytes.String(), true
+	return bytes.String()
 }
 
 // encode appends the ids of word. It applies the lowest rule at its leftmost place until
 // none applies, in n log n steps. As in the reference, a byte without a token is dropped.
 func (m *merges) encode(ids []int, word string) []int {
-	if id, ok := m.ids[word]; ok && m.wholeWords {
+	if id, ok := m.ids[spell(word)]; ok && m.wholeWords {
 		return append(ids, id)
 	}
 	const merged = -1
-	type symbol struct{ id, previous, next int }
-	symbols := make([]symbol, 0, len(word))
-	for i := range len(word) {
-		if id, ok := m.ids[word[i:i+1]]; ok {
-			symbols = append(symbols, symbol{id, len(symbols) - 1, len(symbols) + 1})
+	type symbol struct{ id, from, to, previous, next int } // it spells text[from:to]
+	symbols, text := make([]symbol, 0, len(word)), make([]byte, 0, 2*len(word))
+	for _, b := range []byte(word) {
+		if id, ok := m.ids[spelling[b]]; ok {
+			from := len(text)
+			text = append(text, spelling[b]...)
+			symbols = append(symbols, symbol{id, from, len(text), len(symbols) - 1, len(symbols) + 1})
 		}
 	}
-	ruleAt := func(i int) (r rule, ok bool) {
-		if i >= 0 && symbols[i].next < len(symbols) {
-			r, ok = m.rules[[2]int{symbols[i].id, symbols[symbols[i].next].id}]
+	candidateAt := func(i int) (c candidate, found bool) {
+		if i < 0 || symbols[i].id == merged || symbols[i].next == len(symbols) {
+			return c, false
 		}
-		return r, ok
+		left := symbols[i]
+		if id, ok := m.ids[string(text[left.from:symbols[left.next].to])]; ok {
+			for _, r := range slices.Backward(m.rules[id]) { // of a merge that is listed twice, the later counts
+				if int(r.left) == left.to-left.from {
+					return candidate{int(r.rank), id, i}, true
+				}
+			}
+		}
+		return c, false
 	}
 	var queue candidates
 	offer := func(i int) {
-		if r, ok := ruleAt(i); ok {
-			heap.Push(&queue, candidate{r, i})
+		if c, ok := candidateAt(i); ok {
+			heap.Push(&queue, c)
 		}
 	}
 	for i := range symbols {
@@ -95,12 +109,12 @@ func (m *merges) encode(ids []int, word string) []int {
 	for len(queue) > 0 {
 		c := queue[0]
 		heap.Pop(&queue)
-		if r, ok := ruleAt(c.at); !ok || r.id != c.id {
+		if now, ok := candidateAt(c.at); !ok || now.id != c.id {
 			continue // one of its two symbols has been merged since
 		}
 		left := &symbols[c.at]
 		right := &symbols[left.next]
-		left.id, left.next, right.id = c.id, right.next, merged
+		left.id, left.to, left.next, right.id = c.id, right.to, right.next, merged
 		if left.next < len(symbols) {
 			symbols[left.next].previous = c.at
 		}
@@ -114,10 +128,7 @@ func (m *merges) encode(ids []int, word string) []int {
 }
 
 // A candidate is a rule that applied at a symbol when it was queued.
-type candidate struct {
-	rule
-	at int
-}
+type candidate struct{ rank, id, at int }
 
 // candidates is a [heap.Interface].
 type candidates []candidate

@@ -14,11 +14,12 @@ import (
 )
 
 // Limits, all far above real use: T5's tokenizer.json has 2 MB, pieces of up to 20
-// bytes and 100 extra ids. Cosmos 3's has 17 MB.
+// bytes and 100 extra ids. Cosmos 3's has 17 MB, and up to 152,000 tokens.
 const (
 	maxFileBytes  = 32 << 20
 	maxTokenBytes = 512
 	maxExtraIDs   = 10_000
+	maxVocabulary = 1 << 21
 )
 
 // Open reads a folder that holds tokenizer.json or else spiece.model, or a file of
@@ -66,7 +67,12 @@ func parseFile[T any](path string, parse func([]byte) (T, error)) (parsed T, err
 		return parsed, usage.Errorf("tokenizer: %w", err)
 	}
 	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, maxFileBytes+1))
+	var content bytes.Buffer
+	if info, err := f.Stat(); err == nil {
+		content.Grow(int(min(info.Size(), maxFileBytes)) + bytes.MinRead)
+	}
+	_, err = content.ReadFrom(io.LimitReader(f, maxFileBytes+1))
+	data := content.Bytes()
 	switch {
 	case err != nil:
 		return parsed, usage.Errorf("tokenizer: %w", err)

@@ -28,7 +28,7 @@ type File struct {
 	file    *os.File
 	opened  fs.FileInfo
 	watch   watch
-	faulted atomic.Bool // as Guard saw it
+	faulted atomic.Bool // as Guard or Copy saw it
 }
 
 // files has each open File as a key.
@@ -76,15 +76,32 @@ func (f *File) Close() error {
 	return errors.Join(unix.Munmap(f.Data), f.file.Close())
 }
 
+// find returns the file that some memory is a part of, if any, and the offset at which it starts.
+func find(part []byte) (*File, int) {
+	for key := range files.Range {
+		f := key.(*File)
+		if from := uintptr(unsafe.Pointer(unsafe.SliceData(part))) - uintptr(unsafe.Pointer(&f.Data[0])); from < uintptr(len(f.Data)) {
+			return f, int(from)
+		}
+	}
+	return nil, 0
+}
+
 // Evict takes a part of a mapped file out of the process's resident memory. It stays readable, and stays
 // in the page cache while there is room. Memory that is not a file's is left alone.
 func Evict(part []byte) {
-	for key := range files.Range {
-		data, page := key.(*File).Data, uintptr(os.Getpagesize())
-		from := uintptr(unsafe.Pointer(unsafe.SliceData(part))) - uintptr(unsafe.Pointer(&data[0]))
-		if from < uintptr(len(data)) {
-			_ = unix.Madvise(data[from/page*page:from+uintptr(len(part))], unix.MADV_DONTNEED) // it is only advice
-		}
+	if f, from := find(part); f != nil {
+		_ = unix.Madvise(f.Data[from-from%os.Getpagesize():from+len(part)], unix.MADV_DONTNEED) // it is only advice
+	}
+}
+
+// Copy is copy for a source that is read only once. A part of a mapped file is read from the
+// file itself, since mapping and unmapping its pages can take longer than copying them.
+func Copy(dst, src []byte) {
+	if f, from := find(src); f == nil {
+		copy(dst, src)
+	} else if _, err := f.file.ReadAt(dst[:min(len(dst), len(src))], int64(from)); err != nil {
+		f.faulted.Store(true)
 	}
 }
 

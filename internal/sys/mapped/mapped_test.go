@@ -67,6 +67,21 @@ func TestAFileThatIsCutIsAnError(t *testing.T) {
 	}
 }
 
+func TestCopyReadsTheFile(t *testing.T) {
+	f, path := openOnes(t)
+	must(t, os.WriteFile(path, []byte("abcdef"), 0o644))
+	dst := make([]byte, 4)
+	if Copy(dst, f.Data[2:5]); string(dst) != "cde\x00" || f.faulted.Load() {
+		t.Errorf("copied %q", dst)
+	}
+	if Copy(dst, []byte("memory")); string(dst) != "memo" {
+		t.Errorf("copied %q", dst)
+	}
+	if Copy(dst, f.Data[size/2:]); !f.faulted.Load() {
+		t.Error("reading past the end went unnoticed")
+	}
+}
+
 func TestAFileThatIsWrittenBetweenReadsIsAnError(t *testing.T) {
 	f, path := openOnes(t)
 	must(t, os.WriteFile(path, make([]byte, size), 0o644))

@@ -9,6 +9,7 @@ import (
 	"cosmos/internal/ml/backend"
 	"cosmos/internal/ml/backend/cuda/nvidia"
 	"cosmos/internal/ml/tensor"
+	"cosmos/internal/sys/mapped"
 )
 
 type buffer struct {
@@ -37,7 +38,7 @@ func (d *Device) Load(as tensor.DType, weights ...tensor.Tensor) (backend.Buffer
 		for i := 0; err == nil && i < len(weights); i++ {
 			t := tensor.Tensor{DType: weights[i].DType, Shape: tensor.Shape{length}, Data: weights[i].Data}
 			err = d.gpu.Upload(at+nvidia.Address(i*bytes), bytes, func(dst []byte, from int) {
-				copy(dst, t.Slice(from/as.Size(), (from+len(dst))/as.Size()).To(as).Data)
+				mapped.Copy(dst, t.Slice(from/as.Size(), (from+len(dst))/as.Size()).To(as).Data)
 			})
 		}
 		return err
