@@ -81,9 +81,6 @@ type recorder struct {
 	locks    *lock.Table // nil if the ledger cannot be written
 }
 
-// variantKeys are the defaults that give a row more jobs, and change none that it has.
-var variantKeys = []string{"seed", "count", "brightness", windowsKey}
-
 // newRecorder writes nothing until [recorder.open], so a dry run may use it too.
 func (p *Plan) newRecorder(env job.Environment) *recorder {
 	b := &recorder{locator: newLocator(p.home), observer: env.Observer}
@@ -94,7 +91,7 @@ func (p *Plan) newRecorder(env job.Environment) *recorder {
 	for _, layer := range []settings.Layer{p.opt.Config, p.opt.Flags} {
 		var texts []string
 		for _, e := range layer {
-			if key, _ := settings.Find(e.Key); !ForWholeBatch(key) && !slices.Contains(variantKeys, e.Key) {
+			if key, _ := settings.Find(e.Key); !ForWholeBatch(key) && !key.Is(settings.Variant) && e.Key != windowsKey {
 				texts = append(texts, fmt.Sprintf("%s=%q", e.Key, e.Values))
 			}
 		}

@@ -112,5 +112,8 @@ func (c *serveCommand) complete() (s settings.Settings, err error) {
 		named, err = settings.Request{Task: settings.Txt2Img, Layers: []settings.Layer{opt.Defaults.For(settings.Txt2Img)}, Identify: opt.Identify}.Fold()
 	}
 	s.Model, opt.Name = named.Model, cmp.Or(opt.Name, settings.PublicName(named.Model))
-	return s, err
+	if err != nil {
+		return s, err
+	}
+	return s, named.CheckUsedByModel(opt.Defaults)
 }

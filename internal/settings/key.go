@@ -93,16 +93,6 @@ func Find(name string) (Key, bool) {
 	return Key{}, false
 }
 
-// Named returns the names of the keys that have any of some traits.
-func Named(traits Trait) (names []string) {
-	for _, key := range allKeys() {
-		if key.Is(traits) {
-			names = append(names, key.Name)
-		}
-	}
-	return names
-}
-
 // synonyms are the names in NVIDIA's TensorRT demo.
 var synonyms = map[string]string{
 	"denoising-steps":     "steps",

@@ -151,6 +151,14 @@ func (s Settings) CheckUsed(flags Layer) error {
 	return u.Err()
 }
 
+// CheckUsedByModel is [Settings.CheckUsed] for a server, which knows its model and none of its jobs yet.
+func (s Settings) CheckUsedByModel(flags Layer) error {
+	return s.CheckUsed(slices.DeleteFunc(slices.Clone(flags), func(e Entry) bool {
+		key, _ := Find(e.Key)
+		return !slices.Contains(key.needs, needsLoRA) && !slices.Contains(key.needs, needsHub)
+	}))
+}
+
 // Unused finds the flags that no job of a run can use.
 type Unused struct {
 	flags   []Key

@@ -127,6 +127,16 @@ func TestOneJobThatUsesAFlagIsEnough(t *testing.T) {
 	}
 }
 
+func TestAServerRefusesOnlyWhatNoRequestCouldUse(t *testing.T) {
+	for text, refused := range map[string]bool{"lora-scale=2": true, "revision=v2": true, "lora-scale=2 lora=a": false, "cond-frames=9 horizon=8": false} {
+		flags := flagsOf("model=demo " + text)
+		s, _ := Request{Task: Txt2Img, Layers: []Layer{flags.For(Txt2Img)}}.Fold()
+		if err := s.CheckUsedByModel(flags); (err != nil) != refused {
+			t.Errorf("%s: %v", text, err)
+		}
+	}
+}
+
 func TestARowsKeysTellItsTask(t *testing.T) {
 	for row, want := range map[string]Task{"control=edge": Transfer, "mode=inverse": Action, "actions=a.csv": Action, "video=a.mp4": ""} {
 		if got, _ := flagsOf("prompt=p " + row).Task(); got != want {

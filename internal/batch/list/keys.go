@@ -40,9 +40,7 @@ func isKey(key string) bool {
 func IsNote(key string) bool { return strings.HasPrefix(strings.TrimSpace(key), "#") }
 
 // ForWholeBatch reports whether a setting says how the batch runs, so that no job can have its own.
-func ForWholeBatch(key settings.Key) bool {
-	return key.Group == settings.MachineGroup || slices.Contains([]string{"output-dir", "json", "quiet", "verbose"}, key.Name)
-}
+func ForWholeBatch(key settings.Key) bool { return key.Is(settings.PerProcess) }
 
 // unknownKey explains a key that is none of ours, as it was written.
 func unknownKey(written string) string {

@@ -53,3 +53,11 @@ func TestBilateralIsOpenCVs(t *testing.T) {
 		t.Errorf("%d levels apart", largest)
 	}
 }
+
+func TestBlurStrengthsAreInOrder(t *testing.T) {
+	for name, earlier := range map[string]string{"very_low": "low", "low": "very_low", "medium": "medium", "high": "very_high", "very_high": "high"} {
+		if BlurPreset(name, true) != Presets[earlier] || BlurPreset(name, false) != Presets[name] {
+			t.Errorf("%s is not what was once called %s", name, earlier)
+		}
+	}
+}
