@@ -65,6 +65,7 @@ func TestEachNeedRefusesOneJobAndPassesAnother(t *testing.T) {
 		{"ordered-blur=true", edge, blur},
 		{"depth-values=inverse", edge, depth},
 		{"aspect=1:1", picture + " width=32 height=32", picture + " width=32"},
+		{"rotate-int8=true", picture, picture + " quantize=int8"},
 		{"revision=v2", picture + " model=demo", picture},
 		{"lora-scale=0.5", picture, picture + " lora=a"},
 		{"lora-alpha=4", picture, picture + " lora=a"},
