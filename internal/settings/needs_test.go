@@ -8,7 +8,7 @@ import (
 
 // flagsOf reads pairs such as "seed=1 image=a.png".
 func flagsOf(text string) (layer Layer) {
-	for _, pair := range strings.Fields(text) {
+	for pair := range strings.FieldsSeq(text) {
 		key, value, _ := strings.Cut(pair, "=")
 		layer = append(layer, Entry{Key: key, Values: []string{value}})
 	}

@@ -18,18 +18,20 @@ func (p picture) embedded() (exif, profile []byte) {
 		}
 	case formatPNG, formatAPNG:
 		for kind, chunk := range pngChunks(p.data) {
-			if kind == "eXIf" {
+			switch kind {
+			case "eXIf":
 				exif = chunk
-			} else if kind == "iCCP" {
+			case "iCCP":
 				_, compressed, _ := bytes.Cut(chunk, []byte{0, 0}) // the end of its name, and the method
 				profile = inflate(compressed)
 			}
 		}
 	case formatWebP:
 		for kind, chunk := range webpChunks(p.data) {
-			if kind == "EXIF" {
+			switch kind {
+			case "EXIF":
 				exif = chunk
-			} else if kind == "ICCP" {
+			case "ICCP":
 				profile = chunk
 			}
 		}

@@ -122,11 +122,11 @@ func TestDepthIsScaledOverTheWholeClip(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		var levels []uint8
+		var levels []int
 		for chunk := range 2 {
 			frame := must(in.Pipeline(s).Videos[0](t.Context(), chunk, 1))[0]
 			for x := 0; x < 16; x += 4 {
-				levels = append(levels, frame.NRGBAAt(x+1, 8).G)
+				levels = append(levels, int(frame.NRGBAAt(x+1, 8).G))
 			}
 		}
 		if fmt.Sprint(levels) != want {
