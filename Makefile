@@ -64,10 +64,9 @@ bench: build full-size
 bench-cosmos3: build python
 	$(PYTHON) tools/bench_cosmos3.py bin/cosmos $(FULL_SIZE)/cosmos3
 
-# pip compiles stable-diffusion.cpp, which needs cmake. ANIMA is the picture's side and its steps.
-bench-anima: build full-size
-	test -d $(TOOLS)/sdcpp || $(PYTHON) -m pip install -q --no-deps --target $(TOOLS)/sdcpp stable-diffusion-cpp-python==0.4.7
-	PYTHONPATH=$(TOOLS)/sdcpp $(PYTHON) tools/bench_anima.py bin/cosmos $(FULL_SIZE)/anima $(or $(ANIMA),512 4)
+# ANIMA is the picture's side and its steps.
+bench-anima: build full-size sdcpp
+	PYTHONPATH=$(TOOLS)/sdcpp-native $(PYTHON) tools/bench_anima.py bin/cosmos $(FULL_SIZE)/anima $(or $(ANIMA),512 4)
 
 bench-costs: build full-size
 	$(PYTHON) tools/bench_costs.py bin/cosmos $(FULL_SIZE)

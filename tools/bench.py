@@ -1,7 +1,10 @@
 """bench.py COSMOS DIR [PART...]: time cosmos beside diffusers, on the output of fullsize.py.
 
-The parts are image, clip and pass. On a job, cosmos is timed as a whole process with an empty cache, and
-diffusers for its generation alone, torch.compile's compilation left out. Both find the weights in the page cache.
+The parts are image, clip and pass, and on request int8, which is the image with --quantize int8, and exact, which sets
+one pass beside that of the older cosmos that the variable BEFORE names.
+On a job, cosmos is timed as a whole process with an empty cache, and diffusers for its generation alone,
+torch.compile's compilation left out. Both find the weights in the page cache.
+In int8, cosmos also runs a second time, with its rounded weights and their hashes in the cache, but not its prompts.
 The compiled peer runs on the image and the pass.
 Both run in bf16 if the processor has it. If not, they run in float32, where PyTorch is several times faster.
 The variable PRECISION, bf16 or fp32, overrides that.
@@ -81,14 +84,14 @@ class Run:
 IMAGE, CLIP = Job("txt2img", 512, 512, 8), Job("video2world", 320, 192, 6, 17)
 
 
-def run_cosmos(cosmos: str, root: Path, job: Job, *extra: str) -> Run:
+def run_cosmos(cosmos: str, root: Path, job: Job, *extra: str, cache: str = "") -> Run:
     flags = f"--width {job.width} --height {job.height} --steps {job.steps} --guidance-scale {job.guidance}".split()
     flags += ["--model", str(root), "--prompt", PROMPT, "--negative-prompt", NEGATIVE, *extra]
     if job.frames > 1:
         flags += ["--image", str(PICTURE), "--num-frames", str(job.frames)]
     warm_page_cache(root / job.task)
     with tempfile.TemporaryDirectory() as scratch:
-        os.environ["COSMOS_CACHE_DIR"] = f"{scratch}/cache"
+        os.environ.update(COSMOS_CACHE_DIR=cache or f"{scratch}/cache", COSMOS_PROMPT_CACHE_MIB="0")
         flags += ["-o", f"{scratch}/out/", "--recipe", "diffusers", "--precision", PRECISION, "--quiet", "--json"]
         start, peak = time.perf_counter(), 0
         with subprocess.Popen([cosmos, "gen", job.task, "--device", "cpu", *flags], stdout=subprocess.PIPE) as process:
@@ -175,15 +178,35 @@ def apart(function: Callable[..., Any], *args: object) -> Any:
         return pool.submit(function, *args).result()
 
 
+def print_ratios(their_name: str, theirs: Run, our_name: str, ours: Run) -> None:
+    print(f"\n| Stage | {their_name} | {our_name} | Ratio |\n|---|---|---|---|")
+    for stage in [stage for stage in (*STAGES, "total") if stage in theirs.seconds]:
+        peer, own = theirs.seconds[stage], ours.seconds[stage]
+        print(f"| {stage} | {peer:.1f} s | {own:.1f} s | {peer / own:.2f}x |")
+    print(f"\nThe pictures differ by {np.abs(ours.pixels - theirs.pixels).mean():.1f} levels of 255 on average.\n")
+
+
 def compare_jobs(cosmos: str, root: Path, job: Job, peers: dict[str, bool]) -> None:
     ours = run_cosmos(cosmos, root, job)
     for name, compiled in peers.items():
-        theirs = apart(run_diffusers, root, job, compiled)
-        print(f"\n| Stage | {name} | cosmos | Ratio |\n|---|---|---|---|")
-        for stage in [stage for stage in (*STAGES, "total") if stage in theirs.seconds]:
-            peer, own = theirs.seconds[stage], ours.seconds[stage]
-            print(f"| {stage} | {peer:.1f} s | {own:.1f} s | {peer / own:.2f}x |")
-        print(f"\nThe pictures differ by {np.abs(ours.pixels - theirs.pixels).mean():.1f} levels of 255 on average.\n")
+        print_ratios(name, apart(run_diffusers, root, job, compiled), "cosmos", ours)
+
+
+def compare_int8(cosmos: str, root: Path) -> None:
+    with tempfile.TemporaryDirectory(dir=root) as cache:
+        first, second = (run_cosmos(cosmos, root, IMAGE, "--quantize", "int8", cache=cache) for _ in range(2))
+    theirs = apart(run_diffusers, root, IMAGE, False)
+    print_ratios("diffusers", theirs, "cosmos in int8, first run", first)
+    print_ratios("diffusers", theirs, "cosmos in int8, second run", second)
+
+
+def compare_releases(cosmos: str, root: Path) -> None:
+    """They take turns, and the better of each one's two times counts."""
+    job, stages = Job("txt2img", 512, 512, 2, guidance=1), ("t5", "transformer", "vae")
+    with tempfile.TemporaryDirectory(dir=root) as cache:
+        runs = [run_cosmos(program, root, job, cache=cache) for program in (os.environ["BEFORE"], cosmos) * 2]
+    best = [Run({s: min(run.seconds[s] for run in runs[i::2]) for s in stages}, runs[i].pixels) for i in range(2)]
+    print_ratios("before", best[0], "now", best[1])
 
 
 def compare_passes(cosmos: str, root: Path) -> None:
@@ -207,12 +230,14 @@ def main() -> None:
         "image": partial(compare_jobs, job=IMAGE, peers=PEERS),
         "clip": partial(compare_jobs, job=CLIP, peers={"diffusers": False}),
         "pass": compare_passes,
+        "int8": compare_int8,
+        "exact": compare_releases,
     }
     if len(sys.argv) < 3 or not set(sys.argv[3:]) <= set(parts):
         sys.exit(__doc__)
     versions = f"diffusers {diffusers.__version__}, PyTorch {torch.__version__}"
     print(f"{versions}, {torch.get_num_threads()} threads, {PRECISION}")
-    for part in sys.argv[3:] or parts:
+    for part in sys.argv[3:] or ("image", "clip", "pass"):
         parts[part](sys.argv[1], Path(sys.argv[2]))
 
 

@@ -1,8 +1,9 @@
-"""bench_anima.py COSMOS FOLDER SIDE STEPS: time an Anima image beside diffusers and stable-diffusion.cpp.
+"""bench_anima.py COSMOS FOLDER SIDE STEPS [int8]: time an Anima image beside diffusers and stable-diffusion.cpp.
 
 FOLDER is the anima folder that fullsize.py writes. All three take its weights, with Euler's method and guidance.
 cosmos is timed as a whole process with an empty cache, and the peers for their generation alone.
 stable-diffusion.cpp has Qwen's own tokenizer built in, so its picture is not compared. PRECISION is as in bench.py.
+With int8, cosmos runs twice with --quantize int8, as in bench.py, beside stable-diffusion.cpp in Q8_0 alone.
 """
 
 import importlib
@@ -23,6 +24,7 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 
 PROMPT, NEGATIVE, GUIDANCE = "a robot arm lifts a red box in a bright warehouse", "blurry, dark", 4
+RUNS = ("First run", "Second run")
 
 
 def write_single_files(root: Path) -> None:
@@ -38,13 +40,18 @@ def write_single_files(root: Path) -> None:
     save_file({original[name]: value for name, value in state.items()}, root / "comfyui/vae.safetensors")
 
 
-def run_cosmos(cosmos: str, root: Path, side: int, steps: int) -> tuple[float, np.ndarray]:
+def run_cosmos(
+    cosmos: str, root: Path, side: int, steps: int, *extra: str, cache: str = ""
+) -> tuple[float, np.ndarray]:
     flags = (
         f"--width {side} --height {side} --steps {steps} --guidance-scale {GUIDANCE} --precision {PRECISION}".split()
     )
-    flags += ["--model", str(root), "--negative-prompt", NEGATIVE, "--recipe", "diffusers", "--device", "cpu"]
+    flags += ["--model", str(root), "--negative-prompt", NEGATIVE, "--recipe", "diffusers", "--device", "cpu", *extra]
     with tempfile.TemporaryDirectory() as scratch:
-        start, env = time.perf_counter(), os.environ | {"COSMOS_CACHE_DIR": scratch}
+        start, env = (
+            time.perf_counter(),
+            os.environ | {"COSMOS_CACHE_DIR": cache or scratch, "COSMOS_PROMPT_CACHE_MIB": "0"},
+        )
         subprocess.run([cosmos, "gen", "txt2img", PROMPT, *flags, "-o", f"{scratch}/a.png"], env=env, check=True)
         return time.perf_counter() - start, np.asarray(Image.open(f"{scratch}/a.png").convert("RGB"), dtype=int)
 
@@ -57,12 +64,14 @@ def run_diffusers(root: Path, side: int, steps: int) -> tuple[float, np.ndarray]
     return time.perf_counter() - start, np.asarray(images[0], dtype=int)
 
 
-def run_sdcpp(root: Path, side: int, steps: int) -> float:
+def run_sdcpp(root: Path, side: int, steps: int, weights: str = "default") -> float:
     model = importlib.import_module("stable_diffusion_cpp").StableDiffusion(
         diffusion_model_path=str(root / "comfyui/anima.safetensors"),
         llm_path=str(root / "comfyui/qwen.safetensors"),
         vae_path=str(root / "comfyui/vae.safetensors"),
         n_threads=torch.get_num_threads(),
+        wtype=weights,
+        diffusion_flash_attn=True,
         vae_decode_only=True,
         verbose=False,
     )
@@ -71,12 +80,24 @@ def run_sdcpp(root: Path, side: int, steps: int) -> float:
     return time.perf_counter() - start
 
 
+def compare_int8(cosmos: str, root: Path, side: int, steps: int) -> None:
+    with tempfile.TemporaryDirectory(dir=root.parent) as cache:
+        ours = {run: run_cosmos(cosmos, root, side, steps, "--quantize", "int8", cache=cache)[0] for run in RUNS}
+    peer = apart(run_sdcpp, root, side, steps, "q8_0")
+    print(f"| {side}x{side}, {steps} steps | stable-diffusion.cpp in Q8_0 | cosmos in int8 | Ratio |")
+    print("|---|---|---|---|")
+    for run, own in ours.items():
+        print(f"| {run} | {peer:.1f} s | {own:.1f} s | {peer / own:.2f}x |")
+
+
 def main() -> None:
-    if len(sys.argv) != 5:
+    if len(sys.argv) < 5 or sys.argv[5:] not in ([], ["int8"]):
         sys.exit(__doc__)
     root, side, steps = Path(sys.argv[2]), int(sys.argv[3]), int(sys.argv[4])
     apart(write_single_files, root)
     warm_page_cache(root)
+    if sys.argv[5:]:
+        return compare_int8(sys.argv[1], root, side, steps)
     own, picture = run_cosmos(sys.argv[1], root, side, steps)
     peer, theirs = apart(run_diffusers, root, side, steps)
     print(f"diffusers' picture differs by {np.abs(picture - theirs).mean():.1f} levels of 255 on average.\n")

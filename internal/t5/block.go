@@ -16,15 +16,16 @@ type block struct {
 	heads        int
 }
 
+// newBlock keeps attention out of int8: its softmax is so sharp that rounding moves some tokens' states by a fifth.
 func newBlock(p graph.Scope, c Config) block {
 	first, second, inner := p.At("layer", 0), p.At("layer", 1), c.Heads*c.HeadDim
 	attention, dense := first.Sub("SelfAttention"), second.Sub("DenseReluDense")
 	return block{
 		norm1: nn.NewRMSNorm(first.Sub("layer_norm"), c.Dim, c.Eps),
-		q:     nn.NewLinear(attention.Sub("q"), c.Dim, inner),
-		k:     nn.NewLinear(attention.Sub("k"), c.Dim, inner),
-		v:     nn.NewLinear(attention.Sub("v"), c.Dim, inner),
-		o:     nn.NewLinear(attention.Sub("o"), inner, c.Dim),
+		q:     nn.NewLinear(attention.Sub("q"), c.Dim, inner).Exact(),
+		k:     nn.NewLinear(attention.Sub("k"), c.Dim, inner).Exact(),
+		v:     nn.NewLinear(attention.Sub("v"), c.Dim, inner).Exact(),
+		o:     nn.NewLinear(attention.Sub("o"), inner, c.Dim).Exact(),
 		norm2: nn.NewRMSNorm(second.Sub("layer_norm"), c.Dim, c.Eps),
 		wi:    nn.NewLinear(dense.Sub("wi"), c.Dim, c.HiddenDim),
 		wo:    nn.NewLinear(dense.Sub("wo"), c.HiddenDim, c.Dim),

@@ -47,6 +47,7 @@ type Value struct {
 	Shape tensor.Shape
 
 	Matrix   bool   // it is a parameter that serves as the weight of a product, or a stack of them
+	Exact    bool   // [Graph.Quantize] leaves that weight alone
 	Group    int    // the rotation of such a weight in [tensor.I8]
 	ScalesOf *Value // the weight, if it is the parameter that holds its scales
 

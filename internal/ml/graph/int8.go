@@ -32,7 +32,7 @@ func (g *Graph) Quantize(q Quantization) {
 		params = append(params, w)
 		products := slices.DeleteFunc(slices.Clone(g.Nodes), func(node *Value) bool { return !node.reads(w) })
 		unfit := func(node *Value) bool { return node.Op != Linear{} || q == UnrotatedInt8 && len(node.Args) > 2 }
-		if !w.Matrix || w.DType == tensor.I8 || w.Shape.Last() > widestInt8 || slices.ContainsFunc(products, unfit) {
+		if !w.Matrix || w.Exact || w.DType == tensor.I8 || w.Shape.Last() > widestInt8 || slices.ContainsFunc(products, unfit) {
 			continue
 		}
 		if w.DType = tensor.I8; q == Int8 {

@@ -1,6 +1,8 @@
 package nn
 
 import (
+	"fmt"
+
 	"golang.org/x/sync/errgroup"
 
 	"cosmos/internal/ml/backend"
@@ -13,7 +15,7 @@ import (
 // A rounded weight is one in 8 bits, for [graph.LinearInt8].
 type rounded struct {
 	tensor.Tensor
-	entry []byte // the mapping of the cache's file that it lies in, if it does
+	entry *mapped.File // the cache's file that it lies in, if it does
 }
 
 // levels returns the first of the two operands that a weight becomes.
@@ -69,6 +71,16 @@ func (w *Weights) quantize(name string, shape tensor.Shape, group int) (rounded,
 		return rounded{}, err
 	}
 	return w.Cache.put(name, out), nil
+}
+
+// checkCache returns an error if an entry vanished while in use, as when another machine trims a shared cache.
+func (w *Weights) checkCache() error {
+	for _, r := range w.rounded {
+		if r.entry != nil && r.entry.Faulted() {
+			return fmt.Errorf("rounded weights in %s became unreadable while in use; run the job again", w.Cache.Folder.Path)
+		}
+	}
+	return nil
 }
 
 func roundRows(dst, src tensor.Tensor) {

@@ -1,6 +1,7 @@
 package nn
 
 import (
+	"crypto/rand"
 	"encoding/binary"
 	"hash/crc32"
 	"io"
@@ -11,6 +12,7 @@ import (
 
 	"cosmos/internal/ml/tensor"
 	"cosmos/internal/sys/cache"
+	"cosmos/internal/sys/mapped"
 )
 
 // An Int8Cache keeps one network's rounded weights on the disk, and they are used where they lie. So they are rounded
@@ -47,25 +49,21 @@ func (c *Int8Cache) get(name string, shape tensor.Shape, group int) (r rounded, 
 		return r, false
 	}
 	key := c.key(name, shape, group)
-	file, err := os.Open(c.Folder.Use(key))
+	entry, err := mapped.Open(c.Folder.Use(key))
 	if err != nil {
+		if info, err := os.Stat(c.Folder.Use(key)); err == nil && info.Size() == 0 { // as a crash leaves it
+			c.Folder.Remove(key)
+		}
 		return r, false
 	}
-	defer file.Close()
 	levels := shape.Len() // a whole number of words, as the group is
-	end := levels + 4*shape[0]
-	if info, err := file.Stat(); err != nil || info.Size() != int64(end+crc32.Size) {
+	data, end := entry.Data, levels+4*shape[0]
+	if len(data) < end || !slices.Equal(data[end:], checksum(key, data[:end])) {
+		_ = entry.Close()
+		c.Folder.Remove(key)
 		return r, false
 	}
-	entry, err := unix.Mmap(int(file.Fd()), 0, end+crc32.Size, unix.PROT_READ, unix.MAP_SHARED)
-	if err != nil {
-		return r, false
-	}
-	if !slices.Equal(entry[end:], checksum(key, entry[:end])) {
-		_ = unix.Munmap(entry)
-		return r, false
-	}
-	return rounded{tensor.Tensor{DType: tensor.I8, Shape: shape, Data: entry[:levels], Scales: tensor.Floats(entry[levels:end]), Group: group}, entry}, true
+	return rounded{tensor.Tensor{DType: tensor.I8, Shape: shape, Data: data[:levels], Scales: tensor.Floats(data[levels:end]), Group: group}, entry}, true
 }
 
 // put returns the weight where it lies in the cache, or else t itself.
@@ -75,13 +73,17 @@ func (c *Int8Cache) put(name string, t tensor.Tensor) rounded {
 	}
 	key, scales := c.key(name, t.Shape, t.Group), tensor.Bytes(t.Scales)
 	c.grown = true
-	_ = c.Folder.Write(key, func(w io.Writer) error { // get finds out
+	// On a network disk, replacing a file pulls it from under the machines that have it mapped. A link replaces nothing.
+	draft := cache.NewKey(rand.Text())
+	defer c.Folder.Remove(draft)
+	_ = c.Folder.Write(draft, func(w io.Writer) error { // get finds out
 		if _, err := w.Write(t.Data); err != nil {
 			return err
 		}
 		_, err := w.Write(slices.Concat(scales, checksum(key, t.Data, scales)))
 		return err
 	})
+	_ = os.Link(c.Folder.Use(draft), c.Folder.Use(key))
 	if r, found := c.get(name, t.Shape, t.Group); found {
 		return r
 	}

@@ -25,6 +25,12 @@ func NewStackedLinear(p graph.Scope, name string, layers []string, in, out int) 
 	return Linear{weight: p.Stack(name+".weight", weights, out, in)}
 }
 
+// Exact keeps the layer out of 8-bit arithmetic, and returns it.
+func (l Linear) Exact() Linear {
+	l.weight.Exact = true
+	return l
+}
+
 // Forward maps x [..., in] to [..., out], in the graph's precision.
 func (l Linear) Forward(x *graph.Value) *graph.Value { return x.Linear(l.weight, l.bias) }
 

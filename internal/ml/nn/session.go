@@ -1,6 +1,7 @@
 package nn
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,7 +44,7 @@ type Module struct {
 // NewSession returns a session, which the caller must close.
 func NewSession(w *Weights) *Session {
 	s := &Session{weights: w}
-	if w.loadedAs != w.Quantization {
+	if w.loadedAs != w.Quantization || w.checkCache() != nil {
 		w.loadedAs, s.err = w.Quantization, w.Release()
 	}
 	w.pin()
@@ -128,7 +129,7 @@ func (s *Session) Read(t tensor.Tensor, a Array) error {
 		s.err = a.buffer.Read(t.Data)
 	}
 	if s.err == nil && s.weights.Source != nil {
-		s.err = s.weights.Source.Check()
+		s.err = cmp.Or(s.weights.Source.Check(), s.weights.checkCache())
 	}
 	return s.err
 }

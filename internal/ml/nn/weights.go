@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"golang.org/x/sys/unix"
-
 	"cosmos/internal/ml/backend"
 	"cosmos/internal/ml/graph"
 	"cosmos/internal/ml/tensor"
@@ -113,7 +111,7 @@ func (w *Weights) Evict(prefix string, g *graph.Graph) {
 	layout.Add(prefix, g)
 	for name := range layout {
 		if entry := w.rounded[name].entry; entry != nil {
-			_ = unix.Madvise(entry, unix.MADV_DONTNEED) // it is only advice
+			mapped.Evict(entry.Data)
 		} else if info, err := w.Source.Info(name); err == nil && !info.Computed {
 			t, _ := w.Source.Tensor(name) // one that cannot be read has no pages
 			mapped.Evict(t.Data)
@@ -129,7 +127,7 @@ func (w *Weights) Release() error {
 	}
 	for _, r := range w.rounded {
 		if r.entry != nil {
-			err = errors.Join(err, unix.Munmap(r.entry))
+			err = errors.Join(err, r.entry.Close())
 		}
 	}
 	w.loaded, w.rounded = nil, nil

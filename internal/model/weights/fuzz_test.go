@@ -36,7 +36,7 @@ func survive(t *testing.T, data []byte, parse func([]byte) (*Archive, error)) {
 }
 
 func FuzzSafetensors(f *testing.F) {
-	for _, name := range []string{"views.safetensors", "fp8.safetensors"} {
+	for _, name := range []string{"views.safetensors", "fp8.safetensors", "int8.safetensors"} {
 		data := fixture(f, name)
 		header, _, _ := strings.Cut(string(data[safetensorsPrefix:]), "}}")
 		f.Add(header+"}}", uint16(len(data)))

@@ -63,11 +63,14 @@ func (f *File) Check() error {
 	case err == nil && (now.Size() != f.opened.Size() || !now.ModTime().Equal(f.opened.ModTime())):
 		return fmt.Errorf("%s was overwritten while in use; run again once it is complete. "+
 			"To replace a file during a run, write it under another name and mv it into place", f.file.Name())
-	case err != nil || f.faulted.Load() || f.watch.faulted():
+	case err != nil || f.Faulted():
 		return fmt.Errorf("%s became unreadable while in use; check that its disk is sound and that nothing writes to it", f.file.Name())
 	}
 	return nil
 }
+
+// Faulted reports whether a read of Data failed, and so found zeros. It is all of Check that a file needs if nothing writes it in place.
+func (f *File) Faulted() bool { return f.faulted.Load() || f.watch.faulted() }
 
 // Close unmaps the file.
 func (f *File) Close() error {

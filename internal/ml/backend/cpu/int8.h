@@ -121,14 +121,24 @@ KERNEL void multiply(matrix sums, matrix x, const float *panels, bool accumulate
 				(const loose *)(panels + col * x.cols), x.cols, accumulate);
 }
 
-KERNEL void restore(matrix dst, matrix sums, const float *scales, const int32_t *totals, matrix col_scales, matrix bias) {
-	EACH_VECTOR(dst) {
-		vec col_scale = load(col_scales, 0, col), offset = bias.data ? load(bias, 0, col) : splat(0);
-		EACH_ROW(dst) {
-			bits sum = (bits)(*(const loose *)((const float *)sums.data + row * sums.stride + col)) - (uint32_t)totals[row] * LIFT;
-			store(dst, row, col, fmadd(__builtin_convertvector((integers)sum, vec) * scales[row], col_scale, offset));
+INLINE void restore_as(int dtype, matrix dst, matrix sums, const float *scales, const int32_t *totals, matrix col_scales, matrix bias) {
+	dst.dtype = dtype, sums.dtype = col_scales.dtype = F32;
+	EACH_ROW(dst) {
+		prefetch(bytes_of(dst, row + 4)); // rows lie too far apart for the processor to guess
+		float scale = scales[row];
+		uint32_t lift = (uint32_t)totals[row] * LIFT;
+		EACH_VECTOR(dst) {
+			vec sum = __builtin_convertvector((integers)((bits)(*(const loose *)address(sums, row, col)) - lift), vec);
+			store(dst, row, col, fmadd(sum * scale, load(col_scales, 0, col), bias.data ? load(bias, 0, col) : splat(0)));
 		}
 	}
+}
+
+KERNEL void restore(matrix dst, matrix sums, const float *scales, const int32_t *totals, matrix col_scales, matrix bias) {
+	if (dst.dtype == F32)
+		restore_as(F32, dst, sums, scales, totals, col_scales, bias);
+	else
+		restore_as(BF16, dst, sums, scales, totals, col_scales, bias);
 }
 
 // spin does the sums of so many steps of multiply_tile with no loads, which is the processor's peak.

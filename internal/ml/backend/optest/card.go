@@ -3,12 +3,12 @@ package optest
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"cosmos/internal/ml/backend"
 	"cosmos/internal/ml/backend/ref"
 	"cosmos/internal/ml/graph"
 	"cosmos/internal/ml/tensor"
-	"cosmos/internal/ml/tensor/tensortest"
 )
 
 // ErrFull is a Card's error for want of memory.
@@ -29,10 +29,14 @@ func (c *Card) Available() (int64, error) { return c.Capacity - c.Used, nil }
 
 // Alloc implements [backend.Device].
 func (c *Card) Alloc(bytes int64) (backend.Buffer, error) {
+	return c.charge(bytes, func() (backend.Buffer, error) { return c.Device.Alloc(bytes) })
+}
+
+func (c *Card) charge(bytes int64, take func() (backend.Buffer, error)) (backend.Buffer, error) {
 	if c.Used+bytes > c.Capacity {
 		return nil, ErrFull
 	}
-	b, err := c.Device.Alloc(bytes)
+	b, err := take()
 	c.Used += bytes
 	c.Peak = max(c.Peak, c.Used)
 	return charged{b, c, bytes}, err
@@ -41,12 +45,15 @@ func (c *Card) Alloc(bytes int64) (backend.Buffer, error) {
 // Load implements [backend.Device].
 func (c *Card) Load(as tensor.DType, weights ...tensor.Tensor) (backend.Buffer, error) {
 	c.Loads++
-	data := tensortest.Stack(as, weights).Data
-	b, err := c.Alloc(int64(len(data)))
-	if err != nil {
-		return nil, err
+	copies, bytes := make([]tensor.Tensor, len(weights)), int64(0)
+	for i, t := range weights {
+		if !t.DType.Quantized() {
+			t = t.To(as)
+		}
+		t.Data, t.Scales = slices.Clone(t.Data), slices.Clone(t.Scales)
+		copies[i], bytes = t, bytes+int64(len(t.Data)+4*len(t.Scales))
 	}
-	return b, b.Write(data)
+	return c.charge(bytes, func() (backend.Buffer, error) { return c.Device.Load(as, copies...) })
 }
 
 // Compile implements [backend.Device].
