@@ -10,7 +10,6 @@ import (
 	"io/fs"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -19,10 +18,7 @@ import (
 	"cosmos/internal/job"
 	"cosmos/internal/job/ledger"
 	"cosmos/internal/settings"
-	"cosmos/internal/sys/atomicfile"
-	"cosmos/internal/sys/paths"
 	"cosmos/internal/sys/usage"
-	"cosmos/internal/video/output"
 )
 
 // A Set is a folder's outputs, with the jobs that should have one.
@@ -95,16 +91,6 @@ func (s *Set) fill(ctx context.Context, clips map[string]*Clip, earlier *Set) er
 	return s.addScores(s.opt.Critic)
 }
 
-// scan returns a set that has only its ledgers, and the files that may be outputs.
-func scan(ctx context.Context, folder string) (*Set, map[string]*Clip, error) {
-	if !atomicfile.IsFolder(folder) {
-		return nil, nil, usage.Errorf("%s is not a folder; give the --output-dir of a batch", folder)
-	}
-	s := &Set{Folder: folder, root: paths.Real(folder)}
-	clips, err := s.walk(ctx)
-	return s, clips, err
-}
-
 // readers is above the number of cores, since each may wait for a network disk.
 const readers = 8
 
@@ -118,44 +104,6 @@ func inParallel[T any](ctx context.Context, items []T, workers int, do func(T)) 
 		}
 	}
 	_ = running.Wait()
-}
-
-// walk finds the files that may be outputs, and the ledgers in, below and above the folder.
-func (s *Set) walk(ctx context.Context) (map[string]*Clip, error) {
-	for folder := s.root; folder != filepath.Dir(folder); {
-		folder = filepath.Dir(folder)
-		if l, ok := ledger.In(folder); ok {
-			s.ledgers = append(s.ledgers, l)
-		}
-	}
-	clips := map[string]*Clip{}
-	return clips, filepath.WalkDir(s.root, func(path string, entry fs.DirEntry, err error) error {
-		name, _ := s.nameOf(path)
-		switch {
-		case err != nil && path != s.root:
-			s.warn("%v; the outputs in it are left out", err)
-			return nil
-		case err != nil || ctx.Err() != nil:
-			return cmp.Or(err, ctx.Err())
-		case path == s.root && isExport(path):
-			return usage.Errorf("%s is an export; give the --output-dir of the batch that it came from", s.Folder)
-		case path == s.root:
-			return nil
-		case !entry.IsDir():
-			if output.HasKnownEnding(name) && !strings.HasPrefix(entry.Name(), ".") {
-				clips[name] = &Clip{Name: name, listed: true}
-			}
-			return nil
-		case entry.Name() == ledger.Name:
-			s.ledgers = append(s.ledgers, ledger.Ledger{Folder: filepath.Dir(path)})
-		case strings.HasPrefix(entry.Name(), ".") || isExport(path):
-		case output.HoldsFrames(path):
-			clips[name] = &Clip{Name: name, listed: true}
-		default:
-			return nil
-		}
-		return fs.SkipDir
-	})
 }
 
 // nameOf returns a full path's name in the set, and whether it lies inside.

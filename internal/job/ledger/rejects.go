@@ -241,7 +241,8 @@ type Rejects struct {
 	// Files are the lists that have been read so far.
 	Files []string
 
-	searched map[string]bool // folders
+	searched map[string]bool // folders, with all above them
+	without  map[string]bool // folders that are known to have no list
 	named    map[string][]string
 }
 
@@ -257,7 +258,11 @@ func (r *Rejects) By(path string) (files []string, err error) {
 		r.searched = map[string]bool{}
 	}
 	for folder := filepath.Dir(path); !r.searched[folder]; folder = filepath.Dir(folder) {
-		for _, file := range RejectsFiles(folder) {
+		var files []string
+		if !r.without[folder] {
+			files = RejectsFiles(folder)
+		}
+		for _, file := range files {
 			if err := r.Read(file); err != nil {
 				return nil, err
 			}
@@ -265,6 +270,14 @@ func (r *Rejects) By(path string) (files []string, err error) {
 		r.searched[folder] = true
 	}
 	return r.named[path], nil
+}
+
+// Listed spares listing a folder again, if none of its entries is a list.
+func (r *Rejects) Listed(folder string, entries []fs.DirEntry) {
+	if r.without == nil {
+		r.without = map[string]bool{}
+	}
+	r.without[folder] = !slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return rejectsName.MatchString(e.Name()) })
 }
 
 // Read adds the list at a full, clean path, unless it has been read.
