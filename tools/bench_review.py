@@ -6,9 +6,8 @@ Usage: bench_review.py COSMOS. `make bench-review` runs it.
 import os
 import time
 
-from playwright.sync_api import Page, expect
-
 import review_kit as kit
+from playwright.sync_api import Page, expect
 
 EPISODES, SEEDS, GOAL = 2_500, 4, 2.0
 

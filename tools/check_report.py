@@ -10,9 +10,8 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from playwright.sync_api import BrowserContext, Page, expect
-
 import review_kit as kit
+from playwright.sync_api import BrowserContext, Page, expect
 
 
 def save(page: Page, path: Path) -> None:

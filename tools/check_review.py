@@ -8,9 +8,8 @@ import shutil
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from playwright.sync_api import BrowserContext, Page, Route, expect
-
 import review_kit as kit
+from playwright.sync_api import BrowserContext, Page, Route, expect
 
 
 def check_playing(page: Page) -> None:

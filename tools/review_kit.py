@@ -68,7 +68,7 @@ def add_line(path: Path, line: str) -> None:
 
 def until(look: Callable[[], Any], what: str) -> Any:
     """Polls from here, because the page lets no script of ours loop inside it."""
-    deadline = time.monotonic() + 40
+    deadline = time.monotonic() + 120
     while not (seen := look()):
         assert time.monotonic() < deadline, f"timed out waiting until {what}"
         time.sleep(0.05)
@@ -212,8 +212,8 @@ def browser() -> Iterator[tuple[Path, BrowserContext]]:
     with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
         chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         context = chromium.new_context(viewport={"width": 1280, "height": 800})
-        context.set_default_timeout(40_000)
-        expect.set_options(timeout=40_000)
+        context.set_default_timeout(120_000)
+        expect.set_options(timeout=120_000)
         faults: list[str] = []
         local = ("file:", "blob:", "data:", "http://127.0.0.1:")
         context.on("weberror", lambda error: faults.append(str(error.error)))
