@@ -12,7 +12,7 @@ python-datasets: python
 test-export: build python-datasets
 	$(WITH_DATASETS) $(PYTHON) tools/check_export.py $(PROGRAM)
 
-# Needs Debian's chromium. SCREENSHOT=FILE.png keeps a picture of the page.
+# Needs Debian's chromium. SCREENSHOT=FOLDER keeps pictures of the page.
 test-report: build python-datasets
 	$(WITH_DATASETS) $(PYTHON) tools/check_report.py $(PROGRAM) $(SCREENSHOT)
 

@@ -71,7 +71,10 @@ func (f *Fidelity) Add(source, clip *image.NRGBA) {
 	weights, kept = weights.blurred(radius), kept.blurred(radius)
 	credit, worst := windowCredit/float32(2*radius+1), float32(1)
 	for i, weight := range weights.values {
-		worst = min(worst, (kept.values[i]+credit)/(weight+credit))
+		// Only whole windows count. In one that the border cuts, a few pixels of a thing that is leaving would decide.
+		if x, y := i%w, i/w; min(x, w-1-x) >= min(radius, (w-1)/2) && min(y, h-1-y) >= min(radius, (h-1)/2) {
+			worst = min(worst, (kept.values[i]+credit)/(weight+credit))
+		}
 	}
 	f.frames = append(f.frames, float64(max(worst, 0)))
 }
