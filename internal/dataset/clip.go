@@ -94,7 +94,7 @@ func (c *Clip) read(root string, earlier *Clip, examine examiner) {
 	p := record.Provenance
 	c.made = &facts{
 		stamp: identity.Stamp, prompt: s.Prompts[0], model: publicModel(s.Model, p), guard: p.Guard,
-		task: s.Task, mode: s.Mode, fit: string(s.Fit), predictsActions: s.PredictsActions(),
+		task: s.Task, mode: s.Mode, fit: s.Fit, predictsActions: s.PredictsActions(),
 		seed: s.Seed, width: s.Width, height: s.Height, frames: max(s.Frames, 1), contextFrames: s.InputFrames(), fps: s.FPS,
 		inputDigest: p.Input, inputFrames: p.Frames, inputTimes: p.Times, variant: variantOf(record),
 	}

@@ -63,8 +63,9 @@ func makeClipOf(path, prompt string, frame func(int) *image.NRGBA, more ...strin
 	must(w.Commit())
 }
 
-// enter gives a folder's ledger a list of jobs, and a result for each that has a file.
-func enter(folder string, jobs ...ledger.Job) {
+// enter gives the ledger of clips/ a list of jobs, and a result for each that has a file.
+func enter(jobs ...ledger.Job) {
+	const folder = "clips"
 	l := ledger.Ledger{Folder: folder}
 	results := l.NewResults()
 	must(0, l.WriteJobs(ledger.Source{Time: time.Now()}, nil, func(add func(ledger.Job) error) error {
@@ -87,10 +88,10 @@ func manifest(folder string) (*Set, []*Clip, error) {
 	return s, chosen, errors.Join(err, s.WriteManifest(context.Background(), chosen))
 }
 
-// tree returns the bytes of every file below a folder.
-func tree(folder string) map[string]string {
+// tree returns the bytes of every file below set/.
+func tree() map[string]string {
 	files := map[string]string{}
-	must(0, filepath.WalkDir(folder, func(path string, entry fs.DirEntry, err error) error {
+	must(0, filepath.WalkDir("set", func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
 			files[path] = read(path)
 		}
@@ -112,7 +113,7 @@ func TestEachClipsStatus(t *testing.T) {
 		makeClip("clips/"+name+".gif", name)
 	}
 	jobs := []ledger.Job{{Output: "changed.gif"}, {Output: "finished.gif"}, {Output: "swapped.gif"}, {Output: "cut.gif"}, {Output: "failed.gif"}, {Output: "pending.gif"}, {Output: "twin.gif"}}
-	enter("clips", jobs...)
+	enter(jobs...)
 	makeClip("clips/swapped.gif", "another")
 	write("clips/cut.gif", read("clips/cut.gif")[:2000])
 	write("clips/mine.gif", "not an output")
@@ -155,7 +156,7 @@ func TestTheManifestReplacesOnlyItsOwnFile(t *testing.T) {
 			t.Run(fmt.Sprint(name, known), func(t *testing.T) {
 				t.Chdir(t.TempDir())
 				makeClip("clips/a.gif", "a")
-				enter("clips", ledger.Job{Output: "a.gif"})
+				enter(ledger.Job{Output: "a.gif"})
 				_, _, err := manifest("clips")
 				if must(0, err); !known {
 					must(0, os.Remove("clips/"+ledger.Name+"/folder-facts.v1.jsonl"))
@@ -163,7 +164,7 @@ func TestTheManifestReplacesOnlyItsOwnFile(t *testing.T) {
 				change()
 				before := read(path)
 				makeClip("clips/b.gif", "b")
-				enter("clips", ledger.Job{Output: "a.gif"}, ledger.Job{Output: "b.gif"})
+				enter(ledger.Job{Output: "a.gif"}, ledger.Job{Output: "b.gif"})
 				if _, _, err = manifest("clips"); name != "none" {
 					wantRefusal(t, err, "would be lost")
 				}

@@ -45,9 +45,9 @@ func wantCaptions(t *testing.T, want string) {
 
 func wantUntouched(t *testing.T, folder string, e Export, words string) {
 	t.Helper()
-	before := tree("set")
+	before := tree()
 	_, err := export(folder, e)
-	if wantRefusal(t, err, words); !maps.Equal(before, tree("set")) {
+	if wantRefusal(t, err, words); !maps.Equal(before, tree()) {
 		t.Error("a refused export changed something")
 	}
 }
@@ -110,8 +110,8 @@ func TestAnExportFollowsItsOwnFolder(t *testing.T) {
 		write("moved/rejected.txt", "rejected.gif\nboth.gif\n")
 		must(0, os.Remove("moved/both.gif"))
 		must(export("moved", Export{}))
-		if wantCaptions(t, "deleted new same"); len(tree("set")) != 5 {
-			t.Errorf("it holds %q", slices.Collect(maps.Keys(tree("set"))))
+		if wantCaptions(t, "deleted new same"); len(tree()) != 5 {
+			t.Errorf("it holds %q", slices.Collect(maps.Keys(tree())))
 		}
 	})
 }
@@ -210,7 +210,7 @@ func TestAnExportVerifiesClipsAndHoldsTheirActions(t *testing.T) {
 		makeClip("clips/lost.gif", "lost", "task: action", "mode: inverse")
 		makeClip("clips/zeroed.gif", "zeroed")
 		if ledgered {
-			enter("clips", ledger.Job{Output: "forward.gif", Actions: "../given.csv"}, ledger.Job{Output: "inverse.gif"}, ledger.Job{Output: "lost.gif"}, ledger.Job{Output: "zeroed.gif"})
+			enter(ledger.Job{Output: "forward.gif", Actions: "../given.csv"}, ledger.Job{Output: "inverse.gif"}, ledger.Job{Output: "lost.gif"}, ledger.Job{Output: "zeroed.gif"})
 		}
 		whole := read("clips/zeroed.gif") // the stamp covers only the last 4096 bytes
 		write("clips/zeroed.gif", whole[:len(whole)-5200]+strings.Repeat("\x00", 1000)+whole[len(whole)-4200:])
@@ -251,7 +251,7 @@ func TestARecordingIsOnOneSideHoweverItWasNamed(t *testing.T) {
 			jobs = append(jobs, j)
 		}
 	}
-	enter("clips", jobs...)
+	enter(jobs...)
 	must(export("clips", Export{Validation: 0.5}))
 	makeClip("later/3-7.gif", "later", "init-video: in/3.mp4")
 	makeClip("later/4-7.gif", "later", "init-video: link/4.mp4")

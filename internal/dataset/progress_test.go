@@ -17,7 +17,7 @@ func pendingJobs(n int) ledger.Ledger {
 	for i := range n {
 		jobs = append(jobs, ledger.Job{Output: fmt.Sprint(i, ".gif"), Key: "now", Input: fmt.Sprintf("day %c/in.mp4", 'a'+i%26)})
 	}
-	enter("clips", jobs...)
+	enter(jobs...)
 	return ledger.Ledger{Folder: "clips"}
 }
 

@@ -106,7 +106,7 @@ func TestMinFidelityDropsOnlyRestyledClips(t *testing.T) {
 	restyle("clips/faithful.gif", 0, "init-video: where/it/was")
 	restyle("clips/late.gif", -1, "init-video: source")
 	restyle("clips/orphan.gif", 0, "init-video: deleted")
-	enter("clips", ledger.Job{Output: "new.gif"}, ledger.Job{Output: "faithful.gif", File: "../source"}, ledger.Job{Output: "late.gif"}, ledger.Job{Output: "orphan.gif"})
+	enter(ledger.Job{Output: "new.gif"}, ledger.Job{Output: "faithful.gif", File: "../source"}, ledger.Job{Output: "late.gif"}, ledger.Job{Output: "orphan.gif"})
 	_, err = choose(must(Open(t.Context(), "clips", Options{})))
 	wantRefusal(t, err, "run cosmos score")
 

@@ -19,7 +19,7 @@ func TestAGroupsVariantIsChosenWhole(t *testing.T) {
 			}
 		}
 	}
-	enter("clips", jobs...)
+	enter(jobs...)
 	write("clips/rejected.txt", "front-s1.gif")
 	s := must(Open(t.Context(), "clips", Options{}))
 	for i, score := range []float64{9, 9, 8, 5, 9, 9, 1, 4} {
