@@ -39,8 +39,8 @@ def record(root: Path) -> None:
                 picture = np.full(shape, 20, np.uint8)
                 picture[16:32, 4 + 2 * index : 20 + 2 * index] = (220, 40, 40)
                 frame[key] = picture
-            for key, shape in {"action": (3,), "observation.state": (4,), "observation.touch": (2, 3)}.items():
-                frame[key] = random.normal(size=shape).astype(np.float32)
+            for key in ("action", "observation.state", "observation.touch"):
+                frame[key] = random.normal(size=others[key]["shape"]).astype(np.float32)
             frame["next.reward"] = np.array([index / 7], np.float32)
             frame["next.done"] = np.array([index == length - 1])
             data.add_frame(frame)

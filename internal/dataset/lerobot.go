@@ -128,7 +128,8 @@ func (s *Set) chooseVariants(ctx context.Context, choice Choice, opt LeRobotOpti
 	for _, v := range s.variants() {
 		if !wanted(v.clips[0]) {
 			continue
-		} else if slices.ContainsFunc(v.clips, func(c *Clip) bool { return !sound[c] }) {
+		}
+		if slices.ContainsFunc(v.clips, func(c *Clip) bool { return !sound[c] }) {
 			err = unfit("with a clip that is " + v.whyLeftOut())
 		} else {
 			err = from.describe(ctx, s, v)

@@ -26,15 +26,15 @@ func TestAGroupsVariantIsChosenWhole(t *testing.T) {
 		s.Clips[i].Score = &score
 	}
 	for best, want := range map[bool]string{
-		false: "front-s2.gif front-s3.gif left-s2.gif left-s3.gif map[pending:1 rejected:1 with another clip of their --group:2]",
-		true:  "front-s3.gif left-s3.gif map[beaten by another seed:2 pending:1 rejected:1 with another clip of their --group:2]",
+		false: "[front-s2.gif front-s3.gif left-s2.gif left-s3.gif] map[pending:1 rejected:1 with another clip of their --group:2]",
+		true:  "[front-s3.gif left-s3.gif] map[beaten by another seed:2 pending:1 rejected:1 with another clip of their --group:2]",
 	} {
 		chosen, leftOut, err := s.Choose(Choice{BestOfSeeds: best})
-		var got string
+		var names []string
 		for _, c := range chosen {
-			got += c.Name + " "
+			names = append(names, c.Name)
 		}
-		if got += fmt.Sprint(leftOut); got != want || err != nil {
+		if got := fmt.Sprint(names, leftOut); got != want || err != nil {
 			t.Errorf("got %s (%v), want %s", got, err, want)
 		}
 	}
