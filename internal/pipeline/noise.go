@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"slices"
+	"sync"
 
 	"cosmos/internal/ml/tensor"
 	"cosmos/internal/model/family"
@@ -18,6 +19,7 @@ type noise struct {
 	restart          func(offset int, torch bool) scheduler.Noise // nil for one stream
 	latents, actions tensor.Shape
 	steps            int
+	start            []float32 // the first sample, once it is drawn
 	drawn            []float32 // the last draw, channels-first
 }
 
@@ -53,7 +55,12 @@ func (n *noise) draw() []float32 {
 }
 
 // first returns the noise that a sample starts from.
-func (n *noise) first() []float32 { return n.sample(0, false) }
+func (n *noise) first() []float32 {
+	if n.start == nil {
+		n.start = n.sample(0, false)
+	}
+	return n.start
+}
 
 // more fills x with the noise of the next step.
 func (n *noise) more(x []float32) {
@@ -76,4 +83,47 @@ func (n *noise) sample(step int, later bool) []float32 {
 	actions := make([]float32, n.actions.Len())
 	n.fill(actions)
 	return slices.Concat(latents, actions)
+}
+
+// A noiseKey is all that a chunk's noise depends on.
+type noiseKey struct {
+	seed, chunk      int
+	torch, reseed    bool
+	latents, actions string
+}
+
+func (p *Pipeline) noiseKey(s family.Spec, chunk int) noiseKey {
+	return noiseKey{s.Seed, chunk, s.TorchNoise, s.Reseed, p.chunk(s).Latents.String(), p.actionShape(s).String()}
+}
+
+// noiseFor returns a chunk's noise, whose first sample may have been drawn already.
+func (p *Pipeline) noiseFor(s family.Spec, chunk int) *noise {
+	ahead := p.noiseAhead[p.noiseKey(s, chunk)]
+	p.noiseAhead = nil
+	if ahead != nil && !s.SampleContext {
+		return ahead()
+	}
+	return newNoise(s, chunk, p.chunk(s).Latents, p.actionShape(s))
+}
+
+// drawAhead draws the first noise of what will follow a chunk, while the device is busy with that chunk: the job's next,
+// or else the first of the next job that was prepared. A job that samples its context draws for that first, and is left out.
+func (p *Pipeline) drawAhead(s family.Spec, chunk int) {
+	if chunk++; chunk == s.Chunks {
+		at := slices.IndexFunc(p.prepared, func(other family.Spec) bool { return other.Seed == s.Seed && other.Prompt == s.Prompt })
+		if p.prepared = p.prepared[at+1:]; len(p.prepared) == 0 {
+			return
+		}
+		s, chunk = p.prepared[0], 0
+	}
+	if s.SampleContext {
+		return
+	}
+	n := newNoise(s, chunk, p.chunk(s).Latents, p.actionShape(s))
+	draw := sync.OnceValue(func() *noise {
+		n.first()
+		return n
+	})
+	go draw()
+	p.noiseAhead = map[noiseKey]func() *noise{p.noiseKey(s, chunk): draw}
 }

@@ -35,6 +35,9 @@ type Pipeline struct {
 	texts    map[string]tensor.Tensor // the conditioning that was last prepared, by [textKey]
 	upcoming []family.Spec            // the jobs whose conditioning there was no memory for
 
+	prepared   []family.Spec              // the jobs that are expected next
+	noiseAhead map[noiseKey]func() *noise // that of the chunk that is expected next, if any
+
 	// Cache, if set, keeps this text encoder's conditioning from one process to the next.
 	Cache TextCache
 	// Preview, if set, is shown a rough picture of some frames at each step.

@@ -155,6 +155,27 @@ func TestChaining(t *testing.T) {
 	}
 }
 
+func TestNoiseThatIsDrawnAheadIsEachJobsOwn(t *testing.T) {
+	var alone []*run
+	var specs []family.Spec
+	for _, config := range []string{"seed: 1", "seed: 2", "{seed: 2, noise: torch}", "{seed: 2, width: 32}", "{seed: 3, sampler: euler_a, steps: 3}"} {
+		r := generate(t, config)
+		alone, specs = append(alone, r), append(specs, model.SpecOf(r.settings))
+	}
+	r := newRun(t, "seed: 1")
+	p := pipeline.New(r.model, must(cpu.New(cpu.Options{})), tensor.F32, &pipeline.Monitor{Observer: r})
+	defer p.Close()
+	for _, order := range [][]int{{0, 1, 2, 3, 4}, {0, 2, 1, 3, 1, 4}} { // the second is not the one that was announced
+		must(0, p.Prepare(t.Context(), specs...))
+		for _, i := range order {
+			r.latents = nil
+			if must(0, p.Generate(t.Context(), specs[i], nil, r)); !slices.Equal(r.latents[0].Data, alone[i].latents[0].Data) {
+				t.Errorf("job %d of %v has other latents than alone", i, order)
+			}
+		}
+	}
+}
+
 func TestTruncationShowsWhatWasCut(t *testing.T) {
 	r := generate(t, "prompt: the robot and the car in the rain\nmax-sequence-length: 3")
 	r.warnings = pipeline.New(r.model, must(cpu.New(cpu.Options{Threads: 1})), tensor.F32, nil).Warnings(model.SpecOf(r.settings))

@@ -20,7 +20,7 @@ func (p *Pipeline) sample(ctx context.Context, s family.Spec, index int, t text,
 	if err != nil {
 		return nil, err
 	}
-	noise := newNoise(s, index, c.Latents, p.actionShape(s))
+	noise := p.noiseFor(s, index)
 	if len(frames) > 0 {
 		if c.Clean, err = p.encodeClean(ctx, s, frames, noise.draw); err != nil {
 			return nil, err
@@ -44,6 +44,7 @@ func (p *Pipeline) sample(ctx context.Context, s family.Spec, index int, t text,
 		session := p.openSessions(ctx, c)
 		defer session.Close()
 		denoise := session.denoiser(ctx, t)
+		p.drawAhead(s, index)
 		if s.StepCache > 0 {
 			denoise = scheduler.Forecast(denoise, s.StepCache, len(c.Clean), &state.Trend, func() { p.monitor.skipStep(layers) })
 		}

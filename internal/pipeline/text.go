@@ -65,6 +65,7 @@ func (p *Pipeline) encodeText(ctx context.Context, s family.Spec) (t text, err e
 // Prepare encodes the prompts of the jobs that come next, as far as memory allows, and forgets all others.
 // The encoder runs only on those that are neither at hand nor in the cache.
 func (p *Pipeline) Prepare(ctx context.Context, jobs ...family.Spec) error {
+	p.prepared = jobs
 	known, bytes := map[string]tensor.Tensor{}, int64(0)
 	var passes []pass
 	for ; len(jobs) > 0 && bytes < preparedBytes; jobs = jobs[1:] {

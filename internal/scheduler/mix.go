@@ -12,13 +12,16 @@ type term struct {
 	values []float32
 }
 
-// mix writes a sum of up to five terms to x, which may be one of them. It adds them in order, in float64.
-// A card waits while this runs, so the loops are written out.
-func mix(x []float32, terms ...term) {
+// mix writes a sum of terms to x, which may be one of them.
+func mix(x []float32, terms ...term) { cores.Split(len(x), 1, mixer(x, terms...)) }
+
+// mixer returns the function that does a part of [mix]. It adds up to five terms in order, in float64.
+// A card waits while it runs, so its loops are written out.
+func mixer(x []float32, terms ...term) func(from, to int) {
 	terms = slices.DeleteFunc(terms, func(t term) bool { return t.weight == 0 })
 	count := len(terms)
 	terms = append(terms, slices.Repeat([]term{{0, x}}, 5-count)...)
-	cores.Split(len(x), 1, func(from, to int) {
+	return func(from, to int) {
 		x := x[from:to]
 		part := func(i int) (float64, []float32) { return terms[i].weight, terms[i].values[from:to][:len(x)] }
 		wa, a := part(0)
@@ -40,5 +43,5 @@ func mix(x []float32, terms ...term) {
 				x[j] = float32(wa*float64(a[j]) + wb*float64(b[j]) + wc*float64(c[j]) + wd*float64(d[j]) + we*float64(e[j]))
 			}
 		}
-	})
+	}
 }

@@ -16,6 +16,8 @@ type State struct {
 	Earlier   []float32 // the x0 before that, if it looks back so far
 	Corrected []float32 // UniPC's sample at the last step's level
 	Trend     Trend     // if steps are forecast
+
+	estimate []float32 // this step's x0
 }
 
 // A Sampler carries a state, in place, to the last of some falling noise levels. It calls the denoiser
@@ -42,12 +44,12 @@ var samplers = map[string]sampler{
 
 // steps is the loop of every sampler. update moves s.X from sigma to next, given the estimate x0.
 func steps(ctx context.Context, denoise Denoiser, s *State, sigmas []float64, update func(x0 []float32, sigma, next float64)) error {
-	x0 := make([]float32, len(s.X))
 	for ; s.Step+1 < len(sigmas); s.Step++ {
-		if err := denoise(ctx, x0, s.X, sigmas[s.Step]); err != nil {
+		s.estimate = resized(s.estimate, len(s.X))
+		if err := denoise(ctx, s.estimate, s.X, sigmas[s.Step]); err != nil {
 			return fmt.Errorf("step %d: %w", s.Step+1, err)
 		}
-		update(x0, sigmas[s.Step], sigmas[s.Step+1])
+		update(s.estimate, sigmas[s.Step], sigmas[s.Step+1])
 	}
 	return nil
 }
@@ -87,7 +89,7 @@ func AdamsBashforth(ctx context.Context, denoise Denoiser, s *State, sigmas []fl
 				}
 			})
 		}
-		s.Previous = append(s.Previous[:0], x0...)
+		s.rememberOne()
 	})
 }
 
@@ -99,9 +101,9 @@ func UniPC(ctx context.Context, denoise Denoiser, s *State, sigmas []float64, _ 
 	stride := func(i int) float64 { return math.Log(sigmas[i] / sigmas[i+1]) }
 	return steps(ctx, denoise, s, sigmas, func(x0 []float32, sigma, next float64) {
 		i := s.Step
-		if i == 0 {
-			s.Corrected = append(s.Corrected[:0], s.X...)
-		} else {
+		s.Corrected = resized(s.Corrected, len(s.X))
+		correct := mixer(s.Corrected, term{1, s.X})
+		if i > 0 {
 			h := stride(i - 1)
 			b := -math.Expm1(-h)
 			back, ahead := 0.0, 0.5 // the weights of Earlier − Previous, and of x0 − Previous
@@ -111,7 +113,7 @@ func UniPC(ctx context.Context, denoise Denoiser, s *State, sigmas []float64, _ 
 				rho := (b1 - b2) / (1 - r)
 				back, ahead = rho/r, b1-rho
 			}
-			mix(s.Corrected, term{sigma / sigmas[i-1], s.Corrected},
+			correct = mixer(s.Corrected, term{sigma / sigmas[i-1], s.Corrected},
 				term{b * ahead, x0}, term{b * (1 - ahead - back), s.Previous}, term{b * back, s.Earlier})
 		}
 
@@ -119,13 +121,17 @@ func UniPC(ctx context.Context, denoise Denoiser, s *State, sigmas []float64, _ 
 		if i > 0 && i+2 < len(sigmas) {
 			back = -0.5 * stride(i) / stride(i-1)
 		}
-		mix(s.X, term{next / sigma, s.Corrected}, term{b * (1 - back), x0}, term{b * back, s.Previous})
-		s.remember(x0)
+		predict := mixer(s.X, term{next / sigma, s.Corrected}, term{b * (1 - back), x0}, term{b * back, s.Previous})
+		cores.Split(len(s.X), 4, func(from, to int) { // in pieces that stay in the cache between the two
+			correct(from, to)
+			predict(from, to)
+		})
+		s.rememberTwo()
 	})
 }
 
-// remember adds an estimate to a history of two.
-func (s *State) remember(x0 []float32) {
-	s.Earlier, s.Previous = s.Previous, s.Earlier
-	s.Previous = append(s.Previous[:0], x0...)
-}
+// rememberOne makes this step's estimate the previous one. The next step's takes the memory of the one that is forgotten.
+func (s *State) rememberOne() { s.Previous, s.estimate = s.estimate, s.Previous }
+
+// rememberTwo is rememberOne for a history of two.
+func (s *State) rememberTwo() { s.Earlier, s.Previous, s.estimate = s.Previous, s.estimate, s.Earlier }

@@ -60,7 +60,7 @@ func DPMPP2MSDE(ctx context.Context, denoise Denoiser, s *State, sigmas []float6
 			slope = 0.5 * h / math.Log(sigmas[s.Step-1]/sigma)
 		}
 		mix(s.X, term{math.Exp(-2 * h), s.X}, term{b * (1 + slope), x0}, term{-b * slope, s.Previous}, term{next * math.Sqrt(b), eps})
-		s.Previous = append(s.Previous[:0], x0...)
+		s.rememberOne()
 	})
 }
 
@@ -87,6 +87,6 @@ func ERSDE(ctx context.Context, denoise Denoiser, s *State, sigmas []float64, no
 		}
 		mix(s.X, term{r, s.X}, term{1 - r + recent, x0}, term{older - recent, s.Previous}, term{-older, s.Earlier},
 			term{math.Sqrt(max(next*next-sigma*sigma*r*r, 0)), eps})
-		s.remember(x0)
+		s.rememberTwo()
 	})
 }
