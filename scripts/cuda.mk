@@ -109,8 +109,8 @@ gpu-kit: STRIP = -s -w
 gpu-kit: python
 	rm -rf $(KIT)
 	$(WITH_CUDA) go build $(GO_CUDA) -o $(KIT)/files/cosmos ./cmd/cosmos
-	$(WITH_CUDA) go test $(GO_CUDA) -c -o $(KIT)/files/cuda.test ./$(CUDA)
-	go test $(GO_BUILD) -c -o $(KIT)/files/ggml.test $(GGML)
+	$(WITH_CUDA) go test $(GO_CUDA) -vet=off -c -o $(KIT)/files/cuda.test ./$(CUDA)
+	go test $(GO_BUILD) -vet=off -c -o $(KIT)/files/ggml.test $(GGML)
 	$(PYTHON) -m pip download -q --no-deps -d $(KIT)/files/wheels $$(grep '^diffusers==' tools/requirements.txt) importlib_metadata zipp
 	$(if $(CONFORMANCE),cp -RL --no-preserve=mode $(CONFORMANCE) $(KIT)/files/conformance)
 	tar -C $(KIT)/files -czf $(KIT)/kit.tar.gz .

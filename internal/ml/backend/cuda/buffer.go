@@ -45,6 +45,8 @@ func (d *Device) Load(as tensor.DType, weights ...tensor.Tensor) (backend.Buffer
 	})
 }
 
+func leftAsItIs(nvidia.Address) error { return nil }
+
 func (d *Device) alloc(bytes int64, fill func(nvidia.Address) error) (backend.Buffer, error) {
 	b := &buffer{gpu: d.gpu, bytes: bytes}
 	err := d.gpu.Do(func() (err error) {

@@ -36,12 +36,16 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func open(t *testing.T, opt Options) *Device {
-	t.Helper()
+func withKernelCache(opt Options) Options {
 	if root := os.Getenv("COSMOS_CACHE_DIR"); root != "" {
 		opt.Cache = cache.Folder{Path: filepath.Join(root, "kernels"), Limit: 64 << 20}
 	}
-	d, err := Open(opt)
+	return opt
+}
+
+func open(t *testing.T, opt Options) *Device {
+	t.Helper()
+	d, err := Open(withKernelCache(opt))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -126,7 +126,7 @@ func (d *Device) growWorkspace(bytes int64) error {
 			return err
 		}
 	}
-	grown, err := d.alloc(bytes, func(nvidia.Address) error { return nil })
+	grown, err := d.alloc(bytes, leftAsItIs)
 	if err == nil {
 		d.workspace = *grown.(*buffer)
 	}
