@@ -105,6 +105,8 @@ lint-cuda:
 	$(WITH_CUDA) golangci-lint run --allow-parallel-runners --build-tags cuda$(TENSORRT_TAG) ./$(CUDA)/... ./internal/cli ./internal/machine $(if $(TENSORRT_TAG),./internal/trt ./$(TENSORRT))
 
 # What scripts/gpu-check.sh needs on a machine that has PyTorch, but no Go and no network, in one small archive.
+# The programs have much in common, which a large dictionary finds.
+gpu-kit: XZ = xz --lzma2=preset=2,dict=64MiB
 gpu-kit: STRIP = -s -w
 gpu-kit: python
 	rm -rf $(KIT)
@@ -113,6 +115,6 @@ gpu-kit: python
 	go test $(GO_BUILD) -vet=off -c -o $(KIT)/files/ggml.test $(GGML)
 	$(PYTHON) -m pip download -q --no-deps -d $(KIT)/files/wheels $$(grep '^diffusers==' tools/requirements.txt) importlib_metadata zipp
 	$(if $(CONFORMANCE),cp -RL --no-preserve=mode $(CONFORMANCE) $(KIT)/files/conformance)
-	tar -C $(KIT)/files -czf $(KIT)/kit.tar.gz .
+	tar -C $(KIT)/files -I '$(XZ)' -cf $(KIT)/kit.tar.xz .
 	rm -r $(KIT)/files
 	du -sh $(KIT)

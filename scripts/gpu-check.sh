@@ -13,7 +13,7 @@
 set -uo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
-archive=$(realpath -m "${KIT:-$root/dist/gpu-kit}")/kit.tar.gz
+archive=$(realpath -m "${KIT:-$root/dist/gpu-kit}")/kit.tar.xz
 families=$(realpath -m "${FAMILIES:-$root/dist/families}")
 logs=$(realpath -m "${LOGS:-$root/dist/gpu-check}")
 budget=${BUDGET:-570}
@@ -32,7 +32,7 @@ python3 -c 'import importlib.util as u; exit(not u.find_spec("torch"))' 2>/dev/n
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 kit=$scratch/kit
-mkdir -p "$logs" "$kit" && tar -C "$kit" -xzf "$archive" && : >"$scratch/rows" || exit
+mkdir -p "$logs" "$kit" && python3 -m tarfile -e "$archive" "$kit" && : >"$scratch/rows" || exit
 export PYTHONUNBUFFERED=1 HF_HUB_OFFLINE=1 COSMOS_CACHE_DIR=$scratch/cache
 # The libraries that PyTorch uses, so that both sides of a comparison have the same.
 wheels=$(python3 -c 'import nvidia; print(":".join(nvidia.__path__))' 2>/dev/null)

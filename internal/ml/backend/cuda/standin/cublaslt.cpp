@@ -154,6 +154,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
 	REQUIRE(*(CUcontext *)handle == context() && is_stream(stream) && (op.integers ? *(int32_t *)alpha : *(float *)alpha) == 1 && *(int32_t *)beta == 0, invalid);
 	REQUIRE(bytes >= needs.workspace && uintptr_t(workspace) % 256 == 0 && on_device(workspace, bytes), invalid);
 	REQUIRE(a.sound(needs.alignment[0]) && b.sound(needs.alignment[1]) && c.sound(needs.alignment[2]) && d.sound(needs.alignment[3]), invalid);
+	REQUIRE(!op.integers || (uintptr_t(A) | uintptr_t(B) | uintptr_t(D)) % 4 == 0, CUBLAS_STATUS_NOT_SUPPORTED);
 	if (cublasStatus_t status = check_shapes(op, a, b, d)) return status;
 	std::string fault = planted(op.name(), d.elements());
 	if (setting("STANDIN_CAPABILITY", 90) / 10 == 12 && (a.overlaps() || b.overlaps())) fault = "sticky";
