@@ -111,9 +111,6 @@ func (c convolution) fill(dst view, t, y, x span) {
 	for frame := frames.from; frame < frames.end() && rows.n > 0 && columns.n > 0; frame++ {
 		src := c.floats(c.x, span{frame*c.from[1] + rows.from, rows.n}, c.from[2]*c.in).as(c.in, c.from[2], rows.n).part(1, columns)
 		to := dst.part(3, span{frame - t.from, 1}).part(2, span{rows.from - y.from, rows.n}).part(1, span{columns.from - x.from, columns.n})
-		if c.method != gathered { // ggml has a fast transposition for a destination whose first axis is contiguous
-			to, src = to.swap(0, 1), src.swap(0, 1)
-		}
 		c.copy(to, src)
 	}
 }

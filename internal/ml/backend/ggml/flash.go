@@ -17,9 +17,10 @@ const largestFP16 = 1 << 15
 func (a attention) withinFP16(attend func(attention) array) array {
 	narrow, wide := a.groups*a.dim, a.heads*a.dim
 	byGroup := func(x view) view { return x.as(a.dim, x.shape[0]/narrow, a.groups, x.shape[1]) }
-	_, keySize := a.moments(a.k)
-	mean, valueSize := a.moments(a.v)
-	valueSize = a.withNumber("scale", valueSize, float32(a.keys)/largestFP16)
+	squared := func(x view) view { return a.unary("sqr", x) }
+	valueSums := a.sumOverKeys(a.v, func(x view) view { return x }, squared)
+	keySize, mean := a.rootMean(a.sumOverKeys(a.k, squared)[0], a.keys), a.withNumber("scale", valueSums[0], 1/float32(a.keys))
+	valueSize := a.withNumber("scale", a.rootMean(valueSums[1], a.keys), float32(a.keys)/largestFP16)
 	querySize, longest := a.withNumber("scale", keySize, a.scale), float32(largestFP16/math.Sqrt(float64(a.dim)))
 
 	a.k = a.each(a.byRows(narrow), func(k view, _ span) view { return a.binary("div", byGroup(k), keySize) }, a.k)
@@ -35,15 +36,20 @@ func (a attention) withinFP16(attend func(attention) array) array {
 	}, attend(a))
 }
 
-// moments returns the mean and the root mean square of each channel of the keys or the values, as [dim, 1, groups].
-func (a attention) moments(x array) (mean, size view) {
+// sumOverKeys returns the sums of some functions of each channel of the keys or the values, as [dim, 1, groups].
+// They grow as one tensor, so that a tile is transposed for all of them and then let go.
+func (a attention) sumOverKeys(x array, functions ...func(view) view) (sums []view) {
 	width := a.groups * a.dim
-	sums := a.filled(0, 1, width, 2)
+	total := a.filled(0, 1, width, len(functions))
 	for _, tokens := range a.byRows(width).cut(x) {
-		channels := a.dense(a.floats(x, tokens, width).swap(0, 1))
-		// Both are one tensor, so that a tile's transpose is not held while the other tiles' first sums are made.
-		sums = a.binary("add", sums, a.join(2, []view{a.sumRows(channels), a.sumRows(a.unary("sqr", channels))}))
+		channels, parts := a.dense(a.floats(x, tokens, width).swap(0, 1)), make([]view, len(functions))
+		for i, f := range functions {
+			parts[i] = a.sumRows(f(channels))
+		}
+		total = a.binary("add", total, a.join(2, parts))
 	}
-	sum, squares := sums.part(2, span{0, 1}), sums.part(2, span{1, 1})
-	return a.withNumber("scale", sum, 1/float32(a.keys)).as(a.dim, 1, a.groups), a.rootMean(squares, a.keys).as(a.dim, 1, a.groups)
+	for i := range functions {
+		sums = append(sums, total.part(2, span{i, 1}).as(a.dim, 1, a.groups))
+	}
+	return sums
 }

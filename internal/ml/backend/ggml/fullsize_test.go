@@ -35,7 +35,7 @@ func (r *recorder) Compile(ctx context.Context, g *graph.Graph) (backend.Program
 }
 
 // planJob compiles all the graphs of a released model's job, and returns them with the most memory that a stage takes.
-func planJob(t *testing.T, d *Device, task settings.Task, job string) ([]*graph.Graph, int64) {
+func planJob(t testing.TB, d *Device, task settings.Task, job string) ([]*graph.Graph, int64) {
 	t.Helper()
 	d.capacity, d.gpu.Shared = 1<<40, true // so that no block is streamed
 	s := must(settings.Request{Task: task, Layers: []settings.Layer{must(settings.Parse("test", []byte(job))).Layer}}.Resolve())

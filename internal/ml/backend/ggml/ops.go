@@ -70,9 +70,16 @@ func (b *builder) call(name string, extents [4]int, flops float64, in ...view) v
 	return b.emit(&op{name: name, in: in, out: b.alloc(f32, extents[:]...), apply: apply, flops: flops})
 }
 
-// copy converts and stores src. Both may have any strides and addresses.
+// copy converts src, and stores it in a view of the same shape. Both may have any strides and addresses.
 func (b *builder) copy(dst, src view) view {
-	return b.emit(&op{name: "cpy", in: []view{src}, out: dst})
+	// Metal writes along the first axis whatever its stride, and Vulkan has a fast kernel for a source that is contiguous along the second.
+	first := dst.innermost()
+	to, from := dst.swap(0, first), src.swap(0, first)
+	if second := from.innermost(); second > 1 {
+		to, from = to.swap(1, second), from.swap(1, second)
+	}
+	b.emit(&op{name: "cpy", in: []view{from}, out: to})
+	return dst
 }
 
 // converted returns a contiguous copy of v.

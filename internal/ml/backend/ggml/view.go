@@ -3,6 +3,8 @@
 package ggml
 
 import (
+	"slices"
+
 	"cosmos/internal/ml/backend/ggml/lib"
 	"cosmos/internal/ml/tensor"
 )
@@ -113,6 +115,9 @@ func (v view) swap(a, b int) view {
 	return v
 }
 
+// innermost returns the axis along which the elements are neighbours.
+func (v view) innermost() int { return max(slices.Index(v.stride[:], v.format.size), 0) }
+
 // reach returns the bytes from v's first element to the end of its last.
 func (v view) reach() int64 {
 	bytes := v.format.size + int64(v.shape[0]/v.format.length-1)*v.stride[0]
@@ -142,11 +147,9 @@ func (v view) describe(c lib.Context, locate locator) lib.Tensor {
 		return t
 	}
 	// A view of ggml's has no stride on its first axis, but can be permuted.
-	for axis := 1; axis < 4 && v.shape[0] > 1 && v.stride[0] != v.format.size; axis++ {
-		if v.stride[axis] == v.format.size {
-			v = v.swap(0, axis)
-			return placed(c.Swap(placed(c.View(t, v.shape, v.stride)), axis))
-		}
+	if axis := v.innermost(); axis > 0 {
+		v = v.swap(0, axis)
+		return placed(c.Swap(placed(c.View(t, v.shape, v.stride)), axis))
 	}
 	return placed(c.View(t, v.shape, v.stride))
 }

@@ -21,12 +21,12 @@ import (
 )
 
 // versions names those that work. Before 1.0, any minor version of ggml may change a function.
-const versions = "0.9.8 to 0.25"
+const versions = "0.9.8 to 0.29"
 
 func works(version string) bool {
 	var minor, patch int
 	_, err := fmt.Sscanf(version, "0.%d.%d", &minor, &patch)
-	return err == nil && (minor == 9 && patch >= 8 || 9 < minor && minor <= 25)
+	return err == nil && (minor == 9 && patch >= 8 || 9 < minor && minor <= 29)
 }
 
 // ErrAbsent is wrapped by the error for a library that is nowhere.

@@ -37,7 +37,7 @@ func TestTheLibrariesAreFoundWherePackagesPutThem(t *testing.T) {
 
 func TestAnotherVersionIsRefusedByName(t *testing.T) {
 	for version, want := range map[string]string{
-		"0.9.7": "is ggml 0.9.7, but cosmos works with 0.9.8 to", "0.26.0": "is ggml 0.26.0, but", "1.12.0": "is ggml 1.12.0, but", "0.12.0": "lacks ggml_commit",
+		"0.9.7": "is ggml 0.9.7, but cosmos works with 0.9.8 to", "0.30.0": "is ggml 0.30.0, but", "1.12.0": "is ggml 1.12.0, but", "0.12.0": "lacks ggml_commit",
 	} {
 		path := filepath.Join(t.TempDir(), "libggml-base.so")
 		cc := exec.CommandContext(t.Context(), "cc", "-shared", "-fPIC", "-o", path, "-x", "c", "-")
