@@ -4,10 +4,10 @@ VULKAN := $(TOOLS)/vulkan
 VULKAN_PACKAGES = $(GGML_PACKAGE) mesa-lavapipe=26.2.3 vulkan-validation-layers=1.4.341.0
 # ggml hides a software renderer unless it is named. Without nopt, Mesa takes minutes to compile flash attention.
 ON_LAVAPIPE = COSMOS_GGML_LIBS=$(VULKAN) VK_DRIVER_FILES=$$(echo $(VULKAN)/share/vulkan/icd.d/lvp_icd.*.json) \
-	GGML_VK_VISIBLE_DEVICES=0 GGML_VK_DISABLE_COOPMAT=1 GALLIVM_PERF=nopt
+	GGML_VK_VISIBLE_DEVICES=0 GGML_VK_DISABLE_COOPMAT=1 GGML_VK_DISABLE_COOPMAT2=1 GALLIVM_PERF=nopt
 VALIDATED = VK_LAYER_PATH=$(VULKAN)/share/vulkan/explicit_layer.d VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation LD_LIBRARY_PATH=$(VULKAN)/lib
 
-.PHONY: lavapipe test-ggml test-vulkan test-vulkan-validation
+.PHONY: lavapipe test-ggml test-vulkan test-vulkan-validation bench-ggml
 
 lavapipe:
 	@grep -qsx '$(VULKAN_PACKAGES)' $(VULKAN)/packages || { \
@@ -15,7 +15,7 @@ lavapipe:
 
 # The part for CI: the operator suite on ggml's CPU backend, and on lavapipe the tiles, fp16's range, the released shapes and a job.
 test-ggml: lavapipe
-	COSMOS_GGML_LIBS=$(VULKAN) COSMOS_GGML_BACKEND=cpu go test -count=1 -run 'Operators|Quantized|Tiles' $(GGML)
+	COSMOS_GGML_LIBS=$(VULKAN) COSMOS_GGML_BACKEND=cpu go test -count=1 -run 'Operators|Quantized|Tiles|ThroughGGML' $(GGML) ./internal/machine
 	$(ON_LAVAPIPE) COSMOS_GGML_BACKEND=vulkan go test -count=1 -skip 'Operators|QuantizedWeights$$|RealBlock|Anima$$|Cosmos3|Wan22' $(GGML)
 	$(ON_LAVAPIPE) COSMOS_GGML_BACKEND=vulkan go test -count=1 -run Vulkan ./internal/cli
 
@@ -32,3 +32,7 @@ test-vulkan-validation: lavapipe
 	mkdir -p bin && go test -c -o bin/ggml.test $(GGML)
 	cd $(GGML) && $(ON_LAVAPIPE) $(VALIDATED) COSMOS_GGML_BACKEND=vulkan $(CURDIR)/bin/ggml.test -test.run 'Operators|Quantized|Tiles|Update|Buffer' >$(CURDIR)/bin/validation.log 2>&1
 	! grep 'Validation Error' bin/validation.log
+
+# Our graphs beside those of stable-diffusion.cpp, both on its own build of ggml's CPU backend. ANIMA is the picture's side and its steps.
+bench-ggml: build full-size sdcpp
+	PYTHONPATH=$(TOOLS)/sdcpp-native $(PYTHON) tools/bench_ggml.py bin/cosmos $(FULL_SIZE)/anima $(or $(ANIMA),384 2)

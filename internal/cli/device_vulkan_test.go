@@ -24,7 +24,7 @@ func TestVulkanScripts(t *testing.T) {
 			if cache, err := os.UserCacheDir(); err == nil { // compiling the shaders takes most of the time
 				env.Setenv("MESA_SHADER_CACHE_DIR", cache)
 			}
-			for _, name := range []string{"COSMOS_GGML_LIBS", "VK_DRIVER_FILES", "GGML_VK_VISIBLE_DEVICES", "GGML_VK_DISABLE_COOPMAT", "GALLIVM_PERF", "LP_NUM_THREADS"} {
+			for _, name := range []string{"COSMOS_GGML_LIBS", "VK_DRIVER_FILES", "GGML_VK_VISIBLE_DEVICES", "GGML_VK_DISABLE_COOPMAT", "GGML_VK_DISABLE_COOPMAT2", "GALLIVM_PERF", "LP_NUM_THREADS"} {
 				if value, set := os.LookupEnv(name); set {
 					env.Setenv(name, value)
 				}
