@@ -7,13 +7,19 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 	"testing/fstest"
 
+	"cosmos/internal/job"
 	"cosmos/internal/ml/backend/ggml"
 	"cosmos/internal/ml/backend/ggml/lib"
+	"cosmos/internal/ml/nn"
 )
+
+// No test may depend on the GPUs of the machine that runs it.
+func init() { listGGML = func(string) ([]ggml.GPU, error) { return nil, lib.ErrAbsent } }
 
 // withGGML replaces the machine's files and what ggml finds on it.
 func withGGML(t *testing.T, files fstest.MapFS, gpus []ggml.GPU, err error) {
@@ -21,9 +27,9 @@ func withGGML(t *testing.T, files fstest.MapFS, gpus []ggml.GPU, err error) {
 		t.Setenv(variable, "")
 		os.Unsetenv(variable)
 	}
-	before := root
+	oldRoot, oldList := root, listGGML
 	root, listGGML = files, func(string) ([]ggml.GPU, error) { return gpus, err }
-	t.Cleanup(func() { root, listGGML = before, ggml.GPUs })
+	t.Cleanup(func() { root, listGGML = oldRoot, oldList })
 }
 
 func TestWhichGPUAutoTakesThroughGGML(t *testing.T) {
@@ -72,5 +78,34 @@ func TestTheDoctorNamesWhatGGMLLacks(t *testing.T) {
 				t.Errorf("got %q", next)
 			}
 		})
+	}
+}
+
+type notes struct {
+	job.Observer
+	list []string
+}
+
+func (n *notes) Note(message string) { n.list = append(n.list, message) }
+
+func (n *notes) Warn(message string) { n.Note("warning: " + message) }
+
+// ggml's CPU backend stands in for the GPU that is listed.
+func TestAutoTakesAGPUThroughGGMLAndSaysSo(t *testing.T) {
+	if os.Getenv("COSMOS_GGML_BACKEND") != lib.CPU {
+		t.Skip("needs ggml; run `make test-ggml`")
+	}
+	t.Setenv("COSMOS_CACHE_DIR", t.TempDir())
+	for file, want := range map[string]string{"dev/dri/renderD128": "^running on .*, through ggml$", "dev/nvidia0": "^warning: running on .* because CUDA cannot be used: "} {
+		withGGML(t, fstest.MapFS{file: {}}, []ggml.GPU{{}}, nil)
+		var said notes
+		m, err := Open(t.Context(), Options{Observer: &said})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if _, onCard := m.Placement.VAE.(*nn.SharedCard); !onCard || len(said.list) != 1 || !regexp.MustCompile(want).MatchString(said.list[0]) {
+			t.Errorf("with %s, took %s and said %q", file, m.Placement.Name(), said.list)
+		}
+		m.Close()
 	}
 }

@@ -167,6 +167,8 @@ func (m *Machine) device(ctx context.Context, flag, name string) (backend.Device
 		return m.withTensorRT(flag, name, card.shared)
 	case kind != settings.Auto || ctx.Err() != nil:
 		return nil, fmt.Errorf("--%s %s: %w; or use --%[1]s cpu", flag, name, card.err)
+	case m.insteadOfCUDA(card.err) != nil:
+		return m.insteadOfCUDA(card.err), nil
 	case errors.Is(card.err, errNoGPU):
 	case !m.options.ShortJob:
 		return nil, usage.Errorf("this machine's NVIDIA GPU cannot be used: %w; or give --%s cpu to run on the CPU, which is far slower", card.err, flag)
