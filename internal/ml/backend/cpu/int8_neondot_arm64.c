@@ -7,7 +7,7 @@ enum { LIFT = 0 };
 
 INLINE vec dot_quads(vec x, vec w, vec sums) {
 	// The intrinsic would need an attribute that GCC and Clang spell differently.
-	__asm__(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(w), "w"(x));
+	__asm__(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(w), "w"(x));
 	return sums;
 }
 
