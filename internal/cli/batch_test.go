@@ -88,8 +88,8 @@ func BenchmarkBatchCheck(b *testing.B) {
 	}
 }
 
-// BenchmarkBatchRerun times a batch whose 10,000 transfer jobs are all finished. One is really made. The controls and
-// the clips of the others are hard links to its own, and so share its receipt.
+// BenchmarkBatchRerun times a batch whose 10,000 transfer jobs are all finished. One is really made. The others
+// follow the same control, and their clips are hard links to its own, so that they can share its receipt. Each is still reviewed alone.
 func BenchmarkBatchRerun(b *testing.B) {
 	const jobs = 10_000
 	folder := b.TempDir()
@@ -98,10 +98,10 @@ func BenchmarkBatchRerun(b *testing.B) {
 			b.Fatal(err)
 		}
 	}
-	control := func(i int) string { return filepath.Join(folder, fmt.Sprintf("depth-%d.mp4", i)) }
+	control := filepath.Join(folder, "depth.mp4")
 	clip := func(i int) string { return filepath.Join(folder, "clips", fmt.Sprintf("%d.mp4", i)) }
 	run := func(jobs int, status string) *os.ProcessState {
-		list := writeList(b, "jobs.csv", "prompt,control,output\n", jobs, func(i int) string { return fmt.Sprintf("A kitchen,depth=%s,%d.mp4", control(i), i) })
+		list := writeList(b, "jobs.csv", "prompt,control,output\n", jobs, func(i int) string { return fmt.Sprintf("A kitchen,depth=%s,%d.mp4", control, i) })
 		out, state := runBatch(b, list, "--output-dir", filepath.Dir(clip(0)), "--model", "../../testdata/cosmos3/nano",
 			"--seed=1", "--steps=1", "--width=32", "--height=32", "--whole-chunks=false")
 		if n := bytes.Count(out, []byte(`"status":"`+status+`"`)); n != jobs {
@@ -109,10 +109,7 @@ func BenchmarkBatchRerun(b *testing.B) {
 		}
 		return state
 	}
-	check(exec.Command("ffmpeg", "-f", "lavfi", "-i", "testsrc=s=32x32:r=24", "-frames:v", "5", "-pix_fmt", "yuv420p", control(0)).Run())
-	for i := 1; i < jobs; i++ {
-		check(os.Link(control(0), control(i)))
-	}
+	check(exec.Command("ffmpeg", "-f", "lavfi", "-i", "testsrc=s=32x32:r=24", "-frames:v", "5", "-pix_fmt", "yuv420p", control).Run())
 	run(1, "done")
 	l := ledger.Ledger{Folder: filepath.Dir(clip(0))}
 	results, err := l.Results()
