@@ -21,8 +21,14 @@ type Spec struct {
 
 	inputs   string       // their stamp, from before anything was read
 	vouched  bool         // see [Spec.vouchedFor]
-	recorded bool         // its size is that of its output, and its input has not been measured
+	recorded *record      // its output's, if that has sized it and its input has not been measured
 	stream   *input.Input // an input that could be read only once
+}
+
+// A record is what an output says of itself.
+type record struct {
+	settings.Provenance
+	settings settings.Settings
 }
 
 // Job returns the job at its size.
@@ -110,8 +116,8 @@ func (m *measurer) plan(ctx context.Context, s *Spec, i int) (err error) {
 	s.inputs = stampInputs(j.Settings)
 	s.vouched = hasFiles && s.vouchedFor()
 	if hasFiles && !s.request.Remake && (s.vouched || inputIsGone(j.Settings)) {
-		if _, stored, err := readStored(j.Output); err == nil {
-			j.Settings, s.recorded = input.SizedLike(j.Settings, stored), true
+		if made, stored, err := readStored(j.Output); err == nil {
+			j.Settings, s.recorded = input.SizedLike(j.Settings, stored), &record{made.Provenance, stored}
 			return nil
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -25,6 +26,7 @@ type receipt struct {
 	request         string // a digest of the settings, before the input has sized them
 	inputs, outputs string // digests of the files' sizes and times
 	guard           string // a digest of the one that passed those outputs
+	warned          bool   // the job has warnings, which only tokenizing its prompts gives
 	moved           string // if the inputs or the weights are not where the output's record says, their keys, as a URL's query
 	folder          string // where those paths start, as seen from the output
 }
@@ -32,21 +34,20 @@ type receipt struct {
 const receiptFormat = "1"
 
 func (r receipt) String() string {
-	return strings.Join([]string{receiptFormat, r.request, r.inputs, r.outputs, r.guard, r.moved, r.folder}, ":")
+	return strings.Join([]string{receiptFormat, r.request, r.inputs, r.outputs, r.guard, strconv.FormatBool(r.warned), r.moved, r.folder}, ":")
 }
 
 // parseReceipt returns an empty receipt for any text that it does not know.
 func parseReceipt(text string) receipt {
-	parts := strings.SplitN(text, ":", 7)
-	if len(parts) < 7 || parts[0] != receiptFormat {
+	parts := strings.SplitN(text, ":", 8)
+	if len(parts) < 8 || parts[0] != receiptFormat {
 		return receipt{}
 	}
-	return receipt{parts[1], parts[2], parts[3], parts[4], parts[5], parts[6]}
+	return receipt{parts[1], parts[2], parts[3], parts[4], parts[5] != "false", parts[6], parts[7]}
 }
 
-// digestRequest covers all that decides which frames a job reads, and what size they give it.
+// digestRequest covers all that shapes the result, before the input has sized it.
 func digestRequest(s settings.Settings) string {
-	s.Prompts, s.Seed = nil, 0
 	parts := []any{s.Key(), s.Aspect, s.Resolution}
 	for _, key := range []string{"width", "height", "aspect", "num-frames", "fps"} { // the input decides those that are not given
 		parts = append(parts, s.Given(key))
@@ -66,7 +67,12 @@ func (s Spec) vouchedFor() bool {
 
 // receipt returns that of a job whose files are right, and which the guard of an id has passed.
 func (t *turn) receipt(guardID string) string {
-	r := receipt{request: digestRequest(t.spec.request.Settings), inputs: t.spec.inputs, outputs: stampOutputs(t.Job), guard: guardID}
+	r := parseReceipt(t.spec.request.Receipt)
+	if !t.spec.vouched {
+		r.request, r.inputs = digestRequest(t.spec.request.Settings), t.spec.inputs
+	}
+	r.outputs, r.guard, r.moved = stampOutputs(t.Job), guardID, ""
+	r.warned = !t.tokenized || len(t.Result.Warnings) > 0
 	r.folder, _ = filepath.Rel(folderOf(t.Output), paths.Real("."))
 	if t.moved {
 		record, _ := t.Record(settings.Provenance{}) // the job has been compared with one

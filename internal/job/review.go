@@ -25,8 +25,9 @@ type turn struct {
 	Outcome
 	spec Spec
 
-	outputs string // their stamp at the review
-	moved   bool   // its inputs or its weights are not where its output's record has them
+	outputs   string // their stamp at the review
+	tokenized bool   // so its result has the warnings about its prompts
+	moved     bool   // its inputs or its weights are not where its output's record has them
 
 	input  input.Input // once the guard has passed it
 	round  *round
@@ -69,7 +70,7 @@ func (e *Engine) review(ctx context.Context, spec Spec) *turn {
 	}
 	t.fail(spec.err)
 	t.do(func() error { return e.compare(ctx, t) })
-	if spec.recorded && t.Err == nil && t.Status.NeedsSampling() { // and so needs its true size
+	if spec.recorded != nil && t.Err == nil && t.Status.NeedsSampling() { // and so needs its true size
 		t.spec.request.Remake = true
 		t.spec = e.Plan(ctx, t.spec.request)[0]
 		t.spec.request, t.Job = spec.request, t.spec.job
@@ -96,9 +97,9 @@ func (e *Engine) compare(ctx context.Context, t *turn) error {
 		return err
 	}
 	earlier := parseReceipt(t.spec.request.Receipt)
-	c := comparison{
-		models: models, stream: t.spec.stream,
-		sameInputs: t.spec.vouched, sameOutputs: t.outputs == earlier.outputs,
+	c := comparison{models: models, stream: t.spec.stream, sameInputs: t.spec.vouched, sameOutputs: t.outputs == earlier.outputs}
+	if c.sameInputs && c.sameOutputs {
+		c.unchanged = t.spec.recorded
 	}
 	made, stored, differs := c.differences(ctx, t.Job)
 	if t.Differs = differs; len(differs) > 0 {
@@ -111,8 +112,8 @@ func (e *Engine) compare(ctx context.Context, t *turn) error {
 	t.Settings = input.SizedLike(t.Settings, stored) // earlier defaults may have given it another length
 	t.Refined, t.moved = stored.Refined, !sameInputPaths(t.Settings, stored) || !slices.Equal(t.Paths(settings.Weights), stored.Paths(settings.Weights))
 	t.Result = Result{Output: t.Output, Latents: t.SaveLatents, Actions: t.SaveActions, ContactSheet: t.ContactSheet}
-	if models != nil {
-		t.Result.Warnings = models.warnings(t.Settings)
+	if t.tokenized = c.unchanged != nil && !earlier.warned; !t.tokenized && models != nil {
+		t.Result.Warnings, t.tokenized = models.warnings(t.Settings), true
 	}
 	passedBy := ""
 	if c.sameOutputs {
@@ -180,10 +181,14 @@ type comparison struct {
 	models                  stageModels  // nil if they are not on this machine
 	stream                  *input.Input // nil unless the input has been read already
 	sameInputs, sameOutputs bool         // as at the job's receipt
+	unchanged               *record      // the output's, if the request and all those files are as at the receipt
 }
 
 // differences returns the output's record, and why the job's files are not the ones that it would make.
 func (c comparison) differences(ctx context.Context, j Job) (first settings.Provenance, firstStored settings.Settings, differs []string) {
+	if r := c.unchanged; r != nil {
+		return r.Provenance, r.settings, c.changedSince(ctx, j.Settings, r.settings, r.Provenance)
+	}
 	incomplete, wanted := []string{"files"}, j.Settings
 	for i, f := range j.Outputs() {
 		if f.Key == "save-actions" {

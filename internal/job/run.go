@@ -159,7 +159,7 @@ func (r *run) claim(t *turn) {
 			spec := t.spec
 			spec.job = spec.job.WithEarlierSeed() // each process has drawn its own
 			now := r.review(r.contextOf(t), spec)
-			t.Outcome, t.spec, t.outputs, t.moved = now.Outcome, now.spec, now.outputs, now.moved
+			t.Outcome, t.spec, t.outputs, t.moved, t.tokenized = now.Outcome, now.spec, now.outputs, now.moved, now.tokenized
 		}
 		return nil
 	})
@@ -254,6 +254,7 @@ func (r *run) sample(w *worker, t *turn) (publish func() error) {
 		}
 		publish = func() (err error) {
 			if t.Result, err = finish(); err == nil {
+				t.tokenized = true
 				r.pass(t, Done)
 			}
 			return err

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
+	"unicode/utf8"
 )
 
 // canonical returns the text of each setting that shapes the result. It leaves out those with
@@ -16,7 +18,11 @@ func (s Settings) canonical(spell func(path string) string) map[string]string {
 			continue
 		}
 		for _, value := range f.values {
-			texts[f.key] += fmt.Sprintf("%q", scalar(value).Value)
+			text, isText := value.(string)
+			if !isText || !utf8.ValidString(text) { // choosing a node's style is slow for a long prompt
+				text = scalar(value).Value
+			}
+			texts[f.key] += strconv.Quote(text)
 		}
 	}
 	return texts

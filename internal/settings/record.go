@@ -48,25 +48,29 @@ type field struct {
 
 // fields returns the settings that shape the result, with each path as spell writes it.
 func (s Settings) fields(spell func(path string) string) (fields []field) {
-	for _, key := range s.Keys() {
-		value := reflect.ValueOf(key.Value.get())
-		f := field{key: key.Name, values: []any{value.Interface()}, zero: value.IsZero()}
-		if key.Value.Repeats {
-			f.values, f.zero = nil, value.Len() == 0
-			for _, item := range value.Seq2() {
-				f.values = append(f.values, item.Interface())
+	s.withKeys(func(bound map[string]*Key) {
+		keys := allKeys()
+		for i := range keys {
+			key := bound[keys[i].Name]
+			value := reflect.ValueOf(key.Value.get())
+			f := field{key: key.Name, values: []any{value.Interface()}, zero: value.IsZero()}
+			if key.Value.Repeats {
+				f.values, f.zero = nil, value.Len() == 0
+				for _, item := range value.Seq2() {
+					f.values = append(f.values, item.Interface())
+				}
 			}
-		}
-		if !key.recorded() || !key.Applies(s.Task) || f.zero && !key.Is(RecordsZero) {
-			continue
-		}
-		if key.Value.hasPath() {
-			for i, path := range f.values {
-				f.values[i] = key.Value.respell(fmt.Sprint(path), spell)
+			if !key.recorded() || !key.Applies(s.Task) || f.zero && !key.Is(RecordsZero) {
+				continue
 			}
+			if key.Value.hasPath() {
+				for i, path := range f.values {
+					f.values[i] = key.Value.respell(fmt.Sprint(path), spell)
+				}
+			}
+			fields = append(fields, f)
 		}
-		fields = append(fields, f)
-	}
+	})
 	return fields
 }
 
