@@ -13,6 +13,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -106,21 +107,24 @@ func Write(ctx context.Context, folder string, items []Item, progress func(writt
 func (w *writer) path(file string) string { return filepath.Join(w.folder, file) }
 
 // ErrUnlike says that episodes cannot share a data set.
-var ErrUnlike = errors.New("a LeRobot data set has one frame rate and one set of features")
+var ErrUnlike = errors.New("a LeRobot data set has one robot, one frame rate and one set of features")
 
 func (w *writer) checkSources(items []Item) error {
-	alike := func(a, b Feature) bool { return a.Key == b.Key && a.Type == b.Type && slices.Equal(a.Shape, b.Shape) }
+	agree := func(a, b any) bool { return a == nil || b == nil || reflect.DeepEqual(a, b) }
+	alike := func(a, b Feature) bool { // six joints of one arm are not those of another
+		return a.Key == b.Key && a.Type == b.Type && slices.Equal(a.Shape, b.Shape) && (a.IsCamera() || agree(a.Names, b.Names))
+	}
 	byKey := func(fs Features) Features {
 		return slices.SortedFunc(slices.Values(fs), func(a, b Feature) int { return strings.Compare(a.Key, b.Key) })
 	}
 	for _, item := range items {
 		if d := item.Set; d != w.first {
 			_, indexed := d.Features.Find("subtask_index") // into a table of each source's own
-			if d.FPS != w.first.FPS || !slices.EqualFunc(byKey(d.Features), byKey(w.first.Features), alike) || indexed {
+			if d.FPS != w.first.FPS || !agree(d.Robot, w.first.Robot) || !slices.EqualFunc(byKey(d.Features), byKey(w.first.Features), alike) || indexed {
 				return fmt.Errorf("%w, and %s is unlike %s", ErrUnlike, item.Origin.Source, items[0].Origin.Source)
 			}
 		}
-		if (item.Actions == nil) != (items[0].Actions == nil) {
+		if (item.Actions == nil) != (items[0].Actions == nil) || item.isLabelled() != items[0].isLabelled() {
 			return fmt.Errorf("%w, and the actions of only one of %s and %s are a model's", ErrUnlike, item.Origin.Source, items[0].Origin.Source)
 		}
 	}
@@ -213,16 +217,23 @@ func (w *writer) addRows(item Item, source columns, sourceRows int, levels []*hi
 // modelLabelled marks the actions that a model has found in a video.
 const modelLabelled = "model-labelled"
 
+// isLabelled reports whether the item's actions are a model's, as they also are if its source's were.
+func (item Item) isLabelled() bool {
+	action, _ := item.Set.Features.Find(Action)
+	return item.Actions != nil || action.Info["source"] == modelLabelled
+}
+
 // provenance returns our own columns of the table of episodes.
 func (item Item) provenance() columns {
 	index, labels := int64(item.Episode.Index), "recorded"
 	if !item.Set.hasTables() {
 		index = -1
 	}
-	var redrawn []string
-	if item.Actions != nil {
+	if item.isLabelled() {
 		labels = modelLabelled
-	} else {
+	}
+	var redrawn []string
+	if item.Actions == nil {
 		redrawn = slices.Sorted(maps.Keys(item.Clips))
 	}
 	return columns{

@@ -121,6 +121,29 @@ func TestWhatCannotBeWritten(t *testing.T) {
 	}
 }
 
+func TestTwoRobotsDoNotShareADataSet(t *testing.T) {
+	arm := func(robot any, joints ...any) Item {
+		return Item{Set: &DataSet{Info: Info{Robot: robot, Features: Features{{Key: Action, Shape: []int{2}, Names: joints}}}}}
+	}
+	first := arm("so101", "pan", "lift")
+	for i, other := range []Item{arm("so101", "pan", "lift"), arm(nil, "pan", "lift"), arm("koch", "pan", "lift"), arm("so101", "lift", "pan")} {
+		if err := (&writer{first: first.Set}).checkSources([]Item{first, other}); errors.Is(err, ErrUnlike) != (i >= 2) {
+			t.Errorf("arm %d: %v", i, err)
+		}
+	}
+}
+
+func TestAModelsLabelsStayMarkedWhenTheyAreRestyled(t *testing.T) {
+	needFFmpeg(t)
+	labelled := must(write(t, Item{
+		Set: OneCamera(front, image.Pt(64, 64), 30), Length: 1, Clips: map[string]Clip{front: flatClip(t, image.Pt(64, 64), 1, 0, 0, 0)},
+		Actions: func() ([]float32, error) { return []float32{1, 2}, nil },
+	})).open()
+	if got := fmt.Sprint(Item{Set: labelled}.provenance().find("action_source").values()); got != "[model-labelled]" {
+		t.Errorf("the actions are %s", got)
+	}
+}
+
 // The values are numpy's.
 func TestStatisticsAreThoseOfAllTheFrames(t *testing.T) {
 	sp := must(newSpool(filepath.Join(t.TempDir(), "values")))
