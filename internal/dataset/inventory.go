@@ -29,6 +29,8 @@ type inventory struct {
 	Clips   []*entry            `json:"clips,omitempty"`
 	// Added has the user's own lines in each manifest.
 	Added map[string][]line `json:"added,omitempty"`
+	// Episodes names each recorded episode whose rows a LeRobot export has, by the digest of those.
+	Episodes map[string]string `json:"episodes,omitempty"`
 
 	found map[string][]line // in each manifest that is there
 }

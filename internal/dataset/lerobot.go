@@ -32,6 +32,10 @@ type LeRobotOptions struct {
 	Progress  func(written, of int) // may be nil
 }
 
+func (opt LeRobotOptions) wants(c *Clip) bool {
+	return opt.Source == "" || c.source != "" && paths.Real(c.source) == paths.Real(opt.Source)
+}
+
 // Episodes says what a LeRobot export holds.
 type Episodes struct {
 	Sides                      map[string]int // without a split, the one side is ""
@@ -69,10 +73,17 @@ func (s *Set) ExportLeRobot(ctx context.Context, choice Choice, e Export, opt Le
 	after, id := &inventory{Format: 1, Layout: LeRobot}, ledger.Ledger{Folder: s.root}.Facts().ID
 	for _, v := range variants {
 		for _, c := range v.clips {
-			after.Clips = append(after.Clips, &entry{From: id, Name: c.Name, Stamp: c.made.stamp, Files: []string{lerobot.InfoPath}})
+			clip := &entry{From: id, Name: c.Name, Stamp: c.made.stamp, Files: []string{lerobot.InfoPath}}
+			if v.item.Set.Folder == "" { // the export has the video that was labelled, and the clip is only a small copy
+				clip.Input = c.made.inputDigest
+			}
+			after.Clips = append(after.Clips, clip)
 		}
 	}
-	if err := cmp.Or(s.checkKept(e, before, id), e.checkUnchanged(ctx, before)); err != nil {
+	if after.Episodes, err = e.checkRecordings(ctx, before, variants); err != nil {
+		return done, err
+	}
+	if err := cmp.Or(s.checkKept(e, before, id, opt), e.checkUnchanged(ctx, before)); err != nil {
 		return done, err
 	}
 
@@ -107,10 +118,7 @@ func (s *Set) chooseVariants(ctx context.Context, choice Choice, opt LeRobotOpti
 	if err != nil {
 		return nil, err
 	}
-	wanted := func(c *Clip) bool {
-		return opt.Source == "" || c.source != "" && paths.Real(c.source) == paths.Real(opt.Source)
-	}
-	chosen = slices.DeleteFunc(chosen, func(c *Clip) bool { return !wanted(c) || best && c.Score == nil })
+	chosen = slices.DeleteFunc(chosen, func(c *Clip) bool { return !opt.wants(c) || best && c.Score == nil })
 	inParallel(ctx, chosen, copiers, func(c *Clip) {
 		if err := s.verify(ctx, c); err != nil {
 			c.Status, c.Why = job.Damaged, err.Error()
@@ -126,7 +134,7 @@ func (s *Set) chooseVariants(ctx context.Context, choice Choice, opt LeRobotOpti
 	var variants []*variant
 	from := &sources{views: map[string]map[string][]episode.Episode{}, videos: map[string]*lerobot.DataSet{}}
 	for _, v := range s.variants() {
-		if !wanted(v.clips[0]) {
+		if !opt.wants(v.clips[0]) {
 			continue
 		}
 		if slices.ContainsFunc(v.clips, func(c *Clip) bool { return !sound[c] }) {
@@ -213,17 +221,53 @@ func (e Export) checkApart(variants []*variant) error {
 }
 
 // checkKept refuses to replace an export with episodes that the set could not give again.
-func (s *Set) checkKept(e Export, before *inventory, id string) error {
-	kept := map[string]bool{}
-	for _, c := range s.Clips {
-		kept[c.Name] = c.HasFile() || c.Rejected
-	}
+func (s *Set) checkKept(e Export, before *inventory, id string, opt LeRobotOptions) error {
 	for _, earlier := range before.Clips {
-		if earlier.From != id || !kept[earlier.Name] {
-			return usage.Errorf("%s has episodes of clips that are not in %s, such as %s, and they would be lost; choose a new folder", e.Folder, s.Folder, earlier.Name)
+		switch c := s.Find(earlier.Name); {
+		case earlier.From != id || c == nil || !c.HasFile() && !c.Rejected:
+			return e.wouldLose("clips that are not in "+s.Folder, earlier.Name)
+		case !opt.wants(c):
+			return e.wouldLose("another --source", earlier.Name)
+		case earlier.Input != "" && !c.Rejected && (c.Status != job.Finished || c.made.inputDigest != earlier.Input):
+			return e.wouldLose("videos that have changed or are gone", earlier.Name)
 		}
 	}
 	return nil
+}
+
+// checkRecordings returns the [inventory.Episodes] of some variants. It refuses to replace an export whose
+// recordings are not in their data sets, since no clip has the actions, and the export may be their last copy.
+func (e Export) checkRecordings(ctx context.Context, before *inventory, variants []*variant) (map[string]string, error) {
+	var reader lerobot.Reader
+	defer reader.Close()
+	episodes, missing := map[string]string{}, maps.Clone(before.Episodes)
+	var sets []*lerobot.DataSet
+	for _, v := range variants {
+		if set := v.item.Set; set.Folder != "" {
+			digest, err := reader.Digest(set, v.item.Episode)
+			if err = cmp.Or(err, ctx.Err()); err != nil {
+				return nil, err
+			}
+			episodes[digest], sets = v.item.Origin.Source+"/"+v.item.Episode.Name(), append(sets, set)
+			delete(missing, digest)
+		}
+	}
+	for _, set := range slices.Compact(sets) {
+		for _, row := range set.Episodes {
+			if len(missing) > 0 && ctx.Err() == nil {
+				digest, _ := reader.Digest(set, row) // one that cannot be read is missing
+				delete(missing, digest)
+			}
+		}
+	}
+	if len(missing) > 0 {
+		return nil, cmp.Or(ctx.Err(), e.wouldLose("recordings that this export's sources do not have", slices.Min(slices.Collect(maps.Values(missing)))))
+	}
+	return episodes, nil
+}
+
+func (e Export) wouldLose(what, example string) error {
+	return usage.Errorf("%s has episodes of %s, such as %s, and they would be lost; choose a new folder", e.Folder, what, example)
 }
 
 // checkUnchanged refuses an export whose files the user has changed, or added tables to. LeRobot would read those with ours.

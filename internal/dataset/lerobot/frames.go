@@ -1,10 +1,14 @@
 package lerobot
 
 import (
+	"crypto/sha256"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
 	"path/filepath"
+	"slices"
+	"strings"
 	"sync"
 
 	"github.com/parquet-go/parquet-go"
@@ -104,6 +108,22 @@ func (r *Reader) column(d *DataSet, e Episode, name string) (column, error) {
 		err = d.unreadable(d.Table(e), fmt.Errorf("it has no column %q", name))
 	}
 	return read.find(name), err
+}
+
+// Digest tells a recording from any other by the numbers in its rows. It stays the same when episodes or tasks are numbered anew.
+func (r *Reader) Digest(d *DataSet, e Episode) (string, error) {
+	read, _, err := r.read(d, e, func(name string) bool {
+		f, declared := d.Features.Find(name)
+		return declared && !f.IsCamera() && name != episodeIndex && name != rowIndex && name != taskIndex
+	})
+	slices.SortFunc(read, func(a, b column) int { return strings.Compare(a.name, b.name) })
+	var data []byte
+	for _, c := range read {
+		for _, x := range c.numbers() {
+			data = binary.LittleEndian.AppendUint64(data, math.Float64bits(x))
+		}
+	}
+	return fmt.Sprintf("%.8x", sha256.Sum256(data)), err
 }
 
 // Actions returns an episode's actions, one row after another, and the number of values in each.
