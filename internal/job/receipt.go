@@ -59,10 +59,11 @@ func shortDigest(parts ...any) string {
 	return fmt.Sprintf("%.6x", sha256.Sum256(fmt.Appendln(nil, parts...)))
 }
 
-// vouchedFor reports whether the job's receipt is of this same request, with input files that nothing has written to since.
+// vouchedFor reports whether the job's receipt is of this same request, and nothing has written to its files since.
+// The outputs count too, since gen may have made them again from another input.
 func (s Spec) vouchedFor() bool {
 	earlier := parseReceipt(s.request.Receipt)
-	return s.inputs != "" && s.inputs == earlier.inputs && earlier.request == digestRequest(s.request.Settings)
+	return s.inputs != "" && s.inputs == earlier.inputs && earlier.outputs == stampOutputs(s.job) && earlier.request == digestRequest(s.request.Settings)
 }
 
 // receipt returns that of a job whose files are right, and which the guard of an id has passed.

@@ -97,9 +97,9 @@ func (e *Engine) compare(ctx context.Context, t *turn) error {
 		return err
 	}
 	earlier := parseReceipt(t.spec.request.Receipt)
-	c := comparison{models: models, stream: t.spec.stream, sameInputs: t.spec.vouched, sameOutputs: t.outputs == earlier.outputs}
-	if c.sameInputs && c.sameOutputs {
-		c.unchanged = t.spec.recorded
+	c := comparison{models: models, stream: t.spec.stream, sameOutputs: t.outputs == earlier.outputs}
+	if t.spec.vouched && c.sameOutputs { // another process may have written them since the plan
+		c.sameInputs, c.unchanged = true, t.spec.recorded
 	}
 	made, stored, differs := c.differences(ctx, t.Job)
 	if t.Differs = differs; len(differs) > 0 {

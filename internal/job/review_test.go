@@ -58,6 +58,11 @@ func TestReview(t *testing.T) {
 			b.mustRun(resolve(settings.Video2World, clip, "contact-sheet: ''"))
 			return ""
 		}, "damaged [files]"},
+		"remade by gen from another input": {"contact-sheet: ''", func(b *bench) string {
+			greys("b.gif", 1, 2, 3, 4, 5)
+			b.mustRun(resolve(settings.Video2World, clip, "{video: b.gif, contact-sheet: ''}"))
+			return ""
+		}, "stale [input]"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := newBench(t)
