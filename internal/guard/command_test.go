@@ -159,12 +159,16 @@ func TestAGuardIsKnownByItsScriptsAndItsAddress(t *testing.T) {
 		{"sh check.sh", "check.sh", true},
 		{"sh check", "check", true},
 		{"sh check.sh --rules=rules.yaml", "rules.yaml", true},
+		{"./check.sh rules.py", "check.sh", true},
+		{"sh -c 'sh check.sh | tee calls.txt'", "check.sh", true},
+		{"sh -c 'sh check.sh | tee calls.txt'", "calls.txt", false},
 		{"sh check.sh calls.log", "calls.log", false},
 	} {
 		var ids [3]string
 		for i, text := range []string{"a", "a", "b"} {
 			write(c.file, text)
-			g, err := NewCommand(strings.Fields(c.command), time.Minute)
+			args, _ := program.Split("--guard", c.command)
+			g, err := NewCommand(args, time.Minute)
 			if err != nil {
 				t.Fatal(err)
 			}

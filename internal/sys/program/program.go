@@ -85,8 +85,14 @@ const maxHashed = 256 << 20
 func (p Program) Digest() string {
 	h := sha256.New()
 	fmt.Fprintf(h, "%q", p.args)
+	isScript := func(path string) bool { return scriptName.MatchString(filepath.Base(path)) }
 	files := slices.Clone(p.args[1:])
-	if !slices.ContainsFunc(files, func(arg string) bool { return scriptName.MatchString(filepath.Base(arg)) }) {
+	for _, arg := range p.args[1:] {
+		if words := strings.Fields(arg); len(words) > 1 { // as after sh -c
+			files = append(files, slices.DeleteFunc(words, func(word string) bool { return !isScript(word) })...)
+		}
+	}
+	if isScript(p.args[0]) || !slices.ContainsFunc(files, isScript) {
 		program, _ := exec.LookPath(p.args[0])
 		files = append(files, program)
 	}
