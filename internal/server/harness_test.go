@@ -87,6 +87,9 @@ func (r *rig) environment() job.Environment {
 	env := job.Environment{
 		Device: must(cpu.New(cpu.Options{Threads: 1})), Precision: tensor.F32, Observer: r, Guard: r.guard, Hub: hub.Options{Offline: true},
 	}
+	if e, given := r.opt.Defaults.Find("precision"); given && e.Values[0] == "bf16" {
+		env.Precision = tensor.BF16
+	}
 	if r.wrap != nil {
 		env.Device = r.wrap(env.Device)
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"cosmos/internal/guard"
 	"cosmos/internal/settings"
@@ -15,6 +16,8 @@ import (
 type terms struct {
 	Flags []flag `json:"flags"`           // the server's defaults, without those that choose the machine
 	Guard string `json:"guard,omitempty"` // a digest of its [guard.ID]
+	// Precision is empty if the server left it to the device.
+	Precision string `json:"precision,omitempty"`
 }
 
 type flag struct {
@@ -33,6 +36,8 @@ func (srv *Server) currentTerms() (*terms, error) {
 	t := &terms{Guard: guardDigest(srv.env.Guard)}
 	for _, e := range srv.opt.Defaults {
 		switch {
+		case e.Key == "precision" && !strings.EqualFold(e.Values[0], settings.Auto):
+			t.Precision = srv.env.Precision.String()
 		case isOfMachine(e):
 		case e.Key == "negative-prompt-file":
 			path, err := settings.ExpandHome(e.Values[0])
@@ -92,7 +97,7 @@ func (srv *Server) CheckGuard(g guard.Guard) error {
 }
 
 // checkWaiting looks at the jobs that an earlier server accepted. It refuses a start that lacks their
-// model, since to fail a job would delete its uploads. A job that was accepted under another guard stays queued.
+// model, since to fail a job would delete its uploads. A job that was accepted under another guard, precision or refiner stays queued.
 func (srv *Server) checkWaiting() error {
 	refiner := ""
 	if e, given := srv.opt.Defaults.Find("refine-url"); given {
@@ -109,6 +114,8 @@ func (srv *Server) checkWaiting() error {
 		case e.Terms == nil:
 		case e.wasGuarded() && e.Terms.Guard != srv.terms.Guard:
 			srv.hold(e.id, "guard")
+		case e.Terms.Precision != "" && e.Terms.Precision != srv.env.Precision.String():
+			srv.hold(e.id, "--precision")
 		case s.RefineURL != "" && s.RefineURL != refiner: // this start's key is not for that address
 			srv.hold(e.id, "--refine-url")
 		}

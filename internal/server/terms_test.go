@@ -11,6 +11,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -81,6 +82,24 @@ func TestAJobKeepsTheFlagsAndTheGuardThatItWasAcceptedUnder(t *testing.T) {
 		t.Errorf("under its own guard: %s", got.body)
 	}
 	expect(t, recorded(t, ".gif", r.ok("GET "+video+"/content").body), "num-frames=9", "negative-prompt=blur", "guidance-scale=7", fmt.Sprint("seed=", got.Seed))
+}
+
+func TestAJobWaitsForThePrecisionThatItWasAcceptedUnder(t *testing.T) {
+	r := tiny(t)
+	auto := slices.Clip(r.opt.Defaults)
+	r.guard, r.opt.Defaults = namedGuard{"strict", true}, append(auto, settings.Entry{Key: "precision", Values: []string{"fp32"}})
+	video := r.start().submit()
+	r.stop()
+
+	r.guard, r.opt.Defaults = namedGuard{"strict", false}, append(auto, settings.Entry{Key: "precision", Values: []string{"bf16"}})
+	r.start().await(r.submit(), completed)
+	if got := r.ok("GET " + video); got.Status != queued || !strings.Contains(fmt.Sprint(got.Warnings), "another --precision") {
+		t.Errorf("in bf16: %s", got.body)
+	}
+	r.stop()
+
+	r.opt.Defaults = auto // which is fp32 here
+	r.start().await(video, completed)
 }
 
 func TestARequestWithNoSeedGetsANewOne(t *testing.T) {
