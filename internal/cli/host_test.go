@@ -1,7 +1,6 @@
 package cli_test
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -62,7 +61,7 @@ func BenchmarkHostAlone(b *testing.B) {
 }
 
 // BenchmarkHostBatch reports the share of a batch's time in which a card with an H100's rates is busy:
-// from its first kernel to its last, and over the last three quarters of its work, by when the weights are loaded.
+// from the program's start, and over the last three quarters of its work, by when the weights are loaded.
 func BenchmarkHostBatch(b *testing.B) {
 	for _, c := range []struct {
 		hostCase
@@ -88,22 +87,27 @@ func BenchmarkHostBatch(b *testing.B) {
 	}
 }
 
-// busyShares reads the stand-in's log, which has a line for each pause and a last one for the whole.
+// busyShares reads the stand-in's log, which has a line for each pause. Both shares end at the last pause.
 func busyShares(b *testing.B, log string) (whole, loaded float64) {
+	type pause struct{ length, at, work float64 }
+	var pauses []pause
 	data, err := os.ReadFile(log)
-	lines := strings.Split(strings.TrimSpace(string(data)), "\n")
-	var busy, first, last float64
-	if _, scanErr := fmt.Sscanf(lines[len(lines)-1], "busy for %f s between %f s and %f s", &busy, &first, &last); cmp.Or(err, scanErr) != nil {
-		b.Fatal(cmp.Or(err, scanErr))
-	}
-	from, done := first, 0.0
-	for _, line := range lines {
-		var pause, at, work float64
-		if _, err := fmt.Sscanf(line, "idle for %f s at %f s, after %f s of work", &pause, &at, &work); err == nil && work <= busy/4 {
-			from, done = at, work
+	for line := range strings.Lines(string(data)) {
+		var p pause
+		if _, err := fmt.Sscanf(line, "idle for %f s at %f s, after %f s of work", &p.length, &p.at, &p.work); err == nil {
+			pauses = append(pauses, p)
 		}
 	}
-	return busy / (last - first), (busy - done) / (last - from)
+	if len(pauses) < 2 {
+		b.Fatalf("the stand-in's log has too few pauses (%v):\n%s", err, data)
+	}
+	from, last := pauses[0], pauses[len(pauses)-1]
+	for _, p := range pauses {
+		if p.work <= last.work/4 {
+			from = p
+		}
+	}
+	return last.work / last.at, (last.work - from.work) / (last.at - from.at)
 }
 
 // install puts the model in the benchmark's cache, with zeros for weights, and returns the flags of its job.
