@@ -119,11 +119,13 @@ func (f *folderReader) addDefaults(in *inputs, e episode.Episode) {
 			in.add(key, value)
 		}
 	}
-	add("every-frame", "true", f.task == settings.Text2World && !f.gives("fps"))
+	timed := e.Set != nil && e.Rate > 0 && e.Tiles == nil // a video may have another rate than its tables
+	otherRate := timed && math.Abs(e.Rate/e.Set.FPS-1) > 0.01
+	add("every-frame", strconv.FormatBool(!otherRate), f.task == settings.Text2World && !f.gives("fps"))
 	add("view-point", "concat_view", f.task == settings.Action && e.Tiles != nil)
-	if e.Set != nil && e.Rate > 0 && e.Tiles == nil { // a video may have another rate than its tables
+	if timed {
 		add("fps", strconv.FormatFloat(e.Set.FPS, 'f', -1, 64), math.Abs(e.Rate-e.Set.FPS) > 4e-4)
-		add("resample", "true", math.Abs(e.Rate/e.Set.FPS-1) > 0.01 && f.task != settings.Text2World)
+		add("resample", "true", otherRate && f.task != settings.Text2World)
 	}
 }
 

@@ -69,6 +69,19 @@ func TestEachEpisodeHasItsOwnInputs(t *testing.T) {
 	}
 }
 
+// LeRobot finds a row's frame by its time, so frame i of such a video is not that of row i.
+func TestAVideoAtAnotherRateThanItsTablesIsReadAtTheirs(t *testing.T) {
+	inFolders(t)
+	info, _ := os.ReadFile("robot/meta/info.json")
+	touch(t, "robot/meta/info.json", strings.ReplaceAll(string(info), `"fps": 30`, `"fps": 60`))
+	for _, words := range []string{"strength=0.5", "mask=one.png"} {
+		jobs, err := folderJobs(t, "robot", FolderOptions{}, words)
+		if err != nil || jobs[0].EveryFrame || jobs[0].FPS != 60 {
+			t.Errorf("%s: its frames are not taken at 60 a second (%v)", words, err)
+		}
+	}
+}
+
 func TestFoldersThatAreRefused(t *testing.T) {
 	inFolders(t)
 	const nano = "model=cosmos3-nano "
