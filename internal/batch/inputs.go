@@ -33,6 +33,7 @@ type inputs struct {
 	robot    *robot // of an action job on a data set
 	patterns string // that the user gave for its files
 	fault    error
+	ofSet    bool // the episode is a LeRobot data set's
 
 	size   image.Point // of a derived video
 	length int
@@ -119,6 +120,7 @@ func (f *folderReader) addDefaults(in *inputs, e episode.Episode) {
 			in.add(key, value)
 		}
 	}
+	in.ofSet = e.Set != nil
 	timed := e.Set != nil && e.Rate > 0 && e.Tiles == nil // a video may have another rate than its tables
 	otherRate := timed && math.Abs(e.Rate/e.Set.FPS-1) > 0.01
 	add("every-frame", strconv.FormatBool(!otherRate), f.task == settings.Text2World && !f.gives("fps"))
@@ -134,8 +136,14 @@ func (in *inputs) adapt(s settings.Settings) (settings.Settings, error) {
 	if in.robot != nil {
 		return in.robot.adapt(s)
 	}
-	// A crop would move what the episode's labels point at.
-	if (s.Task == settings.Transfer || s.HasInit()) && !s.Given("fit") {
+	if s.Task != settings.Transfer && !s.HasInit() {
+		return s, nil
+	}
+	// An export copies the clip, and lerobot's fallback decoder takes any video for BT.601.
+	if in.ofSet && !s.Given("bt601") {
+		s.Former, s.BT601 = append(slices.Clip(s.Former), settings.Entry{Key: "bt601", Values: []string{"false"}}), true
+	}
+	if !s.Given("fit") { // a crop would move what the episode's labels point at
 		s.Former = append(slices.Clip(s.Former), settings.Entry{Key: "fit", Values: []string{s.Fit}})
 		s.Fit = "stretch"
 	}

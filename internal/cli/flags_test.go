@@ -38,6 +38,7 @@ var readButIdle = map[string]string{
 	"fast": "of many steps", "step-cache": "of many steps", "guidance-threshold": "with guidance",
 	"reseed": "of several chunks", "chunk-frames": "of several chunks", "whole-chunks": "shorter than a chunk", "context-latents": "with a context",
 	"resample": "at another frame rate", "every-frame": "of other lengths than 4k+1", "as-displayed": "of interlaced or tagged input",
+	"bt601": "written as a video",
 }
 
 // Each key that shapes a result is given to each kind of job. It must change the result, or be refused.

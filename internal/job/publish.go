@@ -141,7 +141,7 @@ func (f *files) begin() error {
 	if err != nil {
 		return err
 	}
-	opt := output.Options{FPS: j.FPS, Frames: j.Frames, Settings: record, NoOverwrite: j.Unnamed, Threads: j.Threads}
+	opt := output.Options{FPS: j.FPS, Frames: j.Frames, Settings: record, NoOverwrite: j.Unnamed, BT601: j.BT601, Threads: j.Threads}
 	w, err := output.Create(f.ctx, j.Output, opt)
 	if err != nil {
 		return err

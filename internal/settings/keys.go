@@ -106,6 +106,7 @@ func (s *Settings) Keys() []Key {
 	add("num-frames", whole(&s.Frames, 1, MaxFrames), clips, "frames, context included: 4k+1 (default: one chunk)", Graph|Common)
 	add("chunk-frames", whole(&s.ChunkFrames, 1, MaxFrames), chained, "longer clips are chained from chunks of this many frames (default: the model's)", Graph)
 	add("fps", number(&s.FPS, 0.1, 240), clips, "frames a second (default: the model's)")
+	add("bt601", onOff(&s.BT601), clips, "give a video BT.601's colour matrix, not BT.709's (default: for a redrawn LeRobot episode)", needsMovie)
 
 	group = "Sampling"
 	add("steps", whole(&s.Steps, 1, maxSteps), nil, "denoising steps", Common)

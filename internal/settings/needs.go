@@ -2,6 +2,7 @@ package settings
 
 import (
 	"errors"
+	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -22,6 +23,10 @@ var (
 
 	needsPicture = &need{func(s *Settings) bool { return s.Task != Txt2Img || s.HasInit() },
 		"says how --init-image is brought to size; give one, or remove it", true}
+
+	needsMovie = &need{met: func(s *Settings) bool {
+		return s.Output == "" || slices.Contains([]string{".mp4", ".webm"}, strings.ToLower(filepath.Ext(s.Output)))
+	}, refusal: "is for an MP4 or a WebM; remove it"}
 
 	needsAnyInput = &need{met: func(s *Settings) bool { return s.Task != Text2World || s.HasInit() || s.TwoStage() },
 		refusal: "says how an input is brought to size, and this job has none; remove it"}

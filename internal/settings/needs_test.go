@@ -58,6 +58,7 @@ func TestEachNeedRefusesOneJobAndPassesAnother(t *testing.T) {
 		{"strength=0.5", picture, redrawn},
 		{"mask-offset=1", restyled, restyled + " mask=m.mp4"},
 		{"every-frame=true", fromText, restyled},
+		{"bt601=true", fromImage + " output=a.gif", fromImage + " output=a.MP4"},
 		{"source-size=true", picture, redrawn},
 		{"from-end=true", policy, strings.Replace(policy, "image=", "video=", 1)},
 		{"edge-threshold=low", blur, edge},

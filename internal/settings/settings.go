@@ -113,6 +113,7 @@ type Settings struct {
 	Aspect, Resolution  string
 	Frames, ChunkFrames int
 	FPS                 float64
+	BT601               bool
 
 	Steps, Seed, Count int
 	Seeds              []int // if several were listed; Seed is then the first

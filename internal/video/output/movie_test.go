@@ -36,6 +36,19 @@ func flat(width, height int, c color.NRGBA) *image.NRGBA {
 	return frame
 }
 
+// A decoder that passes over the tag assumes BT.601, and one that heeds it must see the same.
+func TestAMovieInBT601(t *testing.T) {
+	needFFmpeg(t)
+	t.Chdir(t.TempDir())
+	write(t, "a.mp4", Options{FPS: 10, BT601: true}, flat(32, 16, color.NRGBA{255, 0, 0, 255}))
+	if stream := string(run(t, "ffprobe", "-show_streams", "a.mp4")); !strings.Contains(stream, "color_space=smpte170m") {
+		t.Errorf("it is not tagged BT.601:\n%s", stream)
+	}
+	if luma := int(run(t, "ffmpeg", "-i", "a.mp4", "-f", "rawvideo", "-")[0]); abs(luma-81) > 2 {
+		t.Errorf("red has the luma %d, want 81", luma)
+	}
+}
+
 func TestMoviesAreBT709(t *testing.T) {
 	needFFmpeg(t)
 	t.Chdir(t.TempDir())

@@ -24,6 +24,7 @@ type Options struct {
 	Cells       int     // of a contact sheet, or 0 for 12
 	Settings    []byte  // UTF-8 text that [Settings] reads back; may be nil
 	NoOverwrite bool    // take the first free name of a.png, a-2.png, ...
+	BT601       bool    // a video's colour matrix, in place of BT.709
 	Threads     int     // that encode frames; 0 means all that are allowed
 }
 
