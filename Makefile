@@ -24,9 +24,9 @@ test:
 
 # The tests in which goroutines meet. `go test -race ./...` takes several times as long.
 test-race:
-	go test -race -short $(addprefix ./internal/,batch sys/cache model/hub sys/prefetch dataset/report server)
-	go test -race -short -run 'Threads|IntoOneFolder|Merge|GuardPasses|FailedJob|TestScripts/^(batch|gen_signal)$$' \
-		$(addprefix ./internal/,ml/backend/cpu cli job video/output model/weights)
+	go test -race -short $(addprefix ./internal/,batch sys/cache sys/lock sys/prefetch model/hub dataset/review server ml/backend/safety)
+	go test -race -short -run 'Threads|IntoOneFolder|Merge|GuardPasses|FailedJob|Device|Panic|DrawnAhead|TestScripts/^(batch|gen_signal)$$' \
+		$(addprefix ./internal/,ml/backend/cpu cli job pipeline scheduler video/output model/weights)
 
 # The language model, the tokenizer and the chat template on the trained SmolLM2-135M-Instruct: a download of 270 MB.
 test-smollm: python
@@ -58,7 +58,8 @@ lint: python
 # All the figures of docs/performance.md.
 bench: build full-size
 	$(PYTHON) tools/bench.py bin/cosmos $(FULL_SIZE)
-	$(MAKE) bench-costs bench-media bench-batch bench-datasets bench-serve bench-kernels bench-sparse bench-shortcuts bench-anima bench-cosmos3
+	$(MAKE) bench-costs bench-media bench-batch bench-datasets bench-lerobot bench-review bench-serve bench-kernels bench-sparse bench-shortcuts \
+		bench-anima bench-cosmos3 bench-int8 bench-int8-image bench-int8-anima bench-ggml $(if $(RELEASED),bench-host)
 
 # Cosmos3-Edge at its real shapes, with random weights: 8 GB more on the disk.
 bench-cosmos3: build python
@@ -75,7 +76,7 @@ bench-media: build python
 	$(PYTHON) tools/bench_frames.py bin/cosmos
 	go test ./internal/video -run '^$$' -bench Tail -benchtime 3x
 
-# The share of 200 jobs' time that is outside the networks, and the cost of checking 100,000.
+# The share of 200 jobs' time that is outside the networks, the cost of checking 100,000, and a rerun of 10,000.
 bench-batch:
 	go test ./internal/cli -run '^$$' -bench '^BenchmarkBatch' -benchtime 1x -timeout 1h
 
