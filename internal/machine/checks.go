@@ -26,7 +26,8 @@ type gpuSettings struct {
 func (m *Machine) gpuSettings(evict func() error) (gpuSettings, error) {
 	reserve, reserveErr := numberFrom("COSMOS_GPU_RESERVE_MIB")
 	timeout, timeoutErr := numberFrom("COSMOS_GPU_TIMEOUT")
-	s := gpuSettings{reserve: reserve << 20, timeout: time.Duration(timeout) * time.Second, checks: safety.Options{Warn: m.Observer.Warn, Evict: evict}}
+	s := gpuSettings{reserve: reserve << 20, timeout: time.Duration(timeout) * time.Second}
+	s.checks = safety.Options{Warn: m.Observer.Warn, Note: m.Observer.Note, Evict: evict}
 	for word := range strings.FieldsFuncSeq(strings.ToLower(os.Getenv("COSMOS_CUDA_DEBUG")), func(r rune) bool { return r == ',' || r == ' ' }) {
 		switch word {
 		case "trace":

@@ -45,6 +45,8 @@ type Device interface {
 // Options configure a Net.
 type Options struct {
 	Warn func(message string)
+	// Note, if set, is told before the first check. After a crash, nothing can be said.
+	Note func(message string)
 	// Evict, if set, frees what it can of the card, for a check that does not fit.
 	Evict func() error
 	// Unchecked runs no check. An operator still steps down if it has no plan, or failed in an earlier run.
@@ -63,6 +65,7 @@ type Net struct {
 	mutex  sync.Mutex
 	chosen map[string]choice // by operator
 	warned map[string]bool   // by kernel
+	noted  bool
 
 	formats      sync.Map // a formatVerdict for each quantized format
 	formatFailed sync.Once
@@ -161,6 +164,10 @@ func (n *Net) judge(ctx context.Context, c Check, method int, v Verdict, run boo
 		return false, n.plan(ctx, c, method)
 	}
 
+	if !n.noted && n.options.Note != nil {
+		n.noted = true
+		n.options.Note("checking the GPU's kernels, once for each size; if one crashes, run the same command again, and it will use another")
+	}
 	switch err = n.check(ctx, c, method, v); {
 	case errors.Is(err, backend.ErrOutOfMemory): // which says nothing about the method
 		return false, n.plan(ctx, c, method)

@@ -135,6 +135,21 @@ func TestASoundDevicePassesEveryKindOfOperator(t *testing.T) {
 	}
 }
 
+func TestOnlyARunThatChecksSaysWhatToDoAfterACrash(t *testing.T) {
+	root := t.TempDir()
+	for _, want := range []int{1, 0} {
+		c, notes := newCard(), 0
+		note := func(string) {
+			if notes++; c.runs[0] > 0 {
+				t.Error("a kernel ran before the note")
+			}
+		}
+		if c.start(t.Context(), root, Options{Note: note}, product(8), product(9)).expect(t, "", 0, 0); notes != want {
+			t.Errorf("got %d notes, want %d", notes, want)
+		}
+	}
+}
+
 func TestWrongNumbersStepDown(t *testing.T) {
 	each := func(f func(float32) float32) func([]float32) {
 		return func(y []float32) {
