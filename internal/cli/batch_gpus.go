@@ -32,6 +32,9 @@ func parseGPUs(text string, s settings.Settings) (list gpuList, err error) {
 		return list, usage.Errorf("--gpus chooses the GPUs, so --device and its like can only name their kind, such as cuda; remove one or the other")
 	}
 	if list.all = strings.EqualFold(text, "all"); list.all {
+		if s.Device == "vulkan" || s.Device == "metal" {
+			return list, usage.Errorf("--gpus all counts only CUDA's GPUs; give the numbers that cosmos doctor lists for %s, as in --gpus 0,1", s.Device)
+		}
 		return list, nil
 	}
 	for number := range strings.SplitSeq(text, ",") {
