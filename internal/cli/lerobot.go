@@ -55,7 +55,7 @@ func (m *manifestCommand) exportLeRobot(set *dataset.Set, console *console) erro
 	}
 	console.Note(summary)
 	if done.Parts > 0 {
-		console.Warn(fmt.Sprintf("%d of them cover only a part of their episode, since the batch had --num-frames, --video-start or --video-end", done.Parts))
+		console.Warn(fmt.Sprintf("%d of them cover only a part of their episode, as after --num-frames, --video-start or --video-end, or where a video was resampled", done.Parts))
 	}
 	if _, err := fmt.Fprintln(m.OutOrStdout(), m.export.Folder); err != nil || len(done.Damaged) == 0 {
 		return err

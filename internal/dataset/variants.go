@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"image"
 	"math"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -190,7 +191,7 @@ func (from *sources) addClip(ctx context.Context, s *Set, v *variant, c *Clip) e
 	case drift*e.Set.FPS > 0.5 || v.item.Set != nil && (first != v.item.From || made.frames != v.item.Length):
 		return unfit("not frame for frame; leave out --fps")
 	}
-	v.item.Set, v.item.Episode, v.item.From, v.item.Origin.Source = e.Set, e.Row, first, filepath.Base(e.Set.Folder)
+	v.item.Set, v.item.Episode, v.item.From, v.item.Origin.Source = e.Set, e.Row, first, sourceName(e.Set, j.Episode)
 	if c.isLabelled() {
 		return nil
 	}
@@ -215,6 +216,14 @@ func (from *sources) addClip(ctx context.Context, s *Set, v *variant, c *Clip) e
 		return unfit("cropped or padded, which has moved what it shows; give --fit stretch")
 	}
 	return err
+}
+
+// sourceName names a data set as its clips do, since those of several days may all have folders of one name.
+func sourceName(set *lerobot.DataSet, place *ledger.Episode) string {
+	if folder := path.Dir(place.Name); folder != "." {
+		return folder
+	}
+	return filepath.Base(set.Folder)
 }
 
 // timeTolerance is how far, in seconds, LeRobot lets a frame lie from its row's time.
@@ -261,19 +270,19 @@ func recordedSettings(path string) (s settings.Settings, err error) {
 
 // originals returns all the episodes of the data sets that some variants come from.
 func (from *sources) originals(s *Set, variants []*variant) (originals []*variant) {
-	places, used := map[[2]string]*ledger.Episode{}, map[*lerobot.DataSet]bool{}
+	places, names := map[[2]string]*ledger.Episode{}, map[*lerobot.DataSet]string{}
 	for _, c := range s.Clips {
 		if c.job != nil && c.job.Episode != nil {
 			places[[2]string{c.source, strings.TrimPrefix(c.job.Episode.Name, c.job.Episode.Prefix)}] = c.job.Episode
 		}
 	}
 	for _, v := range variants {
-		used[v.item.Set] = true
+		names[v.item.Set] = v.item.Origin.Source
 	}
 	for folder, episodes := range from.views {
 		for name, views := range episodes {
-			if e := views[0]; used[e.Set] {
-				item := lerobot.Item{Set: e.Set, Episode: e.Row, Origin: lerobot.Origin{Source: filepath.Base(e.Set.Folder)}}
+			if e := views[0]; names[e.Set] != "" {
+				item := lerobot.Item{Set: e.Set, Episode: e.Row, Origin: lerobot.Origin{Source: names[e.Set]}}
 				originals = append(originals, &variant{item: item, place: cmp.Or(places[[2]string{folder, name}], &ledger.Episode{Name: name})})
 			}
 		}
