@@ -5,7 +5,8 @@ linters:
   exclusions:
     presets: [std-error-handling]
     rules:
-      - {path: backend/cuda/, text: dupSubExpr} # it is in the code that cgo writes
+      - {path: backend/(cuda|ggml/lib)/, text: dupSubExpr} # it is in the code that cgo writes
+      - {path: tensor/dtype.go, text: var-naming} # Q4_K and the rest are GGUF's own names
 formatters:
   enable: [gofmt, goimports]
   settings:

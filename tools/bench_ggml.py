@@ -1,7 +1,8 @@
-"""bench_ggml.py COSMOS FOLDER SIDE STEPS: time our graphs for ggml beside those of stable-diffusion.cpp, on an Anima image.
+"""bench_ggml.py COSMOS FOLDER SIDE STEPS: time our graphs for ggml beside stable-diffusion.cpp's, on an Anima image.
 
-Both run on the CPU backend of the ggml that stable-diffusion.cpp was built with, so they have the same kernels, weights and threads.
-Both load the weights from the page cache, read the prompts, denoise with guidance and decode. FOLDER is as in bench_anima.py.
+Both run on the CPU backend of the ggml that stable-diffusion.cpp was built with, so they have the same kernels,
+weights and threads. Both load the weights from the page cache, read the prompts, denoise with guidance and decode.
+FOLDER is as in bench_anima.py.
 """
 
 import importlib

@@ -45,7 +45,9 @@ def write_transformer(root: Path, **config: Any) -> None:
 
 def write_tokenizer(root: Path) -> None:
     """The tokenizer tests' small vocabulary, with Cosmos 3's special tokens and a plain chat template."""
-    tokenizer = AutoTokenizer.from_pretrained(Path(__file__).parent.parent / "internal/model/tokenizer/testdata/bpe/tekken")
+    tokenizer = AutoTokenizer.from_pretrained(
+        Path(__file__).parent.parent / "internal/model/tokenizer/testdata/bpe/tekken"
+    )
     tokenizer.add_special_tokens({"additional_special_tokens": ["<|vision_start|>"]})
     tokenizer.chat_template = TEMPLATE
     tokenizer.save_pretrained(root / "text_tokenizer")

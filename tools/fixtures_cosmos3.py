@@ -45,7 +45,8 @@ CASES: dict[str, Case] = {
     "diffusers-video": CLIP | {"task": "video2world", "model": "edge", "recipe": "diffusers", "image": FIRST},
     "diffusers-policy": ACTION | {"model": "nano", "recipe": "diffusers", "mode": "policy", "image": FIRST},
     "nvidia-image": SIZE | {"task": "txt2img", "model": "nano", "seed": 4294967295, "prompt": STRUCTURED},
-    "nvidia-text": CLIP | {"task": "text2world", "model": "edge", "negative-prompt": "Rain.", "flow-shift": 10, "prompt": STRUCTURED},
+    "nvidia-text": CLIP
+    | {"task": "text2world", "model": "edge", "negative-prompt": "Rain.", "flow-shift": 10, "prompt": STRUCTURED},
     "nvidia-video": CLIP | {"task": "video2world", "model": "nano", "video": "frames", "context-first": True},
     "nvidia-distilled": CLIP | {"task": "video2world", "model": "distilled", "image": FIRST, "seed": 3},
     "nvidia-forward": ACTION | {"model": "edge", "mode": "forward", "image": FIRST, "actions": ACTIONS},

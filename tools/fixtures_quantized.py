@@ -10,10 +10,10 @@ import gguf
 import numpy as np
 import torch
 from comfy_kitchen.backends.eager import quantization as kitchen
+from gguf import GGMLQuantizationType as Type
 from safetensors.torch import save_file
 
 FOLDER = Path(__file__).resolve().parent.parent / "internal/model/weights/testdata"
-Type = gguf.GGMLQuantizationType
 Tensors = dict[str, torch.Tensor]
 
 
@@ -79,7 +79,8 @@ def write_names() -> None:
 def write_int8() -> Tensors:
     """The three layers are described in a tensor, in the header, and as not rotated."""
     torch.manual_seed(0)
-    file, values, weight = {}, {}, torch.randn(3, 512)
+    file: Tensors = {}
+    values, weight = {}, torch.randn(3, 512)
     rotated = {"format": "int8_tensorwise", "convrot": True}
     for layer, group in (("net.tensor", 256), ("net.header", 64)):
         levels, scales = kitchen.quantize_int8_convrot_weight(weight, group)

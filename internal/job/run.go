@@ -149,10 +149,11 @@ func (r *run) admit(t *turn, source *source, i int) {
 // claim locks a job, and reviews it again if its files have changed: another process may have made it since the round began.
 func (r *run) claim(t *turn) {
 	t.do(func() error {
-		lock, ok := t.spec.request.Lock, true
+		lock := t.spec.request.Lock
 		if lock == nil {
 			return nil
 		}
+		var ok bool
 		if t.unlock, ok = lock(r.contextOf(t)); !ok {
 			t.Status, t.Differs, t.Result = Running, nil, Result{}
 		} else if stampOutputs(t.Job) != t.outputs {

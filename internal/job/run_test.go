@@ -157,8 +157,8 @@ func TestADryRunFailsWhatARunWouldFail(t *testing.T) {
 		request := Request{Job: First(resolve(settings.Video2World, "{video: in.gif, num-frames: 9}", config))}
 		e := b.engine()
 		dry := e.DryRun(b.Context(), false, e.Plan(b.Context(), request)...)[0]
-		if real := b.do(request); fmt.Sprint(dry.Err) != fmt.Sprint(real.Err) || (real.Err == nil) != (config == "{}") {
-			t.Errorf("%s: the dry run says %v, and the run %v", config, dry.Err, real.Err)
+		if run := b.do(request); fmt.Sprint(dry.Err) != fmt.Sprint(run.Err) || (run.Err == nil) != (config == "{}") {
+			t.Errorf("%s: the dry run says %v, and the run %v", config, dry.Err, run.Err)
 		}
 	}
 }

@@ -62,7 +62,7 @@ func TestAJobKeepsTheFlagsAndTheGuardThatItWasAcceptedUnder(t *testing.T) {
 		t.Errorf("the token is stored: %s", stored)
 	}
 	os.Remove(negative)
-	r.opt.Defaults = append(tiny(t).opt.Defaults, settings.Entry{Key: "guidance-scale", Values: []string{"1.5"}})
+	r.opt.Defaults = slices.Concat(tiny(t).opt.Defaults, settings.Layer{{Key: "guidance-scale", Values: []string{"1.5"}}})
 
 	r.guard = nil
 	if err := r.startingError(); !usage.Is(err) || !strings.Contains(err.Error(), "under a guard") {
@@ -87,11 +87,11 @@ func TestAJobKeepsTheFlagsAndTheGuardThatItWasAcceptedUnder(t *testing.T) {
 func TestAJobWaitsForThePrecisionThatItWasAcceptedUnder(t *testing.T) {
 	r := tiny(t)
 	auto := slices.Clip(r.opt.Defaults)
-	r.guard, r.opt.Defaults = namedGuard{"strict", true}, append(auto, settings.Entry{Key: "precision", Values: []string{"fp32"}})
+	r.guard, r.opt.Defaults = namedGuard{"strict", true}, slices.Concat(auto, settings.Layer{{Key: "precision", Values: []string{"fp32"}}})
 	video := r.start().submit()
 	r.stop()
 
-	r.guard, r.opt.Defaults = namedGuard{"strict", false}, append(auto, settings.Entry{Key: "precision", Values: []string{"bf16"}})
+	r.guard, r.opt.Defaults = namedGuard{"strict", false}, slices.Concat(auto, settings.Layer{{Key: "precision", Values: []string{"bf16"}}})
 	r.start().await(r.submit(), completed)
 	if got := r.ok("GET " + video); got.Status != queued || !strings.Contains(fmt.Sprint(got.Warnings), "another --precision") {
 		t.Errorf("in bf16: %s", got.body)

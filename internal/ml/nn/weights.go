@@ -87,7 +87,7 @@ func (w *Weights) tensor(name string, param *graph.Value) (tensor.Tensor, error)
 		return t, err
 	}
 	// A device may keep t itself. That is free for a view of a file, but not for a merged weight.
-	if computed || t.DType.Quantized() && !(param.Matrix && backend.Keeps(w.Device, t.DType)) {
+	if computed || t.DType.Quantized() && (!param.Matrix || !backend.Keeps(w.Device, t.DType)) {
 		t = t.To(param.DType)
 	}
 	return t, nil

@@ -21,9 +21,9 @@ func (d *Device) Kernels() string { return d.set.name }
 
 // Peak returns the operations a second of all threads at their fastest work, in 8 bits or not, or 0 with the Go kernels.
 // It scales up the median of short bursts, so the time that a thread takes to wake does not lower it.
-func (d *Device) Peak(ctx context.Context, int8 bool) float64 {
+func (d *Device) Peak(ctx context.Context, eightBits bool) float64 {
 	var kernels any = d.set.bf16
-	if int8 {
+	if eightBits {
 		kernels = d.set.int8
 	}
 	k, ok := kernels.(interface{ spin(steps int) int })

@@ -29,11 +29,12 @@ func (l *lowering) copiesFor(s store, all []store) (copies []*op) {
 			if overwritten(src) {
 				src = l.converted(src, src.format)
 			}
-			if src.format == dst.format {
+			switch dst.format {
+			case src.format:
 				l.copy(dst, src)
-			} else if dst.format == f32 {
+			case f32:
 				l.copy(dst, l.widen(src))
-			} else {
+			default:
 				l.narrowInto(dst, l.widen(src))
 			}
 			copies, from = append(copies, dst.block.writers[len(dst.block.writers)-1]), from+dst.len()

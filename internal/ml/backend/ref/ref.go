@@ -5,6 +5,7 @@ package ref
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"cosmos/internal/ml/backend"
 	"cosmos/internal/ml/backend/host"
@@ -64,7 +65,7 @@ const mostOperands = 4
 
 // unravel sets index to that of the element at an offset.
 func unravel(index []int, shape tensor.Shape, offset int) []int {
-	for axis := len(index) - 1; axis >= 0; axis-- {
+	for axis := range slices.Backward(index) {
 		index[axis], offset = offset%shape[axis], offset/shape[axis]
 	}
 	return index

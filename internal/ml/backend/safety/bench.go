@@ -61,9 +61,10 @@ func distribution(g *graph.Graph, v *graph.Value) (mean, deviation float64) {
 			}
 		case graph.LinearInt8:
 			const levels = 50
-			if place == 1 {
+			switch place {
+			case 1:
 				return 0, levels
-			} else if place == 2 {
+			case 2:
 				return 0, 1 / math.Sqrt(float64(second.Last())) / levels
 			}
 		case graph.Conv3D:

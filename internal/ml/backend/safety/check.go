@@ -143,9 +143,10 @@ func windows(result *graph.Value) (list []window) {
 	for i := range n {
 		first, end := places*i/n, places*(i+1)/n
 		place := first + rng.IntN(end-first)
-		if i == 0 {
+		switch i {
+		case 0:
 			place = first
-		} else if i == n-1 {
+		case n - 1:
 			place = end - 1
 		}
 		list = append(list, window{place * length, min(length, total-place*length)})

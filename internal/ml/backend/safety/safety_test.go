@@ -240,7 +240,7 @@ func TestAFullCardIsNoVerdict(t *testing.T) {
 func TestAFaultOrAHangRulesTheKernelOutWhereItHasNotPassed(t *testing.T) {
 	for failure, wait := range map[string]func() error{
 		"it faulted: illegal address": func() error { return errors.New("illegal address; some advice") },
-		"it hung":                     func() error { <-t.Context().Done(); return nil },
+		"it hung":                     func() error { <-t.Context().Done(); return t.Context().Err() },
 	} {
 		t.Run(failure, func(t *testing.T) {
 			t.Parallel()
