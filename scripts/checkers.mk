@@ -24,8 +24,8 @@ check-families:
 check-media:
 	$(PYTHON) $(CHECKERS)/media/check.py $(CHECKERS)/media $(PROGRAM)
 
-$(addprefix check-,$(FAULTS)): check-%:
-	PY=$(PYTHON) FFMPEG8=$(TOOLS)/ffmpeg/bin $(CHECKERS)/faults/run $(PROGRAM) $(CHECKERS)/$*
+$(addprefix check-,$(FAULTS)): check-%: python-datasets
+	PYTHONPATH=$(DATASETS)/base PY=$(PYTHON) FFMPEG8=$(TOOLS)/ffmpeg/bin $(CHECKERS)/faults/run $(PROGRAM) $(CHECKERS)/$*
 
 $(addprefix check-release-,$(RELEASES)): check-release-%: $(TOOLS)/releases/%/cosmos
 	$(PYTHON) $(CHECKERS)/compatible.py $< $(PROGRAM)
