@@ -185,7 +185,8 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice gpu) {
 
 CUresult cuDevicePrimaryCtxRelease(CUdevice gpu) {
 	REQUIRE(contexts[gpu].retained > 0, CUDA_ERROR_INVALID_CONTEXT);
-	if (--contexts[gpu].retained == 0 && timed()) contexts[gpu].activity.finish();
+	contexts[gpu].retained--;
+	if (timed()) contexts[gpu].activity.finish();
 	return CUDA_SUCCESS;
 }
 
