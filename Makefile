@@ -19,8 +19,9 @@ build:
 	go build $(GO_BUILD) -o $(PROGRAM) ./cmd/cosmos
 endif
 
+# ALL=1 adds the slowest tests, as CI does.
 test:
-	go test ./...
+	go test $(if $(ALL),-timeout 30m,-short) ./...
 
 # The tests in which goroutines meet. `go test -race ./...` takes several times as long.
 test-race:

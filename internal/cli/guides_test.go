@@ -20,6 +20,9 @@ var shellBlock = regexp.MustCompile("(?s)```sh\n(.*?)```")
 
 // A page's blocks of shell run as one script, and then again in the folder that they left.
 func TestGuides(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is slow")
+	}
 	if _, err := exec.LookPath("ffmpeg"); err != nil {
 		t.Skip(err)
 	}

@@ -117,6 +117,9 @@ func (s *served) await(video string) {
 const servedPicture = "../../testdata/frames/f4.png"
 
 func TestServeLosesNoJobToKills(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is slow")
+	}
 	t.Parallel()
 	const jobs, clients, prompt = 80, 16, "a red circle moving left"
 	flags := strings.Fields("--model demo --width 16 --height 16 --num-frames 5 --steps 2 --threads 1")

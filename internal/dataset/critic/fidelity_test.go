@@ -195,6 +195,9 @@ func (s scene) depth() scene {
 }
 
 func TestFidelityTellsAStrayObjectFromAChangeOfStyle(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is slow")
+	}
 	structures := []struct {
 		name string
 		side int

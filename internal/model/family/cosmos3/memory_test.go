@@ -57,6 +57,9 @@ func longJob(t *testing.T, kind string, chunks int) testCase {
 }
 
 func TestMemoryDoesNotGrowWithLength(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is slow")
+	}
 	readCases(t)
 	const chunks, chunkBytes = 10, 2 * 8 * 8 * 5 * 4
 	for _, kind := range []string{"transfer", "action", "init-video"} {
