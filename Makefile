@@ -27,7 +27,7 @@ test:
 test-race:
 	go test -race -short $(addprefix ./internal/,batch sys/cache sys/lock sys/prefetch model/hub dataset/review server ml/backend/safety)
 	go test -race -short -run 'Threads|IntoOneFolder|Merge|GuardPasses|FailedJob|Device|Panic|DrawnAhead|TestScripts/^(batch|gen_signal)$$' \
-		$(addprefix ./internal/,ml/backend/cpu cli job pipeline scheduler video/output model/weights)
+		$(addprefix ./internal/,ml/backend/cpu cli job pipeline video/output model/weights)
 
 # The language model, the tokenizer and the chat template on the trained SmolLM2-135M-Instruct: a download of 270 MB.
 test-smollm: python

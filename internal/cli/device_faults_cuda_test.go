@@ -142,7 +142,7 @@ func TestCUDAShardsTellARunningCheckFromACrash(t *testing.T) {
 	}
 	w.finish("after", "")
 	doctor := exec.CommandContext(t.Context(), "cosmos", "doctor")
-	doctor.Env = append(w.env, "STANDIN_GPUS=1")
+	doctor.Env = slices.Concat(w.env, []string{"STANDIN_GPUS=1"})
 	if said, err := doctor.Output(); err != nil || !strings.Contains(string(said), "the process ended during its check") {
 		t.Errorf("the doctor gave %v and %s", err, said)
 	}
