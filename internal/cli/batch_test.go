@@ -41,11 +41,12 @@ func writeList(b *testing.B, name, head string, jobs int, row func(i int) string
 }
 
 // BenchmarkBatchOverhead reports the share of a batch's wall time, from the process's start to its end, in which no
-// network runs. Each of its 200 jobs has its own prompt, reads a picture and writes a GIF.
+// network runs. Each of its 200 jobs has its own prompt, reads a picture and writes a clip.
 func BenchmarkBatchOverhead(b *testing.B) {
 	const jobs = 200
 	picture := filepath.Join(b.TempDir(), "circle.png")
-	runBatch(b, writeList(b, "first.csv", "prompt,output\n", 1, func(int) string { return "a red circle," + picture }), "--model", "demo")
+	runBatch(b, writeList(b, "first.csv", "prompt,output\n", 1, func(int) string { return "a red circle,circle.png" }),
+		"--model", "demo", "--output-dir", filepath.Dir(picture))
 	list := writeList(b, "jobs.csv", "prompt,image\n", jobs, func(i int) string {
 		return fmt.Sprintf("a red circle moving left%s%s,%s", strings.Repeat(" a", i%15), strings.Repeat(" red", i/15), picture)
 	})
