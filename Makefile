@@ -8,6 +8,8 @@ RELEASE := cosmos-$(or $(VERSION),devel)-$(shell go env GOOS)-$(shell go env GOA
 PROGRAM := bin/cosmos
 GO_BUILD = -trimpath -ldflags '$(STRIP) -X cosmos/internal/cli.version=$(VERSION)'
 PYTHON := $(TOOLS)/venv/bin/python
+# With -trimpath, two checkouts that share the linter's cache get each other's findings, without their nolint comments.
+export GOLANGCI_LINT_CACHE := $(TOOLS)/lint-cache$(CURDIR)
 
 .PHONY: build test test-race test-hub test-cross lint python bench bench-batch bench-serve test-clients bench-costs bench-kernels bench-media bench-shortcuts bench-sparse test-smollm full-size test-full-size test-slurm dist clean
 
