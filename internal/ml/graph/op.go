@@ -87,8 +87,9 @@ type (
 const (
 	ReLU Activation = iota
 	SiLU
-	GELU  // the erf form, not the tanh approximation
-	ReLU2 // the square of ReLU
+	GELU     // the erf form
+	ReLU2    // the square of ReLU
+	GELUTanh // x·(1 + tanh(√(2/π)·(x + 0.044715·x³)))/2
 )
 
 // A Mask hides some keys from the queries of an [Attention]. Hidden keys and values must still be finite.

@@ -35,6 +35,15 @@ type Array struct {
 	buffer backend.Buffer
 }
 
+// Rows returns a view of the indices [from, to) of a's first axis.
+func (a Array) Rows(from, to int) Array {
+	view := Array{DType: a.DType, Shape: append(tensor.Shape{to - from}, a.Shape[1:]...)}
+	if row := int64(a.DType.Bytes(a.Shape[1:].Len())); a.buffer != nil { // which it lacks if its session has failed
+		view.buffer = a.buffer.Slice(int64(from)*row, int64(to-from)*row)
+	}
+	return view
+}
+
 // A Module is a compiled graph.
 type Module struct {
 	Graph   *graph.Graph

@@ -142,6 +142,8 @@ func (w *writer) activate(f graph.Activation, x *graph.Value) term {
 		return w.op("Mul", relu, relu)
 	case graph.GELU:
 		return w.op("Gelu", w.value(x))
+	case graph.GELUTanh:
+		return w.op("Gelu", w.value(x), textAttribute("approximate", "tanh"))
 	case graph.SiLU:
 		wide := w.f32(x)
 		return w.op("Mul", wide, w.op("Sigmoid", wide))

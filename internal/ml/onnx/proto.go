@@ -88,6 +88,10 @@ func intAttribute(name string, n int) attribute {
 	return attribute(message{}.text(1, name).int(3, n).int(20, 2))
 }
 
+func textAttribute(name, text string) attribute {
+	return attribute(message{}.text(1, name).text(4, text).int(20, 3))
+}
+
 func intsAttribute(name string, list ...int) attribute {
 	return attribute(message{}.text(1, name).ints(8, list).int(20, 7))
 }

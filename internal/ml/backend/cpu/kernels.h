@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 enum { F32, BF16, F16, I8, F8E4M3, F8E5M2, Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q4_K, Q5_K, Q6_K }; // as tensor.DType
-enum { RELU, SILU, GELU, RELU2 }; // as graph.Activation
+enum { RELU, SILU, GELU, RELU2, GELU_TANH }; // as graph.Activation
 
 typedef struct {
 	char *data;

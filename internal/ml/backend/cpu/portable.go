@@ -92,6 +92,8 @@ func (portable) activate(dst, src matrix, f graph.Activation) {
 			return x / (1 + exp(-x))
 		case graph.GELU:
 			return x * float32(math.Erfc(float64(-x)/math.Sqrt2)) / 2
+		case graph.GELUTanh:
+			return x / (1 + exp(-x*(1.59576912+0.0713548163*x*x)))
 		case graph.ReLU2:
 			return max(x, 0) * max(x, 0)
 		default:

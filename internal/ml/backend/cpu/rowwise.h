@@ -11,7 +11,7 @@ KERNEL void convert(matrix dst, matrix src) {
 KERNEL void activate(matrix dst, matrix src, int f) {
 	EACH_ROW(dst) EACH_VECTOR(dst) {
 		vec x = load(src, row, col), relu = larger(splat(0), x);
-		store(dst, row, col, f == GELU ? gelu(x) : f == SILU ? silu(x) : f == RELU2 ? relu * relu : relu);
+		store(dst, row, col, f == GELU ? gelu(x) : f == SILU ? gated(x, x) : f == GELU_TANH ? gelu_tanh(x) : f == RELU2 ? relu * relu : relu);
 	}
 }
 

@@ -97,10 +97,13 @@ INLINE vec exp_negative(vec x) {
 
 INLINE vec magnitude(vec x) { return (vec)((bits)x & 0x7fffffff); }
 
-INLINE vec silu(vec x) {
-	vec e = exp_negative(-magnitude(x));
-	return choose(x < 0, x * e, x) / (1 + e);
+// gated is x times the sigmoid of z.
+INLINE vec gated(vec x, vec z) {
+	vec e = exp_negative(-magnitude(z));
+	return choose(z < 0, x * e, x) / (1 + e);
 }
+
+INLINE vec gelu_tanh(vec x) { return gated(x, x * fmadd(x * x, splat(0.0713548163f), splat(1.59576912f))); }
 
 // gelu takes erfc from Abramowitz and Stegun 7.1.26, which is good to 1.5e-7.
 INLINE vec gelu(vec x) {

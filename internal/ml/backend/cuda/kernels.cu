@@ -68,13 +68,14 @@ struct Array {
 };
 
 // All but the last are graph.Activation's.
-enum { RELU, SILU, GELU, RELU2, IDENTITY };
+enum { RELU, SILU, GELU, RELU2, GELU_TANH, IDENTITY };
 
 __device__ inline Floats activate(Floats x, Index f) {
 	if (f == RELU) EACH(j) x[j] = x[j] < 0 ? 0 : x[j]; // fmaxf would swallow a NaN
 	if (f == SILU) EACH(j) x[j] = x[j] / (1 + expf(-x[j]));
 	if (f == GELU) EACH(j) x[j] = x[j] * (0.5f + 0.5f * erff(x[j] * 0.70710678f));
 	if (f == RELU2) EACH(j) x[j] = x[j] < 0 ? 0 : x[j] * x[j];
+	if (f == GELU_TANH) EACH(j) x[j] = x[j] / (1 + expf(-x[j] * (1.59576912f + 0.0713548163f * x[j] * x[j])));
 	return x;
 }
 

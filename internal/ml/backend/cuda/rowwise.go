@@ -9,7 +9,7 @@ import (
 )
 
 // identity is the activation that does nothing, as kernels.cu numbers it.
-const identity = graph.ReLU2 + 1
+const identity = graph.GELUTanh + 1
 
 // fusedNorms finds the RMS norms whose only reader is RoPE, as in attention, or an activation, as
 // in the VAE. One kernel then does both, which halves their traffic.

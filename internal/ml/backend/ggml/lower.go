@@ -142,6 +142,9 @@ func (l *lowering) activate(f graph.Activation, x view) view {
 		return l.binary("mul", x, l.unary("relu", x))
 	case graph.SiLU:
 		return l.unary("silu", x)
+	case graph.GELUTanh: // ggml's own goes through a table in fp16 on some backends
+		z := l.binary("add", x, l.withNumber("scale", l.binary("mul", x, l.unary("sqr", x)), 0.044715))
+		return l.binary("mul", x, l.unary("sigmoid", l.withNumber("scale", z, 1.59576912)))
 	default:
 		return l.unary("gelu_erf", x)
 	}

@@ -189,7 +189,7 @@ func cases() []testCase {
 	}
 	add("rmsnorm of tiny values", 1e-10, func(b builder) *graph.Value { return b.x(4, 24).RMSNorm(b.vector(24), 1e-26) })
 
-	for name, f := range map[string]graph.Activation{"relu": graph.ReLU, "silu": graph.SiLU, "gelu": graph.GELU, "relu2": graph.ReLU2} {
+	for name, f := range map[string]graph.Activation{"relu": graph.ReLU, "silu": graph.SiLU, "gelu": graph.GELU, "relu2": graph.ReLU2, "gelu by tanh": graph.GELUTanh} {
 		for _, deviation := range []float64{1, 100} {
 			add(fmt.Sprint(name, " of ", deviation), deviation, func(b builder) *graph.Value { return b.x(7, 131).Activate(f) })
 		}

@@ -53,10 +53,11 @@ func define(op graph.Op, in []array) element {
 }
 
 var activations = map[graph.Activation]func(float64) float64{
-	graph.ReLU:  func(x float64) float64 { return max(x, 0) },
-	graph.SiLU:  func(x float64) float64 { return x / (1 + math.Exp(-x)) },
-	graph.GELU:  func(x float64) float64 { return x * (1 + math.Erf(x/math.Sqrt2)) / 2 },
-	graph.ReLU2: func(x float64) float64 { return max(x, 0) * max(x, 0) },
+	graph.ReLU:     func(x float64) float64 { return max(x, 0) },
+	graph.SiLU:     func(x float64) float64 { return x / (1 + math.Exp(-x)) },
+	graph.GELU:     func(x float64) float64 { return x * (1 + math.Erf(x/math.Sqrt2)) / 2 },
+	graph.ReLU2:    func(x float64) float64 { return max(x, 0) * max(x, 0) },
+	graph.GELUTanh: func(x float64) float64 { return x * (1 + math.Tanh(math.Sqrt(2/math.Pi)*(x+0.044715*x*x*x))) / 2 },
 }
 
 // linearInt8 works in float32, step by step, so that a device can give the same bits.

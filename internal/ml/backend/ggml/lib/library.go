@@ -42,7 +42,7 @@ type Library struct {
 // byName lists the functions that [Context.Call] and [Context.CallFloat] take.
 var byName = []string{
 	"add", "sub", "mul", "div", "mul_mat", "get_rows", "repeat", "cpy", "sum_rows", "sqr", "sqrt",
-	"step", "relu", "silu", "gelu_erf", "scale", "fill", "norm", "rms_norm",
+	"step", "relu", "silu", "sigmoid", "gelu_erf", "scale", "fill", "norm", "rms_norm",
 }
 
 // Load returns the first library that is found and has a version that works.
