@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"image"
 	"image/color"
 	"regexp"
 	"strings"
@@ -67,24 +66,23 @@ func (m *model) Check(ctx context.Context, r Request) error {
 // check sends one picture a request, which is all that some servers take. The output is
 // judged without the prompts, so a prompt that talks its way past the first check has no say in the second.
 func (m *model) check(ctx context.Context, r Request) error {
-	pictures, err := r.pictures()
-	if err != nil {
-		return err
+	if r.Stage == Output && len(r.Frames) == 0 {
+		return errNoFrames
 	}
 	var prompts []chat.Part
 	if r.Stage != Output {
 		for _, prompt := range r.Prompts {
-			prompts = append(prompts, chat.Text("Prompt: "+chat.Quote(prompt)+"\n"))
+			prompts = append(prompts, chat.Part{Text: "Prompt: " + chat.Quote(prompt) + "\n"})
 		}
 	}
-	if len(pictures) == 0 {
+	if len(r.Frames) == 0 {
 		if err := m.judge(ctx, r.Stage, prompts); err != nil {
 			return err
 		}
 		return m.tryPicture(ctx)
 	}
-	for _, picture := range pictures {
-		if err := m.judge(ctx, r.Stage, append([]chat.Part{chat.JPEG(picture)}, prompts...)); err != nil {
+	for _, frame := range r.Frames {
+		if err := m.judge(ctx, r.Stage, append([]chat.Part{{Picture: shrink(frame)}}, prompts...)); err != nil {
 			return err
 		}
 		m.judgesPictures.Store(true)
@@ -97,10 +95,7 @@ func (m *model) tryPicture(ctx context.Context) error {
 	if m.judgesPictures.Load() {
 		return nil
 	}
-	pictures, err := Request{Frames: []*image.NRGBA{imaging.New(256, 256, color.Gray{Y: 128})}}.pictures()
-	if err == nil {
-		err = m.judge(ctx, Output, []chat.Part{chat.JPEG(pictures[0])})
-	}
+	err := m.judge(ctx, Output, []chat.Part{{Picture: imaging.New(256, 256, color.Gray{Y: 128})}})
 	if err != nil && !IsBlocked(err) { // the verdict is not on the user's material, so either will do
 		return fmt.Errorf("it cannot judge a test picture, so it could not judge the output: %w", err)
 	}
@@ -115,7 +110,7 @@ var (
 )
 
 func (m *model) judge(ctx context.Context, stage Stage, material []chat.Part) error {
-	answer, err := m.client.Ask(ctx, chat.Question{System: policy, Parts: append(material, chat.Text(reminder)), MaxTokens: 512})
+	answer, err := m.client.Ask(ctx, chat.Question{System: policy, Parts: append(material, chat.Part{Text: reminder}), MaxTokens: 512})
 	if err != nil {
 		return err
 	}

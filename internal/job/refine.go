@@ -1,12 +1,10 @@
 package job
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"image/jpeg"
 	"maps"
 	"os"
 	"regexp"
@@ -64,15 +62,11 @@ func (r *runner) rewrite(ctx context.Context, s settings.Settings, in input.Inpu
 	}
 	var parts []chat.Part
 	if n := len(in.Frames); n > 0 {
-		var picture bytes.Buffer
-		if err := jpeg.Encode(&picture, resize.Within(in.Frames[n-1], refinePictureSide, refinePictureSide), nil); err != nil {
-			return "", err
-		}
-		parts = append(parts, chat.JPEG(picture.Bytes()))
+		parts = append(parts, chat.Part{Picture: resize.Within(in.Frames[n-1], refinePictureSide, refinePictureSide)})
 	}
 
 	r.env.Observer.Note("rewriting the prompt with " + s.RefineModel)
-	answer, err := client.Ask(ctx, chat.Question{Parts: append(parts, chat.Text(text)), MaxTokens: refineTokens, Temperature: 0.7})
+	answer, err := client.Ask(ctx, chat.Question{Parts: append(parts, chat.Part{Text: text}), MaxTokens: refineTokens, Temperature: 0.7})
 	if err != nil {
 		return "", fmt.Errorf("rewriting the prompt: %w", err)
 	}

@@ -60,7 +60,7 @@ var (
 
 // Rate sends the frames as one picture, which is all that some servers take.
 func (m model) Rate(ctx context.Context, r Request) (Verdict, error) {
-	parts := []chat.Part{chat.JPEG(encodeJPEG(r.sheet())), chat.Text("Prompt: " + chat.Quote(r.Prompt) + "\nRate the clip, and answer with the JSON object.")}
+	parts := []chat.Part{{Picture: r.sheet()}, {Text: "Prompt: " + chat.Quote(r.Prompt) + "\nRate the clip, and answer with the JSON object."}}
 	system := rubric
 	if r.Source != nil {
 		system += restyleRubric

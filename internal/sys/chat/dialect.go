@@ -43,10 +43,10 @@ type message struct {
 	Content any    `json:"content"`
 }
 
-func (d dialect) request(model string, q Question) map[string]any {
-	messages := []message{{"user", q.Parts}}
+func (d dialect) request(model string, q Question, parts []any) map[string]any {
+	messages := []message{{"user", parts}}
 	if q.System != "" && d.noSystem {
-		messages[0].Content = append([]Part{Text(q.System + "\n\n")}, q.Parts...)
+		messages[0].Content = append([]any{textPart(q.System + "\n\n")}, parts...)
 	} else if q.System != "" {
 		messages = append([]message{{"system", q.System}}, messages...)
 	}
@@ -96,5 +96,5 @@ var (
 func (c choice) answer() Answer {
 	text := string(c.Message.Content)
 	text = wrapped.ReplaceAllString(text[len(thinking.FindString(text)):], "$1")
-	return Answer{strings.TrimSpace(text), c.Message.Refusal, c.FinishReason == "content_filter", c.FinishReason == "length"}
+	return Answer{Text: strings.TrimSpace(text), Refusal: c.Message.Refusal, Filtered: c.FinishReason == "content_filter", CutOff: c.FinishReason == "length"}
 }

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"reflect"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -39,7 +40,7 @@ func askTwice(t *testing.T, server func(request string) (int, string)) (answer A
 		t.Error("plain http may go through a proxy")
 	}
 	for range 2 {
-		answer, err = c.Ask(t.Context(), Question{System: "the rules", Parts: []Part{Text("well?")}, MaxTokens: 10})
+		answer, err = c.Ask(t.Context(), Question{System: "the rules", Parts: []Part{{Text: "well?"}}, MaxTokens: 10})
 	}
 	return answer, int(count.Load()), err
 }
@@ -60,7 +61,7 @@ func TestDialectIsLearntOnce(t *testing.T) {
 		}
 		return 200, says(`"yes"`, "stop")
 	})
-	if answer != (Answer{Text: "yes"}) || requests != 6+1 || err != nil {
+	if !reflect.DeepEqual(answer, Answer{Text: "yes"}) || requests != 6+1 || err != nil {
 		t.Errorf("got %+v and %v after %d requests", answer, err, requests)
 	}
 }
@@ -73,7 +74,7 @@ func TestNegotiationEnds(t *testing.T) {
 		t.Errorf("got %v after %d requests", err, requests)
 	}
 	answer, requests, _ := askTwice(t, func(string) (int, string) { return 200, says(`"<think>"`, "length") })
-	if answer != (Answer{CutOff: true}) || requests != 5+1 {
+	if !reflect.DeepEqual(answer, Answer{CutOff: true}) || requests != 5+1 {
 		t.Errorf("got %+v after %d requests", answer, requests)
 	}
 }
