@@ -22,6 +22,14 @@ func (l Layout) Add(prefix string, g *graph.Graph) {
 	}
 }
 
+// Bytes returns the size of the tensors in 16 bits, which the released ones have.
+func (l Layout) Bytes() (total int64) {
+	for _, shape := range l {
+		total += 2 * int64(shape.Len())
+	}
+	return total
+}
+
 // Faults describes every tensor that src lacks or holds in another shape. It reads no tensor's data.
 func (l Layout) Faults(src weights.Source) []string {
 	var faults []string

@@ -24,6 +24,8 @@ type Config struct {
 	Theta      float64 `json:"rope_theta"`
 	// Activation is "silu" for SwiGLU, or "relu2" for an MLP with no gate.
 	Activation string `json:"hidden_act"`
+	// Sections, if set, count the pairs of a head's channels that turn with a token's time, row and column, which take turns.
+	Sections [3]int `json:"-"`
 
 	// These follow from the architecture.
 	QKVBias bool `json:"-"`
@@ -43,24 +45,25 @@ var defaults = map[string]Config{
 // A configFile has the keys of transformers 4 and 5.
 type configFile struct {
 	Config
-	AttentionBias bool           `json:"attention_bias"`
-	MLPBias       bool           `json:"mlp_bias"`
-	Sliding       bool           `json:"use_sliding_window"`
-	RoPEScaling   ropeParameters `json:"rope_scaling"`
-	RoPE          ropeParameters `json:"rope_parameters"`
+	Text          json.RawMessage `json:"text_config"`
+	AttentionBias bool            `json:"attention_bias"`
+	MLPBias       bool            `json:"mlp_bias"`
+	Sliding       bool            `json:"use_sliding_window"`
+	RoPEScaling   ropeParameters  `json:"rope_scaling"`
+	RoPE          ropeParameters  `json:"rope_parameters"`
 }
 
 type ropeParameters struct {
-	Type    string  `json:"rope_type"`
-	OldType string  `json:"type"`
-	Theta   float64 `json:"rope_theta"`
+	Type     string  `json:"rope_type"`
+	OldType  string  `json:"type"`
+	Theta    float64 `json:"rope_theta"`
+	Sections [3]int  `json:"mrope_section"`
 }
 
 // ParseConfig reads the config.json of a Llama, Qwen2, Qwen2.5-VL or Qwen3 model.
 func ParseConfig(data []byte) (Config, error) {
 	var outer struct {
-		Type string          `json:"model_type"`
-		Text json.RawMessage `json:"text_config"`
+		Type string `json:"model_type"`
 	}
 	if err := json.Unmarshal(data, &outer); err != nil {
 		return Config{}, err
@@ -70,14 +73,22 @@ func ParseConfig(data []byte) (Config, error) {
 		return Config{}, fmt.Errorf("model_type is %q, but must be llama, qwen2, qwen2_5_vl or qwen3", outer.Type)
 	}
 	base.Activation = "silu"
-	f := configFile{Config: base}
+	return base.With(data)
+}
+
+// With returns c, which holds an architecture's defaults, with what a config.json says of the language model.
+func (c Config) With(data []byte) (Config, error) {
+	f := configFile{Config: c}
 	if err := json.Unmarshal(data, &f); err != nil {
 		return Config{}, err
 	}
-	if outer.Text != nil {
-		if err := json.Unmarshal(outer.Text, &f); err != nil {
+	if f.Text != nil {
+		if err := json.Unmarshal(slices.Clone(f.Text), &f); err != nil {
 			return Config{}, fmt.Errorf("text_config: %w", err)
 		}
+	}
+	if f.Activation != c.Activation {
+		return c, fmt.Errorf("hidden_act is %q, but must be %s", f.Activation, c.Activation)
 	}
 	return f.resolve()
 }
@@ -92,17 +103,20 @@ func (f configFile) resolve() (Config, error) {
 		return c, errors.New("use_sliding_window is true, but must be false")
 	case f.MLPBias:
 		return c, errors.New("mlp_bias is true, but must be false")
-	case c.Activation != "silu":
-		return c, fmt.Errorf("hidden_act is %q, but must be silu", c.Activation)
 	}
 	if f.AttentionBias && !c.QKVBias { // Qwen2 ignores the key
 		c.QKVBias, c.OutBias = true, true
+	}
+	if c.multimodal() {
+		c.Sections = cmp.Or(rope.Sections, c.Sections)
 	}
 	c.Theta = cmp.Or(rope.Theta, c.Theta)
 	c.KVHeads = cmp.Or(c.KVHeads, c.Heads)
 	c.HeadDim = cmp.Or(c.HeadDim, c.Dim/max(c.Heads, 1))
 	return c, c.Check()
 }
+
+func (c Config) multimodal() bool { return c.Sections != [3]int{} }
 
 // Check reports the first value that no model can have.
 func (c Config) Check() error {
@@ -126,14 +140,14 @@ func (c Config) Check() error {
 	return nil
 }
 
-// The table is read on the host.
-const embeddingName = "embed_tokens.weight"
+// EmbeddingName is that of the tokens' table, which is read on the host.
+const EmbeddingName = "embed_tokens.weight"
 
 func layerPrefix(i int) string { return fmt.Sprintf("layers.%d.", i) }
 
 // Layout lists the model's tensors, under the names that they have in a Qwen3Model: with no "model." before them.
 func (c Config) Layout() nn.Layout {
-	layout := nn.Layout{embeddingName: {c.Vocabulary, c.Dim}}
+	layout := nn.Layout{EmbeddingName: {c.Vocabulary, c.Dim}}
 	layer := c.layerGraph(tensor.F32, 1)
 	for i := range c.Layers {
 		layout.Add(layerPrefix(i), layer)

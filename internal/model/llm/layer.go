@@ -10,28 +10,24 @@ import (
 )
 
 // A layer is LlamaDecoderLayer in transformers, which Qwen's differ from only in biases and norms.
-type layer struct {
-	norm1, norm2 nn.RMSNorm
-	attention    Attention
-	mlp          MLP
+// It has two halves, around the attention operator, so that a cache can come between them.
+
+var hubNames = AttentionNames{Q: "q_proj", K: "k_proj", V: "v_proj", Out: "o_proj", QNorm: "q_norm", KNorm: "k_norm"}
+
+// beforeAttention maps x [tokens, dim] to the operator's operands.
+func (c Config) beforeAttention(p graph.Scope, x, cos, sin *graph.Value) (q, k, v *graph.Value) {
+	x = nn.NewRMSNorm(p.Sub("input_layernorm"), c.Dim, c.Eps).Forward(x)
+	q, k, v = c.newProjections(p.Sub("self_attn"), hubNames).Project(x)
+	return q.RoPE(cos, sin), k.RoPE(cos, sin), v
 }
 
-func (c Config) newLayer(p graph.Scope) layer {
-	names := AttentionNames{Q: "q_proj", K: "k_proj", V: "v_proj", Out: "o_proj", QNorm: "q_norm", KNorm: "k_norm"}
-	return layer{
-		norm1:     nn.NewRMSNorm(p.Sub("input_layernorm"), c.Dim, c.Eps),
-		attention: c.NewAttention(p.Sub("self_attn"), names),
-		norm2:     nn.NewRMSNorm(p.Sub("post_attention_layernorm"), c.Dim, c.Eps),
-		mlp:       c.NewMLP(p.Sub("mlp")),
-	}
+// afterAttention returns the layer's result for x, from the operator's.
+func (c Config) afterAttention(p graph.Scope, x, heads *graph.Value) *graph.Value {
+	x = x.Add(c.newOutput(p.Sub("self_attn"), hubNames).Output(heads))
+	return x.Add(c.NewMLP(p.Sub("mlp")).Forward(nn.NewRMSNorm(p.Sub("post_attention_layernorm"), c.Dim, c.Eps).Forward(x)))
 }
 
-// forward maps x [tokens, dim] to the same shape.
-func (l layer) forward(x, cos, sin *graph.Value) *graph.Value {
-	q, k, v := l.attention.Project(l.norm1.Forward(x))
-	x = x.Add(l.attention.Output(q.RoPE(cos, sin).CausalAttention(k.RoPE(cos, sin), v, l.attention.Scale)))
-	return x.Add(l.mlp.Forward(l.norm2.Forward(x)))
-}
+func (c Config) scale() float32 { return float32(1 / math.Sqrt(float64(c.HeadDim))) }
 
 // AttentionNames are a checkpoint's names for the parts of an [Attention].
 type AttentionNames struct{ Q, K, V, Out, QNorm, KNorm string }
@@ -39,37 +35,49 @@ type AttentionNames struct{ Q, K, V, Out, QNorm, KNorm string }
 // An Attention is the layers on either side of the operator. Positions and masks are left to its user.
 type Attention struct {
 	Scale float32 // of the scores
-
-	q, k, v, out nn.Linear
-	qNorm, kNorm *nn.RMSNorm
-	headDim      int
+	projections
+	output
 }
 
 // NewAttention declares the weights.
 func (c Config) NewAttention(p graph.Scope, names AttentionNames) Attention {
-	linear := func(name string, in, out int, bias bool) nn.Linear {
-		if bias {
-			return nn.NewLinearWithBias(p.Sub(name), in, out)
-		}
-		return nn.NewLinear(p.Sub(name), in, out)
-	}
-	a := Attention{
-		Scale:   float32(1 / math.Sqrt(float64(c.HeadDim))),
-		q:       linear(names.Q, c.Dim, c.Heads*c.HeadDim, c.QKVBias),
-		k:       linear(names.K, c.Dim, c.KVHeads*c.HeadDim, c.QKVBias),
-		v:       linear(names.V, c.Dim, c.KVHeads*c.HeadDim, c.QKVBias),
-		out:     linear(names.Out, c.Heads*c.HeadDim, c.Dim, c.OutBias),
+	return Attention{c.scale(), c.newProjections(p, names), c.newOutput(p, names)}
+}
+
+type projections struct {
+	q, k, v      nn.Linear
+	qNorm, kNorm *nn.RMSNorm
+	headDim      int
+}
+
+func (c Config) newProjections(p graph.Scope, names AttentionNames) projections {
+	a := projections{
+		q:       newLinear(p.Sub(names.Q), c.Dim, c.Heads*c.HeadDim, c.QKVBias),
+		k:       newLinear(p.Sub(names.K), c.Dim, c.KVHeads*c.HeadDim, c.QKVBias),
+		v:       newLinear(p.Sub(names.V), c.Dim, c.KVHeads*c.HeadDim, c.QKVBias),
 		headDim: c.HeadDim,
 	}
 	if c.QKNorm {
-		qNorm, kNorm := nn.NewRMSNorm(p.Sub(names.QNorm), c.HeadDim, c.Eps), nn.NewRMSNorm(p.Sub(names.KNorm), c.HeadDim, c.Eps)
-		a.qNorm, a.kNorm = &qNorm, &kNorm
+		a.qNorm, a.kNorm = new(nn.NewRMSNorm(p.Sub(names.QNorm), c.HeadDim, c.Eps)), new(nn.NewRMSNorm(p.Sub(names.KNorm), c.HeadDim, c.Eps))
 	}
 	return a
 }
 
+type output struct{ out nn.Linear }
+
+func (c Config) newOutput(p graph.Scope, names AttentionNames) output {
+	return output{newLinear(p.Sub(names.Out), c.Heads*c.HeadDim, c.Dim, c.OutBias)}
+}
+
+func newLinear(p graph.Scope, in, out int, bias bool) nn.Linear {
+	if bias {
+		return nn.NewLinearWithBias(p, in, out)
+	}
+	return nn.NewLinear(p, in, out)
+}
+
 // Project maps x [tokens, dim] to q [tokens, heads, headDim] and k, v [tokens, kvHeads, headDim], before RoPE.
-func (a Attention) Project(x *graph.Value) (q, k, v *graph.Value) {
+func (a projections) Project(x *graph.Value) (q, k, v *graph.Value) {
 	heads := func(l nn.Linear) *graph.Value { return l.Forward(x).Reshape(x.Shape[0], -1, a.headDim) }
 	q, k, v = heads(a.q), heads(a.k), heads(a.v)
 	if a.qNorm != nil {
@@ -79,7 +87,7 @@ func (a Attention) Project(x *graph.Value) (q, k, v *graph.Value) {
 }
 
 // Output maps the operator's result to [tokens, dim], in float32.
-func (a Attention) Output(heads *graph.Value) *graph.Value {
+func (a output) Output(heads *graph.Value) *graph.Value {
 	return a.out.ForwardF32(heads.Reshape(heads.Shape[0], -1))
 }
 
@@ -113,7 +121,8 @@ func (c Config) layerGraph(precision tensor.DType, tokens int) *graph.Graph {
 	g.Quantizable = true
 	x := g.Input("hidden", tensor.F32, tokens, c.Dim)
 	cos, sin := g.Input("cos", tensor.F32, tokens, c.HeadDim/2), g.Input("sin", tensor.F32, tokens, c.HeadDim/2)
-	g.Update(x, c.newLayer(g.Scope()).forward(x, cos, sin))
+	q, k, v := c.beforeAttention(g.Scope(), x, cos, sin)
+	g.Update(x, c.afterAttention(g.Scope(), x, q.CausalAttention(k, v, c.scale())))
 	return g
 }
 

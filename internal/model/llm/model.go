@@ -1,5 +1,5 @@
-// Package llm is a decoder-only language model, such as Llama or Qwen, used as a text encoder.
-// It gives a prompt's hidden states and predicts no token, so it never reads lm_head.
+// Package llm is a decoder-only language model, such as Llama or Qwen. As a text encoder it
+// gives a prompt's hidden states, and never reads lm_head. [Model.Generate] writes with it.
 package llm
 
 import (
@@ -61,7 +61,7 @@ func (m Model) run(ctx context.Context, prompts [][]int, firstVisited int, tick 
 			return errors.New("a language model cannot encode a prompt of no tokens")
 		}
 		rows := m.Rows(len(ids))
-		embedded, err := Embed(m.Weights.Source, embeddingName, ids, rows)
+		embedded, err := Embed(m.Weights.Source, EmbeddingName, ids, rows)
 		if err != nil {
 			return err
 		}

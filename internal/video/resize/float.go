@@ -20,27 +20,27 @@ func Round(rgb []float32, w, h int) *image.NRGBA {
 // interpolate returns the part in window of img scaled to size. It computes nothing
 // outside the window, so size may be enormous.
 func interpolate(img *image.NRGBA, size image.Point, window image.Rectangle, filter Filter) []float32 {
-	columns := make([]taps, window.Dx())
+	columns := make([]Taps, window.Dx())
 	for x := range columns {
-		columns[x] = newTaps(window.Min.X+x, img.Rect.Dx(), size.X, filter)
+		columns[x] = NewTaps(window.Min.X+x, img.Rect.Dx(), size.X, filter)
 	}
 	last := columns[len(columns)-1]
-	left, right := columns[0].first, last.first+len(last.weights)
+	left, right := columns[0].First, last.First+len(last.Weights)
 
 	out := make([]float32, 0, 3*window.Dx()*window.Dy())
 	line := make([]float32, 4*(right-left)) // one row, scaled vertically only
 	for y := window.Min.Y; y < window.Max.Y; y++ {
 		clear(line)
-		rows := newTaps(y, img.Rect.Dy(), size.Y, filter)
-		for i, weight := range rows.weights {
-			for j, level := range img.Pix[img.PixOffset(left, rows.first+i):][:len(line)] {
+		rows := NewTaps(y, img.Rect.Dy(), size.Y, filter)
+		for i, weight := range rows.Weights {
+			for j, level := range img.Pix[img.PixOffset(left, rows.First+i):][:len(line)] {
 				line[j] += weight * float32(level)
 			}
 		}
 		for _, column := range columns {
 			var r, g, b float32
-			for i, weight := range column.weights {
-				pixel := line[4*(column.first-left+i):][:3]
+			for i, weight := range column.Weights {
+				pixel := line[4*(column.First-left+i):][:3]
 				r, g, b = r+weight*pixel[0], g+weight*pixel[1], b+weight*pixel[2]
 			}
 			out = append(out, r, g, b)
@@ -49,14 +49,14 @@ func interpolate(img *image.NRGBA, size image.Point, window image.Rectangle, fil
 	return out
 }
 
-// taps weigh the consecutive input pixels that make one output pixel.
-type taps struct {
-	first   int
-	weights []float32
+// Taps weigh the consecutive input pixels that make one output pixel.
+type Taps struct {
+	First   int
+	Weights []float32
 }
 
-// newTaps returns the taps of output pixel i on an axis scaled from in to out pixels.
-func newTaps(i, in, out int, filter Filter) taps {
+// NewTaps returns the taps of output pixel i on an axis scaled from in to out pixels.
+func NewTaps(i, in, out int, filter Filter) Taps {
 	step := float64(in) / float64(out)
 	centre, width := (float64(i)+0.5)*step, max(step, 1)
 	first := max(int(centre-filter.Support*width+0.5), 0)
@@ -70,5 +70,5 @@ func newTaps(i, in, out int, filter Filter) taps {
 	for j := range weights {
 		weights[j] /= float32(sum)
 	}
-	return taps{first, weights}
+	return Taps{first, weights}
 }

@@ -82,20 +82,26 @@ func (c Config) headDim() int { return c.Dim / c.Heads }
 func (c Config) patchDim() int { return 3 * c.PatchFrames * c.Patch * c.Patch }
 
 // Resized returns the size at which the tower takes frames: the nearest of whole cells, and from 4 to 16384 of them,
-// as in the released preprocessor_config.json. Reference: smart_resize in transformers.
+// as in the released preprocessor_config.json.
 func (c Config) Resized(size image.Point) image.Point {
-	const fewest, most = 4, 16384
-	width, height, cell := float64(size.X), float64(size.Y), float64(c.cell())
+	cell := c.cell()
+	return FitCells(size, cell, 1, 4*cell*cell, 16384*cell*cell)
+}
+
+// FitCells returns the size nearest to a frame's that is made of whole cells, and at which so many frames
+// have from fewest to most pixels in all. Reference: smart_resize in transformers.
+func FitCells(size image.Point, cellSide, frames, fewest, most int) image.Point {
+	width, height, cell, n := float64(size.X), float64(size.Y), float64(cellSide), float64(frames)
 	columns, rows := math.RoundToEven(width/cell), math.RoundToEven(height/cell)
-	switch {
-	case columns*rows > most:
-		shrink := math.Sqrt(width * height / (most * cell * cell))
-		columns, rows = max(math.Floor(width/shrink/cell), 1), max(math.Floor(height/shrink/cell), 1)
-	case columns*rows < fewest:
-		grow := math.Sqrt(fewest * cell * cell / (width * height))
+	switch pixels := n * columns * rows * cell * cell; {
+	case pixels > float64(most):
+		shrink := math.Sqrt(n * width * height / float64(most))
+		columns, rows = math.Floor(width/shrink/cell), math.Floor(height/shrink/cell)
+	case pixels < float64(fewest):
+		grow := math.Sqrt(float64(fewest) / (n * width * height))
 		columns, rows = math.Ceil(width*grow/cell), math.Ceil(height*grow/cell)
 	}
-	return image.Pt(int(columns), int(rows)).Mul(c.cell())
+	return image.Pt(max(int(columns), 1), max(int(rows), 1)).Mul(cellSide)
 }
 
 const kernelName = "patch_embed.proj.weight"

@@ -33,10 +33,16 @@ func (c Config) newOrder(size image.Point) (o order) {
 		o.groups[len(o.groups)-1].windows++
 	}
 	o.cells = slices.Concat(windows...)
-	for _, cell := range o.cells {
-		o.patches = append(o.patches, points(image.Rect(0, 0, c.Merge, c.Merge).Add(cell.Mul(c.Merge)))...)
-	}
+	o.patches = patchesOf(o.cells, c.Merge)
 	return o
+}
+
+// patchesOf lists those of each cell in turn.
+func patchesOf(cells []image.Point, merge int) (patches []image.Point) {
+	for _, cell := range cells {
+		patches = append(patches, points(image.Rect(0, 0, merge, merge).Add(cell.Mul(merge)))...)
+	}
+	return patches
 }
 
 // points lists those of a rectangle, row by row.
@@ -69,13 +75,13 @@ func (c Config) patchify(pixels tensor.Tensor, first int, patches []image.Point)
 }
 
 // rope returns the tables [patches, head dim / 2]. Half of a head's pairs turn with the patch's row, and half with its column.
-func (c Config) rope(patches []image.Point) (cos, sin tensor.Tensor) {
-	half := c.headDim() / 4
+func rope(patches []image.Point, headDim int, theta float64) (cos, sin tensor.Tensor) {
+	half := headDim / 4
 	var cosines, sines []float32
 	for _, patch := range patches {
 		for _, position := range []int{patch.Y, patch.X} {
 			for i := range half {
-				sin, cos := math.Sincos(float64(position) * math.Pow(c.RoPE.Theta, -float64(i)/float64(half)))
+				sin, cos := math.Sincos(float64(position) * math.Pow(theta, -float64(i)/float64(half)))
 				cosines, sines = append(cosines, float32(cos)), append(sines, float32(sin))
 			}
 		}

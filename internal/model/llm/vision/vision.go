@@ -1,5 +1,5 @@
-// Package vision is the vision tower of Qwen2.5-VL, which turns pictures and clips into features that its language model could read.
-// Reference: Qwen2_5_VisionTransformerPretrainedModel in transformers.
+// Package vision has the towers that turn pictures and clips into features that a language model reads:
+// Qwen2.5-VL's [Tower], and the [SigLIP] of Cosmos 3's reasoners.
 package vision
 
 import (
@@ -19,7 +19,7 @@ var (
 	Deviation = []float64{0.26862954, 0.26130258, 0.27577711}
 )
 
-// A Tower is a config with its weights on a device.
+// A Tower is a config with its weights on a device. Reference: Qwen2_5_VisionTransformerPretrainedModel in transformers.
 type Tower struct {
 	Config
 	weights *nn.Weights
@@ -36,12 +36,23 @@ func (t *Tower) Close() error { return t.weights.Release() }
 // flatKernel gives the patches' convolution as the linear layer that it is, since its stride is its size.
 type flatKernel struct{ weights.Source }
 
+func (f flatKernel) Info(name string) (weights.Info, error) {
+	info, err := f.Source.Info(name)
+	info.Shape = flat(info.Shape)
+	return info, err
+}
+
 func (f flatKernel) Tensor(name string) (tensor.Tensor, error) {
 	t, err := f.Source.Tensor(name)
-	if err == nil && name == kernelName {
-		t.Shape = tensor.Shape{t.Shape[0], t.Shape[1:].Len()}
-	}
+	t.Shape = flat(t.Shape)
 	return t, err
+}
+
+func flat(shape tensor.Shape) tensor.Shape {
+	if len(shape) > 2 {
+		return tensor.Shape{shape[0], shape[1:].Len()}
+	}
+	return shape
 }
 
 // Steps returns the number of pictures of features that so many frames give.
@@ -56,7 +67,7 @@ func (t *Tower) Features(ctx context.Context, pixels tensor.Tensor) (tensor.Tens
 	defer s.Close()
 	embed, windowed, full, merger := s.Compile(ctx, g[0]), s.Compile(ctx, g[1]), s.Compile(ctx, g[2]), s.Compile(ctx, g[3])
 	patches, tokens, merged := s.Zeros(embed.Graph.Inputs...), s.Zeros(embed.Graph.Outputs...), s.Zeros(merger.Graph.Outputs...)
-	cos, sin := t.rope(o.patches)
+	cos, sin := rope(o.patches, t.headDim(), t.RoPE.Theta)
 	blockInputs := []nn.Array{tokens[0], s.Upload(cos), s.Upload(sin)}
 
 	features := tensor.New(tensor.F32, t.Steps(pixels.Shape[0]), rows, columns, t.OutDim)
