@@ -26,7 +26,7 @@ var layers = [][]string{
 	{"job/input", "job/resume"},
 	{"pipeline"},
 	{"model"},
-	{"model/family/anima", "model/family/cosmos3", "model/family/predict2", "model/family/predict25"},
+	{"model/reasoner", "model/family/anima", "model/family/cosmos3", "model/family/predict2", "model/family/predict25"},
 	{"model/family"},
 	{"dataset/report", "dataset/critic"},
 	{"settings", "model/family/cosmos3/mot"},

@@ -26,7 +26,7 @@ func (m *Model) Remotes(s settings.Settings, options hub.Options) (remotes []Rem
 	client := hub.New(options)
 	for _, c := range m.Checkpoints {
 		component := c.Format.Folder
-		r := Remote{ID: path.Join(at.preset.Repo, component), Repo: at.preset.Repo, Bytes: c.bytes()}
+		r := Remote{ID: path.Join(at.preset.Repo, component), Repo: at.preset.Repo, Bytes: c.Parsed.Layout().Bytes()}
 		if extra := familyOf(s.Family).ExtraBytes; extra != nil {
 			r.Bytes += extra(c.Parsed)
 		}
@@ -63,15 +63,7 @@ func (at *location) releasedCopies(component string) (copies []hub.Request) {
 // Bytes returns the size of the networks that the model reads, from their shapes.
 func (m *Model) Bytes() (total int64) {
 	for _, c := range m.Checkpoints {
-		total += c.bytes()
-	}
-	return total
-}
-
-// bytes takes the weights to have 16 bits, as the released ones do.
-func (c Checkpoint) bytes() (total int64) {
-	for _, shape := range c.Parsed.Layout() {
-		total += 2 * int64(shape.Len())
+		total += c.Parsed.Layout().Bytes()
 	}
 	return total
 }

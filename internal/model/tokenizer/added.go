@@ -15,6 +15,7 @@ type addedToken struct {
 	LStrip     bool   `json:"lstrip"`      // takes the white space on its left
 	RStrip     bool   `json:"rstrip"`      // and on its right
 	Normalized bool   `json:"normalized"`  // matched after normalisation
+	Special    bool   `json:"special"`     // is no part of a text, as the end of a turn is not
 }
 
 // UnmarshalJSON reads an object, or a string that is just the content.

@@ -24,8 +24,8 @@ type BPE struct {
 	forms           []norm.Form
 	patterns        []*regexp2.Regexp
 	model           merges
-	tokens          []string       // by id, as the vocabulary spells them
-	added           map[int]string // the texts of the added tokens
+	tokens          []string // by id, as the vocabulary spells them
+	added           map[int]addedToken
 	size            int
 	before, after   []int // what the post-processor adds
 	chat            chatTemplate
@@ -33,8 +33,29 @@ type BPE struct {
 
 // Encode returns the ids of text and no others, as transformers does for a chat or with add_special_tokens=False.
 // An added token that is spelt out in the text becomes that token. Bytes that are not UTF-8 count as U+FFFD.
-func (b *BPE) Encode(text string) []int {
-	split := func(ids []int, text string) []int { return b.split(ids, text, b.patterns) }
+func (b *BPE) Encode(text string) []int { return b.encode(text, strings.NewReplacer()) }
+
+// joint parts the letters of an added token. Unicode keeps it for a program's own use.
+const joint = "\uFDD0"
+
+// Escape returns a text in which [BPE.EncodeEscaped] finds no added token: it spells them as it would any other words.
+func (b *BPE) Escape(text string) string {
+	text = b.normalize(strings.ToValidUTF8(text, "\uFFFD"))
+	var escaped strings.Builder
+	for i, letter := range text {
+		escaped.WriteRune(letter)
+		if b.raw.starts(text[i:]) || b.normalized.starts(text[i:]) {
+			escaped.WriteString(joint)
+		}
+	}
+	return escaped.String()
+}
+
+// EncodeEscaped is Encode for a text, such as a chat, of which some parts come from [BPE.Escape].
+func (b *BPE) EncodeEscaped(text string) []int { return b.encode(text, strings.NewReplacer(joint, "")) }
+
+func (b *BPE) encode(text string, unescape *strings.Replacer) []int {
+	split := func(ids []int, text string) []int { return b.split(ids, unescape.Replace(text), b.patterns) }
 	return b.raw.encode(nil, strings.ToValidUTF8(text, "\uFFFD"), func(ids []int, text string) []int {
 		return b.normalized.encode(ids, b.normalize(text), split)
 	})
@@ -73,14 +94,20 @@ func (b *BPE) split(ids []int, text string, patterns []*regexp2.Regexp) []int {
 func (b *BPE) Decode(ids []int) string {
 	var text strings.Builder
 	for _, id := range ids {
-		if content, ok := b.added[id]; ok {
-			text.WriteString(content)
+		if token, ok := b.added[id]; ok {
+			text.WriteString(token.Content)
 		} else if 0 <= id && id < len(b.tokens) {
 			text.WriteString(unspell(b.tokens[id]))
 		}
 	}
 	return text.String()
 }
+
+// IsAdded reports whether a token is one that is matched whole, such as <think>.
+func (b *BPE) IsAdded(id int) bool { return b.added[id].Content != "" }
+
+// IsSpecial reports whether a token is one of those that transformers can leave out of a decoded text.
+func (b *BPE) IsSpecial(id int) bool { return b.added[id].Special }
 
 // ID returns the id of the one token that spells text, such as <|vision_start|>.
 func (b *BPE) ID(text string) (id int, ok bool) {

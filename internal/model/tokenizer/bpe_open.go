@@ -170,7 +170,7 @@ func assembleBPE(file bpeFile, c bpeConfig) (_ *BPE, err error) {
 	if c.SplitSpecial {
 		return nil, notByteLevel("split_special_tokens in its config")
 	}
-	b := &BPE{PadLeft: c.PaddingSide == "left", added: map[int]string{}}
+	b := &BPE{PadLeft: c.PaddingSide == "left", added: map[int]addedToken{}}
 	badID := errors.New("has an id outside its vocabulary; download it again")
 	for _, id := range file.Model.Vocab {
 		if id < 0 || id >= maxVocabulary {
@@ -210,7 +210,7 @@ func (b *BPE) add(file bpeFile, c bpeConfig) map[string]int {
 		if _, seen := ids[token.Content]; seen || token.Content == "" {
 			return
 		}
-		token.ID, ids[token.Content], b.added[id], b.size = id, id, token.Content, max(b.size, id+1)
+		token.ID, ids[token.Content], b.added[id], b.size = id, id, token, max(b.size, id+1)
 		if token.Normalized {
 			b.normalized.add(b.normalize(token.Content), token)
 		} else {
@@ -228,6 +228,7 @@ func (b *BPE) add(file bpeFile, c bpeConfig) map[string]int {
 		if !ok {
 			id = b.size
 		}
+		token.Special = true
 		add(token, id)
 	}
 	return ids

@@ -16,8 +16,11 @@ import (
 type Message struct {
 	Role    string
 	Content string
-	Parts   []string // if not nil, the template gets these as a list of {"type": "text", "text": …} in place of Content
+	Parts   []Part // if not nil, the template gets these in place of Content
 }
+
+// A Part is a piece of a message. Its Type is text, image or video.
+type Part struct{ Type, Text string }
 
 // A chatTemplate keeps the error of its reading, since a model that renders no chat does not need it.
 type chatTemplate struct {
@@ -39,9 +42,9 @@ func (b *BPE) Chat(messages []Message, variables map[string]any) (string, error)
 		var content any = m.Content
 		if m.Parts != nil {
 			parts := make([]any, len(m.Parts))
-			for j, text := range m.Parts {
-				size += len(text)
-				parts[j] = map[string]any{"type": "text", "text": text}
+			for j, part := range m.Parts {
+				size += len(part.Text)
+				parts[j] = map[string]any{"type": part.Type, part.Type: part.Text}
 			}
 			content = parts
 		}

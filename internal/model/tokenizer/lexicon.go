@@ -37,3 +37,11 @@ func (l *lexicon[V]) prefixes(text string) iter.Seq2[int, V] {
 		}
 	}
 }
+
+// starts reports whether any key starts text.
+func (l *lexicon[V]) starts(text string) bool {
+	for range l.prefixes(text) {
+		return true
+	}
+	return false
+}

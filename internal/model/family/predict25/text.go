@@ -17,7 +17,7 @@ const systemMessage = "You are a helpful assistant who will provide prompts to a
 
 // chat returns the messages for a text, and the template's other variables.
 func chat(text string) ([]tokenizer.Message, map[string]any) {
-	return []tokenizer.Message{{Role: "system", Parts: []string{systemMessage}}, {Role: "user", Parts: []string{text}}},
+	return []tokenizer.Message{{Role: "system", Parts: []tokenizer.Part{{Type: "text", Text: systemMessage}}}, {Role: "user", Parts: []tokenizer.Part{{Type: "text", Text: text}}}},
 		map[string]any{"add_generation_prompt": false, "add_vision_id": false}
 }
 
