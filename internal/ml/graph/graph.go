@@ -25,6 +25,7 @@ type Graph struct {
 	Name      string
 	Precision tensor.DType
 	Batched   bool // its rows come from several jobs, so not even the rounding of one may depend on another
+	Decoding  bool // it writes a token at a time, so a device may sum its thin products in another order
 	// Quantizable marks a layer whose products are large enough to gain from 8 bits: see [Graph.Quantize].
 	Quantizable bool
 

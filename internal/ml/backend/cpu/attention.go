@@ -59,6 +59,9 @@ func (p packedKeys) block(head, i, count int) keyBlock {
 }
 
 func (e engine) attention(ctx context.Context, op graph.Attention, out, q, k, v, bias tensor.Tensor) error {
+	if e.decoding && q.Shape[0] == 1 && bias.Data == nil {
+		return e.thinAttention(ctx, op.Scale, out, q, k, v)
+	}
 	keys := split{k.Shape[0], min(k.Shape[0], e.tile().blockKeys())}
 	packed, sharing := e.roomForKeys(k, keys.count(), keys.size), q.Shape[1]/k.Shape[1]
 	queries := evenSplit(q.Shape[0], min(attentionQueries, e.share(q.Shape[0], packed.heads.size*sharing)), e.tile().cols)
@@ -95,10 +98,15 @@ func (e engine) attention(ctx context.Context, op graph.Attention, out, q, k, v,
 	return nil
 }
 
+// tokensOf views x [tokens, heads, dim] with a row for each token.
+func tokensOf(x tensor.Tensor) matrix {
+	return dense(x.Data, x.DType, x.Shape[0], x.Shape[1]*x.Shape[2])
+}
+
 // headOf views some tokens of one head of x [tokens, heads, dim].
 func headOf(x tensor.Tensor, head int, tokens span) matrix {
 	dim := x.Shape[2]
-	return dense(x.Data, x.DType, x.Shape[0], x.Shape[1]*dim).block(tokens, span{head * dim, (head + 1) * dim})
+	return tokensOf(x).block(tokens, span{head * dim, (head + 1) * dim})
 }
 
 // biasOf views one head's [queries, keys] of a bias that may broadcast, or be absent.

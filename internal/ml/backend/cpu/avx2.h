@@ -41,3 +41,5 @@ INLINE void transpose(vec square[LANES]) {
 INLINE vec nearest(vec x) { return (vec)_mm256_cvtps_epi32(x); }
 INLINE __m128i narrow(vec x) { return _mm_packs_epi32(_mm256_castsi256_si128((__m256i)x), _mm256_extracti128_si256((__m256i)x, 1)); }
 INLINE void store_bytes(void *p, vec x) { _mm_storel_epi64(p, _mm_packs_epi16(narrow(x), narrow(x))); }
+INLINE vec load_bytes(const void *p) { return (vec)_mm256_cvtepi8_epi32(_mm_loadl_epi64(p)); }
+INLINE __m128i load_bytes_as_halves(const void *p) { return _mm_cvtepi8_epi16(_mm_loadl_epi64(p)); }

@@ -38,6 +38,8 @@ INLINE void transpose(vec square[LANES]) {
 #define PICK_LANES(x, a, b, c, d) ((vec)_mm512_permute_ps(x, _MM_SHUFFLE(d, c, b, a)))
 #define PICK_QUADS(x, a, b, c, d) ((vec)_mm512_shuffle_f32x4(x, x, _MM_SHUFFLE(d, c, b, a)))
 
-// nearest gives the bits of an integer in each lane, and store_bytes stores those as int8.
+// nearest gives the bits of an integer in each lane, store_bytes stores those as int8, and load_bytes is its reverse.
 INLINE vec nearest(vec x) { return (vec)_mm512_cvtps_epi32(x); }
 INLINE void store_bytes(void *p, vec x) { _mm_storeu_si128(p, _mm512_cvtepi32_epi8((__m512i)x)); }
+INLINE vec load_bytes(const void *p) { return (vec)_mm512_cvtepi8_epi32(_mm_loadu_si128(p)); }
+INLINE __m256i load_bytes_as_halves(const void *p) { return _mm256_cvtepi8_epi16(_mm_loadu_si128(p)); }

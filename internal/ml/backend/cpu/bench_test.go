@@ -1,6 +1,7 @@
 package cpu_test
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -88,16 +89,97 @@ func BenchmarkStored(b *testing.B) {
 	}
 }
 
+// BenchmarkDecoding gives the share of the memory's bandwidth at which a language model reads its weights, and its keys and values.
+func BenchmarkDecoding(b *testing.B) {
+	type variant struct {
+		rows              int
+		precision, stored tensor.DType
+		graph.Quantization
+	}
+	variants := []variant{{4, tensor.F32, tensor.BF16, 0}, {1, tensor.BF16, tensor.BF16, 0}, {1, tensor.F32, tensor.I8, graph.Int8}}
+	for dtype := tensor.F32; dtype <= tensor.Q6_K; dtype++ {
+		variants = append(variants, variant{1, tensor.F32, dtype, graph.Unquantized})
+	}
+	d, rng := device(b, cpu.Options{}), rand.New(rand.NewPCG(1, 2))
+
+	// Each graph has many layers, so that no cache holds them.
+	const bytes = 256 << 20
+	repeated := func(t tensor.Tensor, rows int) tensor.Tensor {
+		n := rows / t.Shape[0]
+		t.Shape, t.Data, t.Scales = append(tensor.Shape{rows}, t.Shape[1:]...), slices.Repeat(t.Data, n), slices.Repeat(t.Scales, n)
+		if len(t.Scales) == 0 {
+			t.Scales = nil
+		}
+		return t
+	}
+	run := func(b *testing.B, g *graph.Graph, w *nn.Weights, read int, input func(v *graph.Value) tensor.Tensor) {
+		g.Decoding, g.Quantizable = true, true
+		s := nn.NewSession(w)
+		defer s.Close()
+		m, in, out := s.Compile(b.Context(), g), s.Zeros(g.Inputs...), s.Zeros(g.Outputs...)
+		for i, v := range g.Inputs {
+			s.Write(in[i], input(v))
+		}
+		s.Run(b.Context(), m, "", out, in...)
+		bandwidth := d.ReadBandwidth(b.Context())
+		for b.Loop() {
+			s.Run(b.Context(), m, "", out, in...)
+		}
+		if s.Err() != nil {
+			b.Fatal(s.Err())
+		}
+		rate := float64(read*b.N) / b.Elapsed().Seconds()
+		b.ReportMetric(rate/1e9, "GB/s")
+		b.ReportMetric(100*rate/bandwidth, "%bandwidth")
+	}
+
+	for _, v := range variants {
+		for _, shape := range [][2]int{{2048, 2048}, {2048, 9216}, {131072, 2048}} {
+			b.Run(fmt.Sprintf("%dx%d/rows=%d,%v,weights=%v,int8=%t", shape[0], shape[1], v.rows, v.precision, v.stored, v.Quantization != 0), func(b *testing.B) {
+				g, src, read := graph.New("linear", v.precision), weights.Memory{}, 0
+				x, some := g.Input("x", v.precision, v.rows, shape[1]), randomWeights(rng, v.stored, 8, shape[1])
+				if v.Quantization == graph.Int8 {
+					some.Group = tensor.RotationGroup(shape[1])
+				}
+				for ; read < bytes; read += v.stored.Bytes(shape[0] * shape[1]) {
+					src[fmt.Sprint(read)] = repeated(some, shape[0])
+					g.Output(x.Linear(g.Scope().Weight(fmt.Sprint(read), shape[:]...), nil))
+				}
+				run(b, g, &nn.Weights{Source: src, Device: d, Quantization: v.Quantization}, read, func(v *graph.Value) tensor.Tensor {
+					return tensortest.Random(rng, 1, v.DType, v.Shape...)
+				})
+			})
+		}
+	}
+	for _, precision := range []tensor.DType{tensor.F32, tensor.BF16} {
+		for _, heads := range []int{16, 32} {
+			b.Run(fmt.Sprintf("attention/heads=%d,%v", heads, precision), func(b *testing.B) {
+				g, read := graph.New("attention", precision), 0
+				cache := func() *graph.Value { return g.Input("cache", precision, 2048, 8, 128) }
+				for q := g.Input("q", precision, 1, heads, 128); read < bytes; read += 2 * precision.Bytes(2048*8*128) {
+					g.Output(q.Attention(cache(), cache(), nil, 0.09))
+				}
+				run(b, g, &nn.Weights{Device: d}, read, func(v *graph.Value) tensor.Tensor {
+					return repeated(tensortest.Random(rng, 1, v.DType, 1, v.Shape[1], v.Shape[2]), v.Shape[0])
+				})
+			})
+		}
+	}
+}
+
+func randomWeights(rng *rand.Rand, stored tensor.DType, shape ...int) tensor.Tensor {
+	if stored.Quantized() {
+		return tensortest.Quantized(rng, stored, shape[0], shape[1])
+	}
+	return tensortest.Random(rng, 1, stored, shape...)
+}
+
 func (bench benchmark) run(b *testing.B, d *cpu.Device, stored tensor.DType, q graph.Quantization) {
 	g, rng, src := graph.New(bench.name, d.Precision()), rand.New(rand.NewPCG(1, 2)), weights.Memory{}
 	g.Output(bench.build(g))
 	g.Quantizable = true
 	for _, p := range g.Params {
-		if stored.Quantized() {
-			src[p.Name] = tensortest.Quantized(rng, stored, p.Shape[0], p.Shape[1])
-		} else {
-			src[p.Name] = tensortest.Random(rng, 1, stored, p.Shape...)
-		}
+		src[p.Name] = randomWeights(rng, stored, p.Shape...)
 	}
 	s := nn.NewSession(&nn.Weights{Source: src, Device: d, Quantization: q})
 	defer s.Close()

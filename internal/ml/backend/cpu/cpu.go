@@ -90,7 +90,7 @@ func (d *Device) Precision() tensor.DType { return d.set.bf16.tile().operand }
 
 // Compile implements [backend.Device].
 func (d *Device) Compile(_ context.Context, g *graph.Graph) (backend.Program, error) {
-	e := engine{kernels: d.set.f32, team: d.team, int8: d.set.int8, mixesRows: !g.Batched}
+	e := engine{kernels: d.set.f32, team: d.team, int8: d.set.int8, mixesRows: !g.Batched, decoding: g.Decoding && !g.Batched}
 	if g.Precision == tensor.BF16 {
 		e.kernels = d.set.bf16
 	}
@@ -103,6 +103,7 @@ type engine struct {
 	*team
 	int8      int8Kernels
 	mixesRows bool              // lets the rounding of a row depend on other rows
+	decoding  bool              // takes the kernels of thin.go where they fit
 	epilogue  *graph.Activation // of the product at hand, if it has one
 }
 
@@ -124,6 +125,9 @@ func (e engine) compute(ctx context.Context, node *graph.Value, out tensor.Tenso
 	switch op := node.Op.(type) {
 	case graph.Linear:
 		w := in[1]
+		if e.decoding && rowsOf(x).rows <= thinRows {
+			return e.thinLinear(ctx, rowsOf(out), rowsOf(x), w, optional(in, 2))
+		}
 		if w.DType.Quantized() {
 			w = e.widen(ctx, w, node.Args[1].DType)
 		}

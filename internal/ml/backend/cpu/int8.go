@@ -12,6 +12,11 @@ type int8Kernels interface {
 
 	// widen sets dst to the values of src, which has a quantized format.
 	widen(dst matrix, src tensor.Tensor, buffer []float32)
+	// rotate sets the float32 dst to the rows of src after [tensor.Rotate]. It writes whole vectors.
+	rotate(dst, src matrix, group int)
+	// dot sets the float32 dst to x·wᵀ, for w in any format, but leaves w's rotation in. x is float32, with
+	// room for [thinRows] rows, which are padded with zeros to whole chunks.
+	dot(dst, x matrix, w tensor.Tensor)
 	// round is [tensor.Tensor.Quantize].
 	round(dst tensor.Tensor, src matrix, buffer []float32)
 
@@ -21,6 +26,8 @@ type int8Kernels interface {
 	pack(panels []byte, w matrix)
 	// multiply sets the int32 sums to x·wᵀ for the packed w, or adds that to them. It writes whole tiles.
 	multiply(sums, x matrix, panels []byte, accumulate bool)
+	// dotLevels is multiply for [thinRows] rows at most, and the levels w [cols, depth] where they lie.
+	dotLevels(sums, x, w matrix)
 	// restore sets dst to the sums times both their scales, plus a bias if there is one.
 	restore(dst, sums matrix, x tokens, scales, bias matrix)
 }
@@ -62,6 +69,9 @@ const (
 )
 
 func (e engine) linearInt8(ctx context.Context, group int, out, x, w, scales matrix, bias tensor.Tensor) error {
+	if out.rows <= thinRows {
+		return e.thinLinearInt8(ctx, group, out, x, w, scales, bias)
+	}
 	k, t := e.int8, e.int8.tile()
 	rows, depths := evenSplit(out.rows, blockRows, t.rows), evenSplit(x.cols, int8Steps*t.levels, t.chunk())
 	most := blockSteps * blockVectors * t.chunk() / max(depths.size, blockSteps*t.levels)
@@ -75,10 +85,7 @@ func (e engine) linearInt8(ctx context.Context, group int, out, x, w, scales mat
 		})
 		err := e.parallel(ctx, len(cols), func(wk *worker, task int) {
 			c, bands := cols[task], split{r.len(), int8Tiles * t.rows}
-			sums, b := t.sums(&wk.sums, r.len(), c.len()), matrix{}
-			if bias.Data != nil {
-				b = c.of(bias)
-			}
+			sums := t.sums(&wk.sums, r.len(), c.len())
 			for j := range depths.count() {
 				d := depths.piece(j)
 				words := span{d.from / t.levels, roundUp(d.to, t.chunk()) / t.levels}
@@ -92,9 +99,7 @@ func (e engine) linearInt8(ctx context.Context, group int, out, x, w, scales mat
 					}
 					k.multiply(part, all.words.block(band, words), panels, j > 0)
 					if j == depths.count()-1 {
-						dst := out.rowSpan(r).block(band, c)
-						k.restore(dst, part, all.rowSpan(band), scales.block(span{0, 1}, c), b)
-						e.applyEpilogue(dst)
+						e.restore(out.rowSpan(r).rowSpan(band), part, all.rowSpan(band), scales, bias, c)
 					}
 				}
 			}
@@ -106,13 +111,26 @@ func (e engine) linearInt8(ctx context.Context, group int, out, x, w, scales mat
 	return nil
 }
 
+// restore is [engine.finish] for sums of levels, and the given columns of out.
+func (e engine) restore(out, sums matrix, x tokens, scales matrix, bias tensor.Tensor, cols span) {
+	dst, b := out.block(span{0, out.rows}, cols), matrix{}
+	if bias.Data != nil {
+		b = cols.of(bias)
+	}
+	e.int8.restore(dst, sums, x, scales.block(span{0, 1}, cols), b)
+	e.applyEpilogue(dst)
+}
+
+// buffer returns room for a row, in whole chunks of any kind.
+func (w *worker) buffer(width int) []float32 {
+	const longestChunk = 64
+	return tensor.Floats(w.rows.take(4 * roundUp(width, longestChunk)))
+}
+
 // eachRow is [team.rows] for work that needs a buffer for a row.
 func (t *team) eachRow(ctx context.Context, count, width int, do func(rows span, buffer []float32)) error {
-	const longestChunk = 64
 	pieces := evenSplit(count, grain/width, 1)
-	return t.parallel(ctx, pieces.count(), func(wk *worker, i int) {
-		do(pieces.piece(i), tensor.Floats(wk.rows.take(4*roundUp(width, longestChunk))))
-	})
+	return t.parallel(ctx, pieces.count(), func(wk *worker, i int) { do(pieces.piece(i), wk.buffer(width)) })
 }
 
 // widen returns a quantized weight in a floating-point format. It is valid until the next call.

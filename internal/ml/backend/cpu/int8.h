@@ -5,18 +5,26 @@
 //	DOT    adds to each lane of its third operand the products of the levels in that lane of the others: a token's, and the weights'
 #include "vector.h"
 
+typedef int32_t integers __attribute__((vector_size(sizeof(vec))));
+
 #include "hadamard.h"
 #include "widen.h"
 
 enum { PER_WORD = 4 / sizeof(level), CHUNK = LANES * PER_WORD, TILE_COLS = TILE_VECTORS * LANES };
-
-typedef int32_t integers __attribute__((vector_size(sizeof(vec))));
 
 // Where a level is wider than a byte, the including file also says how to load a chunk from bytes, and to store each lane as a level.
 #ifndef LOAD_LEVELS
 #define LOAD_LEVELS(p) (*(const loose *)(p))
 #define STORE_LEVELS store_bytes
 #endif
+
+INLINE vec lifted(vec levels) { return (vec)((bits)levels ^ LIFT * 0x01010101u); }
+
+INLINE uint32_t total_of(bits x) {
+	uint32_t sum = 0;
+	for (int i = 0; i < LANES; i++) sum += x[i];
+	return sum;
+}
 
 // peak_of returns a row's largest magnitude. Compared as integers, a NaN is the largest, and so reaches the scale.
 INLINE float peak_of(const float *values, long n) {
@@ -59,9 +67,7 @@ KERNEL void quantize(matrix dst, float *scales, int32_t *totals, matrix src, lon
 			total += (bits)x;
 			STORE_LEVELS(levels + col, x);
 		}
-		uint32_t sum = 0;
-		for (int i = 0; i < LANES; i++) sum += total[i];
-		totals[row] = sum;
+		totals[row] = total_of(total);
 	}
 }
 
@@ -88,7 +94,7 @@ KERNEL void pack(float *panels, matrix w) {
 				UNROLL for (int i = 0; i < LANES; i++) square[i] = load_edge(w, row + i, col);
 			transpose(square);
 			float *to = panels + (row / TILE_COLS * steps + step) * TILE_COLS + row % TILE_COLS;
-			UNROLL for (int i = 0; i < LANES; i++) *(loose *)(to + i * TILE_COLS) = (vec)((bits)square[i] ^ LIFT * 0x01010101u);
+			UNROLL for (int i = 0; i < LANES; i++) *(loose *)(to + i * TILE_COLS) = lifted(square[i]);
 		}
 }
 
@@ -150,7 +156,11 @@ KERNEL float spin(long steps) {
 	return sum_of(total);
 }
 
+#include "thin.h"
+
 const int8_kernels *TABLE(void) {
-	static const int8_kernels table = {TILE_ROWS, TILE_COLS, LANES, PER_WORD, widen, round_rows, quantize, pack, multiply, restore, spin};
+	static const int8_kernels table = {
+		TILE_ROWS, TILE_COLS, LANES, PER_WORD, widen, rotate_rows, dot, round_rows, quantize, pack, multiply, dot_levels, restore, spin,
+	};
 	return &table;
 }

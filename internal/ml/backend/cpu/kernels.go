@@ -33,6 +33,9 @@ type kernels interface {
 	attend(s softmax, queries panels, b keyBlock, bias matrix, scale float32, seen int)
 	// conclude sets dst [queries, dim] to the attention over the blocks that s has taken.
 	conclude(dst matrix, s softmax)
+	// attendOne sets s to the state of each head of one query [heads, dim] after keys and values [count, groups·dim].
+	// Here s.sums is [heads, dim], and s.scores has room for each head's scores, in whole vectors.
+	attendOne(s softmax, query, keys, values matrix, scale float32)
 
 	// convert sets dst to src.
 	convert(dst, src matrix)

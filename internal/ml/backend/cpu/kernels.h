@@ -15,6 +15,13 @@ typedef struct {
 } matrix;
 
 typedef struct {
+	const uint8_t *data;
+	int dtype;
+	long row_bytes, group;
+	const float *scales;
+} stored;
+
+typedef struct {
 	float *words;
 	long depth, cols;
 } panels;
@@ -58,6 +65,7 @@ typedef struct {
 	void (*pack_block)(key_block b, matrix keys, matrix values);
 	void (*attend)(softmax s, panels queries, key_block b, matrix bias, float scale, long seen);
 	void (*conclude)(matrix dst, softmax s);
+	void (*attend_one)(softmax s, matrix query, matrix keys, matrix values, float scale);
 	void (*convert)(matrix dst, matrix src);
 	void (*activate)(matrix dst, matrix src, int f);
 	void (*add)(matrix dst, matrix x, matrix y, matrix gate);
@@ -69,11 +77,14 @@ typedef struct {
 
 typedef struct {
 	int tile_rows, tile_cols, lanes, levels;
-	void (*widen)(matrix dst, const uint8_t *src, int dtype, long row_bytes, const float *scales, long group, float *buffer);
+	void (*widen)(matrix dst, stored src, float *buffer);
+	void (*rotate)(matrix dst, matrix src, long group);
+	void (*dot)(matrix dst, matrix x, stored w);
 	void (*round)(int8_t *dst, float *scales, matrix src, long group, float *buffer);
 	void (*quantize)(matrix dst, float *scales, int32_t *totals, matrix src, long group, float *buffer);
 	void (*pack)(float *panels, matrix w);
 	void (*multiply)(matrix sums, matrix x, const float *panels, bool accumulate);
+	void (*dot_levels)(matrix sums, matrix x, matrix w);
 	void (*restore)(matrix dst, matrix sums, const float *scales, const int32_t *totals, matrix col_scales, matrix bias);
 	float (*spin)(long steps);
 } int8_kernels;

@@ -19,6 +19,9 @@ static void attend(const kernels *k, softmax s, panels queries, key_block b, mat
 	k->attend(s, queries, b, bias, scale, seen);
 }
 static void conclude(const kernels *k, matrix dst, softmax s) { k->conclude(dst, s); }
+static void attend_one(const kernels *k, softmax s, matrix query, matrix keys, matrix values, float scale) {
+	k->attend_one(s, query, keys, values, scale);
+}
 static void convert(const kernels *k, matrix dst, matrix src) { k->convert(dst, src); }
 static void activate(const kernels *k, matrix dst, matrix src, int f) { k->activate(dst, src, f); }
 static void add(const kernels *k, matrix dst, matrix x, matrix y, matrix gate) { k->add(dst, x, y, gate); }
@@ -112,6 +115,10 @@ func (n native) attend(s softmax, queries panels, b keyBlock, bias matrix, scale
 }
 
 func (n native) conclude(dst matrix, s softmax) { C.conclude(n.k, dst.c(), s.c()) }
+
+func (n native) attendOne(s softmax, query, keys, values matrix, scale float32) {
+	C.attend_one(n.k, s.c(), query.c(), keys.c(), values.c(), C.float(scale))
+}
 
 func (n native) convert(dst, src matrix) { C.convert(n.k, dst.c(), src.c()) }
 

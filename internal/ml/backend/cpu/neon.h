@@ -41,6 +41,14 @@ INLINE void store_bytes(void *p, vec x) {
 	__builtin_memcpy(p, &bytes, LANES);
 }
 
+INLINE int16x4_t load_bytes_as_halves(const void *p) {
+	uint32_t word;
+	__builtin_memcpy(&word, p, LANES);
+	return vget_low_s16(vmovl_s8(vreinterpret_s8_u32(vdup_n_u32(word))));
+}
+
+INLINE vec load_bytes(const void *p) { return (vec)vmovl_s16(load_bytes_as_halves(p)); }
+
 INLINE float half_at(const uint8_t *p) {
 	__fp16 x;
 	__builtin_memcpy(&x, p, 2);

@@ -2,6 +2,7 @@ package cpu
 
 import (
 	"math"
+	"slices"
 
 	"cosmos/internal/ml/tensor"
 )
@@ -62,4 +63,28 @@ func (s softmax) weigh(query int, scores []float32, bias matrix, scale float32, 
 
 func (portable) conclude(dst matrix, s softmax) {
 	dst.fill(func(query, i int) float32 { return s.sums.at(i, query) / s.total[query] })
+}
+
+func (portable) attendOne(s softmax, query, keys, values matrix, scale float32) {
+	dim, scores := query.cols, tensor.Floats(s.scores)[:keys.rows]
+	q, piece := make([]float32, dim), make([]float32, dim)
+	for head := range query.rows {
+		from := head / (query.rows * dim / keys.cols) * dim * keys.dtype.Size()
+		query.dtype.Decode(q, query.row(head))
+		for i := range scores {
+			keys.dtype.Decode(piece, keys.row(i)[from:])
+			scores[i] = dotFloats(q, piece) * scale
+		}
+		sums := tensor.Floats(s.sums.row(head))
+		clear(sums)
+		s.top[head], s.total[head] = slices.Max(scores), 0
+		for i, score := range scores {
+			weight := exp(score - s.top[head])
+			s.total[head] += weight
+			values.dtype.Decode(piece, values.row(i)[from:])
+			for j, x := range piece {
+				sums[j] += weight * x
+			}
+		}
+	}
 }

@@ -7,13 +7,14 @@
 #include "rowwise.h"
 
 #include "attend.h"
+#include "attend_one.h"
 #include "strassen.h"
 #include "winograd.h"
 
 const kernels *TABLE(void) {
 	static const kernels table = {
 		TILE_ROWS, TILE_COLS, LANES, OPERAND, pack_transposed, multiply, sum_strips, sum_panels, multiply_into, transform,
-		pack_block, attend, conclude, convert, activate, add, mul, normalize, rotate, spin,
+		pack_block, attend, conclude, attend_one, convert, activate, add, mul, normalize, rotate, spin,
 	};
 	return &table;
 }

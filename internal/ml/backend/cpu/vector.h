@@ -14,11 +14,13 @@ INLINE char *address(matrix m, long row, long col) { return m.data + (row * m.st
 // choose takes a's lanes where mask, the result of a comparison, is true, and b's elsewhere.
 #define choose(mask, a, b) ((vec)(((bits)(mask) & (bits)(a)) | (~(bits)(mask) & (bits)(b))))
 
-// first_lanes keeps n lanes of x, and clears the others.
-INLINE vec first_lanes(vec x, long n) {
+INLINE vec lane_numbers(void) {
 	static const float index[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-	return n >= LANES ? x : choose(*(const loose *)index < splat(n), x, splat(0));
+	return *(const loose *)index;
 }
+
+// first_lanes keeps n lanes of x, and clears the others.
+INLINE vec first_lanes(vec x, long n) { return n >= LANES ? x : choose(lane_numbers() < splat(n), x, splat(0)); }
 
 // round_bf16 leaves the nearest bf16 value in the upper half of each lane.
 INLINE vec round_bf16(vec x) {
@@ -75,6 +77,9 @@ typedef struct {
 INLINE range bytes_of(matrix m, long row) {
 	return row < m.rows ? (range){(uintptr_t)address(m, row, 0), (uintptr_t)address(m, row, m.cols)} : (range){0};
 }
+
+// What is read only once from main memory comes fastest as several streams, each fetched some bytes ahead.
+enum { STREAMS = 8, STREAM_AHEAD = 512 };
 
 // prefetch asks for some bytes to be brought to the L2 cache.
 INLINE void prefetch(range bytes) {

@@ -1,76 +1,126 @@
-// The decoders of quantized weights. tensor/blocks.go describes the formats. The compiler vectorises these loops.
+// The decoders of stored weights, a block at a time. tensor/blocks.go describes the formats.
+// Those that have no blocks of their own are taken 32 values at a time.
 
-INLINE void decode_nibbles(float *restrict dst, const uint8_t *restrict nibbles, const uint8_t *fifths, float d, int zero, float offset) {
-	uint32_t high = 0;
-	if (fifths) memcpy(&high, fifths, 4);
-	NO_UNROLL for (int i = 0; i < 16; i++) {
-		dst[i] = d * ((int)((nibbles[i] & 15) | (high >> i & 1) << 4) - zero) + offset;
-		dst[16 + i] = d * ((int)(nibbles[i] >> 4 | (high >> 16 >> i & 1) << 4) - zero) + offset;
-	}
+INLINE long block_length(int dtype) { return dtype >= Q4_K ? 256 : 32; }
+
+// A run is the values of a block that share some bytes.
+INLINE long run_length(int dtype) { return dtype == Q6_K ? 128 : dtype >= Q4_K ? 64 : 32; }
+
+INLINE long block_bytes(int dtype) {
+	static const short bytes[] = {[F32] = 128, 64, 64, [I8] = 32, 32, 32, [Q4_0] = 18, 20, 22, 24, 34, [Q4_K] = 144, 176, 210};
+	return bytes[dtype];
 }
 
-INLINE void decode_k(float *restrict dst, const uint8_t *restrict b, const uint8_t *restrict fifths, const uint8_t *restrict nibbles) {
-	const uint8_t *factors = b + 4;
-	UNROLL for (int part = 0; part < 8; part++) {
-		int of_step = part < 4 ? factors[part] & 63 : (factors[part + 4] & 15) | factors[part - 4] >> 6 << 4;
-		int of_least = part < 4 ? factors[part + 4] & 63 : factors[part + 4] >> 4 | factors[part] >> 6 << 4;
-		float step = half_at(b) * of_step, offset = half_at(b + 2) * of_least;
-		NO_UNROLL for (int i = 0; i < 32; i++)
-			dst[32 * part + i] = step * ((nibbles[part / 2 * 32 + i] >> part % 2 * 4 & 15) | (fifths ? (fifths[i] >> part & 1) << 4 : 0)) - offset;
+#define EACH_FORMAT(do) \
+	do(F32) do(BF16) do(F16) do(I8) do(F8E4M3) do(F8E5M2) do(Q4_0) do(Q4_1) do(Q5_0) do(Q5_1) do(Q8_0) do(Q4_K) do(Q5_K) do(Q6_K)
+
+INLINE integers bytes_at(const void *p) { return (integers)load_bytes(p); }
+INLINE vec as_floats(integers x) { return __builtin_convertvector(x, vec); }
+
+// part_factors gives the 16 factors of a K format: a step for each 16 values, or 8 steps and 8 offsets for each 32.
+INLINE void part_factors(float factors[16], const uint8_t *b, int dtype) {
+	if (dtype == Q6_K) UNROLL for (int i = 0; i < 16; i += LANES) *(loose *)(factors + i) = as_floats(bytes_at(b + 192 + i)) * half_at(b + 208);
+	if (dtype == Q4_K || dtype == Q5_K) {
+		typedef uint32_t words __attribute__((vector_size(16), aligned(1), may_alias));
+		words w = *(const words *)b; // four bytes at a time: the halves, and then the factors
+		words low = (words){w[1], w[3], w[2], w[3]} >> (words){0, 0, 0, 4}, high = (words){w[1], w[1], w[2], w[2]};
+		words small = (low & 0x0f0f0f0f) | (high >> (words){0, 2, 0, 2} & 0x30303030);
+		UNROLL for (int i = 0; i < 16; i += LANES) {
+			vec unit = choose(lane_numbers() + (float)i < 8, splat(half_at(b)), splat(-half_at(b + 2)));
+			*(loose *)(factors + i) = as_floats(bytes_at((const char *)&small + i)) * unit;
+		}
 	}
+	__asm__("" : "+m"(*(float(*)[16])factors)); // a splat from memory is free, and one from a register is not
 }
 
-INLINE void decode_q6k(float *restrict dst, const uint8_t *restrict b) {
-	UNROLL for (int part = 0; part < 16; part++) {
-		int side = part / 8, quarter = part / 2 % 4;
-		const uint8_t *lows = b + 64 * side + part % 4 * 16, *highs = b + 128 + 32 * side + part % 2 * 16;
-		float step = half_at(b + 208) * (int8_t)b[192 + part];
-		NO_UNROLL for (int i = 0; i < 16; i++)
-			dst[16 * part + i] = step * (((lows[i] >> quarter / 2 * 4 & 15) | (highs[i] >> 2 * quarter & 3) << 4) - 32);
+// nibble_levels returns the levels from i on of a block of 32, with their fifth bits if it has them.
+INLINE vec nibble_levels(const uint8_t *nibbles, const uint8_t *fifths, int i, int zero) {
+	integers levels = bytes_at(nibbles + i % 16) >> i / 16 * 4 & 15;
+	if (fifths) {
+		int32_t all;
+		memcpy(&all, fifths, 4);
+		bits own = ((bits){0} + 1) << (__builtin_convertvector(lane_numbers(), bits) + i);
+		levels |= ((own & (uint32_t)all) == own) & 16;
 	}
-}
-
-INLINE void decode_bytes(float *restrict dst, const uint8_t *restrict levels, long n, float d) {
-	NO_UNROLL for (long i = 0; i < n; i++) dst[i] = d * (int8_t)levels[i];
+	return as_floats(levels - zero);
 }
 
 // decode_fp8 goes by way of fp16, of which E5M2 is the upper half. E4M3 lies a bit lower, has a bias that is 8 less, and one NaN.
-INLINE void decode_fp8(float *restrict dst, const uint8_t *restrict codes, long n, bool e4m3) {
-	uint16_t halves[256] = {0};
-	for (long from = 0; from < n; from += 256) {
-		long count = least(256, n - from);
-		for (long i = 0; i < count; i++) {
-			uint16_t code = codes[from + i];
-			halves[i] = !e4m3 ? code << 8 : (code & 0x7f) == 0x7f ? 0x7e00 : (code & 0x80) << 8 | (code & 0x7f) << 7;
-		}
-		for (long i = 0; i < count; i += LANES) *(loose *)(dst + from + i) = load_f16(halves + i) * (e4m3 ? 256.f : 1.f);
-	}
+INLINE vec decode_fp8(const uint8_t *p, bool e4m3) {
+	typedef uint16_t halves __attribute__((vector_size(2 * LANES)));
+	halves h = (halves)load_bytes_as_halves(p);
+	h = e4m3 ? (h << 7 & 0xbf80) | (halves)((h & 0x7f) == 0x7f) : h << 8;
+	return e4m3 ? load_f16(&h) * 256 : load_f16(&h);
 }
 
-#define EACH_BLOCK(length, bytes) for (float *end = dst + n; dst < end; dst += length, b += bytes)
-
-KERNEL void decode_row(float *dst, const uint8_t *b, long n, int dtype) {
+// decode returns the values from i on of one of a block's runs.
+INLINE vec decode(const uint8_t *b, const float *factors, int dtype, long run, int i) {
+	int part = i / 32, within = i % 32;
 	switch (dtype) {
-	case I8: decode_bytes(dst, b, n, 1); break;
-	case F8E4M3: decode_fp8(dst, b, n, true); break;
-	case F8E5M2: decode_fp8(dst, b, n, false); break;
-	case Q4_0: EACH_BLOCK(32, 18) decode_nibbles(dst, b + 2, NULL, half_at(b), 8, 0); break;
-	case Q4_1: EACH_BLOCK(32, 20) decode_nibbles(dst, b + 4, NULL, half_at(b), 0, half_at(b + 2)); break;
-	case Q5_0: EACH_BLOCK(32, 22) decode_nibbles(dst, b + 6, b + 2, half_at(b), 16, 0); break;
-	case Q5_1: EACH_BLOCK(32, 24) decode_nibbles(dst, b + 8, b + 4, half_at(b), 0, half_at(b + 2)); break;
-	case Q8_0: EACH_BLOCK(32, 34) decode_bytes(dst, b + 2, 32, half_at(b)); break;
-	case Q4_K: EACH_BLOCK(256, 144) decode_k(dst, b, NULL, b + 16); break;
-	case Q5_K: EACH_BLOCK(256, 176) decode_k(dst, b, b + 16, b + 48); break;
-	case Q6_K: EACH_BLOCK(256, 210) decode_q6k(dst, b); break;
+	case I8: return as_floats(bytes_at(b + i));
+	case F8E4M3: return decode_fp8(b + i, true);
+	case F8E5M2: return decode_fp8(b + i, false);
+	case Q4_0: return nibble_levels(b + 2, NULL, i, 8) * half_at(b);
+	case Q4_1: return fmadd(nibble_levels(b + 4, NULL, i, 0), splat(half_at(b)), splat(half_at(b + 2)));
+	case Q5_0: return nibble_levels(b + 6, b + 2, i, 16) * half_at(b);
+	case Q5_1: return fmadd(nibble_levels(b + 8, b + 4, i, 0), splat(half_at(b)), splat(half_at(b + 2)));
+	case Q8_0: return as_floats(bytes_at(b + 2 + i)) * half_at(b);
+	case Q4_K:
+	case Q5_K: {
+		integers levels = bytes_at(b + (dtype == Q4_K ? 16 : 48) + 32 * run + within) >> 4 * part & 15;
+		if (dtype == Q5_K) levels |= (integers)((bits)bytes_at(b + 16 + within) << 4 >> (int)(2 * run + part) & 16);
+		return fmadd(as_floats(levels), splat(factors[2 * run + part]), splat(factors[8 + 2 * run + part]));
+	}
+	case Q6_K: {
+		integers low = bytes_at(b + 64 * run + part % 2 * 32 + within) >> part / 2 * 4 & 15;
+		integers high = (integers)((bits)bytes_at(b + 128 + 32 * run + within) << 4 >> 2 * part & 48);
+		return as_floats((low | high) - 32) * factors[8 * run + i / 16];
+	}
+	default: return load_whole(b + i * size_of(dtype), dtype);
 	}
 }
 
-KERNEL void widen(matrix dst, const uint8_t *src, int dtype, long row_bytes, const float *scales, long group, float *buffer) {
+// EACH_DECODED runs a statement on each vector of the block at b, whose values are those from first + i on.
+#define EACH_DECODED(b, dtype, statement)                                              \
+	{                                                                                  \
+		float factors[16];                                                             \
+		if (dtype >= Q4_K) part_factors(factors, b, dtype);                            \
+		NO_UNROLL for (long first = 0; first < block_length(dtype); first += run_length(dtype)) \
+			_Pragma("GCC unroll 32") for (int i = 0; i < run_length(dtype); i += LANES) {                \
+				vec values = decode(b, factors, dtype, first / run_length(dtype), i);  \
+				statement;                                                             \
+			}                                                                          \
+	}
+
+KERNEL __attribute__((noinline, cold)) const uint8_t *padded(uint8_t copy[128], const uint8_t *b, long bytes) {
+	return memcpy(memset(copy, 0, 128), b, bytes);
+}
+
+// whole_block returns b or, if the row ends within so many values, a copy that is padded with zeros.
+INLINE const uint8_t *whole_block(const uint8_t *b, uint8_t copy[128], long left, int dtype) {
+	return dtype >= Q4_0 || left >= 32 ? b : padded(copy, b, left * (block_bytes(dtype) / 32));
+}
+
+INLINE void decode_row_as(int dtype, float *dst, const uint8_t *src, long n) {
+	for (long col = 0; col < n; col += block_length(dtype), src += block_bytes(dtype)) {
+		uint8_t copy[128];
+		const uint8_t *restrict b = whole_block(src, copy, n - col, dtype);
+		EACH_DECODED(b, dtype, *(loose *)(dst + col + first + i) = values)
+	}
+}
+
+KERNEL void decode_row(float *restrict dst, const uint8_t *restrict src, long n, int dtype) {
+#define AS(format) case format: decode_row_as(format, dst, src, n); break;
+	switch (dtype) { EACH_FORMAT(AS) }
+#undef AS
+}
+
+KERNEL void widen(matrix dst, stored src, float *buffer) {
 	matrix values = {(char *)buffer, F32, 1, dst.cols, 0};
 	EACH_ROW(dst) {
-		decode_row(buffer, src + row * row_bytes, dst.cols, dtype);
-		if (scales) EACH_VECTOR(dst) *(loose *)(buffer + col) *= scales[row];
-		if (group) rotate_row(buffer, values, 0, group);
+		decode_row(buffer, src.data + row * src.row_bytes, dst.cols, src.dtype);
+		if (src.scales) EACH_VECTOR(dst) *(loose *)(buffer + col) *= src.scales[row];
+		if (src.group) rotate_row(buffer, values, 0, src.group);
 		EACH_VECTOR(dst) store(dst, row, col, *(const loose *)(buffer + col));
 	}
 }
