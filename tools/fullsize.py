@@ -1,17 +1,20 @@
-"""fullsize.py DIR: write the 2B checkpoints at their real shapes, with random weights (18 GB).
+"""fullsize.py DIR [passes]: write the 2B checkpoints at their real shapes, with random weights (18 GB).
 
-DIR/txt2img and DIR/video2world are in the published layout. DIR/passes.safetensors holds one
-float32 pass of each network by diffusers and transformers, which the Go tests compare with
-when COSMOS_FULL_SIZE names DIR. Parts that are there already are kept.
-
-DIR/predict25 has Predict2.5's real widths, but 2 of its 28 text layers, 3 of its 32 vision blocks,
-one block of its transformer and a small vocabulary (1.3 GB). Its passes are inside it.
+DIR/txt2img and DIR/video2world are in the published layout. Parts that are there already are kept.
 DIR/anima is all of Anima at its real shapes, with a small tokenizer for Qwen3 (5.4 GB).
+
+With passes, it also writes what the Go tests compare with when COSMOS_FULL_SIZE names DIR: in each
+passes.safetensors, one float32 pass of each network by diffusers and transformers.
+DIR/predict25 then has Predict2.5's real widths, but 2 of its 28 text layers, 3 of its 32 vision blocks,
+one block of its transformer and a small vocabulary (1.3 GB).
 """
 
+import json
+import math
 import shutil
 import sys
 from collections.abc import Callable
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -28,24 +31,40 @@ T5_11B = T5Config(d_model=1024, d_ff=65536, d_kv=128, num_heads=128, num_layers=
 TOKENIZER_FILES = ["spiece.model", "tokenizer.json", "tokenizer_config.json"]
 
 
-def save(folder: Path, build: Callable[[], Any]) -> None:
+def save(folder: Path, write: Callable[[Path], object]) -> None:
     if folder.exists():
         return
     print("writing", folder, file=sys.stderr)
     partial = folder.with_suffix(".partial")
-    build().save_pretrained(partial, max_shard_size="5GB")
+    partial.mkdir(parents=True, exist_ok=True)
+    write(partial)
     partial.rename(folder)
 
 
+def write_text_encoder(folder: Path) -> None:
+    """A shard at a time, since the whole takes 10 GB."""
+    with torch.device("meta"):
+        model = T5EncoderModel(T5_11B)
+    T5_11B.save_pretrained(folder)
+    weights, shards, files = reference.random_weights(model, torch.bfloat16, 1), 8, {}
+    for i in range(shards):
+        shard = dict(islice(weights, math.ceil(len(list(model.parameters())) / shards)))
+        file = f"model-{i + 1:05}-of-{shards:05}.safetensors"
+        save_file(shard, folder / file, {"format": "pt"})
+        files |= dict.fromkeys(shard, file)
+    index = json.dumps({"metadata": {}, "weight_map": files})
+    (folder / "model.safetensors.index.json").write_text(index, encoding="utf-8")
+
+
 def write_checkpoints(root: Path, tokenizer: Path) -> None:
-    save(root / "txt2img/text_encoder", lambda: reference.text_encoder(T5_11B, torch.bfloat16))
-    save(root / "txt2img/vae", lambda: reference.vae(torch.float32))
+    save(root / "txt2img/text_encoder", write_text_encoder)
+    save(root / "txt2img/vae", lambda folder: reference.vae(torch.float32).save_pretrained(folder))
     for task in reference.PIPELINES:
 
-        def build(task: str = task) -> CosmosTransformer3DModel:
-            return reference.transformer(task, torch.bfloat16, num_attention_heads=16)
+        def write(folder: Path, task: str = task) -> None:
+            reference.transformer(task, torch.bfloat16, num_attention_heads=16).save_pretrained(folder)
 
-        save(root / task / "transformer", build)
+        save(root / task / "transformer", write)
     (root / "txt2img/tokenizer").mkdir(exist_ok=True)
     for name in TOKENIZER_FILES:
         shutil.copyfile(tokenizer / name, root / "txt2img/tokenizer" / name)
@@ -100,8 +119,6 @@ def write_predict25(root: Path) -> None:
 @torch.no_grad()
 def write_anima(root: Path, vae: Path, t5_tokenizer: Path, layers: tuple[int, int, int] = (28, 6, 28)) -> None:
     """layers are those of Qwen3, the adapter and the transformer."""
-    if (root / "passes.safetensors").exists():
-        return
     text = {"vocab_size": 151936, "hidden_size": 1024, "intermediate_size": 3072, "num_hidden_layers": layers[0]}
     fixtures_anima.write_model(
         root,
@@ -111,19 +128,26 @@ def write_anima(root: Path, vae: Path, t5_tokenizer: Path, layers: tuple[int, in
     )
     for name, target in (("vae", vae), ("t5_tokenizer", t5_tokenizer), ("tokenizer", fixtures_anima.QWEN_TOKENIZER)):
         reference.link(root / name, target.resolve())
-    save_file(fixtures_anima.passes(root, 37, 45), root / "passes.safetensors")
+
+
+@torch.no_grad()
+def write_passes(root: Path) -> None:
+    if not (root / "passes.safetensors").exists():
+        save_file(passes(root), root / "passes.safetensors")
+    write_predict25(root / "predict25")
+    if not (root / "anima/passes.safetensors").exists():
+        save_file(fixtures_anima.passes(root / "anima", 37, 45), root / "anima/passes.safetensors")
 
 
 def main() -> None:
-    if len(sys.argv) != 2:
+    if len(sys.argv) < 2 or sys.argv[2:] not in ([], ["passes"]):
         sys.exit(__doc__)
     root = Path(sys.argv[1])
     # Every size of T5 has the same vocabulary.
     write_checkpoints(root, Path(snapshot_download("google-t5/t5-small", allow_patterns=TOKENIZER_FILES)))
-    if not (root / "passes.safetensors").exists():
-        save_file(passes(root), root / "passes.safetensors")
-    write_predict25(root / "predict25")
-    write_anima(root / "anima", root / "txt2img/vae", root / "txt2img/tokenizer")
+    save(root / "anima", lambda folder: write_anima(folder, root / "txt2img/vae", root / "txt2img/tokenizer"))
+    if sys.argv[2:]:
+        write_passes(root)
 
 
 if __name__ == "__main__":

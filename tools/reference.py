@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +19,22 @@ from transformers import AutoTokenizer, T5EncoderModel
 PIPELINES = {"txt2img": Cosmos2TextToImagePipeline, "video2world": Cosmos2VideoToWorldPipeline}
 
 
-def randomize(model: torch.nn.Module, dtype: torch.dtype, seed: int) -> Any:
-    """Give a model built on the meta device weights that keep its activations near unit size."""
+def fill_normal(weight: torch.Tensor, mean: float, deviation: float, generator: torch.Generator) -> None:
+    """Drawing billions of values takes minutes, so a large weight repeats some.
+
+    Their count is prime, so that no two rows are alike.
+    """
+    flat, count = weight.view(-1), 262_147
+    drawn = torch.empty(len(flat) if len(flat) < 4 * count else count).normal_(mean, deviation, generator=generator)
+    whole = len(flat) - len(flat) % len(drawn)
+    flat[:whole].view(-1, len(drawn)).copy_(drawn.to(weight.dtype))
+    flat[whole:].copy_(drawn[: len(flat) - whole])
+
+
+def random_weights(model: Any, dtype: torch.dtype, seed: int) -> Iterator[tuple[str, torch.Tensor]]:
+    """Weights for a model on the meta device, one at a time, that keep its activations near unit size."""
     device = torch.empty(0).device  # the CPU, unless the caller is within torch.device(...)
     generator = torch.Generator(device).manual_seed(seed)
-    model = model.to(dtype).to_empty(device=device)
     for name, weight in model.named_parameters():
         mean, deviation = 0.0, 1 / math.sqrt(weight[0].numel())
         if name.endswith("gamma") or (weight.ndim == 1 and name.endswith("weight")):
@@ -35,7 +47,16 @@ def randomize(model: torch.nn.Module, dtype: torch.dtype, seed: int) -> Any:
             deviation /= math.sqrt(model.config.d_kv)
         elif name == "decoder.conv_out.weight":  # so that few pixels are clamped
             deviation /= 2
-        weight.data.copy_(torch.empty(weight.shape).normal_(mean, deviation, generator=generator))
+        values = torch.empty(weight.shape, dtype=dtype)
+        fill_normal(values, mean, deviation, generator)
+        yield name, values
+
+
+def randomize(model: torch.nn.Module, dtype: torch.dtype, seed: int) -> Any:
+    """Give a model built on the meta device random weights."""
+    model = model.to(dtype).to_empty(device=torch.empty(0).device)
+    for name, values in random_weights(model, dtype, seed):
+        model.get_parameter(name).data = values
     return model.eval()
 
 
