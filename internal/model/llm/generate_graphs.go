@@ -29,7 +29,7 @@ func (m Model) promptRows(tokens int) int {
 // projectGraph is a layer's first half. Its keys and values go straight to their place in the cache.
 func (c Config) projectGraph(precision tensor.DType, rows int) *graph.Graph {
 	g := graph.New(fmt.Sprint("llm.project.", rows), precision)
-	g.Quantizable = true
+	g.Quantizable, g.Decoding = true, rows == 1
 	x := g.Input("hidden", tensor.F32, rows, c.Dim)
 	g.Output(c.beforeAttention(g.Scope(), x, g.Input("cos", tensor.F32, rows, c.HeadDim/2), g.Input("sin", tensor.F32, rows, c.HeadDim/2)))
 	return g
@@ -38,7 +38,7 @@ func (c Config) projectGraph(precision tensor.DType, rows int) *graph.Graph {
 // attendGraph is a layer's second half: for one token and a cache of some length, or with no length, for a whole prompt.
 func (c Config) attendGraph(precision tensor.DType, rows, cache int) *graph.Graph {
 	g := graph.New(fmt.Sprint("llm.attend.", rows, ".", cache), precision)
-	g.Quantizable = true
+	g.Quantizable, g.Decoding = true, rows == 1
 	x, q := g.Input("hidden", tensor.F32, rows, c.Dim), g.Input("queries", precision, rows, c.Heads, c.HeadDim)
 	k, v := g.Input("keys", precision, max(rows, cache), c.KVHeads, c.HeadDim), g.Input("values", precision, max(rows, cache), c.KVHeads, c.HeadDim)
 	var heads *graph.Value
@@ -64,7 +64,7 @@ const HeadName = "lm_head.weight"
 
 func (c Config) headGraph(precision tensor.DType) *graph.Graph {
 	g := graph.New("llm.head", precision)
-	g.Quantizable = true
+	g.Quantizable, g.Decoding = true, true
 	x := nn.NewRMSNorm(g.Scope().Sub("norm"), c.Dim, c.Eps).Forward(g.Input("hidden", tensor.F32, 1, c.Dim))
 	g.Output(nn.NewLinear(g.Scope().Sub("lm_head"), c.Dim, c.Vocabulary).ForwardF32(x))
 	return g
