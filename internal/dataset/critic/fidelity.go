@@ -24,6 +24,9 @@ const (
 	// An outline of the source counts half at this share of the strength of its frame's strongest, or at faintOutline levels a pixel.
 	salientShare = 0.25
 	faintOutline = 1.5
+	// Within a texture, which a restyle may change, it takes this many times the texture's energy, but no more than strongShare.
+	overTexture = 6
+	strongShare = 0.5
 	// In the clip, a far weaker one shows that it is still there. This allows for night, fog and shadow.
 	visibleShare = 0.01
 	noiseOutline = 0.3
@@ -55,12 +58,14 @@ func (f *Fidelity) Add(source, clip *image.NRGBA) {
 	if f.Lines {
 		want = linesOf(source)
 	}
-	salient, visible := want.threshold(salientShare, faintOutline), got.threshold(visibleShare, noiseOutline)
+	least, strong := want.threshold(salientShare, faintOutline), want.threshold(strongShare, faintOutline)
+	visible, texture := got.threshold(visibleShare, noiseOutline), want.texture()
 
 	weights, kept := newPlane(w, h), newPlane(w, h)
 	for i := range weights.values {
 		x, y := want.x.values[i], want.y.values[i]
 		if directed := x*x + y*y; directed > 0 {
+			salient := min(max(overTexture*texture.values[i], least), strong)
 			weights.values[i] = directed / (directed + salient*salient)
 			// This is the cosine of twice the angle between the outlines, and falls to 0 as the clip's fades.
 			agreement := (x*got.x.values[i] + y*got.y.values[i]) * want.energy.values[i] / (directed * (got.energy.values[i] + visible))
@@ -144,6 +149,14 @@ func (o outlines) threshold(share, least float32) float32 {
 	return max(share*share*slices.Max(o.energy.values), least*least)
 }
 
+// texture returns the energy of the outlines that fill a whole region, as those of a carpet do and a thing's own do not.
+// It is a morphological opening of their local mean.
+func (o outlines) texture() plane {
+	const grain, region = 2, 6 // radii
+	least := o.energy.blurred(grain).across(region, slices.Min).across(region, slices.Min)
+	return least.across(region+grain, slices.Max).across(region+grain, slices.Max)
+}
+
 // A plane has a number for each pixel.
 type plane struct {
 	w, h   int
@@ -179,6 +192,17 @@ func (p plane) blurredAcross(radius int) plane {
 		for x := range p.w {
 			from, to := max(x-radius, 0), min(x+radius+1, p.w)
 			out.values[x*p.h+y] = float32(sums[to]-sums[from]) / float32(to-from)
+		}
+	}
+	return out
+}
+
+// across picks from the stretch of its row around each pixel, and returns the rows as columns.
+func (p plane) across(radius int, pick func([]float32) float32) plane {
+	out := newPlane(p.h, p.w)
+	for y := range p.h {
+		for x := range p.w {
+			out.values[x*p.h+y] = pick(p.values[y*p.w:][max(x-radius, 0):min(x+radius+1, p.w)])
 		}
 	}
 	return out

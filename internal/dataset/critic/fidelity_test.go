@@ -272,3 +272,16 @@ func TestADepthMapsSlopeIsNoOutline(t *testing.T) {
 		}
 	}
 }
+
+func TestATextureMayChange(t *testing.T) {
+	d, box := dice{rand.New(rand.NewPCG(1, 0))}, thing{shape: 1, x: 60, y: 50, radius: 8, colour: rgb{170, 60, 160}, until: 1}
+	source := scene{floor: rgb{90, 160, 50}, wall: rgb{110, 180, 160}, tint: rgb{1, 1, 1}, gamma: 1, horizon: 30, weave: 1, weaveLevel: 12, things: []thing{box}}
+	for shift, strays := range map[float64]bool{0: false, 12: true} {
+		clip, f := source, Fidelity{Side: FineSide}
+		clip.weaveLevel, clip.things = 0, []thing{box}
+		clip.things[0].x += shift
+		if f.Add(source.draw(d, 0), clip.draw(d, 0)); f.Value() < StrayedBelow != strays {
+			t.Errorf("on a plain floor, a box that has moved by %v has a fidelity of %v", shift, f.Value())
+		}
+	}
+}
