@@ -28,9 +28,6 @@ const (
 	Training                // H.264 in MP4 with every other frame a keyframe, since LeRobot reads single frames
 )
 
-// toBT601 is the matrix that decoders assume when they pass over a file's tags, as older PyAV does.
-const toBT601 = "scale=out_color_matrix=bt601:out_range=tv:flags=bicubic+accurate_rnd+full_chroma_inp,format=%s,setparams=range=tv:colorspace=smpte170m,setsar=1"
-
 // pixelFormat has colour at half the resolution only if both sides are even.
 func pixelFormat(size image.Point) string {
 	if size.X%2 == 0 && size.Y%2 == 0 {
@@ -39,7 +36,8 @@ func pixelFormat(size image.Point) string {
 	return "yuv444p"
 }
 
-// options use one thread, since x264's output depends on their number.
+// options use one thread, since x264's output depends on their number. The matrix is
+// BT.601's, which decoders assume when they pass over a file's tags, as older PyAV does.
 func (q Quality) options(size image.Point) []string {
 	switch q {
 	case Lossless:
@@ -51,7 +49,7 @@ func (q Quality) options(size image.Point) []string {
 	if q == Training {
 		rate = []string{"-crf", "17", "-g", "2"}
 	}
-	return append(rate, "-vf", fmt.Sprintf(toBT601, pixelFormat(size)), "-c:v", "libx264", "-preset", "veryfast", "-threads", "1",
+	return append(rate, "-vf", ffmpeg.ToYUV(pixelFormat(size), true), "-c:v", "libx264", "-preset", "veryfast", "-threads", "1",
 		"-movflags", "+faststart", "-fflags", "+bitexact", "-f", "mp4")
 }
 

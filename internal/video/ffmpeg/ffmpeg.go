@@ -67,3 +67,14 @@ func (l Log) Cause(path string) string {
 	cause, _, _ := strings.Cut(logPrefix.ReplaceAllString(text, ""), "\n")
 	return cause
 }
+
+// ToYUV returns a filter that converts frames to a pixel format as well as tagging them: left alone, ffmpeg
+// converts by BT.601 whatever the tags say. The matrix is BT.709's, or BT.601's if bt601 is set.
+func ToYUV(format string, bt601 bool) string {
+	matrix := "bt709"
+	if bt601 {
+		matrix = "smpte170m"
+	}
+	return "scale=out_color_matrix=" + matrix + ":out_range=tv:flags=bicubic+accurate_rnd+full_chroma_inp,format=" + format +
+		",setparams=range=tv:colorspace=" + matrix + ":color_primaries=bt709:color_trc=bt709,setsar=1"
+}

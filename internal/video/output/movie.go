@@ -35,16 +35,6 @@ var (
 	vp9  = codec{"libvpx-vp9", "webm", []string{"-crf", "20", "-b:v", "0", "-cpu-used", "3", "-row-mt", "1"}}
 )
 
-// toYUV returns a filter that converts as well as tags: left alone, ffmpeg converts by BT.601 whatever the tags say.
-func (o Options) toYUV() string {
-	matrix := "bt709"
-	if o.BT601 {
-		matrix = "smpte170m"
-	}
-	return "scale=out_color_matrix=" + matrix + ":out_range=tv:flags=bicubic+accurate_rnd+full_chroma_inp,format=yuv420p," +
-		"setparams=range=tv:colorspace=" + matrix + ":color_primaries=bt709:color_trc=bt709,setsar=1"
-}
-
 // queryTimeout bounds a run that only reads a header or lists what ffmpeg can do.
 const queryTimeout = time.Minute
 
@@ -120,7 +110,7 @@ func (m *movie) start(size image.Point) error {
 		[]string{"-xerror", "-f", "rawvideo", "-pixel_format", "rgb24", "-video_size", fmt.Sprintf("%dx%d", size.X, size.Y)},
 		[]string{"-framerate", strconv.FormatFloat(m.opt.FPS, 'f', -1, 64), "-i", "pipe:0"},
 		[]string{"-f", "ffmetadata", "-i", ffmpeg.File(tags), "-map", "0:v", "-map_metadata", "1"},
-		[]string{"-vf", m.opt.toYUV(), "-filter_threads", threads, "-c:v", m.encoder, "-threads", threads}, m.options,
+		[]string{"-vf", ffmpeg.ToYUV("yuv420p", m.opt.BT601), "-filter_threads", threads, "-c:v", m.encoder, "-threads", threads}, m.options,
 		// Without bitexact, a WebM has random identifiers and no two runs give the same file.
 		[]string{"-fflags", "+bitexact", "-f", m.muxer, ffmpeg.File(m.draft.Path())},
 	)...)
