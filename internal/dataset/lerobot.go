@@ -137,7 +137,7 @@ func (s *Set) chooseVariants(ctx context.Context, choice Choice, opt LeRobotOpti
 		if !opt.wants(v.clips[0]) {
 			continue
 		}
-		if slices.ContainsFunc(v.clips, func(c *Clip) bool { return !sound[c] }) {
+		if v.chooseLabels(sound); slices.ContainsFunc(v.clips, func(c *Clip) bool { return !sound[c] }) {
 			err = unfit("with a clip that is " + v.whyLeftOut())
 		} else {
 			err = from.describe(ctx, s, v)

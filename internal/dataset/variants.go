@@ -22,12 +22,14 @@ import (
 )
 
 // A variant is the clips that belong together: the cameras of an episode or of a group that were
-// redrawn alike, or one clip whose actions were found. It becomes one episode of a LeRobot data set.
+// redrawn alike, or the clips in which its actions were found. It becomes one episode of a LeRobot data set.
 type variant struct {
 	name  string // the episode's, and what tells the variant from its others
 	clips []*Clip
 	item  lerobot.Item
 	place *ledger.Episode // of an original, which has no clips
+
+	partial bool // it lacks a camera that its episode's current jobs have, as a stale one may
 }
 
 // variants sorts the set's jobs, finished or not, so that a camera which is missing is noticed.
@@ -38,12 +40,8 @@ func (s *Set) variants() (all []*variant) {
 			continue
 		}
 		name := c.Name
-		switch j := c.described(); {
-		case j.Episode == nil || c.isLabelled():
-		case j.Episode.Camera != "":
-			name = j.Episode.Name + strings.TrimPrefix(j.ID, j.Episode.ID)
-		case j.Episode.Group != "":
-			name = j.Episode.Group + "/" + strings.TrimPrefix(j.ID, j.Episode.ID)
+		if j, scene := c.described(), c.scene()[1]; scene != "" {
+			name = scene + strings.TrimPrefix(j.ID, j.Episode.ID)
 		}
 		key := [2]string{c.source, name}
 		if byName[key] == nil {
@@ -52,7 +50,30 @@ func (s *Set) variants() (all []*variant) {
 		}
 		byName[key].clips = append(byName[key].clips, c)
 	}
+	cameras := map[[2]string][]string{}
+	for _, c := range s.Clips {
+		if key := c.scene(); c.job != nil && key[1] != "" && !slices.Contains(cameras[key], c.job.Episode.ID) {
+			cameras[key] = append(cameras[key], c.job.Episode.ID)
+		}
+	}
+	for _, v := range all {
+		v.partial = slices.ContainsFunc(cameras[v.clips[0].scene()], func(id string) bool {
+			return !slices.ContainsFunc(v.clips, func(c *Clip) bool { return c.described().Episode.ID == id })
+		})
+	}
 	return all
+}
+
+// scene returns a clip's source, and what its cameras share there: an episode or a group. That is empty if it stands alone.
+func (c *Clip) scene() [2]string {
+	switch place := c.described().Episode; {
+	case place == nil:
+	case place.Camera != "":
+		return [2]string{c.source, place.Name}
+	case place.Group != "" && !c.isLabelled():
+		return [2]string{c.source, place.Group + "/"}
+	}
+	return [2]string{c.source, ""}
 }
 
 // notWhole is the reason for which a sound clip of a group is left out.
@@ -76,7 +97,7 @@ func (s *Set) wholeGroups(chosen []*Clip, bestOfSeeds bool, leftOut map[string]i
 		}
 	}
 	whole := slices.DeleteFunc(s.variants(), func(v *variant) bool {
-		return slices.ContainsFunc(v.clips, func(c *Clip) bool { return reasons[c] == "" })
+		return v.partial || slices.ContainsFunc(v.clips, func(c *Clip) bool { return reasons[c] == "" })
 	})
 	if bestOfSeeds {
 		mark(whole, notBest)
@@ -94,9 +115,25 @@ func (s *Set) wholeGroups(chosen []*Clip, bestOfSeeds bool, leftOut map[string]i
 
 func (c *Clip) isLabelled() bool { return c.made != nil && c.made.mode == settings.Inverse }
 
+// chooseLabels leaves a labelled episode one clip, since each camera's has actions for the same rows: of those that are
+// sound, the one that scores highest, or else the first.
+func (v *variant) chooseLabels(sound map[*Clip]bool) {
+	labelled := slices.DeleteFunc(slices.Clone(v.clips), func(c *Clip) bool { return !sound[c] || !c.isLabelled() })
+	score := func(c *Clip) float64 { return *cmp.Or(c.Score, new(math.Inf(-1))) }
+	if len(labelled) > 0 {
+		v.clips = []*Clip{slices.MaxFunc(labelled, func(a, b *Clip) int { return cmp.Compare(score(a), score(b)) })}
+	}
+}
+
 // bestVariants keeps, of those that differ in their seed alone, the one whose worst camera scores highest.
 func bestVariants(variants []*variant) []*variant {
-	rivals := func(v *variant) string { return fmt.Sprint(episodeOf(v.clips[0].described()), v.clips[0].made.variant) }
+	rivals := func(v *variant) string {
+		c := v.clips[0]
+		if j := c.described(); c.isLabelled() && j.Episode != nil { // whichever camera it has
+			return fmt.Sprint(j.Episode.Name, j.Prompt, c.made.frames)
+		}
+		return fmt.Sprint(episodeOf(c.described()), c.made.variant)
+	}
 	worst := func(v *variant) float64 {
 		return *slices.MinFunc(v.clips, func(a, b *Clip) int { return cmp.Compare(*a.Score, *b.Score) }).Score
 	}
@@ -147,6 +184,10 @@ func (from *sources) describe(ctx context.Context, s *Set, v *variant) error {
 		return from.describeVideo(ctx, s, v)
 	case !inDataSet:
 		return unfit("not of a current batch on a LeRobot data set, and so without actions")
+	case v.partial && !c.isLabelled():
+		return unfit("with a camera that has no clip")
+	case slices.ContainsFunc(v.clips, func(other *Clip) bool { return other.made.prompt != made.prompt }):
+		return unfit("with cameras of different prompts")
 	}
 	for _, c := range v.clips {
 		if err := from.addClip(ctx, s, v, c); err != nil {
