@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"cosmos/internal/job"
+	"cosmos/internal/settings"
 	"cosmos/internal/sys/paths"
 	"cosmos/internal/video/output"
 )
@@ -65,7 +66,7 @@ func (c *claims) addRead(file string, line int32) (writer int32, written bool) {
 func (c *claims) addInput(j Job, input job.File) error {
 	file := c.paths.Real(input.Path)
 	line, written := c.addRead(file, int32(j.Line))
-	if input.IsVideo() && !written {
+	if input.Is(settings.Video) && !written {
 		c.videos[c.token(file)] = int32(j.Line)
 		line, written = c.pictures[c.token(file)]
 	}

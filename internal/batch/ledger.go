@@ -2,9 +2,7 @@ package batch
 
 import (
 	"cmp"
-	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -17,7 +15,6 @@ import (
 	"cosmos/internal/job/action"
 	"cosmos/internal/job/ledger"
 	"cosmos/internal/settings"
-	"cosmos/internal/sys/lock"
 	"cosmos/internal/sys/paths"
 	"cosmos/internal/video/output"
 )
@@ -78,7 +75,6 @@ type recorder struct {
 	known    ledger.Results // as they were when the run began
 	presence *ledger.Presence
 	device   string
-	locks    *lock.Table // nil if the ledger cannot be written
 }
 
 // newRecorder writes nothing until [recorder.open], so a dry run may use it too.
@@ -111,15 +107,13 @@ func (b *recorder) open(p *Plan) {
 	if info, err := os.Stat(p.name); err == nil && p.name != Stdin && !strings.HasPrefix(p.name, "/dev/") && (info.IsDir() || info.Mode().IsRegular()) {
 		source.Path, _ = filepath.Rel(b.real, paths.Real(p.name))
 	}
-	var unlocked error
-	b.locks, unlocked = l.Locks()
-	err := l.WriteJobs(source, b.locks, func(add func(ledger.Job) error) error {
+	err := l.WriteJobs(source, func(add func(ledger.Job) error) error {
 		return p.expand(p.rows, func(int) bool { return true }, func(j Job) error { return add(b.entry(j)) })
 	})
 	if err == nil {
 		b.results, b.presence = l.NewResults(), l.Join(source.Path, p.opt.Shard.Index, max(p.opt.Shard.Count, 1), b.device)
 	}
-	b.warn(cmp.Or(err, unlocked))
+	b.warn(err)
 }
 
 func (b *recorder) warn(err error) {
@@ -219,16 +213,4 @@ func (b *recorder) close() {
 		b.warn(b.results.Close())
 		b.presence.Leave()
 	}
-	if b.locks != nil {
-		b.locks.Close()
-	}
-}
-
-// lock locks an output, unless another process has it.
-func (b *recorder) lock(ctx context.Context, output string) (unlock func(), ok bool) {
-	if b.locks == nil {
-		return nil, true
-	}
-	unlock, err := b.locks.Try(ctx, b.name(output))
-	return unlock, !errors.Is(err, lock.ErrHeld)
 }

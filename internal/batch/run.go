@@ -151,7 +151,6 @@ func (r *run) request(j *Job) (request job.Request, err error) {
 	started := false
 	request = job.Request{
 		Job: j.Job, Fault: j.origin.fault, Receipt: r.recorder.receipt(*j),
-		Lock:    func(ctx context.Context) (func(), bool) { return r.recorder.lock(ctx, j.Output) },
 		Started: func(start job.Start) job.Observer { started = true; return r.start(*j, start) },
 		Ended:   func(o job.Outcome) error { return r.end(*j, o, started) },
 	}

@@ -110,7 +110,7 @@ func BenchmarkStatus(b *testing.B) {
 			Output: j.Output, Key: j.Key, Status: ledger.Made, Stamp: digest, Time: time.Now(), Receipt: digest + digest, Digests: ledger.Digests{File: digest},
 		}))
 	}
-	check(b, l.WriteJobs(ledger.Source{Time: time.Now()}, nil, func(add func(ledger.Job) error) (err error) {
+	check(b, l.WriteJobs(ledger.Source{Time: time.Now()}, func(add func(ledger.Job) error) (err error) {
 		for i := 0; err == nil && i < jobs; i++ {
 			err = add(all[i])
 		}

@@ -133,7 +133,8 @@ func variantOf(record settings.File) [sha256.Size]byte {
 	p := record.Provenance
 	text := []byte(p.Input + p.Weights)
 	for _, e := range record.Layer {
-		if !slices.Contains([]string{"seed", "precision", "image", "video"}, e.Key) && (e.Key != "model" || p.Weights == "") {
+		key, _ := settings.Find(e.Key)
+		if !key.Is(settings.Variant|settings.PerProcess|settings.Input) && (!key.Is(settings.Weights) || p.Weights == "") {
 			text = fmt.Appendf(text, "%s=%q\n", e.Key, e.Values)
 		}
 	}

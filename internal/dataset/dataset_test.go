@@ -68,7 +68,7 @@ func enter(jobs ...ledger.Job) {
 	const folder = "clips"
 	l := ledger.Ledger{Folder: folder}
 	results := l.NewResults()
-	must(0, l.WriteJobs(ledger.Source{Time: time.Now()}, nil, func(add func(ledger.Job) error) error {
+	must(0, l.WriteJobs(ledger.Source{Time: time.Now()}, func(add func(ledger.Job) error) error {
 		for _, j := range jobs {
 			must(0, add(j))
 			if identity, err := output.Identify(folder + "/" + j.Output); err == nil {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"cosmos/internal/settings"
 	"cosmos/internal/sys/atomicfile"
 	"cosmos/internal/video/output"
 )
@@ -31,7 +32,7 @@ func (a *archive) makeWay(j Job, f File) error {
 		return err
 	}
 	files := output.Files(f.Path)
-	if j.typed(f.Key) && f.Key != "save-actions" || f.Key == "preview" {
+	if j.typed(f.Key) && f.Key != "save-actions" || !f.Is(settings.Result) {
 		files = slices.DeleteFunc(files, func(path string) bool {
 			info, err := os.Stat(path)
 			return err != nil || info.Size() == 0 || atomicfile.Unchanged(path)
@@ -123,7 +124,7 @@ func (a *archive) withdraw(j Job) error {
 	for _, f := range j.Outputs() {
 		files := output.Files(f.Path)
 		if f.Key != "save-actions" || !ownsActions {
-			files = slices.DeleteFunc(files, func(path string) bool { return File{f.Key, path}.foreign() })
+			files = slices.DeleteFunc(files, func(path string) bool { return foreign(f.Key, path) })
 		}
 		for _, path := range files {
 			if err := a.keep(j, f, path); err != nil {

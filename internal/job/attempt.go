@@ -80,7 +80,7 @@ func (r *runner) start(ctx context.Context, t *turn, observer Observer) (finish 
 // resume finds a job's saved progress. A job that was begun before its defaults changed goes on under the old ones.
 func (r *runner) resume(ctx context.Context, j Job, in input.Input) *attempt {
 	now := r.newAttempt(j, in, settings.DefaultsVersion)
-	if now.progress.Position() != nil {
+	if now.progress.Position() != nil || !now.state.MayExist() {
 		return now
 	}
 	for version := settings.DefaultsVersion - 1; version > 0; version-- {
@@ -116,10 +116,6 @@ func (r *runner) begunUnder(ctx context.Context, now *attempt, version int) *att
 }
 
 func (r *runner) newAttempt(j Job, in input.Input, defaults int) *attempt {
-	var stamp1 strings.Builder
-	for _, m := range r.loaded(j.Settings) {
-		stamp1.WriteString(m.stamp1)
-	}
 	sealed := defaults
 	if defaults == 2 { // which wrote 0 for itself
 		sealed = 0
@@ -128,11 +124,16 @@ func (r *runner) newAttempt(j Job, in input.Input, defaults int) *attempt {
 	key := func(model string) cache.Key {
 		return r.env.key("", resume.Format, model, settingsKey, inputDigest, sealed)
 	}
-	record1, _ := j.Format1Record(inputDigest) // without one, nothing was saved
+	key1 := func() cache.Key {
+		var stamp strings.Builder
+		for _, m := range r.loaded(j.Settings) {
+			stamp.WriteString(m.stamp1)
+		}
+		record, _ := j.Format1Record(inputDigest) // without one, nothing was saved
+		return r.env.key("", resume.Format1, stamp.String(), string(record))
+	}
 	a := &attempt{Job: j, input: in, defaults: defaults}
-	a.state, a.progress = resume.Open(j.Output, r.env.Unfinished, resume.Keys{
-		Current: key(id.hash), Sampled: key(id.sampled), Format1: r.env.key("", resume.Format1, stamp1.String(), string(record1)),
-	})
+	a.state, a.progress = resume.Open(j.Output, r.env.Unfinished, resume.Keys{Current: key(id.hash), Sampled: key(id.sampled), Format1: key1})
 	return a
 }
 

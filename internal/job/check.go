@@ -14,32 +14,15 @@ import (
 )
 
 // A File is a path that a job reads or writes, with the name of the flag that gave it.
-type File struct{ Key, Path string }
+type File = settings.Path
 
-// Outputs returns the files that the job writes, the output first.
-func (j Job) Outputs() []File {
-	return given([]File{{"output", j.Output}, {"save-latents", j.SaveLatents}, {"contact-sheet", j.ContactSheet}, {"save-actions", j.SaveActions}})
-}
-
-// written returns the outputs, and the preview, which is no part of the result.
-func (j Job) written() []File { return given(append(j.Outputs(), File{"preview", j.PreviewFile})) }
-
-// IsVideo reports whether the file is an input that may be a folder of frames.
-func (f File) IsVideo() bool { return settings.Is(f.Key, settings.Video) }
+// Outputs returns the files of the job's result, the output first.
+func (j Job) Outputs() []File { return j.Paths(settings.Result) }
 
 // Inputs returns the files and folders that the job reads.
 func (j Job) Inputs() []File {
-	var files []File
-	for _, p := range j.Paths(settings.Input | settings.PromptFile | settings.Weights) {
-		if p.Key != "model" && p.Key != "image-model" { // whose files are known once it is open
-			files = append(files, File(p))
-		}
-	}
-	return given(append(files, j.Reads...))
-}
-
-func given(files []File) []File {
-	return slices.DeleteFunc(files, func(f File) bool { return f.Path == "" })
+	files := slices.DeleteFunc(j.Paths(settings.Input|settings.PromptFile|settings.Weights), func(f File) bool { return f.Is(settings.Model) })
+	return slices.DeleteFunc(append(files, j.Reads...), func(f File) bool { return f.Path == "" })
 }
 
 // Check returns a usage error if any output of s could not be written, or may not be.
@@ -81,12 +64,12 @@ func (j Job) checkWritable() error {
 // checkReplacing refuses to write over what the job reads, or over a file that cosmos did not write.
 func (j Job) checkReplacing() error {
 	taken := j.Inputs()
-	for _, f := range j.written() {
+	for _, f := range j.Paths(settings.Output) {
 		if f.Key == "output" && j.Unnamed { // it takes a free name
 			continue
 		}
 		for _, other := range taken {
-			if overwrites(f.Path, other.Path) || other.IsVideo() && overwritesAFrame(f.Path, other.Path) {
+			if overwrites(f.Path, other.Path) || other.Is(settings.Video) && overwritesAFrame(f.Path, other.Path) {
 				return j.Errorf(f.Key, "%s would overwrite --%s; choose another path", f.Path, other.Key)
 			}
 		}
@@ -111,7 +94,7 @@ func (j Job) checkOurs(f File) error {
 		kind = "a file of latents"
 	}
 	for _, path := range output.Files(f.Path) {
-		if (File{f.Key, path}).foreign() {
+		if foreign(f.Key, path) {
 			return j.Errorf(f.Key, "%s is not %s, and would be lost; move it, or choose another path", path, kind)
 		}
 	}
@@ -134,16 +117,16 @@ func (j Job) ownsActions() bool {
 	return err == nil && stored.PredictsActions()
 }
 
-// foreign reports whether the path holds a file that cosmos did not write for this purpose. An empty file has nothing to lose.
-func (f File) foreign() bool {
-	info, err := os.Stat(f.Path)
+// foreign reports whether the path holds a file that cosmos did not write for a key. An empty file has nothing to lose.
+func foreign(key, path string) bool {
+	info, err := os.Stat(path)
 	switch {
 	case err != nil || !info.Mode().IsRegular() || info.Size() == 0:
 		return false
-	case f.Key == "save-latents":
-		return !isLatents(f.Path)
+	case key == "save-latents":
+		return !isLatents(path)
 	}
-	return !output.IsOurs(f.Path)
+	return !output.IsOurs(path)
 }
 
 // overwrites reports whether writing an output would replace a file, by whatever links the two are reached.

@@ -63,12 +63,11 @@ type Request struct {
 	Alone bool
 	// Command has the settings of the whole gen command that the job is a part of. Its prompts pass the guard and the tokenizer
 	// together. A failure saves the job's latents. If the guard blocks it, another job's output under its name stays.
+	// If another process is making the output, it waits for that.
 	Command *settings.Settings
 
 	// Context stops this job alone. It must end when that of [Engine.Run] does.
 	Context context.Context
-	// Lock keeps other processes from making the output. It returns false if one of them has it.
-	Lock func(context.Context) (unlock func(), ok bool)
 	// Started is called when the job takes the device, and returns the observer of its progress.
 	Started func(Start) Observer
 	// Ended is called for one job at a time, before its lock is freed. An error stops the run.

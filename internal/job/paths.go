@@ -66,11 +66,7 @@ func nth(s settings.Settings, prompt, seed, i int) Job {
 	}
 	j := Job{Settings: s.ForPrompt(prompt), Unnamed: s.Output == ""}
 	j.Seed, j.Seeds, j.Count = seed+i, nil, 1
-	for _, path := range []*string{&j.Output, &j.SaveLatents, &j.SaveActions, &j.ContactSheet, &j.PreviewFile} {
-		if *path != "" {
-			*path = inside(s.OutputDir, *path)
-		}
-	}
+	j.ChangePaths(settings.Output, func(path string) string { return inside(s.OutputDir, path) })
 	j = j.WithSuffix(suffix)
 	if j.Unnamed {
 		j.Output = inside(s.OutputDir, defaultName(j.Settings))
@@ -94,11 +90,8 @@ func actionsBeside(output string) string {
 
 // WithSuffix returns the job with a suffix on each of its files' names.
 func (j Job) WithSuffix(suffix string) Job {
-	j.Suffix += suffix
-	for _, path := range []*string{&j.Output, &j.SaveLatents, &j.SaveActions, &j.ContactSheet} {
-		if *path != "" && suffix != "" {
-			*path = numbered(*path, suffix)
-		}
+	if j.Suffix += suffix; suffix != "" {
+		j.ChangePaths(settings.Result, func(path string) string { return numbered(path, suffix) })
 	}
 	return j
 }

@@ -227,7 +227,7 @@ func (f *files) saveActions() (err error) {
 
 // makeWay archives the earlier files under some of the job's names.
 func (f *files) makeWay(keys ...string) error {
-	for _, file := range f.job.written() {
+	for _, file := range f.job.Paths(settings.Output) {
 		if slices.Contains(keys, file.Key) && (file.Key != "output" || !f.job.Unnamed) {
 			if err := f.archive.makeWay(f.job, file); err != nil {
 				return err

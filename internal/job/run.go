@@ -6,6 +6,8 @@ import (
 	"errors"
 	"image"
 	"iter"
+	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -128,7 +130,7 @@ func (t *turn) prompts() []string {
 func (r *run) admit(t *turn, source *source, i int) {
 	ctx := r.contextOf(t)
 	t.do(ctx.Err)
-	r.claim(t)
+	t.do(func() error { return r.claim(t) })
 	if t.Status == Unchecked {
 		t.do(func() error { return r.recheck(ctx, t, source, i) })
 		return
@@ -144,33 +146,6 @@ func (r *run) admit(t *turn, source *source, i int) {
 		}
 		return source.screen(ctx, r.env, t)
 	})
-}
-
-// claim locks a job, and reviews it again if its files have changed: another process may have made it since the round began.
-func (r *run) claim(t *turn) {
-	t.do(func() error {
-		lock := t.spec.request.Lock
-		if lock == nil {
-			return nil
-		}
-		var ok bool
-		if t.unlock, ok = lock(r.contextOf(t)); !ok {
-			t.Status, t.Differs, t.Result = Running, nil, Result{}
-		} else if stampOutputs(t.Job) != t.outputs {
-			spec := t.spec
-			spec.job = spec.job.WithEarlierSeed() // each process has drawn its own
-			now := r.review(r.contextOf(t), spec)
-			t.Outcome, t.spec, t.outputs, t.moved, t.tokenized = now.Outcome, now.spec, now.outputs, now.moved, now.tokenized
-		}
-		return nil
-	})
-}
-
-func (t *turn) free() {
-	if t.unlock != nil {
-		t.unlock()
-		t.unlock = nil
-	}
 }
 
 // recheck shows the guard a finished job that it has not seen: the input as far as that is still there, and then the output.
@@ -242,11 +217,12 @@ func (r *run) goesOnWithout(w *worker) bool {
 func (r *run) sample(w *worker, t *turn) (publish func() error) {
 	t.do(r.ctx.Err)
 	t.do(r.contextOf(t).Err)
-	if t.unlock == nil {
-		r.claim(t)
-	}
+	t.do(func() error {
+		_ = os.MkdirAll(filepath.Dir(t.lockPath()), 0o777) // publishing will say what is wrong
+		return r.claim(t)
+	})
 	if t.Status == Unchecked { // another process has just made it, under another guard
-		t.Status, t.Result = Running, Result{}
+		t.do(func() error { return r.recheck(r.contextOf(t), t, newSource([]*turn{t}), 0) })
 	}
 	t.do(func() error {
 		finish, err := w.start(r.ctx, r.contextOf(t), t)

@@ -162,3 +162,47 @@ func TestADryRunFailsWhatARunWouldFail(t *testing.T) {
 		}
 	}
 }
+
+func TestNoTwoRunsMakeOneOutputAtOnce(t *testing.T) {
+	b, first := newBench(t), pictures("out", "rain")[0]
+	var fromBatch Status
+	var fromGen sync.WaitGroup
+	first.Started = func(Start) Observer {
+		fromBatch = b.do(pictures("out", "rain")[0]).Status
+
+		waiting, gen := make(chan string), pictures("out", "rain")[0]
+		env := b.env
+		env.Observer, gen.Command, gen.Remake = notes{b, waiting}, &gen.Settings, true
+		gen.Started = func(Start) Observer {
+			if names("out/*.png") == "[]" {
+				t.Error("gen began before the other had ended")
+			}
+			return b
+		}
+		e := New(env)
+		fromGen.Go(func() {
+			defer close(waiting)
+			if o := runOn(t.Context(), e, gen)[0]; errors.Join(o.Err, e.Close()) != nil || o.Status != Done {
+				t.Errorf("gen: %s (%v)", o.Status, o.Err)
+			}
+		})
+		<-waiting
+		return b
+	}
+	got := b.do(first).Status
+	if fromGen.Wait(); got != Done || fromBatch != Running || names("out/*") != "[out/rain.png]" {
+		t.Errorf("%s and %s, with the files %s", got, fromBatch, names("out/*"))
+	}
+}
+
+// notes is an observer that passes on what it is told of waiting.
+type notes struct {
+	Observer
+	waiting chan<- string
+}
+
+func (n notes) Note(message string) {
+	if strings.HasPrefix(message, "waiting") {
+		n.waiting <- message
+	}
+}

@@ -29,7 +29,7 @@ func SplitSheet(s settings.Settings, reads ...File) (settings.Settings, *Sheet, 
 	j.Output, j.SaveLatents, j.ContactSheet, j.PreviewFile = "", "", inside(s.OutputDir, s.ContactSheet), ""
 	s.ContactSheet = ""
 	for other := range Expand(s) {
-		j.Reads = append(j.Reads, other.written()...)
+		j.Reads = append(j.Reads, other.Paths(settings.Output)...)
 	}
 	return s, &Sheet{job: j}, cmp.Or(output.CheckSheet(j.ContactSheet), j.checkReplacing())
 }
@@ -50,7 +50,7 @@ func (e *Engine) WriteSheet(ctx context.Context, s *Sheet) error {
 	if err = cmp.Or(err, s.job.checkReplacing()); err != nil {
 		return err
 	}
-	if err := e.env.archive.makeWay(s.job, File{"contact-sheet", s.job.ContactSheet}); err != nil {
+	if err := e.env.archive.makeWay(s.job, File{Key: "contact-sheet", Path: s.job.ContactSheet}); err != nil {
 		return err
 	}
 	cells := min(len(s.pictures), maxSheetPictures)

@@ -39,7 +39,7 @@ func newSource(turns []*turn) *source {
 // read returns the input of the i-th job.
 func (s *source) read(ctx context.Context, i int) (input.Input, error) {
 	if s.streams[i] != nil {
-		return *s.streams[i], nil
+		return s.streams[i].Hashed(), nil
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -49,7 +49,7 @@ func (s *source) read(ctx context.Context, i int) (input.Input, error) {
 	if s.err != nil {
 		return input.Input{}, s.err
 	}
-	return s.inputs[i], nil
+	return s.inputs[i].Hashed(), nil
 }
 
 // screen shows the guard a job's prompts and input, unless it has just given a verdict on the same.

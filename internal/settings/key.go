@@ -34,7 +34,9 @@ const (
 	Video      // an input that may be a folder of frames
 	PromptFile // a file whose text a record holds in its place
 	Weights    // it says where weights are, and a record's digest says what they are
+	Model      // weights whose files are known only once they are open
 	Output     // a file that one job writes
+	Result     // an output without which the job is not finished
 
 	PerProcess // it holds for all the jobs of a batch or a server
 	PerJob     // it is one job's own, and cannot be a server's default

@@ -123,7 +123,7 @@ func (s *Settings) Keys() []Key {
 	add("rotate-int8", onOff(&s.RotateInt8), nil, "rotate before rounding, which tames outliers (default: on); false rounds the transformer alone", needsInt8)
 
 	group = "Model"
-	add("model", path(&s.Model), nil, "a folder, a hub id, or a name such as 2b or 14b", Weights|Graph|Common|CommonToMany)
+	add("model", path(&s.Model), nil, "a folder, a hub id, or a name such as 2b or 14b", Weights|Model|Graph|Common|CommonToMany)
 	add("preset", choice(&s.Preset, Presets()...), nil, "take the sizes of a named model, such as 2b-480p-10fps", Folded|Graph)
 	add("revision", text(&s.Revision), nil, "branch, tag or commit on the hub", Weights|Graph, needsHub)
 	add("transformer", path(&s.Transformer), nil, "a checkpoint that replaces the model's", Weights|Graph)
@@ -138,7 +138,7 @@ func (s *Settings) Keys() []Key {
 	add("strict-lora", onOff(&s.StrictLoRA), nil, "heed the alpha and model in an adapter's header, and refuse one that changes nothing", needsLoRA)
 
 	group = "First frame"
-	add("image-model", path(&s.First.Model), twoStage, "the model that draws the first frame (default: --model)", Weights|Graph)
+	add("image-model", path(&s.First.Model), twoStage, "the model that draws the first frame (default: --model)", Weights|Model|Graph)
 	add("image-width", whole(&s.First.Width, 1, MaxSide), twoStage, "its width (default: as for txt2img)", Graph, needsFirstFrameSize)
 	add("image-height", whole(&s.First.Height, 1, MaxSide), twoStage, "its height (default: as for txt2img)", Graph, needsFirstFrameSize)
 	add("image-guidance-scale", number(&s.First.Guidance, 0, 1000), twoStage, "its guidance (default: as for txt2img)", RecordsZero)
@@ -170,11 +170,11 @@ func (s *Settings) Keys() []Key {
 	add("rope-fps", onOff(&s.RoPEFPS), clips, "scale time in RoPE by 24/fps", RecordsZero)
 
 	group, shared = "Output", Local
-	add("output", path(&s.Output), nil, ".png, .jpg, .gif, .mp4, .webm, .apng, or a folder/ (default: named after the prompt)", Output|PerJob|Common)
+	add("output", path(&s.Output), nil, ".png, .jpg, .gif, .mp4, .webm, .apng, or a folder/ (default: named after the prompt)", Output|Result|PerJob|Common)
 	add("output-dir", path(&s.OutputDir), nil, "the folder for outputs whose paths are relative", PerProcess|PerJob|CommonToMany)
-	add("save-latents", path(&s.SaveLatents), nil, "also write the sampler's result to a safetensors file", Output|PerJob)
-	add("save-actions", path(&s.SaveActions), acting, "where predicted actions go: .json, .csv or .npy (default: beside the output)", Output|PerJob|Common)
-	add("contact-sheet", path(&s.ContactSheet), nil, "also write one picture of the whole clip, or of all the images", Output|PerJob)
+	add("save-latents", path(&s.SaveLatents), nil, "also write the sampler's result to a safetensors file", Output|Result|PerJob)
+	add("contact-sheet", path(&s.ContactSheet), nil, "also write one picture of the whole clip, or of all the images", Output|Result|PerJob)
+	add("save-actions", path(&s.SaveActions), acting, "where predicted actions go: .json, .csv or .npy (default: beside the output)", Output|Result|PerJob|Common)
 	add("preview", path(&s.PreviewFile), nil, "keep a rough picture of the work in this .png or .jpg", Output|PerJob)
 	add("json", onOff(&s.JSON), nil, "print a line of JSON, with stage times, for each output", PerProcess|PerJob)
 	add("quiet", onOff(&s.Quiet), nil, "no progress and no stage times", PerProcess|Everywhere)

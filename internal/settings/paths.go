@@ -11,6 +11,9 @@ import (
 // A Path is a file or a folder, with the key that names it.
 type Path struct{ Key, Path string }
 
+// Is reports whether the path's key has any of some traits.
+func (p Path) Is(traits Trait) bool { return Is(p.Key, traits) }
+
 // Paths returns those that the keys with any of some traits name, in the order of the keys.
 func (s Settings) Paths(traits Trait) (paths []Path) {
 	s.withKeys(func(bound map[string]*Key) {
@@ -24,6 +27,17 @@ func (s Settings) Paths(traits Trait) (paths []Path) {
 		}
 	})
 	return paths
+}
+
+// ChangePaths replaces each path that the keys with any of some traits name. They must have one path each.
+func (s *Settings) ChangePaths(traits Trait, change func(path string) string) {
+	w := boundPool.Get().(*boundSettings)
+	defer boundPool.Put(w)
+	w.Settings = *s
+	for _, p := range s.Paths(traits) {
+		w.keys[p.Key].Value.put(change(p.Path))
+	}
+	*s = w.Settings
 }
 
 // paths returns those in a value that [Value.hasPath].

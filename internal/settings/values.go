@@ -20,6 +20,7 @@ type Value struct {
 
 	set   func(texts []string) error
 	get   func() any
+	put   func(any) // nil for a list
 	clear func()
 }
 
@@ -28,6 +29,7 @@ func single[T any](kind string, field *T, parse func(string) (T, error)) Value {
 	return Value{
 		Kind:  kind,
 		get:   func() any { return *field },
+		put:   func(value any) { *field = value.(T) },
 		clear: func() { *field = *new(T) },
 		set: func(texts []string) (err error) {
 			if len(texts) != 1 {

@@ -51,7 +51,7 @@ func continuing(picture string) string { return "image: " + picture + "\nprovena
 func enter(jobs ...ledger.Job) {
 	l := ledger.Ledger{Folder: "clips"}
 	results := l.NewResults()
-	must(0, l.WriteJobs(ledger.Source{Time: time.Now()}, nil, func(add func(ledger.Job) error) (err error) {
+	must(0, l.WriteJobs(ledger.Source{Time: time.Now()}, func(add func(ledger.Job) error) (err error) {
 		for _, j := range jobs {
 			identity, _ := output.Identify("clips/" + j.Output)
 			err = errors.Join(err, add(j), results.Add(ledger.Result{Output: j.Output, Status: ledger.Made, Stamp: identity.Stamp, Time: time.Now()}))

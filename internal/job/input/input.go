@@ -126,6 +126,7 @@ type Input struct {
 
 	steeringSample, sourceSample []*image.NRGBA
 	digests                      []byte // of all but the context
+	digest                       string // once it is [Input.Hashed]
 }
 
 // Sized returns s with the size and the length that the input gives it. After [Measure], only a stream changes them.
@@ -135,8 +136,8 @@ func (in Input) Sized(s settings.Settings) settings.Settings {
 
 // Digest identifies all that was read. It is empty if nothing was. Outputs record it, so it is the same in every release.
 func (in Input) Digest() string {
-	if len(in.Frames)+len(in.digests) == 0 {
-		return ""
+	if in.digest != "" || len(in.Frames)+len(in.digests) == 0 {
+		return in.digest
 	}
 	h := sha256.New()
 	for _, frame := range in.Frames {
@@ -144,6 +145,12 @@ func (in Input) Digest() string {
 	}
 	h.Write(in.digests)
 	return fmt.Sprintf("sha256:%x", h.Sum(nil))
+}
+
+// Hashed returns the input with its digest at hand, so that no device waits for that.
+func (in Input) Hashed() Input {
+	in.digest = in.Digest()
+	return in
 }
 
 func hashFrame(h hash.Hash, frame *image.NRGBA) {

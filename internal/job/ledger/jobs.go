@@ -4,11 +4,9 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"time"
 
 	"cosmos/internal/sys/atomicfile"
@@ -87,8 +85,8 @@ type JobList func(add func(Job) error) error
 const planWait = 30 * time.Second
 
 // WriteJobs makes a list's jobs the current ones of their source. Of all the shards and runs
-// that have the same jobs, only the first writes them. They take turns through locks, which may be nil.
-func (l Ledger) WriteJobs(source Source, locks *lock.Table, list JobList) error {
+// that have the same jobs, only the first writes them.
+func (l Ledger) WriteJobs(source Source, list JobList) error {
 	hash := sha256.New()
 	encoder := json.NewEncoder(hash)
 	if err := list(func(j Job) error { j.Seed = 0; return encoder.Encode(j) }); err != nil { // a seed may be random; the key covers any other
@@ -96,16 +94,14 @@ func (l Ledger) WriteJobs(source Source, locks *lock.Table, list JobList) error 
 	}
 	source.Digest = fmt.Sprintf("%.16x", hash.Sum(nil))
 	path := l.file("jobs", fmt.Sprintf("%.6x", sha256.Sum256([]byte(source.Path))))
+	if l.isLatest(path, source) {
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), planWait)
 	defer cancel()
-	for ; locks != nil && !l.isLatest(path, source); time.Sleep(50 * time.Millisecond) {
-		unlock, err := locks.Try(ctx, filepath.Join(Name, filepath.Base(path)))
-		if err == nil {
-			defer unlock()
-		}
-		if !errors.Is(err, lock.ErrHeld) || ctx.Err() != nil {
-			break
-		}
+	_ = os.MkdirAll(l.path(""), 0o777) // writing will say what is wrong
+	if unlock, err := lock.Wait(ctx, l.path("locks"), nil); err == nil {
+		defer unlock()
 	}
 	if l.isLatest(path, source) {
 		return nil

@@ -19,7 +19,6 @@ import (
 	"strings"
 
 	"cosmos/internal/sys/atomicfile"
-	"cosmos/internal/sys/lock"
 	"cosmos/internal/sys/usage"
 )
 
@@ -110,14 +109,6 @@ func readFirst(path string, into any) (ok bool) {
 		return errEnough
 	})
 	return ok
-}
-
-// Locks opens the table that keeps two processes from making one output at once.
-func (l Ledger) Locks() (*lock.Table, error) {
-	if err := os.MkdirAll(l.path(""), 0o777); err != nil {
-		return nil, err
-	}
-	return lock.OpenTable(l.path("locks"))
 }
 
 // Facts are what cosmos manifest remembers of a folder.

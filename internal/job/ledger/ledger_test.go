@@ -40,7 +40,7 @@ func TestTheLedgerDoesNotGrowWithTheRuns(t *testing.T) {
 	l := Ledger{t.TempDir()}
 	var first int64
 	for run := range 30 {
-		must(0, l.WriteJobs(Source{Path: fmt.Sprint("list", run), Time: time.Now()}, nil, listOf("a", "b")))
+		must(0, l.WriteJobs(Source{Path: fmt.Sprint("list", run), Time: time.Now()}, listOf("a", "b")))
 		results, scores, score := l.NewResults(), l.NewScores(), float64(run)
 		for _, output := range []string{"a", "b"} {
 			must(0, results.Add(Result{Output: output, Stamp: fmt.Sprint(run), Time: time.Now()}))
@@ -51,7 +51,7 @@ func TestTheLedgerDoesNotGrowWithTheRuns(t *testing.T) {
 			_, first = l.size()
 		}
 	}
-	if files, bytes := l.size(); files != 3 || bytes > first*5/4 {
+	if files, bytes := l.size(); files != 4 || bytes > first*5/4 {
 		t.Errorf("%d files of %d bytes, after %d bytes at first", files, bytes, first)
 	}
 	var scores []float64
@@ -107,7 +107,7 @@ func TestJobsAreWrittenOnlyWhenTheyChange(t *testing.T) {
 	l := Ledger{t.TempDir()}
 	write := func(source string, outputs ...string) (written bool) {
 		now := time.Now()
-		must(0, l.WriteJobs(Source{Path: source, Time: now}, nil, listOf(outputs...)))
+		must(0, l.WriteJobs(Source{Path: source, Time: now}, listOf(outputs...)))
 		return slices.ContainsFunc(must(l.Batches()), func(b Batch) bool { return b.Time.Equal(now) })
 	}
 	got := []bool{write("x", "a", "b"), write("x", "a", "b"), write("x", "a", "c"), write("y", "a", "d"), write("x", "a", "c")}
@@ -123,7 +123,10 @@ func TestAWorkersState(t *testing.T) {
 	p.Begin("a")
 	p.End("a", true)
 	p.Begin("b")
-	w := must(l.Workers())[0]
+	var w Worker
+	for w.Jobs["b"].IsZero() {
+		w = must(l.Workers())[0]
+	}
 	if w.Made != 1 || w.SecondsPerJob <= 0 || len(w.Jobs) != 1 || w.State(time.Now()) != Working || w.State(time.Now().Add(time.Minute)) != Silent {
 		t.Errorf("the worker is %+v", w)
 	}

@@ -88,12 +88,13 @@ func (l Ledger) Workers() (workers []Worker, err error) {
 	return workers, err
 }
 
-// A Presence keeps this process's [Worker] up to date. It is safe for concurrent use.
+// A Presence keeps this process's [Worker] up to date. It is safe for concurrent use, and no job waits for its file.
 type Presence struct {
 	mu      sync.Mutex
 	worker  Worker
 	lastEnd time.Time
-	beat    *time.Timer // nil once it has left
+
+	changed, left chan struct{}
 }
 
 // Join enters this process as a worker on a shard of a source. It takes the place of one that was lost there.
@@ -108,18 +109,12 @@ func (l Ledger) Join(source string, shard, shards int, device string) *Presence 
 		}
 	}
 	host, _ := os.Hostname()
-	p := &Presence{worker: Worker{
+	p := &Presence{changed: make(chan struct{}, 1), left: make(chan struct{}), worker: Worker{
 		Host: host, PID: os.Getpid(), Machine: machine(), Device: device, Source: source, Shard: shard, Shards: shards,
 		Started: now, Jobs: map[string]time.Time{}, path: l.file("worker", newID()),
 	}}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.beat = time.AfterFunc(heartbeat, func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.publish()
-	})
 	p.publish()
+	go p.beat()
 	return p
 }
 
@@ -128,7 +123,7 @@ func (p *Presence) Begin(output string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.worker.Jobs[output] = time.Now()
-	p.publish()
+	p.change()
 }
 
 // End says that it no longer is. Only a job that was made counts for its pace.
@@ -146,30 +141,43 @@ func (p *Presence) End(output string, made bool) {
 		w.Made, p.lastEnd = w.Made+1, time.Now()
 		w.SecondsPerJob += (took.Seconds() - w.SecondsPerJob) / float64(min(w.Made, 8))
 	}
-	p.publish()
+	p.change()
+}
+
+func (p *Presence) change() {
+	select {
+	case p.changed <- struct{}{}:
+	default:
+	}
+}
+
+// beat publishes the worker at each change and each heartbeat, until it leaves.
+func (p *Presence) beat() {
+	for {
+		select {
+		case <-p.changed:
+		case <-time.After(heartbeat):
+		case <-p.left:
+			return
+		}
+		p.publish()
+	}
 }
 
 // publish does not flush the file, and tries again at the next heartbeat if it fails.
 func (p *Presence) publish() {
-	if p.beat == nil {
-		return
-	}
-	p.beat.Reset(heartbeat)
+	p.mu.Lock()
 	p.worker.Seen = time.Now()
 	line, _ := json.Marshal(p.worker) // it holds nothing that JSON cannot
+	p.mu.Unlock()
 	draft := filepath.Join(filepath.Dir(p.worker.path), "."+filepath.Base(p.worker.path))
 	if os.WriteFile(draft, append(line, '\n'), 0o666) != nil || os.Rename(draft, p.worker.path) != nil {
 		os.Remove(draft)
 	}
 }
 
-// Leave removes the worker from the ledger.
+// Leave removes the worker from the ledger. It may be called once.
 func (p *Presence) Leave() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.beat != nil {
-		p.beat.Stop()
-		p.beat = nil
-		os.Remove(p.worker.path)
-	}
+	p.left <- struct{}{}
+	os.Remove(p.worker.path)
 }

@@ -44,14 +44,18 @@ func Path(output string) string {
 // Keys stand for all that a job's result depends on, which the version of cosmos is not.
 type Keys struct {
 	Current cache.Key
-	Sampled cache.Key // of the releases that knew weights by samples; a job that one of them began keeps it
-	Format1 cache.Key
+	Sampled cache.Key        // of the releases that knew weights by samples; a job that one of them began keeps it
+	Format1 func() cache.Key // is slow
 }
 
 // Open returns the state of the job with an output, which the caller must close. There is no
 // progress if the state is missing, damaged or of another job. A failed job's is kept in unfinished.
 func Open(output string, unfinished cache.Folder, keys Keys) (*State, Progress) {
-	f := &State{path: Path(output), cache: unfinished, key1: keys.Format1}
+	f := &State{path: Path(output), cache: unfinished, key: keys.Current}
+	if !f.MayExist() {
+		return f, Progress{}
+	}
+	f.key1 = keys.Format1()
 	for _, f.key = range []cache.Key{keys.Current, keys.Sampled} {
 		if p := f.load(); p.Position() != nil {
 			return f, p
@@ -65,6 +69,20 @@ func Open(output string, unfinished cache.Folder, keys Keys) (*State, Progress) 
 func (f *State) IsBesideOutput() bool {
 	_, err := os.Stat(f.path)
 	return err == nil
+}
+
+// MayExist reports whether the output has a state file, or the cache has any.
+func (f *State) MayExist() bool {
+	if f.IsBesideOutput() {
+		return true
+	}
+	folder, err := os.Open(f.cache.Path)
+	if err != nil {
+		return false
+	}
+	defer folder.Close()
+	names, _ := folder.Readdirnames(1)
+	return len(names) > 0
 }
 
 func (f *State) load() (p Progress) {

@@ -30,11 +30,32 @@ func Try(ctx context.Context, path string) (unlock func(), err error) {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		l, marker = flock.New(path, flock.SetFlag(os.O_RDONLY)), filepath.Join(path, ".cosmos.lock")
 	}
+	return try(ctx, l, marker)
+}
+
+// Claim is [Try] for a file that is there only while it is locked, or after its holder has died.
+func Claim(ctx context.Context, path string) (func(), error) {
+	for tries := 1; ; tries++ {
+		l := flock.New(path, flock.SetPermissions(0o666))
+		unlock, err := try(ctx, l, path+".soft")
+		if err != nil {
+			return nil, err
+		}
+		// The last holder may have removed the file after we opened it. On some mounts, no two looks at a file agree.
+		held, _ := l.Stat()
+		if there, _ := os.Stat(path); !l.Locked() || os.SameFile(held, there) || tries == 3 {
+			return func() { os.Remove(path); unlock() }, nil
+		}
+		unlock()
+	}
+}
+
+func try(ctx context.Context, l *flock.Flock, marker string) (unlock func(), err error) {
 	switch locked, err := tryFlock(l); {
 	case unsupported(err):
 		return tryMarker(ctx, marker)
 	case err != nil:
-		return nil, fmt.Errorf("locking %s: %w", path, err)
+		return nil, fmt.Errorf("locking %s: %w", l.Path(), err)
 	case !locked:
 		return nil, ErrHeld
 	}
@@ -43,8 +64,13 @@ func Try(ctx context.Context, path string) (unlock func(), err error) {
 
 // Wait is [Try] until the lock is free. If it has to wait, it first calls waiting, unless that is nil.
 func Wait(ctx context.Context, path string, waiting func()) (unlock func(), err error) {
+	return Retry(ctx, Try, path, waiting)
+}
+
+// Retry is [Wait] for [Try] or [Claim].
+func Retry(ctx context.Context, try func(context.Context, string) (func(), error), path string, waiting func()) (unlock func(), err error) {
 	for ; ; waiting = nil {
-		if unlock, err = Try(ctx, path); !errors.Is(err, ErrHeld) {
+		if unlock, err = try(ctx, path); !errors.Is(err, ErrHeld) {
 			return unlock, err
 		}
 		if waiting != nil {

@@ -18,10 +18,9 @@ import (
 )
 
 func withoutLocks(t *testing.T) {
-	oldFlock, oldFcntl := tryFlock, fcntl
+	old := tryFlock
 	tryFlock = func(*flock.Flock) (bool, error) { return false, unix.ENOSYS }
-	fcntl = func(uintptr, int, *unix.Flock_t) error { return unix.ENOLCK }
-	t.Cleanup(func() { tryFlock, fcntl = oldFlock, oldFcntl })
+	t.Cleanup(func() { tryFlock = old })
 }
 
 func must[T any](v T, err error) T {
@@ -80,43 +79,59 @@ func TestADeadHoldersMarkerIsTakenWhateverItsClockSaid(t *testing.T) {
 	}
 }
 
-func TestATableWithoutLocksKeepsNamesApart(t *testing.T) {
-	withoutLocks(t)
-	table := must(OpenTable(filepath.Join(t.TempDir(), "locks")))
-	defer table.Close()
-	synctest.Test(t, func(t *testing.T) {
-		defer must(table.Try(t.Context(), "a"))()
-		defer must(table.Try(t.Context(), "b"))()
-		if _, err := table.Try(t.Context(), "a"); !errors.Is(err, ErrHeld) {
-			t.Errorf("a second try gave %v", err)
+func TestAClaimLeavesNoFile(t *testing.T) {
+	for _, locks := range []bool{true, false} {
+		if !locks {
+			withoutLocks(t)
 		}
-	})
+		folder := t.TempDir()
+		synctest.Test(t, func(t *testing.T) {
+			defer must(Claim(t.Context(), folder+"/a"))()
+			defer must(Claim(t.Context(), folder+"/b"))()
+			if _, err := Claim(t.Context(), folder+"/a"); !errors.Is(err, ErrHeld) {
+				t.Errorf("a second try gave %v", err)
+			}
+		})
+		if left := must(os.ReadDir(folder)); len(left) > 0 {
+			t.Errorf("left %v", left)
+		}
+	}
 }
 
-func TestATablesLockDiesWithItsProcess(t *testing.T) {
-	if path := os.Getenv("HOLD_TABLE"); path != "" {
-		table := must(OpenTable(path))
-		defer table.Close()
-		must(table.Try(t.Context(), "a"))
+func TestAClaimOnARemovedFileIsNone(t *testing.T) {
+	path, old := filepath.Join(t.TempDir(), "a"), tryFlock
+	t.Cleanup(func() { tryFlock = old })
+	tryFlock = func(l *flock.Flock) (bool, error) {
+		tryFlock = old
+		locked, err := l.TryLock()
+		must(0, os.Remove(path))
+		t.Cleanup(must(Claim(t.Context(), path))) // a third process makes the file anew
+		return locked, err
+	}
+	if _, err := Claim(t.Context(), path); !errors.Is(err, ErrHeld) {
+		t.Errorf("two hold it (%v)", err)
+	}
+}
+
+func TestAClaimDiesWithItsProcess(t *testing.T) {
+	if path := os.Getenv("HOLD"); path != "" {
+		defer must(Claim(t.Context(), path))()
 		fmt.Println("held")
 		must(io.Copy(io.Discard, os.Stdin))
 		return
 	}
 	path := filepath.Join(t.TempDir(), "locks")
 	holder := exec.Command(os.Args[0], "-test.run="+t.Name())
-	holder.Env = append(os.Environ(), "HOLD_TABLE="+path)
+	holder.Env = append(os.Environ(), "HOLD="+path)
 	defer must(holder.StdinPipe()).Close()
 	said := bufio.NewReader(must(holder.StdoutPipe()))
 	must(0, holder.Start())
 	must(said.ReadString('\n'))
 
-	table := must(OpenTable(path))
-	defer table.Close()
-	must(table.Try(t.Context(), "b"))()
-	if _, err := table.Try(t.Context(), "a"); !errors.Is(err, ErrHeld) {
+	if _, err := Claim(t.Context(), path); !errors.Is(err, ErrHeld) {
 		t.Errorf("while its holder lived, a try gave %v", err)
 	}
 	must(0, holder.Process.Kill())
 	_ = holder.Wait()
-	must(table.Try(t.Context(), "a"))()
+	must(Claim(t.Context(), path))()
 }
