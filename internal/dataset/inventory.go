@@ -187,8 +187,8 @@ func (e Export) remove(names []string) error {
 		if err := os.Remove(e.path(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
-		for folder := path.Dir(name); folder != "." && syscall.Rmdir(e.path(folder)) == nil; {
-			folder = path.Dir(folder)
+		for folder := path.Dir(name); folder != "."; folder = path.Dir(folder) {
+			_ = syscall.Rmdir(e.path(folder)) // a kill may have come after the one below it
 		}
 	}
 	return nil

@@ -11,7 +11,7 @@ import (
 
 func TestARefusalIsNoPrompt(t *testing.T) {
 	const scene = `{"subjects": [{"description": "A red car"}], "context": ""}`
-	for answer, want := range map[chat.Answer]string{
+	for answer, want := range map[*chat.Answer]string{
 		{Text: "Here it is: " + scene}:                                    "",
 		{Text: `{"subjects": [{"description": "Sorry, we are closed"}]}`}: "",
 		{Text: scene, Filtered: true}:                                     "declined",
@@ -23,7 +23,7 @@ func TestARefusalIsNoPrompt(t *testing.T) {
 		{Text: `{"subjects": [{"description": " "}], "context": ""}`}:     "none of the keys",
 		{Text: "I cannot help with that."}:                                "no whole JSON object",
 	} {
-		_, err := structuredPrompt(answer, "subjects [{description}], context", `A sign says "Sorry, we are closed"`)
+		_, err := structuredPrompt(*answer, "subjects [{description}], context", `A sign says "Sorry, we are closed"`)
 		if !strings.Contains(fmt.Sprint(err), cmp.Or(want, "<nil>")) {
 			t.Errorf("%+v: got %v, want %q", answer, err, want)
 		}
