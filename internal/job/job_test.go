@@ -308,7 +308,7 @@ func TestNothingIsPublishedBeforeTheGuardPassesIt(t *testing.T) {
 		b, j := newBench(t), &judge{verdict: c.verdict}
 		b.env.Guard, b.env.Unfinished = j, cache.Folder{Path: "cache", Limit: 1 << 20}
 		s := resolve(settings.Video2World, all, c.config)
-		b.ticked = func() { write("blocked", nil) } // once the job has been checked
+		b.ticked = func() { os.RemoveAll("blocked"); write("blocked", nil) } // once the job has been checked
 		err := b.do(Request{Job: First(s), Command: &s}).Err
 		if left := fmt.Sprint(append(must(filepath.Glob("out/*")), must(filepath.Glob("a-*"))...)); left != c.left || j.early != "[]" || j.frames != 5 || c.verdict != nil && !errors.Is(err, c.verdict) || names(".cosmos*") != "[]" {
 			t.Errorf("%v %s: %v; left %s; the guard saw %+v", c.verdict, c.config, err, left, j)
@@ -344,6 +344,7 @@ func TestAFailedJobIsNotSampledAgain(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	ticks := 0
 	b.ticked = func() {
+		os.RemoveAll("out")
 		write("out", nil)
 		if ticks++; ticks == 11 {
 			cancel()
