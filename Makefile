@@ -62,7 +62,7 @@ lint: python
 bench: build full-size
 	$(PYTHON) tools/bench.py bin/cosmos $(FULL_SIZE)
 	$(MAKE) bench-costs bench-media bench-batch bench-datasets bench-lerobot bench-review bench-serve bench-kernels bench-sparse bench-shortcuts \
-		bench-anima bench-cosmos3 bench-int8 bench-int8-image bench-int8-anima bench-ggml $(if $(RELEASED),bench-host)
+		bench-anima bench-cosmos3 bench-int8 bench-int8-image bench-int8-anima bench-ggml bench-reasoner $(if $(RELEASED),bench-host)
 
 # Cosmos3-Edge at its real shapes, with random weights: 8 GB more on the disk.
 bench-cosmos3: build python

@@ -4,7 +4,7 @@ CHECK = $(PYTHON) $(CHECKERS)/conformance/check.py
 FAULTS := faults/. faults/defaults faults/files faults/robots faults/quantized
 # The commits of the releases whose scripts and stored files must keep working.
 RELEASES := eb7805e 79817bd
-CHECKS := check-conformance check-families check-media $(addprefix check-,$(FAULTS)) $(addprefix check-release-,$(RELEASES))
+CHECKS := check-conformance check-families check-reasoner check-media $(addprefix check-,$(FAULTS)) $(addprefix check-release-,$(RELEASES))
 
 .PHONY: check $(CHECKS)
 check: $(CHECKS)
@@ -20,6 +20,9 @@ check-conformance:
 check-families:
 	for precision in fp32 bf16; do for group in predict2.5 anima cosmos3 control sparse; do \
 		$(CHECK) $(CHECKERS)/families $(PROGRAM) --group $$group --precision $$precision --threads 1 || exit; done; done
+
+check-reasoner:
+	for precision in fp32 bf16; do $(CHECK_REASONER) $(PROGRAM) --precision $$precision || exit; done
 
 check-media:
 	$(PYTHON) $(CHECKERS)/media/check.py $(CHECKERS)/media $(PROGRAM)

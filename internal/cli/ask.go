@@ -8,6 +8,7 @@ import (
 	"io"
 	"math"
 	"strings"
+	"time"
 	"unicode"
 
 	"github.com/spf13/cobra"
@@ -148,6 +149,7 @@ func (o *askOptions) run(cmd *cobra.Command, args []string) error {
 	if !o.json { // a picture can make a model write anything, and some characters would drive a terminal
 		o.Stream = transform.NewWriter(cmd.OutOrStdout(), runes.Remove(runes.Predicate(func(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\t' })))
 	}
+	began := time.Now()
 	reply, err := r.Answer(cmd.Context(), o.Request)
 	if !o.json && len(reply.Tokens) > 0 {
 		fmt.Fprintln(cmd.OutOrStdout())
@@ -165,6 +167,7 @@ func (o *askOptions) run(cmd *cobra.Command, args []string) error {
 	}
 	return json.NewEncoder(cmd.OutOrStdout()).Encode(map[string]any{
 		"text": reply.Text, "prompt_tokens": reply.PromptTokens, "tokens": reply.Tokens, "logprobs": reply.LogProbs, "finish_reason": finish,
+		"seconds": map[string]float64{"first_token": reply.FirstToken.Sub(began).Seconds(), "total": time.Since(began).Seconds()},
 	})
 }
 

@@ -17,7 +17,7 @@ import (
 
 type pullOptions struct {
 	settings.Settings
-	update bool
+	update, reasoner bool
 }
 
 func newPullCommand() *cobra.Command {
@@ -38,7 +38,11 @@ that was interrupted carries on, and a model that is already there needs no conn
 			o.Model = args[0]
 			remote := hubOptions(cmd, o.Settings)
 			remote.Update = o.update
-			paths, err := o.pull(cmd.Context(), remote, args[1:])
+			pull := o.pull
+			if o.reasoner {
+				pull = o.pullWithReasoner
+			}
+			paths, err := pull(cmd.Context(), remote, args[1:])
 			if err != nil {
 				return err
 			}
@@ -52,6 +56,7 @@ that was interrupted carries on, and a model that is already there needs no conn
 	f.StringVar(&o.Token, "hf-token", "", "Hugging Face access `token`, for gated models (default: HF_TOKEN, or the stored one)")
 	f.StringVar(&o.CacheDir, "cache-dir", "", "the `folder` of downloaded models (default: Hugging Face's cache)")
 	f.BoolVar(&o.update, "update", false, "look for a newer commit even if the model is in the cache")
+	f.BoolVar(&o.reasoner, "reasoner", false, "also get what ask, caption, --refine and a guard or critic need of it")
 	f.BoolVarP(&o.Quiet, "quiet", "q", false, "show no progress")
 	return cmd
 }
@@ -80,6 +85,15 @@ func (o pullOptions) pull(ctx context.Context, remote hub.Options, files []strin
 		return nil, err
 	}
 	return []string{snapshots[0].Dir}, nil
+}
+
+func (o pullOptions) pullWithReasoner(ctx context.Context, remote hub.Options, files []string) ([]string, error) {
+	paths, err := o.pull(ctx, remote, files)
+	if err != nil {
+		return nil, err
+	}
+	remote.Update = false
+	return paths, model.PullReasoner(ctx, o.Settings, remote)
 }
 
 func (o pullOptions) pullTasks(ctx context.Context, remote hub.Options, tasks []settings.Task) ([]string, error) {

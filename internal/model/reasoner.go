@@ -3,6 +3,7 @@ package model
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"cosmos/internal/model/hub"
 	"cosmos/internal/model/reasoner"
@@ -17,22 +18,31 @@ func OpenReasoner(ctx context.Context, s settings.Settings, remote hub.Options) 
 	} else if request.Repo == "" {
 		return reasoner.Open(taskFolder(s))
 	}
-	if _, err := readReasoner(ctx, request, remote); err != nil { // before any weights are downloaded
+	if _, err := readReasoner(ctx, &request, remote); err != nil { // before any weights are downloaded
 		return nil, err
 	}
-	snapshot, err := get(ctx, request, reasoner.TextFiles, remote)
+	folder, err := fetchPinned(ctx, &request, reasoner.TextFiles, remote)
 	if err != nil {
 		return nil, err
 	}
-	c, err := reasoner.Open(snapshot.Dir)
+	c, err := reasoner.Open(folder)
 	if err != nil {
 		return nil, err
 	}
 	c.FetchTower = func(ctx context.Context) error {
-		_, err := get(ctx, hub.Request{Repo: request.Repo, Revision: snapshot.Commit}, reasoner.TowerFiles, remote)
+		_, err := fetchPinned(ctx, &request, reasoner.TowerFiles, remote)
 		return err
 	}
 	return c, nil
+}
+
+// PullReasoner downloads all of the reasoner of --model.
+func PullReasoner(ctx context.Context, s settings.Settings, remote hub.Options) error {
+	c, err := OpenReasoner(ctx, s, remote)
+	if err != nil {
+		return err
+	}
+	return errors.Join(c.OpenTower(ctx), c.Close())
 }
 
 // OutlineReasoner returns the config of the reasoner of --model, and what remains to be downloaded of its text and of its tower.
@@ -47,7 +57,7 @@ func OutlineReasoner(ctx context.Context, s settings.Settings, remote hub.Option
 	}
 	c, known := reasoner.Released(request.Repo)
 	if !known || s.Revision != "" {
-		if c, err = readReasoner(ctx, request, remote); err != nil {
+		if c, err = readReasoner(ctx, &request, remote); err != nil {
 			return c, text, tower, err
 		}
 	}
@@ -73,19 +83,25 @@ func reasonerSource(s settings.Settings) (hub.Request, error) {
 	return hub.Request{}, s.Errorf("model", "%s has no reasoner; use %s, or a folder or a hub id of Qwen3-VL or Cosmos-Reason2", s.Model, reasoner.DefaultModel)
 }
 
-func readReasoner(ctx context.Context, request hub.Request, remote hub.Options) (reasoner.Config, error) {
-	snapshot, err := get(ctx, request, reasoner.SmallFiles, remote)
+func readReasoner(ctx context.Context, request *hub.Request, remote hub.Options) (reasoner.Config, error) {
+	folder, err := fetchPinned(ctx, request, reasoner.SmallFiles, remote)
 	if err != nil {
 		return reasoner.Config{}, err
 	}
-	return reasoner.ReadConfig(snapshot.Dir)
+	return reasoner.ReadConfig(folder)
 }
 
-func get(ctx context.Context, request hub.Request, files hub.Selection, remote hub.Options) (hub.Snapshot, error) {
-	request.Files = files
-	snapshots, err := hub.New(remote).Get(ctx, request)
-	if err != nil {
-		return hub.Snapshot{}, downloadError{err}
+// fetchPinned adds files to the commit that the cache has for a revision, if it has one, and pins the request to it.
+// Asking the hub for the revision anew could move it, and so change the weights of the jobs that use the same repository.
+func fetchPinned(ctx context.Context, request *hub.Request, files hub.Selection, remote hub.Options) (folder string, err error) {
+	client := hub.New(remote)
+	if have, ok := client.Cached(hub.Request{Repo: request.Repo, Revision: request.Revision, Files: hub.Files()}); ok {
+		request.Revision = have.Commit
 	}
-	return snapshots[0], nil
+	snapshots, err := client.Get(ctx, hub.Request{Repo: request.Repo, Revision: request.Revision, Files: files})
+	if err != nil {
+		return "", downloadError{err}
+	}
+	request.Revision = snapshots[0].Commit
+	return snapshots[0].Dir, nil
 }

@@ -8,6 +8,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -33,6 +34,7 @@ type Reply struct {
 	PromptTokens int
 	Tokens       []int     // with the one that ends the answer, if it came
 	LogProbs     []float64 // the model's own, before any penalty or temperature
+	FirstToken   time.Time // when it was drawn
 }
 
 // Ask implements [chat.Model], with the model card's sampling at the question's temperature, and no thinking.
@@ -147,6 +149,9 @@ func (r *Reasoner) write(request Request, most int, reply *Reply, out io.Writer)
 		token := s.draw(logits, allowed)
 		if token < 0 {
 			return 0, false, errors.New("the reasoner has no token that goes on with the JSON")
+		}
+		if reply.Tokens == nil {
+			reply.FirstToken = time.Now()
 		}
 		reply.Tokens, reply.LogProbs = append(reply.Tokens, token), append(reply.LogProbs, float64(own[token])-shift)
 		piece := c.tokenizer.Decode([]int{token})

@@ -19,6 +19,12 @@ func openBPE(t *testing.T, path string) *BPE {
 	return b
 }
 
+// UnmarshalJSON reads a part as the files of cases have it.
+func (p *Part) UnmarshalJSON(data []byte) error {
+	p.Type = "text"
+	return json.Unmarshal(data, &p.Text)
+}
+
 // matchBPE checks a tokenizer against a file of texts or chats, and what transformers made of them.
 func matchBPE(t *testing.T, b *BPE, cases string) {
 	lines, wrong := read(t, cases), 0
