@@ -65,6 +65,25 @@ func TestInt8Descriptions(t *testing.T) {
 	}
 }
 
+func TestARotationIsNeverOverlooked(t *testing.T) {
+	for _, c := range []struct{ element, layer, description, refusal string }{
+		{"I8", "q", `{"convrot":true,"convrot_groupsize":4}`, ""},
+		{"I8", "model.net.q", `{"convrot":true,"convrot_groupsize":4}`, "does not list that layer"},
+		{"F8_E4M3", "q", `{"format":"float8_e4m3fn","convrot":true}`, "rotated fp8"},
+		{"F8_E4M3", "q", `{"format":"float8_e4m3fn"}`, ""},
+		{"F8_E4M3", "k", `{"format":"float8_e4m3fn"}`, ""},
+	} {
+		header := fmt.Sprintf(`{"__metadata__":{"_quantization_metadata":%q},"net.q.weight":{"dtype":%q,"shape":[1,16],"data_offsets":[0,16]},`+
+			`"net.q.weight_scale":{"dtype":"F32","shape":[],"data_offsets":[16,20]}}`, fmt.Sprintf(`{"layers":{%q:%s}}`, c.layer, c.description), c.element)
+		got, err := mustOpen(t, file(t, withHeader(header, string(zeros[:20])))).Tensor("net.q.weight")
+		if c.refusal != "" {
+			wantUsage(t, err, "net.q.weight", c.refusal)
+		} else if err != nil || (got.Group == 4) != (c.element == "I8") {
+			t.Errorf("%v gives groups of %d, %v", c, got.Group, err)
+		}
+	}
+}
+
 func TestACutGGUFIsNamed(t *testing.T) {
 	data := fixture(t, "blocks.gguf")
 	for size := 4; size < len(data)-256; size += 7 { // the last tensor is of a type that is not read

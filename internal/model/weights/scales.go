@@ -3,6 +3,7 @@ package weights
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math/bits"
 	"slices"
@@ -81,6 +82,7 @@ func (a *Archive) attachDescriptions() error {
 		for layer, more := strings.CutSuffix(name, ".weight"); more && s.description == nil; _, layer, more = strings.Cut(layer, ".") {
 			s.description = header.Layers[layer]
 		}
+		s.unlisted = s.description == nil && len(header.Layers) > 0
 		a.tensors[name] = s
 	}
 	return nil
@@ -93,8 +95,13 @@ type rotation struct {
 }
 
 // group returns the number of columns that were rotated together, or 0.
+// Rotated values that are taken for plain ones give noise and no error, so any doubt is an error here.
 func (s stored) group() (int, error) {
-	if s.element != "I8" || s.description == nil {
+	isInt8, isFP8 := s.element == "I8", strings.HasPrefix(s.element, "F8_")
+	if isInt8 && s.description == nil && s.unlisted {
+		return 0, errors.New("in int8, but its _quantization_metadata does not list that layer, as when tensors are renamed; use the file as it was published")
+	}
+	if !isInt8 && !isFP8 || s.description == nil {
 		return 0, nil
 	}
 	var d struct {
@@ -106,10 +113,12 @@ func (s stored) group() (int, error) {
 		return 0, fmt.Errorf("with the unreadable description %.200q; download it again", s.description)
 	}
 	switch group := cmp.Or(d.Group, d.Params.Group, 256); {
-	case !slices.Contains([]string{"", "int8_tensorwise", "int8_rowwise"}, d.Format):
+	case isInt8 && !slices.Contains([]string{"", "int8_tensorwise", "int8_rowwise"}, d.Format):
 		return 0, fmt.Errorf("as %.40q, %s", d.Format, unreadable)
 	case !d.Rotated && !d.Params.Rotated:
 		return 0, nil
+	case isFP8:
+		return 0, fmt.Errorf("as rotated fp8, %s", unreadable)
 	case group < 4 || bits.OnesCount(uint(group)) != 1 || bits.TrailingZeros(uint(group))%2 != 0 || len(s.shape) != 2 || s.shape[1]%group != 0:
 		return 0, fmt.Errorf("of shape %v, rotated in groups of %d, which is no power of 4 that divides its rows; download it again", s.shape, group)
 	default:

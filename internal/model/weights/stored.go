@@ -21,6 +21,7 @@ type stored struct {
 	scale   *stored // what a quantised weight is to be multiplied by
 
 	description []byte // of its quantization, in ComfyUI's JSON
+	unlisted    bool   // the header describes other layers, but not this one
 }
 
 var (
