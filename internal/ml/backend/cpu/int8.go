@@ -25,7 +25,8 @@ type int8Kernels interface {
 	// pack fills panels from the levels w [cols, depth], and pads them to whole tiles and chunks.
 	pack(panels []byte, w matrix)
 	// multiply sets the int32 sums to x·wᵀ for the packed w, or adds that to them. It writes whole tiles.
-	multiply(sums, x matrix, panels []byte, accumulate bool)
+	// It prefetches next, which is absent or has the shape of sums.
+	multiply(sums, x matrix, panels []byte, accumulate bool, next matrix)
 	// dotLevels is multiply for [thinRows] rows at most, and the levels w [cols, depth] where they lie.
 	dotLevels(sums, x, w matrix)
 	// restore sets dst to the sums times both their scales, plus a bias if there is one.
@@ -97,9 +98,13 @@ func (e engine) linearInt8(ctx context.Context, group int, out, x, w, scales mat
 					if depths.count() == 1 { // no sum outlasts its band
 						part = sums.rowSpan(span{0, band.len()})
 					}
-					k.multiply(part, all.words.block(band, words), panels, j > 0)
+					var dst matrix
 					if j == depths.count()-1 {
-						e.restore(out.rowSpan(r).rowSpan(band), part, all.rowSpan(band), scales, bias, c)
+						dst = out.rowSpan(r).block(band, c)
+					}
+					k.multiply(part, all.words.block(band, words), panels, j > 0, dst)
+					if !dst.absent() {
+						e.restore(dst, part, all.rowSpan(band), scales, bias, c)
 					}
 				}
 			}
@@ -111,9 +116,9 @@ func (e engine) linearInt8(ctx context.Context, group int, out, x, w, scales mat
 	return nil
 }
 
-// restore is [engine.finish] for sums of levels, and the given columns of out.
-func (e engine) restore(out, sums matrix, x tokens, scales matrix, bias tensor.Tensor, cols span) {
-	dst, b := out.block(span{0, out.rows}, cols), matrix{}
+// restore is [engine.finish] for sums of levels.
+func (e engine) restore(dst, sums matrix, x tokens, scales matrix, bias tensor.Tensor, cols span) {
+	var b matrix
 	if bias.Data != nil {
 		b = cols.of(bias)
 	}

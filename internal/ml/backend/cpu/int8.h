@@ -41,7 +41,6 @@ INLINE float peak_of(const float *values, long n) {
 
 // prepare_row rotates a row into the buffer, sets its scale, and returns the factor that turns its values into levels.
 INLINE float prepare_row(float *buffer, float *scale, matrix src, long row, long group) {
-	prefetch(bytes_of(src, row + 1));
 	rotate_row(buffer, src, row, group);
 	float peak = peak_of(buffer, src.cols);
 	*scale = peak / 127;
@@ -120,17 +119,19 @@ KERNEL __attribute__((noinline)) void multiply_tile(float *c, long c_stride, con
 	}
 }
 
-KERNEL void multiply(matrix sums, matrix x, const float *panels, bool accumulate) {
+KERNEL void multiply(matrix sums, matrix x, const float *panels, bool accumulate, matrix next) {
 	for (long row = 0; row < sums.rows; row += TILE_ROWS)
-		for (long col = 0; col < sums.cols; col += TILE_COLS)
+		for (long col = 0; col < sums.cols; col += TILE_COLS) {
+			for (long r = row; r < least(row + TILE_ROWS, next.rows); r++)
+				prefetch((range){(uintptr_t)address(next, r, col), (uintptr_t)address(next, r, col + TILE_COLS)});
 			multiply_tile((float *)address(sums, row, col), sums.stride, (const float *)address(x, row, 0), x.stride,
 				(const loose *)(panels + col * x.cols), x.cols, accumulate);
+		}
 }
 
 INLINE void restore_as(int dtype, matrix dst, matrix sums, const float *scales, const int32_t *totals, matrix col_scales, matrix bias) {
 	dst.dtype = dtype, sums.dtype = col_scales.dtype = F32;
 	EACH_ROW(dst) {
-		prefetch(bytes_of(dst, row + 4)); // rows lie too far apart for the processor to guess
 		float scale = scales[row];
 		uint32_t lift = (uint32_t)totals[row] * LIFT;
 		EACH_VECTOR(dst) {

@@ -83,7 +83,7 @@ typedef struct {
 	void (*round)(int8_t *dst, float *scales, matrix src, long group, float *buffer);
 	void (*quantize)(matrix dst, float *scales, int32_t *totals, matrix src, long group, float *buffer);
 	void (*pack)(float *panels, matrix w);
-	void (*multiply)(matrix sums, matrix x, const float *panels, bool accumulate);
+	void (*multiply)(matrix sums, matrix x, const float *panels, bool accumulate, matrix next);
 	void (*dot_levels)(matrix sums, matrix x, matrix w);
 	void (*restore)(matrix dst, matrix sums, const float *scales, const int32_t *totals, matrix col_scales, matrix bias);
 	float (*spin)(long steps);

@@ -15,7 +15,9 @@ static void quantize(const int8_kernels *k, matrix dst, float *scales, float *to
 	k->quantize(dst, scales, (int32_t *)totals, src, group, buffer);
 }
 static void pack(const int8_kernels *k, void *panels, matrix w) { k->pack(panels, w); }
-static void multiply_int8(const int8_kernels *k, matrix sums, matrix x, void *panels, bool accumulate) { k->multiply(sums, x, panels, accumulate); }
+static void multiply_int8(const int8_kernels *k, matrix sums, matrix x, void *panels, bool accumulate, matrix next) {
+	k->multiply(sums, x, panels, accumulate, next);
+}
 static void dot_levels(const int8_kernels *k, matrix sums, matrix x, matrix w) { k->dot_levels(sums, x, w); }
 static void restore(const int8_kernels *k, matrix dst, matrix sums, float *scales, float *totals, matrix col_scales, matrix bias) {
 	k->restore(dst, sums, scales, (int32_t *)totals, col_scales, bias);
@@ -67,8 +69,8 @@ func (n nativeInt8) quantize(dst tokens, src matrix, group int, buffer []float32
 
 func (n nativeInt8) pack(panels []byte, w matrix) { C.pack(n.k, unsafe.Pointer(&panels[0]), w.c()) }
 
-func (n nativeInt8) multiply(sums, x matrix, panels []byte, accumulate bool) {
-	C.multiply_int8(n.k, sums.c(), x.c(), unsafe.Pointer(&panels[0]), C.bool(accumulate))
+func (n nativeInt8) multiply(sums, x matrix, panels []byte, accumulate bool, next matrix) {
+	C.multiply_int8(n.k, sums.c(), x.c(), unsafe.Pointer(&panels[0]), C.bool(accumulate), next.c())
 }
 
 func (n nativeInt8) dotLevels(sums, x, w matrix) { C.dot_levels(n.k, sums.c(), x.c(), w.c()) }

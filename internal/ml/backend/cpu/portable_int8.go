@@ -64,7 +64,7 @@ func (portableInt8) pack(panels []byte, w matrix) {
 	}
 }
 
-func (portableInt8) multiply(sums, x matrix, panels []byte, accumulate bool) {
+func (portableInt8) multiply(sums, x matrix, panels []byte, accumulate bool, _ matrix) {
 	for row := range sums.rows {
 		levels, out := x.row(row), tensor.Floats(sums.row(row))
 		for col := range out {

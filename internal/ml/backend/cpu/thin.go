@@ -50,7 +50,7 @@ func (e engine) thinLinearInt8(ctx context.Context, group int, out, x, w, scales
 		c := cols[task]
 		sums := thinSums(&wk.sums, out.rows, c.len())
 		e.int8.dotLevels(sums, levels.words, w.rowSpan(c))
-		e.restore(out, sums, levels, scales, bias, c)
+		e.restore(out.block(span{0, out.rows}, c), sums, levels, scales, bias, c)
 	})
 }
 
