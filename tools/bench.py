@@ -1,7 +1,8 @@
 """bench.py COSMOS DIR [PART...]: time cosmos beside diffusers, on the output of fullsize.py.
 
-The parts are image, clip and pass, and on request int8, which is the image with --quantize int8, and exact, which sets
-one pass beside that of the older cosmos that the variable BEFORE names.
+The parts are image, clip and pass, and on request int8, which is the image with and without --quantize int8, and exact,
+which sets one pass beside that of the older cosmos that the variable BEFORE names.
+The variable STEPS, 2 or more, shortens the image and the clip. Their times are then also scaled to the full steps.
 On a job, cosmos is timed as a whole process with an empty cache, and diffusers for its generation alone,
 torch.compile's compilation left out. Both find the weights in the page cache.
 In int8, cosmos also runs a second time, with its rounded weights and their hashes in the cache, but not its prompts.
@@ -10,6 +11,7 @@ Both run in bf16 if the processor has it. If not, they run in float32, where PyT
 The variable PRECISION, bf16 or fp32, overrides that.
 """
 
+import gc
 import json
 import os
 import subprocess
@@ -19,7 +21,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
@@ -117,44 +119,58 @@ def compile_blocks(model: Any, run: Callable[[], object]) -> None:
     model.transformer_blocks = blocks
 
 
-def widen_off_the_clock(pipe: Any, seconds: Counter[str]) -> None:
-    """T5 in float32 would take 19 GB, so only the block that is running is widened."""
+def widen_off_the_clock(model: Any, seconds: Counter[str]) -> None:
+    """T5 in float32 would take 19 GB, so the block that is running is copied into one set of float32 weights."""
+    room: dict[str, torch.Tensor] = {}
 
-    def cast(dtype: torch.dtype, block: torch.nn.Module, *_: object) -> None:
+    def widen(block: torch.nn.Module, *_: object) -> None:
         start = time.perf_counter()
-        block.to(dtype)
-        seconds.subtract(dict.fromkeys(("t5", "total"), time.perf_counter() - start))
+        for name, weight in block.named_parameters():
+            weight.data = room.setdefault(name, torch.empty(weight.shape)).copy_(stored[weight])
+        seconds["t5"] -= time.perf_counter() - start
 
-    encoder = pipe.text_encoder.encoder
-    for module in (pipe.transformer, pipe.vae, pipe.text_encoder.shared, encoder.final_layer_norm):
+    stored = {weight: weight.data for weight in model.encoder.block.parameters()}
+    for module in (model.shared, model.encoder.final_layer_norm):
         module.float()
-    for block in encoder.block:
-        block.register_forward_pre_hook(partial(cast, torch.float32))
-        block.register_forward_hook(partial(cast, torch.bfloat16))
+    for block in model.encoder.block:
+        block.register_forward_pre_hook(widen)
+
+
+@torch.no_grad()
+def encode_prompts(pipe: Any, seconds: Counter[str]) -> dict[str, torch.Tensor]:
+    """T5 then leaves, to make room for the transformer in float32."""
+    if PRECISION == "fp32":
+        widen_off_the_clock(pipe.text_encoder, seconds)
+    print("prompts of", *(len(pipe.tokenizer(text).input_ids) for text in (PROMPT, NEGATIVE)), "tokens", flush=True)
+    start = time.perf_counter()
+    prompt, negative = pipe.encode_prompt(PROMPT, NEGATIVE)
+    seconds["t5"] += time.perf_counter() - start
+    pipe.text_encoder = None
+    gc.collect()
+    return {"prompt_embeds": prompt, "negative_prompt_embeds": negative}
 
 
 def run_diffusers(root: Path, job: Job, compiled: bool) -> Run:
     warm_page_cache(root / job.task)
     seconds: Any = Counter()
     pipe = reference.pipeline(root, job.task, torch.bfloat16)
+    embeds = encode_prompts(pipe, seconds)
     if PRECISION == "fp32":
-        widen_off_the_clock(pipe, seconds)
-    print("prompts of", *(len(pipe.tokenizer(text).input_ids) for text in (PROMPT, NEGATIVE)), "tokens", flush=True)
-    generate = partial(pipe, width=job.width, height=job.height, guidance_scale=job.guidance)
+        pipe.transformer.float()
+        pipe.vae.float()
+    generate = partial(pipe, **embeds, width=job.width, height=job.height, guidance_scale=job.guidance)
     if job.frames > 1:
         generate = partial(generate, image=Image.open(PICTURE).convert("RGB"), num_frames=job.frames)
     if compiled:
-        text = torch.zeros(1, 512, 1024, dtype=DTYPE)
-        embeds = {"prompt_embeds": text, "negative_prompt_embeds": text}
-        compile_blocks(pipe.transformer, partial(generate, **embeds, num_inference_steps=2, output_type="latent"))
+        compile_blocks(pipe.transformer, partial(generate, num_inference_steps=2, output_type="latent"))
 
-    modules = (pipe.text_encoder, pipe.vae.encoder, pipe.transformer, pipe.vae.decoder)
-    for stage, module in zip(STAGES, modules, strict=True):
+    modules = (pipe.vae.encoder, pipe.transformer, pipe.vae.decoder)
+    for stage, module in zip(STAGES[1:], modules, strict=True):
         module.register_forward_pre_hook(lambda *_, stage=stage: seconds.update({stage: -time.perf_counter()}))
         module.register_forward_hook(lambda *_, stage=stage: seconds.update({stage: time.perf_counter()}))
     noise, start = torch.Generator().manual_seed(0), time.perf_counter()
-    out = generate(prompt=PROMPT, negative_prompt=NEGATIVE, num_inference_steps=job.steps, generator=noise)
-    seconds["total"] += time.perf_counter() - start
+    out = generate(num_inference_steps=job.steps, generator=noise)
+    seconds["total"] = seconds["t5"] + time.perf_counter() - start
     return Run(dict(seconds), np.asarray(out.frames[0][-1] if job.frames > 1 else out.images[0], dtype=int))
 
 
@@ -186,23 +202,44 @@ def print_ratios(their_name: str, theirs: Run, our_name: str, ours: Run) -> None
     print(f"\nThe pictures differ by {np.abs(ours.pixels - theirs.pixels).mean():.1f} levels of 255 on average.\n")
 
 
+def shortened(job: Job) -> Job:
+    return replace(job, steps=int(os.environ.get("STEPS") or job.steps))
+
+
+def print_scaled(job: Job, theirs: Run, ours: Run) -> None:
+    """Few steps flatter cosmos, which skips the last: its length is zero."""
+    steps = shortened(job).steps
+    if steps != job.steps:
+        their_step, our_step = theirs.seconds["transformer"] / steps, ours.seconds["transformer"] / (steps - 1)
+        peer = theirs.seconds["total"] + (job.steps - steps) * their_step
+        own = ours.seconds["total"] + (job.steps - steps) * our_step
+        print(f"One step: {their_step:.1f} s and {our_step:.1f} s, {their_step / our_step:.2f}x.")
+        print(f"Scaled to {job.steps} steps: {peer:.0f} s and {own:.0f} s, {peer / own:.2f}x.")
+
+
 def compare_jobs(cosmos: str, root: Path, job: Job, peers: dict[str, bool]) -> None:
-    ours = run_cosmos(cosmos, root, job)
+    ours = run_cosmos(cosmos, root, shortened(job))
     for name, compiled in peers.items():
-        print_ratios(name, apart(run_diffusers, root, job, compiled), "cosmos", ours)
+        theirs = apart(run_diffusers, root, shortened(job), compiled)
+        print_ratios(name, theirs, "cosmos", ours)
+        print_scaled(job, theirs, ours)
 
 
 def compare_int8(cosmos: str, root: Path) -> None:
+    job = shortened(IMAGE)
+    theirs, exact = apart(run_diffusers, root, job, False), run_cosmos(cosmos, root, job)
+    print_ratios("diffusers", theirs, "cosmos", exact)
+    print_scaled(IMAGE, theirs, exact)
     with tempfile.TemporaryDirectory(dir=root) as cache:
-        first, second = (run_cosmos(cosmos, root, IMAGE, "--quantize", "int8", cache=cache) for _ in range(2))
-    theirs = apart(run_diffusers, root, IMAGE, False)
-    print_ratios("diffusers", theirs, "cosmos in int8, first run", first)
-    print_ratios("diffusers", theirs, "cosmos in int8, second run", second)
+        for turn in ("first", "second"):
+            ours = run_cosmos(cosmos, root, job, "--quantize", "int8", cache=cache)
+            print_ratios("diffusers", theirs, f"cosmos in int8, {turn} run", ours)
+    print_scaled(IMAGE, theirs, ours)
 
 
 def compare_releases(cosmos: str, root: Path) -> None:
     """They take turns, and the better of each one's two times counts."""
-    job, stages = Job("txt2img", 512, 512, 2, guidance=1), ("t5", "transformer", "vae")
+    job, stages = Job("txt2img", 512, 512, 2, guidance=1), ("t5", "transformer", "vae", "total")
     with tempfile.TemporaryDirectory(dir=root) as cache:
         runs = [run_cosmos(program, root, job, cache=cache) for program in (os.environ["BEFORE"], cosmos) * 2]
     best = [Run({s: min(run.seconds[s] for run in runs[i::2]) for s in stages}, runs[i].pixels) for i in range(2)]
