@@ -6,7 +6,7 @@ WITH_RELEASED = COSMOS_TEST_RELEASED=$(abspath $(or $(RELEASED),$(error give REL
 
 # From a mock hub, the first commands for Edge and Anima announce their download and reach their first pass.
 test-released:
-	$(WITH_RELEASED) go test -count=1 -run TestReleasedFiles ./internal/cli
+	$(WITH_RELEASED) go test -count=1 -run TestReleasedFiles ./internal/cli ./internal/model/reasoner
 
 # The same commands run to their end on random weights, in a folder OUT that has a photograph named road.jpg. It takes 14 GB of disk.
 test-main-job:

@@ -114,7 +114,7 @@ func Open(folder string) (*Checkpoint, error) {
 	} else if c.tokenizer.Size() > c.text.Vocabulary {
 		return nil, family.Mismatch("the tokenizer in %s has %d tokens, but the model knows %d", folder, c.tokenizer.Size(), c.text.Vocabulary)
 	}
-	if err := c.tokenizer.CheckChat([]tokenizer.Message{{Role: "user", Parts: []tokenizer.Part{{Type: "text", Text: tokenizer.TrialText}}}}, chatVariables(false)); err != nil {
+	if err := c.tokenizer.CheckChat([]tokenizer.Message{inParts("user", tokenizer.TrialText)}, chatVariables(false)); err != nil {
 		return nil, err
 	}
 	if c.stops == nil {

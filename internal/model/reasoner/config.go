@@ -55,7 +55,7 @@ func (t *tokenIDs) UnmarshalJSON(data []byte) error {
 func parseConfig(data []byte) (c Config, err error) {
 	var file struct {
 		Type string `json:"model_type"`
-		Tied *bool  `json:"tie_word_embeddings"`
+		Tied bool   `json:"tie_word_embeddings"`
 		Text struct {
 			Tokens int      `json:"max_position_embeddings"`
 			Stops  tokenIDs `json:"eos_token_id"`
@@ -69,7 +69,7 @@ func parseConfig(data []byte) (c Config, err error) {
 	if !known {
 		return c, fmt.Errorf("model_type is %.40q, but a reasoner's is one of %s", file.Type, strings.Join(slices.Sorted(maps.Keys(architectures)), ", "))
 	}
-	c.tokens, c.stops, c.tiedEmbeddings = cmp.Or(file.Text.Tokens, a.tokens), file.Text.Stops, *cmp.Or(file.Tied, &file.Text.Tied)
+	c.tokens, c.stops, c.tiedEmbeddings = cmp.Or(file.Text.Tokens, a.tokens), file.Text.Stops, file.Tied || file.Text.Tied
 	c.picture, c.video = newProcessor(256*256, 4096*4096), newProcessor(64*64, 24<<20)
 	if c.text, err = a.text.With(data); err != nil {
 		return c, err

@@ -75,16 +75,34 @@ func (c *Checkpoint) messages(r Request, p *prompt) ([]tokenizer.Message, error)
 		return nil, usage.Errorf("the question has %d bytes of text, and the limit is %d; shorten it", bytes, maxTextBytes)
 	}
 
-	messages := []tokenizer.Message{{Role: "system", Parts: []tokenizer.Part{{Type: "text", Text: r.System}}}, user}
-	for _, m := range messages {
-		for i := 0; !r.SpecialTokens && i < len(m.Parts); i++ {
-			m.Parts[i].Text = c.tokenizer.Escape(m.Parts[i].Text)
+	if !r.SpecialTokens {
+		r.System = c.tokenizer.Escape(r.System)
+		for i, part := range user.Parts {
+			user.Parts[i].Text = c.tokenizer.Escape(part.Text)
 		}
 	}
 	if r.System == "" {
-		return messages[1:], nil
+		return []tokenizer.Message{user}, nil
 	}
-	return messages, nil
+	system, err := c.systemMessage(r.System)
+	return []tokenizer.Message{system, user}, err
+}
+
+// systemMessage returns one in a form that the template renders. Some take only a string, and some drop all but a list.
+func (c *Checkpoint) systemMessage(text string) (tokenizer.Message, error) {
+	asString := func(text string) tokenizer.Message { return tokenizer.Message{Role: "system", Content: text} }
+	asList := func(text string) tokenizer.Message { return inParts("system", text) }
+	var err error
+	for _, form := range []func(string) tokenizer.Message{asString, asList} {
+		if err = c.tokenizer.CheckChat([]tokenizer.Message{form(tokenizer.TrialText), inParts("user", "?")}, chatVariables(false)); err == nil {
+			return form(text), nil
+		}
+	}
+	return tokenizer.Message{}, err
+}
+
+func inParts(role, text string) tokenizer.Message {
+	return tokenizer.Message{Role: role, Parts: []tokenizer.Part{{Type: "text", Text: text}}}
 }
 
 // expand gives p the tokens, with each step's one placeholder repeated for all its cells.

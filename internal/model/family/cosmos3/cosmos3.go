@@ -1,5 +1,5 @@
 // Package cosmos3 is Cosmos 3: one transformer of two towers, which reads the text and makes
-// pictures, clips and actions, and Wan 2.2's VAE. Its sound and its reasoning are left out.
+// pictures, clips and actions, and Wan 2.2's VAE. Its sound is left out, and package reasoner runs its reasoning.
 package cosmos3
 
 import (
