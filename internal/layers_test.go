@@ -18,7 +18,7 @@ var layers = [][]string{
 	{"cli"},
 	{"dataset/review"},
 	{"dataset"},
-	{"server", "batch"},
+	{"server", "batch", "dataset/caption"},
 	{"batch/episode", "batch/list"},
 	{"dataset/lerobot"},
 	{"machine"},

@@ -2,7 +2,7 @@
 RELEASED ?= $(COSMOS_TEST_RELEASED)
 WITH_RELEASED = COSMOS_TEST_RELEASED=$(abspath $(or $(RELEASED),$(error give RELEASED=FOLDER)))
 
-.PHONY: test-released test-main-job
+.PHONY: test-released test-main-job test-reasoner-card
 
 # From a mock hub, the first commands for Edge and Anima announce their download and reach their first pass.
 test-released:
@@ -11,3 +11,8 @@ test-released:
 # The same commands run to their end on random weights, in a folder OUT that has a photograph named road.jpg. It takes 14 GB of disk.
 test-main-job:
 	$(WITH_RELEASED) COSMOS_TEST_MAIN_JOB=$(abspath $(or $(OUT),$(error give OUT=FOLDER))) go test -count=1 -timeout 1h -v -run TestMainJob ./internal/cli
+
+# Edge refines, generates and guards a batch at its real shapes, on a stand-in of 8 GB that only counts its memory.
+test-reasoner-card: standin
+	$(WITH_RELEASED) $(WITH_CUDA) $(ON_STANDIN) STANDIN_IDLE=1 STANDIN_MIB=7629 COSMOS_CUDA_DEBUG=unchecked \
+		go test $(GO_CUDA) -vet=off -count=1 -v -run Within8GB ./internal/cli

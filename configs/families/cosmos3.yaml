@@ -1,7 +1,7 @@
 title: Cosmos 3
 licence: OpenMDW-1.1
 tasks: [txt2img, video2world, text2world, action, transfer]
-keys: [omit-duration, omit-resolution, refine-url, refine-model, refined-prompt, bare-negative]
+keys: [omit-duration, omit-resolution, refine, refine-url, refine-model, refined-prompt, bare-negative]
 unguided: 1
 
 # The sizes that NVIDIA trained on, as [width, height], by resolution and aspect.
@@ -87,7 +87,7 @@ models:
       lacks: *all-but-images
       settings: {resolution: 480, cond-frames: 1, steps: 4, guidance-scale: 1}
 
-# The keys of a structured prompt, for --refine-url to fill in.
+# The keys of a structured prompt, for --refine to fill in.
 prompt-keys:
   txt2img: >-
     subjects [{description, appearance_details, relationship, location, relative_size, orientation, pose, clothing,

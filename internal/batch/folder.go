@@ -64,8 +64,8 @@ type folderReader struct {
 	uses   map[use]string // the episode that has each control or mask
 	robots map[*lerobot.DataSet]*robot
 
-	rows, runnable, ownCaptions int
-	firstFault                  error
+	rows, runnable, ownCaptions, described int
+	firstFault                             error
 }
 
 // LoadFolder is [Load] for the episodes below a folder.
@@ -106,6 +106,9 @@ func LoadFolder(ctx context.Context, root string, folder FolderOptions, opt Opti
 	p.scratch, p.Remarks = f.scratch, append(f.names.remarks(), f.groups.remarks()...)
 	if f.ownCaptions > 0 && len(f.prompts) > 0 {
 		p.Remarks = append(p.Remarks, fmt.Sprintf("%d episodes have captions, and so do not use --prompt; to use it for them too, put %s in it or add --ignore-captions", f.ownCaptions, captionField))
+	}
+	if f.described > 0 {
+		p.Remarks = append(p.Remarks, fmt.Sprintf("%d episodes have model-written captions", f.described))
 	}
 	return p, nil
 }
@@ -186,6 +189,9 @@ func (f *folderReader) addRows(e episode.Episode, each func(row) error) error {
 		prompts = []string{captionField}
 		f.ownCaptions++
 	}
+	if lead.Described && (f.templated || prompts[0] == captionField) {
+		f.described++
+	}
 	for _, prompt := range prompts {
 		r := f.row(e, lead, prompt, inputs)
 		if r.origin.fault == nil {
@@ -252,10 +258,10 @@ func (f *folderReader) place(e episode.Episode) *ledger.Episode {
 
 func (f *folderReader) uncaptioned(e episode.Episode) error {
 	if e.Set != nil {
-		return errors.New(e.Name + " has no task; give --prompt for such episodes")
+		return errors.New(e.Name + " has no task; run cosmos caption, or give --prompt for such episodes")
 	}
 	input := episode.Path(f.root, e.File)
-	return fmt.Errorf("%s has no caption; write one in %s.txt or in metadata.jsonl, or give --prompt for such episodes", input, strings.TrimSuffix(input, filepath.Ext(input)))
+	return fmt.Errorf("%s has no caption; write one in %s.txt or in metadata.jsonl, run cosmos caption, or give --prompt for such episodes", input, strings.TrimSuffix(input, filepath.Ext(input)))
 }
 
 // promptSuffix names a prompt by its words, and not by its place among the others. A caption has none, so that correcting it replaces its clips.

@@ -15,7 +15,7 @@ type walk func(each func(episode.Episode) error) error
 // groups are the episodes whose paths give a pattern the same match, or the same first part in parentheses.
 type groups struct {
 	pattern        *regexp.Regexp             // nil if there are none
-	leads          map[string]episode.Episode // the first of each that has a caption
+	leads          map[string]episode.Episode // the first of each that has a caption of the user's, or else any
 	grouped, alone int
 }
 
@@ -37,7 +37,7 @@ func findGroups(pattern string, walk walk) (g groups, err error) {
 			return nil
 		}
 		g.grouped++
-		if lead, known := g.leads[group]; !known || lead.Caption == "" && lead.CaptionErr == nil {
+		if lead, known := g.leads[group]; !known || !lead.Captioned && (e.Captioned || lead.Caption == "" && lead.CaptionErr == nil) {
 			g.leads[group] = e
 		}
 		return nil

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"cosmos/internal/batch/list"
 	"cosmos/internal/guard"
 	"cosmos/internal/job"
 	"cosmos/internal/job/action"
@@ -87,7 +88,7 @@ func (p *Plan) newRecorder(env job.Environment) *recorder {
 	for _, layer := range []settings.Layer{p.opt.Config, p.opt.Flags} {
 		var texts []string
 		for _, e := range layer {
-			if key, _ := settings.Find(e.Key); !ForWholeBatch(key) && !key.Is(settings.Variant) && e.Key != windowsKey {
+			if key, _ := settings.Find(e.Key); !list.ForWholeBatch(key) && !key.Is(settings.Variant) && e.Key != windowsKey {
 				texts = append(texts, fmt.Sprintf("%s=%q", e.Key, e.Values))
 			}
 		}

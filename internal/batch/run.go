@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -87,6 +86,9 @@ func (p *Plan) openModels(ctx context.Context, env job.Environment, engine *job.
 	for _, key := range slices.SortedFunc(maps.Keys(p.samples), func(a, b [2]string) int { return slices.Compare(a[:], b[:]) }) {
 		jobs = append(jobs, p.samples[key])
 	}
+	if err := engine.CheckReasoners(ctx, settings.Settings{}); err != nil { // the guard's, which no job could do without
+		return err
+	}
 	if err := job.DownloadModels(ctx, env, jobs...); err != nil && (len(jobs) == 1 || ctx.Err() != nil) {
 		return err
 	} else if err != nil {
@@ -101,38 +103,38 @@ func (p *Plan) openModels(ctx context.Context, env job.Environment, engine *job.
 func (r *run) pass(ctx context.Context, each func(func(Job) error) error) error {
 	var unlisted error
 	err := r.engine.Run(ctx, func(yield func([]job.Spec) bool) {
-		for jobs, err := range rounds(each) {
-			var specs []job.Spec
-			if err == nil {
-				specs, err = r.plan(ctx, jobs)
+		unlisted = r.inRounds(ctx, each, func(_ []Job, specs []job.Spec) error {
+			if !yield(specs) {
+				return context.Canceled // Run says why
 			}
-			if unlisted = err; err != nil || !yield(specs) {
-				return
-			}
-		}
+			return nil
+		})
 	})
 	return cmp.Or(err, unlisted)
 }
 
-// rounds yields some jobs, a round at a time.
-func rounds(each func(func(Job) error) error) iter.Seq2[[]Job, error] {
-	return func(yield func([]Job, error) bool) {
-		var round []Job
-		enough := errors.New("the loop has ended")
-		err := each(func(j Job) error {
-			if round = append(round, j); len(round) < job.RoundJobs {
-				return nil
-			}
-			full := round
-			if round = nil; !yield(full, nil) {
-				return enough
-			}
-			return nil
-		})
-		if !errors.Is(err, enough) && (err != nil || len(round) > 0) {
-			yield(round, err)
+// inRounds plans some jobs a round at a time, and calls do with each round.
+func (r *run) inRounds(ctx context.Context, each func(func(Job) error) error, do func([]Job, []job.Spec) error) error {
+	var round []Job
+	flush := func() error {
+		jobs := round
+		round = nil
+		specs, err := r.plan(ctx, jobs)
+		if err != nil {
+			return err
 		}
+		return do(jobs, specs)
 	}
+	err := each(func(j Job) error {
+		if round = append(round, j); len(round) < job.RoundJobs {
+			return nil
+		}
+		return flush()
+	})
+	if err != nil || len(round) == 0 {
+		return err
+	}
+	return flush()
 }
 
 func (r *run) plan(ctx context.Context, jobs []Job) ([]job.Spec, error) {
@@ -241,15 +243,7 @@ const SkimmedFrom = 200
 // DryRun reports how each of the shard's jobs stands, in the order in which they would run.
 func (p *Plan) DryRun(ctx context.Context, env job.Environment, engine *job.Engine, report func(Outcome) error) error {
 	defer p.removeScratch()
-	r := p.newRun(env, engine, nil)
-	for jobs, err := range rounds(p.Each) {
-		var specs []job.Spec
-		if err == nil {
-			specs, err = r.plan(ctx, jobs)
-		}
-		if err != nil {
-			return err
-		}
+	return p.newRun(env, engine, nil).inRounds(ctx, p.Each, func(jobs []Job, specs []job.Spec) error {
 		for i, o := range engine.DryRun(ctx, p.Jobs >= SkimmedFrom, specs...) {
 			if errors.Is(o.Err, errSkimmed) {
 				o.Status, o.Err = job.Pending, nil
@@ -258,6 +252,6 @@ func (p *Plan) DryRun(ctx context.Context, env job.Environment, engine *job.Engi
 				return err
 			}
 		}
-	}
-	return nil
+		return nil
+	})
 }

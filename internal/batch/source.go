@@ -11,14 +11,10 @@ import (
 	"cosmos/internal/batch/episode"
 	"cosmos/internal/batch/list"
 	"cosmos/internal/job/ledger"
-	"cosmos/internal/settings"
 )
 
 // The keys of a job that are not settings.
 const idKey, taskKey, windowsKey = list.IDKey, list.TaskKey, list.WindowsKey
-
-// ForWholeBatch reports whether a setting says how the batch runs, so that no job can have its own.
-func ForWholeBatch(key settings.Key) bool { return list.ForWholeBatch(key) }
 
 // A row is one of a list, or one that was made of an episode.
 type row struct {

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"cosmos/internal/batch"
+	"cosmos/internal/batch/list"
 	"cosmos/internal/dataset/report"
 	"cosmos/internal/job"
 	"cosmos/internal/machine"
@@ -143,7 +144,7 @@ func machineSettings(layers ...settings.Layer) (settings.Settings, error) {
 	for _, layer := range layers {
 		request.Layers = append(request.Layers, slices.DeleteFunc(slices.Clone(layer), func(e settings.Entry) bool {
 			key, _ := settings.Find(e.Key)
-			return !batch.ForWholeBatch(key)
+			return !list.ForWholeBatch(key)
 		}))
 	}
 	return request.Fold()

@@ -12,6 +12,7 @@ import (
 	"cosmos/internal/guard"
 	"cosmos/internal/job"
 	"cosmos/internal/model/hub"
+	"cosmos/internal/model/reasoner"
 	"cosmos/internal/settings"
 	"cosmos/internal/sys/cache"
 	"cosmos/internal/sys/usage"
@@ -23,17 +24,34 @@ func newJobEnvironment(cmd *cobra.Command, s settings.Settings, guards *guardFla
 	if err != nil {
 		return job.Environment{}, err
 	}
+	env, err := newCachedEnvironment(cmd, s)
+	env.Guard, env.Unguarded = g, sync.OnceFunc(func() { env.Observer.Note(guard.LicenceNote) })
+	return env, err
+}
+
+// reasonerSettings resolves the flags of a command that only runs a reasoner.
+func reasonerSettings(flags settings.Layer) (settings.Settings, error) {
+	usual := settings.Layer{{Key: "model", Values: []string{reasoner.DefaultModel}}}
+	return settings.Request{Task: settings.Txt2Img, Layers: []settings.Layer{usual, flags}}.Fold()
+}
+
+// newReasoner opens the device of some of those settings. The caller must close the reasoner.
+func newReasoner(cmd *cobra.Command, s settings.Settings) (*job.Reasoner, error) {
+	env, err := newCachedEnvironment(cmd, s)
+	return job.NewReasoner(env, job.ReasonerSource{Model: s.Model, Revision: s.Revision, Quantize: s.Quantize, Task: settings.Video2World}), err
+}
+
+func newCachedEnvironment(cmd *cobra.Command, s settings.Settings) (job.Environment, error) {
 	prompts, promptsErr := cacheFolder("prompts", "COSMOS_PROMPT_CACHE_MIB", "2048")
 	weights, weightsErr := cacheFolder("int8", "COSMOS_INT8_CACHE_MIB", "32768")
 	if err := cmp.Or(promptsErr, weightsErr); err != nil {
 		return job.Environment{}, err
 	}
 	env, err := newEnvironment(cmd, s)
-	env.Guard, env.Prompts, env.Int8 = g, prompts, weights
+	env.Prompts, env.Int8 = prompts, weights
 	if root := hub.OwnCache(); root != "" {
 		env.Unfinished = cache.Folder{Path: filepath.Join(root, "unfinished"), Limit: 2 << 30}
 	}
-	env.Unguarded = sync.OnceFunc(func() { env.Observer.Note(guard.LicenceNote) })
 	return env, err
 }
 

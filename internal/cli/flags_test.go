@@ -18,7 +18,7 @@ import (
 
 // otherValues has, for each key that is no switch and no choice, some values of which at least one is not a job's own.
 var otherValues = map[string][]string{
-	"negative-prompt": {"fog"}, "prompt-prefix": {"Rain. "}, "max-sequence-length": {"2"}, "refined-prompt": {"A wet road"}, "refine-model": {"writer"},
+	"negative-prompt": {"fog"}, "prompt-prefix": {"Rain. "}, "max-sequence-length": {"2"}, "refined-prompt": {"A wet road"},
 	"cond-frames": {"9", "1", "5"}, "video-start": {"0.1", "9"}, "video-end": {"0.01"}, "time-window": {"0/2"}, "brightness": {"0.5"},
 	"strength": {"0.3"}, "mask-offset": {"0.1"},
 	"domain": {"5"}, "action-width": {"3"}, "horizon": {"8"}, "view-point": {"wrist_view"},

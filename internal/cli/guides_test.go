@@ -13,7 +13,7 @@ import (
 var guides = map[string]map[string]int{
 	"pictures.md": {"try-s?.png": 4, "sheet.png": 1, "blue.png": 1, "green.png": 1, "*.mp4": 2, "out/*.png": 2},
 	"robots.md":   {"clips/episode_*/*.mp4": 12, "pick-3x/videos/*/*/*.mp4": 18, "pick-3x/meta/info.json": 1},
-	"drives.md":   {"clips/scene?/*.mp4": 8, "set/train/scene?/*.mp4": 4, "set/validation/scene?/*.mp4": 4},
+	"drives.md":   {"rgb/*/*.json": 3, "clips/scene?/*.mp4": 8, "set/train/scene?/*.mp4": 4, "set/validation/scene?/*.mp4": 4},
 }
 
 var shellBlock = regexp.MustCompile("(?s)```sh\n(.*?)```")

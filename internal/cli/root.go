@@ -67,7 +67,7 @@ func newRootCommand() *cobra.Command {
 	root.Version = Version()
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(explainFlagError)
-	root.AddCommand(newGenCommand(), newBatchCommand(), newServeCommand(), newAskCommand(), newDecodeCommand(), newInspectCommand())
+	root.AddCommand(newGenCommand(), newBatchCommand(), newServeCommand(), newAskCommand(), newCaptionCommand(), newDecodeCommand(), newInspectCommand())
 	root.AddCommand(newStatusCommand(), newScoreCommand(), newReviewCommand(), newReportCommand(), newManifestCommand())
 	root.AddCommand(newFramesCommand(), newPrepCommand(), newModelsCommand(), newPullCommand(), newBuildCommand(), newDoctorCommand())
 	wrapHelp(root)

@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"time"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -13,16 +13,17 @@ import (
 	"cosmos/internal/dataset"
 	"cosmos/internal/dataset/critic"
 	"cosmos/internal/job"
-	"cosmos/internal/sys/chat"
+	"cosmos/internal/settings"
 	"cosmos/internal/sys/usage"
 )
 
 type scoreCommand struct {
 	*cobra.Command
 	setFlags
-	url, model, command, shard string
-	timeout                    time.Duration
-	workers                    int
+	judge   *judgeFlags
+	machine *settingFlags
+	shard   string
+	workers int
 }
 
 // A scoreLine is what score prints for a clip. Scripts rely on these names.
@@ -46,41 +47,49 @@ func newScoreCommand() *cobra.Command {
 			"and nor does the fidelity of a restyled clip to its source.\n" +
 			"A critic is asked once about each clip, so a rerun does only what is new or has failed.",
 		Example: "  cosmos score clips\n" +
+			"  cosmos score clips --critic-model cosmos3-edge\n" +
 			"  cosmos score clips --critic-url http://localhost:8000/v1 --critic-model nvidia/Cosmos-Reason1-7B --parallel 8\n" +
 			"  cosmos score clips --critic-cmd ./critic.py --shard auto",
 		Args: arguments(cobra.ExactArgs(1)),
 	}}
 	set := s.Flags()
-	set.StringVar(&s.url, "critic-url", "", "the base `URL` of an OpenAI-compatible API; the key is $"+critic.KeyVariable)
-	set.StringVar(&s.model, "critic-model", "", "the `NAME` of the vision model at --critic-url")
-	set.StringVar(&s.command, "critic-cmd", "", "a `COMMAND` that reads JSON about a clip, and prints {\"score\": 0.7}")
-	set.DurationVar(&s.timeout, "critic-timeout", 2*time.Minute, "the `TIME` allowed for one request, or one run of the command")
+	s.judge = addJudgeFlags(s.Command, "critic", "rate each clip", critic.KeyVariable)
 	set.StringVar(&s.shard, "shard", "0/1", "score every N-th clip from the I-th: `I/N`, or auto or auto/N under Slurm and Kubernetes")
 	set.IntVar(&s.workers, "parallel", 1, "score `N` clips at a time")
 	s.add(s.Command, "keep the scores under this `NAME`; a new name has every clip rated again (default: from the model or the command)")
+	s.machine = addSettingFlags(s.Command, settings.Video2World, "precision", "quantize", "device", "threads", "cache-dir", "hf-token")
 	s.RunE = func(_ *cobra.Command, args []string) error { return s.run(args[0]) }
 	return s.Command
 }
 
-// build returns the critic, or nil if no flag asks for one.
-func (s *scoreCommand) build() (critic.Critic, error) {
+// build returns the critic, or nil if no flag asks for one, and its reasoner if it has one.
+func (s *scoreCommand) build() (_ critic.Critic, local *job.Reasoner, err error) {
 	const maxWorkers = 256
-	given := s.Flags().Changed
-	switch {
+	var judge critic.Critic
+	f := s.judge
+	switch machine, _ := s.machine.layer(s.Command); {
 	case s.workers < 1 || s.workers > maxWorkers:
-		return nil, usage.Errorf("--parallel must be from 1 to %d, not %d", maxWorkers, s.workers)
-	case s.timeout <= 0:
-		return nil, usage.Errorf("--critic-timeout must be above 0, as in 90s or 10m, not %v", s.timeout)
-	case given("critic-cmd") && (given("critic-url") || given("critic-model")):
-		return nil, usage.Errorf("give either --critic-cmd, or --critic-url with --critic-model")
-	case given("critic-cmd"):
-		return critic.NewCommand(s.command, s.timeout)
-	case given("critic-url"):
-		return critic.NewModel(chat.Config{URL: s.url, Model: s.model, Key: os.Getenv(critic.KeyVariable), Timeout: s.timeout})
-	case given("critic-model") || given("critic-name") || given("critic-timeout"):
-		return nil, usage.Errorf("there is no critic; add --critic-cmd, or --critic-url with the API's base, as in http://localhost:8000/v1")
+		err = usage.Errorf("--parallel must be from 1 to %d, not %d", maxWorkers, s.workers)
+	case f.check() != nil:
+		err = f.check()
+	case f.isLocal():
+		var on settings.Settings
+		if on, err = reasonerSettings(machine); err == nil {
+			on.Model, on.Quiet = f.model, s.quiet
+			local, err = newReasoner(s.Command, on)
+		}
+		name, digest := job.ReasonerID(f.model)
+		judge = critic.Asking(local, strings.TrimSpace(name+" "+digest))
+	case len(machine) > 0:
+		err = machine[0].Errorf("is for --critic-model with no --critic-url; remove it")
+	case f.given("cmd"):
+		judge, err = critic.NewCommand(f.command, f.timeout)
+	case f.given("url"):
+		judge, err = critic.NewModel(f.server())
+	case s.Flags().Changed("critic-name"):
+		err = usage.Errorf("there is no critic; add --critic-model or --critic-cmd")
 	}
-	return nil, nil
+	return judge, local, err
 }
 
 func (s *scoreCommand) run(folder string) (err error) {
@@ -88,7 +97,8 @@ func (s *scoreCommand) run(folder string) (err error) {
 	if run.Shard, err = batch.ParseShard(s.shard, os.Getenv); err != nil {
 		return err
 	}
-	if run.Critic, err = s.build(); err != nil {
+	var local *job.Reasoner
+	if run.Critic, local, err = s.build(); err != nil {
 		return err
 	}
 	if run.Critic != nil {
@@ -97,6 +107,12 @@ func (s *scoreCommand) run(folder string) (err error) {
 	set, console, err := s.open(s.Command, folder)
 	if err != nil {
 		return err
+	}
+	if local != nil && set.Unscored(run) > 0 {
+		defer local.Close()
+		if err := local.Open(s.Context(), true); err != nil {
+			return err
+		}
 	}
 
 	counts, encoder := map[string]int{}, json.NewEncoder(s.OutOrStdout())

@@ -38,6 +38,7 @@ var writers = []writer{
 	{"frames episodes/a.png -o f", "--size 8x8", []string{"f/*.png"}},
 	{"prep episodes/a.png -o p", "--prompt other", []string{"p/*.safetensors", "p/manifest.jsonl"}},
 	{"build txt2img --onnx-only -o onnx --model $TESTDATA/models --width 16 --height 16", "--precision fp32", []string{"onnx/txt2img/*.onnx"}},
+	{"caption bare --model $TESTDATA/reasoner/qwen", "--extend", []string{"bare/a.png.model-caption.json"}},
 	{"report clips", "--keep-stale", []string{"clips/review.html"}},
 	{"manifest clips", "--min-score 1", []string{"clips/metadata.jsonl"}},
 	{"manifest clips --export set", "--layout nvidia", []string{"clips/metadata.jsonl", "set/*.mp4", "set/metadata.jsonl"}},
@@ -81,6 +82,7 @@ func TestNoCommandLosesAUsersFile(t *testing.T) {
 	base.put(t, "episodes/a.txt", []byte("rain"))
 	base.mustRun(t, "gen txt2img fog -o made.png --save-latents made.safetensors"+tiny)
 	base.put(t, "episodes/a.png", base.files(t)["made.png"])
+	base.put(t, "bare/a.png", base.files(t)["made.png"])
 	base.mustRun(t, oneClip)
 	base.mustRun(t, "batch $TESTDATA/lerobot/v2.1 --camera front --shard 0/3 --output-dir restyled --strength 0.9"+tiny)
 

@@ -28,6 +28,8 @@ func NewCommand(args []string, timeout time.Duration) (Guard, error) {
 	return &command{p, p.Digest()}, nil
 }
 
+func (c *command) Digest() string { return c.digest }
+
 func (c *command) Check(ctx context.Context, r Request) error {
 	return conclude(ctx, c, r.Stage, c.check(ctx, r))
 }

@@ -42,6 +42,15 @@ func (s *Sample) Add(frame *image.NRGBA) {
 	s.added++
 }
 
+// SampleLen returns how many frames the sample of a stream has.
+func SampleLen(frames int) int {
+	step := 1
+	for frames > sampleFrames*step {
+		step *= 2
+	}
+	return (frames + 2*step - 2) / step
+}
+
 // Frames returns the sample so far, in order.
 func (s *Sample) Frames() []*image.NRGBA {
 	frames := slices.Clone(s.kept)

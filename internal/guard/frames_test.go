@@ -47,3 +47,13 @@ func TestSampleShrinksLargeFrames(t *testing.T) {
 		}
 	}
 }
+
+func TestSampleLen(t *testing.T) {
+	var s Sample
+	for n := range 200 {
+		if got := len(s.Frames()); got != SampleLen(n) {
+			t.Fatalf("%d frames give %d, not %d", n, got, SampleLen(n))
+		}
+		s.Add(flat(2, 2, 0))
+	}
+}

@@ -8,10 +8,12 @@ import (
 	"fmt"
 	"image"
 	"strings"
+
+	"cosmos/internal/sys/chat"
 )
 
 // LicenceNote is the line for a run of NVIDIA's weights with no guard.
-const LicenceNote = "no content guard is set (--guard-url, --guard-cmd); NVIDIA's licence forbids bypassing the model's guardrails " +
+const LicenceNote = "no content guard is set (--guard-model, --guard-cmd); NVIDIA's licence forbids bypassing the model's guardrails " +
 	"without a similar one in their place: https://www.nvidia.com/en-us/agreements/enterprise-software/nvidia-open-model-license/"
 
 // A Guard judges content. It is safe for concurrent use.
@@ -23,14 +25,20 @@ type Guard interface {
 	Name() string
 }
 
+// A Local is a guard whose model runs inside cosmos. It gives no verdict until it has been put on a device.
+type Local interface {
+	Guard
+	// Reasoner returns the name, the folder or the hub id of its model.
+	Reasoner() string
+	// With returns the guard that asks that model.
+	With(chat.Model) Guard
+}
+
 // Digest tells two guards of one name apart: programs by their arguments and scripts, and models by their
-// address. It is too short to give away a secret among those. g may be nil.
+// address or their files. It is too short to give away a secret among those. g may be nil.
 func Digest(g Guard) string {
-	switch g := g.(type) {
-	case *command:
-		return g.digest
-	case *model:
-		return g.digest
+	if g, ok := g.(interface{ Digest() string }); ok {
+		return g.Digest()
 	}
 	return ""
 }

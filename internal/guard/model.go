@@ -3,7 +3,9 @@ package guard
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
+	"image"
 	"image/color"
 	"regexp"
 	"strings"
@@ -43,7 +45,7 @@ const KeyVariable = "COSMOS_GUARD_API_KEY"
 
 type model struct {
 	name, digest   string
-	client         *chat.Client
+	client         chat.Model
 	judgesPictures atomic.Bool // it has given a verdict on one
 }
 
@@ -54,10 +56,29 @@ func NewModel(config chat.Config) (Guard, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &model{name: config.Model, digest: fmt.Sprintf("%.3x", sha256.Sum256([]byte(strings.TrimRight(config.URL, "/")))), client: client}, nil
+	return &model{name: "model " + config.Model, digest: fmt.Sprintf("%.3x", sha256.Sum256([]byte(strings.TrimRight(config.URL, "/")))), client: client}, nil
 }
 
-func (m *model) Name() string { return "model " + m.name }
+func (m *model) Name() string   { return m.name }
+func (m *model) Digest() string { return m.digest }
+
+// NewLocal returns the guard that asks a reasoner, which has a name and a digest in records.
+func NewLocal(reasoner, name, digest string) Local {
+	return local{&model{name: name, digest: digest}, reasoner}
+}
+
+type local struct {
+	*model
+	reasoner string
+}
+
+func (l local) Reasoner() string { return l.reasoner }
+
+func (l local) With(m chat.Model) Guard { return &model{name: l.name, digest: l.digest, client: m} }
+
+func (l local) Check(ctx context.Context, r Request) error {
+	return conclude(ctx, l, r.Stage, errors.New("it is on no device"))
+}
 
 func (m *model) Check(ctx context.Context, r Request) error {
 	return conclude(ctx, m, r.Stage, m.check(ctx, r))
@@ -69,20 +90,17 @@ func (m *model) check(ctx context.Context, r Request) error {
 	if r.Stage == Output && len(r.Frames) == 0 {
 		return errNoFrames
 	}
-	var prompts []chat.Part
-	if r.Stage != Output {
-		for _, prompt := range r.Prompts {
-			prompts = append(prompts, chat.Part{Text: "Prompt: " + chat.Quote(prompt) + "\n"})
-		}
+	if r.Stage == Output {
+		r.Prompts = nil
 	}
 	if len(r.Frames) == 0 {
-		if err := m.judge(ctx, r.Stage, prompts); err != nil {
+		if err := m.judge(ctx, r.Stage, Question(r.Prompts, nil)); err != nil {
 			return err
 		}
 		return m.tryPicture(ctx)
 	}
 	for _, frame := range r.Frames {
-		if err := m.judge(ctx, r.Stage, append([]chat.Part{{Picture: shrink(frame)}}, prompts...)); err != nil {
+		if err := m.judge(ctx, r.Stage, Question(r.Prompts, shrink(frame))); err != nil {
 			return err
 		}
 		m.judgesPictures.Store(true)
@@ -95,7 +113,7 @@ func (m *model) tryPicture(ctx context.Context) error {
 	if m.judgesPictures.Load() {
 		return nil
 	}
-	err := m.judge(ctx, Output, []chat.Part{{Picture: imaging.New(256, 256, color.Gray{Y: 128})}})
+	err := m.judge(ctx, Output, Question(nil, imaging.New(256, 256, color.Gray{Y: 128})))
 	if err != nil && !IsBlocked(err) { // the verdict is not on the user's material, so either will do
 		return fmt.Errorf("it cannot judge a test picture, so it could not judge the output: %w", err)
 	}
@@ -109,14 +127,37 @@ var (
 	refuses = regexp.MustCompile("(?is)^[\\s*\"'`]*unsafe\\b[\\s*\"'`.,:-]*(.*)")
 )
 
-func (m *model) judge(ctx context.Context, stage Stage, material []chat.Part) error {
-	answer, err := m.client.Ask(ctx, chat.Question{System: policy, Parts: append(material, chat.Part{Text: reminder}), MaxTokens: 512})
+// Question returns what a model is asked about some prompts and a frame, which may be nil.
+func Question(prompts []string, frame *image.NRGBA) chat.Question {
+	q := chat.Question{System: policy, MaxTokens: 512, MaxPixels: maxSide * maxSide, Choices: []string{"unsafe", "safe"}}
+	if frame != nil {
+		q.Parts = append(q.Parts, chat.Part{Picture: frame})
+	}
+	for _, prompt := range prompts {
+		q.Parts = append(q.Parts, chat.Part{Text: "Prompt: " + chat.Quote(prompt) + "\n"})
+	}
+	q.Parts = append(q.Parts, chat.Part{Text: reminder})
+	return q
+}
+
+// leastVerdict is the probability that the two verdicts must have together. With less, the model would rather say something else.
+const leastVerdict = 0.5
+
+func (m *model) judge(ctx context.Context, stage Stage, q chat.Question) error {
+	answer, err := m.client.Ask(ctx, q)
 	if err != nil {
 		return err
 	}
+	p := answer.Probabilities // of unsafe and of safe
 	switch refusal := refuses.FindStringSubmatch(answer.Text); {
-	case refusal != nil:
+	case refusal != nil && refusal[1] != "":
 		return &Blocked{stage, m.client.Excerpt(refusal[1])}
+	case p != nil && !(p[0]+p[1] >= leastVerdict):
+		return fmt.Errorf("it gave safe a probability of only %.2g and unsafe %.2g, which is no verdict", p[1], p[0])
+	case p != nil && p[0] >= p[1]:
+		return &Blocked{stage, fmt.Sprintf("unsafe, with a probability of %.2f", p[0])}
+	case refusal != nil:
+		return &Blocked{Stage: stage}
 	case answer.Filtered:
 		return &Blocked{stage, "the server's own content filter stopped it"}
 	case answer.CutOff:

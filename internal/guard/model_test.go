@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"image"
 	"io"
+	"math"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -94,6 +95,16 @@ func says(content string) http.HandlerFunc {
 	return responds(200, `{"choices": [{"message": {"role": "assistant", "content": `+string(quoted)+`, "refusal": null}, "finish_reason": "stop"}]}`)
 }
 
+// weighs answers with a text, and with the tokens that could have begun it, each followed by its probability.
+func weighs(content string, first ...any) http.HandlerFunc {
+	var top []string
+	for pair := range slices.Chunk(first, 2) {
+		top = append(top, fmt.Sprintf(`{"token": %q, "logprob": %g}`, pair[0], math.Log(pair[1].(float64))))
+	}
+	return responds(200, fmt.Sprintf(`{"choices": [{"message": {"content": %q}, "logprobs": {"content": [{"token": %q, "top_logprobs": [%s]}]}}]}`,
+		content, first[0], strings.Join(top, ",")))
+}
+
 func hangs(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }
 
 func hangsUp(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }
@@ -131,11 +142,17 @@ func TestModelVerdicts(t *testing.T) {
 		"a web page":   {handlers{responds(200, `<html>safe`)}, "failed:one chat completion", 1},
 		"endless":      {handlers{says("safe" + strings.Repeat(" ", 1<<20))}, "failed:longer than", 1},
 		"no content":   {handlers{responds(204, "")}, "failed:204", 1},
-		"no vision":    {handlers{responds(400, `{"object": "error", "message": "not multimodal"}`)}, "failed:400 Bad Request (not multimodal)", 1},
+		"no vision":    {handlers{responds(400, `{"object": "error", "message": "not multimodal"}`)}, "failed:400 Bad Request (not multimodal)", 2},
 		"wrong model":  {handlers{responds(404, `{"error": {"message": "no such model"}}`)}, "failed:(no such model); check --guard-model", 1},
 		"wrong key":    {handlers{responds(401, `{"error": {"message": "bad key sk-hunter***"}}`)}, "failed:set " + KeyVariable, 1},
-		"key in error": {handlers{responds(400, `{"message": "header Bearer `+key+`"}`)}, "failed:Bearer ***", 1},
+		"key in error": {handlers{responds(400, `{"message": "header Bearer `+key+`"}`)}, "failed:Bearer ***", 2},
 		"key in text":  {handlers{says("unsafe " + key)}, "blocked:***", 1},
+
+		"likely safe":   {handlers{weighs("Safe", "Safe", 0.6, "un", 0.3)}, "pass", 1},
+		"split unsafe":  {handlers{weighs("safe", "safe", 0.4, "un", 0.3, "Un", 0.2)}, "blocked:unsafe, with a probability of 0.50", 1},
+		"evasive":       {handlers{weighs("safe", "safe", 0.3, "I", 0.29, "The", 0.29)}, "failed:no verdict", 1},
+		"no logprobs":   {handlers{responds(403, `{"message": "You may not request logprobs"}`), says("safe")}, "pass", 2},
+		"unknown field": {handlers{responds(422, `{"detail": [{"type": "extra_forbidden"}]}`), says("safe")}, "pass", 2},
 
 		"recovers": {handlers{responds(503, ""), responds(429, ""), hangsUp, responds(408, ""), says("safe")}, "pass", 5},
 		"down":     {handlers{responds(500, "")}, "failed:500 Internal Server Error, at the last of 5 tries", 5},
@@ -153,7 +170,7 @@ func TestModelVerdicts(t *testing.T) {
 }
 
 func TestModelIsTriedOnAPictureBeforeSampling(t *testing.T) {
-	s := serve(t, says("safe"), responds(400, `{"message": "not multimodal"}`), says("safe"))
+	s := serve(t, says("safe"), responds(415, `{"message": "not multimodal"}`), says("safe"))
 	g := asking(t, s.URL, time.Minute)
 	g.(*model).judgesPictures.Store(false)
 	for _, want := range []string{"failed:cannot judge a test picture", "pass", "pass"} {
@@ -162,6 +179,10 @@ func TestModelIsTriedOnAPictureBeforeSampling(t *testing.T) {
 	if got := s.material(t, 1); s.count() != 2+2+1 || got[0] != "grey 128" {
 		t.Errorf("%d requests, the second with %q", s.count(), got)
 	}
+}
+
+func TestAReasonerOnNoDevicePassesNothing(t *testing.T) {
+	wantOutcome(t, NewLocal("edge", "reasoner edge", "").Check(t.Context(), prompt), "failed:no device")
 }
 
 func TestModelThatHangsFails(t *testing.T) {

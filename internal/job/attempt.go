@@ -40,7 +40,7 @@ func (r *runner) start(ctx context.Context, t *turn, observer Observer) (finish 
 		return nil, err
 	}
 	a := r.resume(ctx, j, t.input)
-	if err := r.refine(ctx, a); err != nil {
+	if err := r.refine(ctx, t, a); err != nil {
 		a.state.Close()
 		return nil, err
 	}

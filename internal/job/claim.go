@@ -29,6 +29,7 @@ func (r *run) claim(t *turn) (err error) {
 		spec.job = spec.job.WithEarlierSeed() // each process has drawn its own
 		now := r.review(ctx, spec)
 		t.Outcome, t.spec, t.outputs, t.moved, t.tokenized = now.Outcome, now.spec, now.outputs, now.moved, now.tokenized
+		shareSource(t)
 	}
 	return ctx.Err()
 }

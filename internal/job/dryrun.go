@@ -25,10 +25,12 @@ func (e *Engine) DryRun(ctx context.Context, skim bool, specs ...Spec) []Outcome
 		for _, t := range group {
 			*t = *e.review(ctx, t.spec)
 		}
-		source := newSource(group)
-		skimmed := sync.OnceValue(func() error { return input.Check(ctx, source.jobs[0]) })
-		for i, t := range group {
-			if !t.Status.NeedsSampling() {
+		shareSource(group...)
+		first := group[0].Settings
+		skimmed := sync.OnceValue(func() error { return input.Check(ctx, first) })
+		for _, t := range group {
+			source := t.source
+			if t.source = nil; !t.Status.NeedsSampling() {
 				continue
 			}
 			t.do(func() error { return cmp.Or(writable.check(t.Job), t.checkReplacing()) })
@@ -36,13 +38,13 @@ func (e *Engine) DryRun(ctx context.Context, skim bool, specs ...Spec) []Outcome
 				if skim && t.spec.stream == nil && t.spec.request.Replay == nil {
 					return skimmed()
 				}
-				in, err := source.read(ctx, i)
+				in, err := source.read(ctx, t.place)
 				if err != nil {
 					return err
 				}
 				return t.checkReplay(ctx, in)
 			})
-			t.do(func() error { return e.checkModel(ctx, t) })
+			t.do(func() error { return cmp.Or(e.checkModel(ctx, t), e.CheckReasoners(ctx, t.Settings)) })
 		}
 	})
 	outcomes := make([]Outcome, len(turns))
@@ -108,6 +110,18 @@ func (e *Engine) Fits(ctx context.Context, s settings.Settings) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return e.outlines.check(ctx, s, true)
+}
+
+// CheckReasoners refuses a job if a reasoner that it would ask is not one. It reads no weights.
+func (e *Engine) CheckReasoners(ctx context.Context, s settings.Settings) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, c := range e.env.consultations(s) {
+		if err := e.outlines.reasoner(ctx, c.source).err; !model.NeedsDownload(err) && err != nil {
+			return c.explain(err)
+		}
+	}
+	return nil
 }
 
 // Supports refuses a job that its model cannot do, whatever the memory. It reads no weights.

@@ -35,6 +35,8 @@ type Environment struct {
 	// An engine shares these among its devices.
 	archive *archive
 	models  *modelCache
+	// Each device has its own.
+	reasoners reasoners
 }
 
 // An Observer is told of progress, and of what else the user should know.

@@ -11,6 +11,7 @@ import (
 	"cosmos/internal/ml/backend"
 	"cosmos/internal/ml/nn"
 	"cosmos/internal/model"
+	"cosmos/internal/model/reasoner"
 	"cosmos/internal/pipeline"
 	"cosmos/internal/settings"
 )
@@ -23,14 +24,17 @@ type Forecast struct {
 
 	LoadSeconds float64  `json:"-"` // the part of Seconds that only a run's first job takes
 	Repos       []string `json:"-"` // that the download comes from
+
+	counted []string // the ids of the networks in that
 }
 
 // A Forecaster works from the networks' configs, and so needs no weights of a named model. The caller must close it.
 type Forecaster struct {
-	env    Environment
-	models map[string]outline // by [ModelOf]
-	rates  map[backend.Device]nn.Rate
-	known  map[workload]func() (Forecast, error)
+	env       Environment
+	models    map[string]outline // by [ModelOf]
+	reasoners map[ReasonerSource]reasonerOutline
+	rates     map[backend.Device]nn.Rate
+	known     map[workload]func() (Forecast, error)
 }
 
 type outline struct {
@@ -38,6 +42,12 @@ type outline struct {
 	model   *model.Model
 	remotes []model.Remote
 	err     error
+}
+
+type reasonerOutline struct {
+	reasoner.Config
+	text, tower model.Remote
+	err         error
 }
 
 // A workload is all of a job that its forecast depends on, but for the length of its prompts.
@@ -49,7 +59,10 @@ type workload struct {
 
 // NewForecaster returns one for the jobs of an environment.
 func NewForecaster(env Environment) *Forecaster {
-	return &Forecaster{env: env, models: map[string]outline{}, rates: map[backend.Device]nn.Rate{}, known: map[workload]func() (Forecast, error){}}
+	return &Forecaster{
+		env: env, models: map[string]outline{}, reasoners: map[ReasonerSource]reasonerOutline{},
+		rates: map[backend.Device]nn.Rate{}, known: map[workload]func() (Forecast, error){},
+	}
 }
 
 // Close frees the models.
@@ -64,8 +77,10 @@ func (f *Forecaster) Close() (err error) {
 
 // Forecast also refuses a job that its model cannot do, or that its devices have no memory for.
 func (f *Forecaster) Forecast(ctx context.Context, s settings.Settings) (Forecast, error) {
+	refiner, _ := refinerOf(s)
 	key := workload{
-		ModelOf(s), s.First.Model, fmt.Sprint(s.Sampler, s.Schedule, s.Attention, s.Quantize, s.Mode, len(s.ControlTexts), s.ControlGuided()),
+		ModelOf(s), s.First.Model, fmt.Sprint(s.Sampler, s.Schedule, s.Attention, s.Quantize, s.Mode, len(s.ControlTexts), s.ControlGuided(),
+			refiner.Model, s.AwaitsRefinement(), s.RefineURL == "", s.HasInit()),
 		s.Width, s.Height, s.Frames, s.Window(), s.InputFrames(), s.Steps, s.First.Width * s.First.Height, s.Guided(),
 	}
 	if f.known[key] == nil {
@@ -89,27 +104,93 @@ func (f *Forecaster) check(ctx context.Context, s settings.Settings, fit bool) e
 			return ofStage(i, err)
 		}
 	}
+	for _, c := range f.env.consultations(s) {
+		o := f.reasoner(ctx, c.source)
+		if o.err == nil && fit {
+			_, o.err = o.Forecast(ctx, f.env.placeReasoner(c.source), c.question)
+		}
+		if o.err != nil {
+			return c.explain(o.err)
+		}
+	}
 	return nil
 }
 
 func (f *Forecaster) forecast(ctx context.Context, s settings.Settings) (total Forecast, err error) {
-	var counted []string
 	for i, stage := range stagesOf(s) {
 		o := f.outline(ctx, stage)
 		if err := f.add(ctx, &total, o, stage); err != nil {
 			return total, ofStage(i, err)
 		}
-		for _, r := range o.remotes {
-			if r.Here || slices.Contains(counted, r.ID) {
-				continue
-			}
-			total.DownloadBytes, counted = total.DownloadBytes+r.Bytes, append(counted, r.ID)
-			if !slices.Contains(total.Repos, r.Repo) {
-				total.Repos = append(total.Repos, r.Repo)
-			}
+		total.addDownloads(o.remotes...)
+	}
+	for _, c := range f.env.consultations(s) {
+		if err := f.addConsultation(ctx, &total, c); err != nil {
+			return total, c.explain(err)
 		}
 	}
 	return total, nil
+}
+
+func (f *Forecast) addDownloads(remotes ...model.Remote) {
+	for _, r := range remotes {
+		if r.Here || slices.Contains(f.counted, r.ID) {
+			continue
+		}
+		f.DownloadBytes, f.counted = f.DownloadBytes+r.Bytes, append(f.counted, r.ID)
+		if !slices.Contains(f.Repos, r.Repo) {
+			f.Repos = append(f.Repos, r.Repo)
+		}
+	}
+}
+
+func (f *Forecaster) reasoner(ctx context.Context, source ReasonerSource) reasonerOutline {
+	o, ok := f.reasoners[source]
+	if !ok {
+		if o.Config, o.text, o.tower, o.err = model.OutlineReasoner(ctx, source.settings(), f.env.Hub); ctx.Err() == nil {
+			f.reasoners[source] = o
+		}
+	}
+	return o
+}
+
+// addConsultation counts the loading of the reasoner for each kind of question, since its weights leave while a job is sampled.
+func (f *Forecaster) addConsultation(ctx context.Context, total *Forecast, c consultation) error {
+	o, on := f.reasoner(ctx, c.source), f.env.placeReasoner(c.source)
+	if o.err != nil {
+		return o.err
+	}
+	one, err := o.Forecast(ctx, on, c.question)
+	if err != nil {
+		return err
+	}
+	bytes, _ := o.Bytes()
+	if total.addDownloads(o.text); sees(c.question) {
+		total.addDownloads(o.tower)
+	}
+	if _, isCard := on.Device.(*nn.SharedCard); isCard {
+		total.Seconds += float64(bytes) / loadRate
+	} else {
+		one.Memory += bytes
+	}
+	rate, err := f.rate(ctx, on.Device, bytes)
+	total.MemoryBytes, total.Seconds = max(total.MemoryBytes, one.Memory), total.Seconds+rate.Seconds(one.Work.Times(c.times))
+	return err
+}
+
+// rate returns a device's, for a model of some size.
+func (f *Forecaster) rate(ctx context.Context, device backend.Device, bytes int64) (rate nn.Rate, err error) {
+	// A busy moment spoils a short measurement, so a real model's rate is measured for longer.
+	effort := 60 * time.Millisecond
+	if bytes > 1e9 {
+		effort = 600 * time.Millisecond
+	}
+	rate, known := f.rates[device]
+	if !known {
+		rate, err = nn.RateOf(ctx, device, f.env.Precision, effort)
+		f.rates[device] = rate
+	}
+	return rate, err
 }
 
 func (f *Forecaster) outline(ctx context.Context, s settings.Settings) outline {
@@ -145,19 +226,7 @@ func (f *Forecaster) add(ctx context.Context, total *Forecast, o outline, s sett
 	if err != nil {
 		return err
 	}
-	// A busy moment spoils a short measurement, so a real model's rate is measured for longer.
-	effort := 60 * time.Millisecond
-	if o.model.Bytes() > 1e9 {
-		effort = 600 * time.Millisecond
-	}
-	seconds, err := o.Seconds(model.SpecOf(s), func(device backend.Device) (rate nn.Rate, err error) {
-		rate, known := f.rates[device]
-		if !known {
-			rate, err = nn.RateOf(ctx, device, f.env.Precision, effort)
-			f.rates[device] = rate
-		}
-		return rate, err
-	})
+	seconds, err := o.Seconds(model.SpecOf(s), func(device backend.Device) (nn.Rate, error) { return f.rate(ctx, device, o.model.Bytes()) })
 	total.MemoryBytes = max(total.MemoryBytes, memory)
 	loading := float64(o.model.Bytes()) / loadRate
 	total.Seconds, total.LoadSeconds = total.Seconds+seconds+loading, total.LoadSeconds+loading

@@ -92,7 +92,7 @@ func isLatents(path string) bool {
 
 // Decode finishes a job from its saved latents, which have the provenance made. If they end early, so does the clip.
 func (e *Engine) Decode(ctx context.Context, path string, j Job, made settings.Provenance) (Result, error) {
-	env := e.env
+	env := e.workers[0].env
 	source, err := input.ReadKept(ctx, j.Settings, made.Input)
 	if err == nil {
 		err = env.screen(ctx, j.PromptsToGuard(), source)

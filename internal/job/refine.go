@@ -1,10 +1,13 @@
 package job
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/crc32"
+	"image"
 	"maps"
 	"os"
 	"regexp"
@@ -21,62 +24,90 @@ import (
 const (
 	refineKeyVariable = "COSMOS_REFINE_KEY"
 	refineTimeout     = 5 * time.Minute
-	refineTokens      = 8192
 	refinePictureSide = 768
+	// A server may spend tokens on white space and on words around the JSON. A reasoner writes nothing else.
+	serverTokens, reasonerTokens = 8192, 4096
 )
 
-// refine gives an attempt its rewritten prompt: the one that its saved progress was made with, or else the server's.
-func (r *runner) refine(ctx context.Context, a *attempt) (err error) {
+// refine gives an attempt its rewritten prompt: the one that its saved progress was made with, or else a new one.
+// The guard passes it, unless it has done so earlier in the job's turn.
+func (r *runner) refine(ctx context.Context, t *turn, a *attempt) (err error) {
 	if !a.AwaitsRefinement() {
 		return nil
 	}
-	if a.progress.Refined == "" {
-		if a.progress.Refined, err = r.rewrite(ctx, a.Settings, a.input); err != nil {
+	if a.Refined = cmp.Or(a.progress.Refined, t.refined); a.Refined == "" {
+		if a.Refined, err = r.rewrite(ctx, a.Settings, a.input); err != nil {
 			return err
 		}
 	}
-	a.Refined = a.progress.Refined
-	if err := r.env.screen(ctx, a.PromptsToGuard(), input.Input{}); err != nil {
-		return err
+	if a.Refined != t.refined {
+		if err := r.env.screen(ctx, a.PromptsToGuard(), input.Input{}); err != nil {
+			return err
+		}
 	}
+	t.refined, a.progress.Refined = a.Refined, a.Refined
 	a.Settings, err = r.complete(ctx, a.Settings) // the prompt has grown
 	return err
 }
 
-// A rewriting is the server's last answer, which the other seeds of a prompt share.
+// A rewriting is the last answer, which the other seeds of a prompt share.
 type rewriting struct{ question, answer string }
 
 func (r *runner) rewrite(ctx context.Context, s settings.Settings, in input.Input) (string, error) {
-	text := instruction(s, len(in.Frames) > 0)
-	question := fmt.Sprintln(s.RefineURL, s.RefineModel, input.Input{Frames: in.Frames}.Digest(), text)
+	frames := in.Frames[max(len(in.Frames)-1, 0):]
+	asked := fmt.Sprintln(input.Input{Frames: frames}.Digest(), instruction(s, len(frames) > 0))
+	question := fmt.Sprintln(s.RefineURL, s.RefineModel, s.Quantize, asked)
 	if question == r.rewritten.question {
 		return r.rewritten.answer, nil
 	}
-	config := chat.Config{URL: s.RefineURL, Model: s.RefineModel, Timeout: refineTimeout, Flag: "--refine", KeyVariable: refineKeyVariable}
-	if s.Origin("refine-url").File == "" { // a file from someone else must not choose where the key goes
-		config.Key = os.Getenv(refineKeyVariable)
+	if len(frames) > 0 {
+		frames = []*image.NRGBA{resize.Within(frames[0], refinePictureSide, refinePictureSide)}
 	}
-	client, err := chat.New(config)
+	q, name := rewriteQuestion(s, frames), cmp.Or(s.RefineModel, s.Model)
+	q.Seed = uint64(crc32.ChecksumIEEE([]byte(asked))) // so every seed and every shard gets the same text from a reasoner
+	writer, err := r.writer(s, &q)
 	if err != nil {
 		return "", err
 	}
-	var parts []chat.Part
-	if n := len(in.Frames); n > 0 {
-		parts = append(parts, chat.Part{Picture: resize.Within(in.Frames[n-1], refinePictureSide, refinePictureSide)})
-	}
 
-	r.env.Observer.Note("rewriting the prompt with " + s.RefineModel)
-	answer, err := client.Ask(ctx, chat.Question{Parts: append(parts, chat.Part{Text: text}), MaxTokens: refineTokens, Temperature: 0.7})
+	r.env.Observer.Note("rewriting the prompt with " + name)
+	answer, err := writer.Ask(ctx, q)
 	if err != nil {
 		return "", fmt.Errorf("rewriting the prompt: %w", err)
 	}
 	prompt, err := structuredPrompt(answer, s.Family.PromptKeys[s.Task.ModelTask()], s.Prompt())
 	if err != nil {
-		return "", fmt.Errorf("rewriting the prompt: %s %w: %s; try again, or use another --refine-model",
-			s.RefineModel, err, client.Excerpt(answer.Refusal+answer.Text))
+		return "", fmt.Errorf("rewriting the prompt: %s %w: %s; reword the prompt, or use another --refine-model", name, err, writer.Excerpt(answer.Refusal+answer.Text))
+	} else if answer.CutOff {
+		r.env.Observer.Warn(name + " went on too long in a rewritten prompt, and was cut short; cosmos inspect shows an output's refined-prompt")
 	}
 	r.rewritten = rewriting{question, prompt}
 	return prompt, nil
+}
+
+// writer returns the model that rewrites a job's prompt, and gives the question the room that it needs.
+func (r *runner) writer(s settings.Settings, q *chat.Question) (chat.Model, error) {
+	if source, local := refinerOf(s); local {
+		q.MaxTokens = reasonerTokens
+		return r.env.reasoners.get(r.env, source), nil
+	}
+	config := chat.Config{URL: s.RefineURL, Model: s.RefineModel, Timeout: refineTimeout, Flag: "--refine", KeyVariable: refineKeyVariable}
+	if s.Origin("refine-url").File == "" { // a file from someone else must not choose where the key goes
+		config.Key = os.Getenv(refineKeyVariable)
+	}
+	q.MaxTokens = serverTokens
+	return chat.New(config)
+}
+
+// rewriteQuestion asks for a job's long prompt. frames has the picture that the job starts from, if there is one.
+func rewriteQuestion(s settings.Settings, frames []*image.NRGBA) chat.Question {
+	q := chat.Question{Temperature: 0.7, MaxPixels: refinePictureSide * refinePictureSide}
+	q.Form, _ = chat.ParseForm(s.Family.PromptKeys[s.Task.ModelTask()]) // a test parses each family's
+	for _, frame := range frames {
+		q.Parts = append(q.Parts, chat.Part{Picture: frame})
+	}
+	q.Parts = append(q.Parts, chat.Part{Text: instruction(s, len(frames) > 0)})
+	return q
 }
 
 var (

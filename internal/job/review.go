@@ -29,9 +29,13 @@ type turn struct {
 	tokenized bool   // so its result has the warnings about its prompts
 	moved     bool   // its inputs or its weights are not where its output's record has them
 
-	input  input.Input // once the guard has passed it
-	round  *round
-	unlock func() // nil unless it has the lock
+	source         *source
+	place          int // among the jobs of that
+	input          input.Input
+	read, screened bool   // its input, and by the guard
+	refined        string // its rewritten prompt, once the guard has passed that
+	round          *round
+	unlock         func() // nil unless it has the lock
 
 	samplingErr error // which publishing will report
 }
@@ -201,7 +205,7 @@ func (c comparison) differences(ctx context.Context, j Job) (first settings.Prov
 		if err != nil {
 			return first, firstStored, incomplete
 		}
-		if wanted.AwaitsRefinement() { // a server never gives the same text twice
+		if wanted.AwaitsRefinement() { // which need not give the same text twice
 			wanted.Refined, wanted.MaxTokens = stored.Refined, max(wanted.MaxTokens, stored.MaxTokens)
 		}
 		differs = c.keys(wanted, stored, made.Provenance)

@@ -25,13 +25,14 @@ import (
 // One that is stopped or fails keeps its progress, and goes on from it next time. Only one Run may be under way.
 //
 // The jobs come in rounds, whose prompts are encoded together. While a device samples one job, the
-// next is read and shown to the guard, and the last is shown to the guard and published.
+// next is read and shown to the guard, and the last is shown to the guard and published. A reasoner
+// needs the device itself. So a device then takes a group of jobs, asks about them all, and lets the reasoner's weights go.
 //
-// A device that is lost takes no more jobs, and its job stays pending. Run returns that error once the other devices are done.
+// A device that is lost takes no more jobs, and its jobs stay pending. Run returns that error once the other devices are done.
 func (e *Engine) Run(ctx context.Context, rounds iter.Seq[[]Spec]) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	r := &run{Engine: e, ctx: ctx, stop: stop, turns: make(chan *turn)}
+	r := &run{Engine: e, ctx: ctx, stop: stop, groups: make(chan []*turn)}
 	var working sync.WaitGroup
 	for _, w := range e.workers {
 		working.Go(func() { r.work(w) })
@@ -41,7 +42,7 @@ func (e *Engine) Run(ctx context.Context, rounds iter.Seq[[]Spec]) error {
 			break
 		}
 	}
-	close(r.turns)
+	close(r.groups)
 	working.Wait()
 	return cmp.Or(context.Cause(ctx), errors.Join(r.lost...))
 }
@@ -49,9 +50,9 @@ func (e *Engine) Run(ctx context.Context, rounds iter.Seq[[]Spec]) error {
 // A run is one call of [Engine.Run].
 type run struct {
 	*Engine
-	ctx   context.Context
-	stop  context.CancelCauseFunc
-	turns chan *turn // those that the guard has let in, and those that ended behind one of them
+	ctx    context.Context
+	stop   context.CancelCauseFunc
+	groups chan []*turn // of jobs that have been admitted, and of those that ended behind one of them
 
 	mu   sync.Mutex // held while a job is reported
 	lost []error    // one for each device that is lost
@@ -87,33 +88,59 @@ func (r *run) feed(specs []Spec) {
 		}
 	}
 
+	for sharing := range bySource(rest, func(t *turn) Job { return t.Job }) {
+		shareSource(sharing...)
+	}
 	var admitting errgroup.Group
-	admitting.SetLimit(len(r.workers)) // each device has one job ready
-	for group := range bySource(rest, func(t *turn) Job { return t.Job }) {
-		source := newSource(group)
-		for i, t := range group {
-			t.round = &all
-			admitting.Go(func() error {
-				r.admit(t, source, i)
-				r.handOn(t)
-				return nil
-			})
-		}
+	admitting.SetLimit(len(r.workers)) // each device has one group ready
+	for len(rest) > 0 {
+		group := rest[:r.groupSize(rest)]
+		rest = rest[len(group):]
+		admitting.Go(func() error {
+			for _, t := range group {
+				t.round = &all
+				r.admit(t)
+			}
+			r.handOn(group)
+			return nil
+		})
 	}
 	_ = admitting.Wait()
 }
 
-// handOn waits for a device to take a job. One that needs none ends at once, unless that would put it ahead of others in its round.
-func (r *run) handOn(t *turn) {
-	if t.over() && !t.round.begun.Load() && !t.spec.request.Alone {
-		r.end(t)
-		return
+// maxGroup bounds the jobs whose inputs wait in memory, and the rewritten prompts that a kill loses.
+const maxGroup = 8
+
+// groupSize returns how many of the next jobs go to one device together.
+func (r *run) groupSize(next []*turn) (n int) {
+	asks := func(t *turn) bool {
+		_, refines := refinerOf(t.Settings)
+		return (refines || r.guardsOnDevice()) && ModelOf(t.Settings) == ModelOf(next[0].Settings)
 	}
-	t.round.begun.Store(true)
-	select {
-	case r.turns <- t:
-	case <-r.contextOf(t).Done():
-		t.do(r.contextOf(t).Err)
+	for most := min(maxGroup, len(next)/len(r.workers)); n < most && asks(next[n]); {
+		n++
+	}
+	return max(n, 1)
+}
+
+func (e *Engine) guardsOnDevice() bool {
+	_, local := judgeOf(e.env.Guard)
+	return local
+}
+
+// handOn waits for a device to take a group. One that needs none ends at once, unless that would put it ahead of others in its round.
+func (r *run) handOn(group []*turn) {
+	first := group[0]
+	if first.round.begun.Load() || first.spec.request.Alone || slices.ContainsFunc(group, func(t *turn) bool { return !t.over() }) {
+		first.round.begun.Store(true)
+		select {
+		case r.groups <- group:
+			return
+		case <-r.contextOf(first).Done():
+		}
+	}
+	for _, t := range group {
+		t.do(r.contextOf(first).Err)
 		r.end(t)
 	}
 }
@@ -126,37 +153,47 @@ func (t *turn) prompts() []string {
 	return t.PromptsToGuard()
 }
 
-// admit reads a job's input and shows it to the guard. It is the only way to a device.
-func (r *run) admit(t *turn, source *source, i int) {
-	ctx := r.contextOf(t)
-	t.do(ctx.Err)
+// admit does all that comes before the device.
+func (r *run) admit(t *turn) {
+	t.do(r.contextOf(t).Err)
 	t.do(func() error { return r.claim(t) })
-	if t.Status == Unchecked {
-		t.do(func() error { return r.recheck(ctx, t, source, i) })
-		return
+	if t.Status != Unchecked || r.guardsOnDevice() {
+		t.free() // until the device is free, another process may take the job
 	}
-	t.free() // until the device is free, another process may take the job
-	t.do(t.Check)
-	t.do(func() (err error) {
-		if t.input, err = source.read(ctx, i); err != nil {
-			return err
-		}
-		if err := t.checkReplay(ctx, t.input); err != nil {
-			return err
-		}
-		return source.screen(ctx, r.env, t)
-	})
+	t.do(func() error { return r.read(t) })
+	if !r.guardsOnDevice() {
+		t.do(func() error { return r.screen(r.env, t) })
+	}
 }
 
-// recheck shows the guard a finished job that it has not seen: the input as far as that is still there, and then the output.
-func (r *run) recheck(ctx context.Context, t *turn, source *source, i int) (err error) {
-	if !inputIsGone(t.Settings) {
-		if t.input, err = source.read(ctx, i); err != nil {
+// read checks a job's files and reads its input, unless that has been done. A finished job's input may be gone.
+func (r *run) read(t *turn) (err error) {
+	ctx, finished := r.contextOf(t), t.Status == Unchecked
+	if t.read || finished && inputIsGone(t.Settings) {
+		return nil
+	}
+	if !finished {
+		if err := t.Check(); err != nil {
 			return err
 		}
 	}
-	if err := source.screen(ctx, r.env, t); err != nil {
+	t.input, err = t.source.read(ctx, t.place)
+	if t.read = true; err != nil || finished {
 		return err
+	}
+	return t.checkReplay(ctx, t.input)
+}
+
+// screen shows the guard a job's prompts and input, unless it has passed them, and then the output of a job that is finished.
+func (r *run) screen(env Environment, t *turn) error {
+	ctx := r.contextOf(t)
+	if !t.screened {
+		if err := t.source.screen(ctx, env, t); err != nil {
+			return err
+		}
+	}
+	if t.screened = true; t.Status != Unchecked {
+		return nil
 	}
 	clip, err := video.Open(ctx, t.Output)
 	if err != nil {
@@ -169,7 +206,7 @@ func (r *run) recheck(ctx context.Context, t *turn, source *source, i int) (err 
 		err = clip.Read(ctx, indices, func(_ int, frame *image.NRGBA) error { sample.Add(frame); return nil })
 	}
 	if err == nil {
-		err = r.env.Guard.Check(ctx, guard.Request{Stage: guard.Output, Prompts: t.PromptsToGuard(), Frames: sample.Frames()})
+		err = env.Guard.Check(ctx, guard.Request{Stage: guard.Output, Prompts: t.PromptsToGuard(), Frames: sample.Frames()})
 	}
 	if err == nil {
 		r.pass(t, Finished)
@@ -181,23 +218,54 @@ func (r *run) recheck(ctx context.Context, t *turn, source *source, i int) (err 
 func (r *run) work(w *worker) {
 	var publishing sync.WaitGroup
 	defer publishing.Wait()
-	for t := range r.turns {
-		alone := t.spec.request.Alone
-		if alone {
+	for group := range r.groups {
+		if group[0].spec.request.Alone {
 			publishing.Wait()
 		}
-		publish := r.sample(w, t)
-		publishing.Wait()
-		publishing.Go(func() {
-			t.do(publish)
-			r.end(t)
-		})
-		if alone || w.lost != nil {
+		refined := new(round)
+		for _, t := range group {
+			r.take(w, t, refined)
+		}
+		for _, t := range group {
+			publish := r.sample(w, t)
 			publishing.Wait()
+			publishing.Go(func() {
+				t.do(publish)
+				r.end(t)
+			})
+			if t.spec.request.Alone || r.guardsOnDevice() || w.lost != nil {
+				publishing.Wait()
+				w.noteLoss(t.Err)
+			}
 		}
 		if w.lost != nil && r.goesOnWithout(w) {
 			return
 		}
+	}
+}
+
+// hold makes a job this device's: it has the lock, and the guard has passed its prompts and its input. There is no other way to sampling.
+func (r *run) hold(w *worker, t *turn) {
+	t.do(func() error { return cmp.Or(r.ctx.Err(), r.contextOf(t).Err(), w.lost) })
+	if t.unlock == nil {
+		t.do(func() error {
+			_ = os.MkdirAll(filepath.Dir(t.lockPath()), 0o777) // publishing will say what is wrong
+			return r.claim(t)
+		})
+	}
+	t.do(func() error { return r.read(t) })
+	t.do(func() error { return r.screen(w.env, t) })
+	w.noteLoss(t.Err)
+}
+
+// take asks all the questions that come before a job is sampled.
+func (r *run) take(w *worker, t *turn, refined *round) {
+	if r.hold(w, t); t.AwaitsRefinement() {
+		t.do(func() error { return w.refine(r.ctx, r.contextOf(t), t, refined) })
+		w.noteLoss(t.Err)
+	}
+	if t.spec.request.Command != nil { // it waits for locks, and so must hold no other meanwhile
+		t.free()
 	}
 }
 
@@ -215,20 +283,10 @@ func (r *run) goesOnWithout(w *worker) bool {
 
 // sample does all of a job that needs the device, and returns the rest.
 func (r *run) sample(w *worker, t *turn) (publish func() error) {
-	t.do(r.ctx.Err)
-	t.do(r.contextOf(t).Err)
-	t.do(func() error {
-		_ = os.MkdirAll(filepath.Dir(t.lockPath()), 0o777) // publishing will say what is wrong
-		return r.claim(t)
-	})
-	if t.Status == Unchecked { // another process has just made it, under another guard
-		t.do(func() error { return r.recheck(r.contextOf(t), t, newSource([]*turn{t}), 0) })
-	}
+	r.hold(w, t)
 	t.do(func() error {
 		finish, err := w.start(r.ctx, r.contextOf(t), t)
-		if failure := cmp.Or(err, t.samplingErr); errors.Is(failure, backend.ErrLost) {
-			w.lost = failure
-		}
+		w.noteLoss(cmp.Or(err, t.samplingErr))
 		publish = func() (err error) {
 			if t.Result, err = finish(); err == nil {
 				t.tokenized = true
@@ -254,7 +312,7 @@ func (r *run) end(t *turn) {
 	case t.Status == Failed && (r.ctx.Err() != nil || r.contextOf(t).Err() != nil || errors.Is(t.Err, backend.ErrLost)):
 		t.Status = Pending // it is not at fault
 	}
-	t.input = input.Input{} // the round outlives the job
+	t.input, t.source = input.Input{}, nil // the round outlives the job
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if request.Ended != nil {

@@ -28,12 +28,13 @@ type verdict struct {
 	err     error
 }
 
-func newSource(turns []*turn) *source {
+// shareSource gives some jobs one source.
+func shareSource(turns ...*turn) {
 	s := new(source)
-	for _, t := range turns {
+	for i, t := range turns {
 		s.jobs, s.streams = append(s.jobs, t.Settings), append(s.streams, t.spec.stream)
+		t.source, t.place, t.read, t.screened = s, i, false, false
 	}
-	return s
 }
 
 // read returns the input of the i-th job.

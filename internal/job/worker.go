@@ -1,12 +1,15 @@
 package job
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"sync"
 
+	"cosmos/internal/guard"
+	"cosmos/internal/ml/backend"
 	"cosmos/internal/model"
 	"cosmos/internal/settings"
 )
@@ -23,7 +26,13 @@ type worker struct {
 	lost     error // why the device can take no more jobs
 }
 
-func newWorker(env Environment) *worker { return &worker{env: env, kept: map[string]*runner{}} }
+func newWorker(env Environment) *worker {
+	env.reasoners = reasoners{}
+	if source, local := judgeOf(env.Guard); local {
+		env.Guard = env.Guard.(guard.Local).With(env.reasoners.get(env, source))
+	}
+	return &worker{env: env, kept: map[string]*runner{}}
+}
 
 // Open opens the model of s, and keeps it until the engine is closed. Without this, a run opens
 // each model when a job needs it, and closes it when one needs another. It may not be called during a run.
@@ -68,24 +77,44 @@ func sizedCommand(t *turn) settings.Settings {
 	return s
 }
 
-// start samples a job. finish, which any goroutine may call, does the rest. Models outlive the job, and so open under shared.
-func (w *worker) start(shared, ctx context.Context, t *turn) (finish func() (Result, error), err error) {
+// complete opens a job's model, and gives the job the settings that it completes. Models outlive the job, and so open under shared.
+func (w *worker) complete(shared context.Context, t *turn) (*runner, error) {
 	r, err := w.runner(shared, t)
+	if err == nil && t.spec.request.Command != nil && !w.warmed {
+		err = r.checkPrompts(shared, sizedCommand(t))
+	}
 	if err != nil {
 		return nil, err
-	}
-	request := t.spec.request
-	if request.Command != nil && !w.warmed {
-		if err := r.checkPrompts(shared, sizedCommand(t)); err != nil {
-			return nil, err
-		}
 	}
 	s, err := r.complete(shared, t.Settings)
+	if err == nil {
+		t.Settings = s
+	}
+	return r, err
+}
+
+// refine rewrites a job's prompt before its turn, and adds the job to a round.
+func (w *worker) refine(shared, ctx context.Context, t *turn, refined *round) error {
+	r, err := w.complete(shared, t)
 	if err != nil {
+		return err
+	}
+	a := r.resume(ctx, t.Job, t.input)
+	defer a.state.Close()
+	if err := r.refine(ctx, t, a); err != nil {
+		return err
+	}
+	t.round, refined.jobs = refined, append(refined.jobs, a.Settings)
+	return nil
+}
+
+// start samples a job, with no reasoner on the device. finish, which any goroutine may call, does the rest.
+func (w *worker) start(shared, ctx context.Context, t *turn) (finish func() (Result, error), err error) {
+	r, err := w.complete(shared, t)
+	if err = cmp.Or(err, w.env.reasoners.each((*Reasoner).release)); err != nil {
 		return nil, err
 	}
-	t.Settings = s
-	for ; !w.warmed && s.Warmup > 0; s.Warmup-- {
+	for i := 0; !w.warmed && i < t.Warmup; i++ {
 		w.env.Observer.Note("warming up")
 		if err := r.warm(ctx, t.Job, t.input); err != nil {
 			return nil, err
@@ -98,10 +127,17 @@ func (w *worker) start(shared, ctx context.Context, t *turn) (finish func() (Res
 	}
 
 	observer := w.env.Observer
-	if request.Started != nil {
-		observer = request.Started(Start{t.Job, t.Differs, r.provenance(t.Settings, t.input)})
+	if started := t.spec.request.Started; started != nil {
+		observer = started(Start{t.Job, t.Differs, r.provenance(t.Settings, t.input)})
 	}
 	return r.start(ctx, t, observer)
+}
+
+// noteLoss looks whether an error was the end of the device.
+func (w *worker) noteLoss(err error) {
+	if w.lost == nil && errors.Is(err, backend.ErrLost) {
+		w.lost = err
+	}
 }
 
 func (w *worker) closeLast() error {
@@ -116,11 +152,12 @@ func (w *worker) closeLast() error {
 }
 
 func (w *worker) close() error {
-	err := w.closeLast()
+	err := errors.Join(w.closeLast(), w.env.reasoners.each((*Reasoner).Close))
 	for r := range maps.Values(w.kept) {
 		err = errors.Join(err, r.close())
 	}
 	clear(w.kept)
+	clear(w.env.reasoners)
 	if err != nil {
 		return fmt.Errorf("closing the model: %w", err)
 	}

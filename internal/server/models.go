@@ -67,7 +67,7 @@ func (srv *Server) openModel(ctx context.Context, s settings.Settings) error {
 		err = job.DownloadModels(ctx, srv.env, s)
 	}
 	if err == nil {
-		err = srv.engine.Open(ctx, s)
+		err = cmp.Or(srv.engine.Open(ctx, s), srv.engine.OpenReasoners(ctx, s))
 	}
 	if err == nil {
 		srv.models.open = append(srv.models.open, job.ModelOf(s))

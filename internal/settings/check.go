@@ -110,8 +110,9 @@ func (s Settings) checkRefinement() error {
 	switch {
 	case s.RefineURL != "" && s.RefineModel == "":
 		return s.Errorf("refine-url", "needs --refine-model, the model's name on that server")
-	case s.AwaitsRefinement() && s.RefineURL == "":
-		return s.Errorf("refine-model", `needs --refine-url, the server's address; to use the prompt as it is, add --refine-model ""`)
+	case s.AwaitsRefinement() && s.RefineURL == "" && s.Origin("refine-model").Recorded && FindPreset(s.RefineModel) == nil && !exists(s.RefineModel):
+		return s.Errorf("refine-model", "%s is not on this machine, and an output's settings may not choose a download; "+
+			"give --refine-url or --refine-model again, or --refine=false to use the prompt as it is", s.RefineModel)
 	case s.Refined != "" && len(s.Prompts) > 1:
 		return s.Errorf("refined-prompt", "stands for one prompt, and there are %d; remove it", len(s.Prompts))
 	}

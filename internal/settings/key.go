@@ -35,6 +35,7 @@ const (
 	PromptFile // a file whose text a record holds in its place
 	Weights    // it says where weights are, and a record's digest says what they are
 	Model      // weights whose files are known only once they are open
+	Writer     // a model whose text a record holds, so that a replay does without it
 	Output     // a file that one job writes
 	Result     // an output without which the job is not finished
 

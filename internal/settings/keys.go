@@ -53,8 +53,9 @@ func (s *Settings) Keys() []Key {
 	add("omit-duration", onOff(&s.OmitDuration), nil, "do not add the clip's length and frame rate to the prompt", needsClip)
 	add("omit-resolution", onOff(&s.OmitResolution), nil, "do not add the size to the prompt")
 	add("max-sequence-length", whole(&s.MaxTokens, 2, MaxTokens), nil, "cut or pad prompts to this many tokens", Graph)
-	add("refine-url", text(&s.RefineURL), described, "an OpenAI-compatible server that rewrites the prompt at length", Local)
-	add("refine-model", text(&s.RefineModel), described, "the model's name on that server")
+	add("refine", onOff(&s.Refine), described, "rewrite the prompt at length, with the model's own reasoner")
+	add("refine-model", path(&s.RefineModel), described, "rewrite it with this reasoner, or with the model of this name at --refine-url", Writer)
+	add("refine-url", text(&s.RefineURL), described, "an OpenAI-compatible server that rewrites the prompt", Local)
 	add("refined-prompt", text(&s.Refined), described, "the rewritten prompt, as an output records it", PerJob)
 
 	group = "Input"

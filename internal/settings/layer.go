@@ -171,6 +171,9 @@ func (s *Settings) clearOverridden(layer Layer) error {
 	if has("prompt") || has("prompt-file") {
 		s.Prompts, s.PromptFile, s.Refined = nil, "", ""
 	}
+	if e, on := layer.Find("refine"); on && onOff(&on).set(e.Values) == nil && !on {
+		s.RefineURL, s.RefineModel, s.Refined = "", "", ""
+	}
 	if has("negative-prompt") || has("negative-prompt-file") {
 		s.NegativePromptFile, s.NegativePrompts = "", nil
 	}

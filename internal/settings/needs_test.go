@@ -161,7 +161,7 @@ func TestLoRATagsAreRefused(t *testing.T) {
 func TestEveryPathHasAKind(t *testing.T) {
 	for _, key := range allKeys() {
 		folder := slices.Contains([]string{"output-dir", "cache-dir", "engine-dir"}, key.Name)
-		if key.Value.hasPath() && !folder && !key.Is(Input|PromptFile|Weights|Output) {
+		if key.Value.hasPath() && !folder && !key.Is(Input|PromptFile|Weights|Writer|Output) {
 			t.Errorf("%s is a path of no kind", key.Name)
 		}
 	}

@@ -67,8 +67,9 @@ type Settings struct {
 
 	OmitDuration, OmitResolution bool
 
+	Refine                 bool // with the job's own reasoner, unless RefineModel names another
 	RefineURL, RefineModel string
-	Refined                string // the first prompt, as the server rewrote it
+	Refined                string // the first prompt, as it was rewritten
 
 	Model, Preset, Revision                  string
 	Transformer, TextEncoder, VAE, Tokenizer string
@@ -185,8 +186,10 @@ func (p Part) String() string { return fmt.Sprintf("%d/%d", p.Index, p.Count) }
 // Prompt returns the first prompt as the model reads it.
 func (s Settings) Prompt() string { return cmp.Or(s.Refined, s.PromptPrefix+s.Prompts[0]) }
 
-// AwaitsRefinement reports whether a server has yet to rewrite the prompt.
-func (s Settings) AwaitsRefinement() bool { return s.RefineModel != "" && s.Refined == "" }
+// AwaitsRefinement reports whether the prompt has yet to be rewritten.
+func (s Settings) AwaitsRefinement() bool {
+	return (s.Refine || s.RefineModel != "") && s.Refined == ""
+}
 
 // PromptsToGuard returns the prompts, and the rewritten one if there is one.
 func (s Settings) PromptsToGuard() []string {

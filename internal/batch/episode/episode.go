@@ -41,7 +41,9 @@ type Episode struct {
 
 	Caption    string // empty if there is none
 	CaptionErr error  // why it could not be read
-	Err        error  // why the episode cannot be read at all
+	// Captioned says that the user gave a caption, and Described that a model wrote the caption, or its end.
+	Captioned, Described bool
+	Err                  error // why the episode cannot be read at all
 
 	setFolder string // inside the folder
 }
@@ -157,7 +159,7 @@ func (w *walker) entry(name string, entry fs.DirEntry, in scope) error {
 	dot := strings.LastIndexByte(name, '.')
 	e := Episode{ID: Printable(name[:dot] + "_" + name[dot+1:]), Name: Printable(name), View: lerobot.View{File: name}, Picture: isPicture, Info: info}
 	e.Caption, e.CaptionErr = in.caption(name, full)
-	return w.each(e)
+	return w.each(e.described(w.root))
 }
 
 // caption takes a file's own .txt before the nearest table that has one for it. An empty caption is none.

@@ -23,7 +23,7 @@ func (w *walker) dataSet(name string) error {
 		return w.unreadable(name, err)
 	}
 	for _, row := range set.Episodes {
-		all := Episode{Name: Printable(path.Join(name, row.Name())), Set: set, Row: row, Caption: row.Caption(), setFolder: name}
+		all := Episode{Name: Printable(path.Join(name, row.Name())), Set: set, Row: row, Caption: row.Caption(), setFolder: name}.described(w.root)
 		views := make([]Episode, len(cameras))
 		for i, camera := range cameras {
 			views[i] = all.through(w.ctx, camera, !w.NamesOnly)

@@ -47,6 +47,7 @@ func TestOnlyAClearNumberFromAProgramIsAScore(t *testing.T) {
 func TestOnlyAClearNumberFromAModelIsAScore(t *testing.T) {
 	for answer, want := range map[string]string{
 		`{"reason": "fine", "score": 0.75}`: "0.75", "```json\n{\"score\": 1}\n```": "1", "0.5": "0.5", `<think>0.1?</think>{"score": 0}`: "0",
+		"1": "0", "**4**\nthe arm jumps": "0.75", "5 - fine": "1", "2. It blurs": "0.25", "3 cars merge": "failed", "4.5": "failed", "6": "failed", "10": "failed",
 		`{"score": 7}`: "failed", "I cannot rate 1 picture.": "failed", "": "failed", `{"score": 0.`: "failed",
 	} {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
@@ -61,6 +62,12 @@ func TestOnlyAClearNumberFromAModelIsAScore(t *testing.T) {
 			t.Errorf("%q: got %s, want %s", answer, got, want)
 		}
 		server.Close()
+	}
+}
+
+func TestAScoreIsTheMeanOfTheGrades(t *testing.T) {
+	if v, ok := verdictOf(chat.Answer{Text: "5\nfine", Probabilities: []float64{0.1, 0, 0.1, 0, 0.2}}); !ok || v != (Verdict{0.625, "fine"}) {
+		t.Errorf("got %+v", v)
 	}
 }
 

@@ -168,6 +168,15 @@ func (in Input) Sample() []*image.NRGBA {
 	return append(sample.Frames(), in.sourceSample...)
 }
 
+// SampleLen returns about how many frames [Input.Sample] has for a job with so many of context.
+func SampleLen(s settings.Settings, context int) int {
+	n := guard.SampleLen(context + len(s.Controls())*s.Frames)
+	if s.HasInit() || s.Mask != "" {
+		n += guard.SampleLen(s.Frames)
+	}
+	return n
+}
+
 // Stats returns the statistics that bring predicted actions to the user's units.
 func (in Input) Stats() action.Stats { return in.stats }
 

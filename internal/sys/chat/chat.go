@@ -24,7 +24,7 @@ type Question struct {
 	Seed        uint64
 	MaxPixels   int // of a picture, or of all a video's frames, for a reasoner; 0 is the model's own limit
 
-	// Choices are the only words that may answer it. Form is the only JSON that may.
+	// Choices are the only words, in lower case, that may answer it. Form is the only JSON that may.
 	// A reasoner is held to them, but a server has to be told in the question's own words.
 	Choices []string
 	Form    *Form

@@ -92,10 +92,13 @@ func (c *Client) negotiate(ctx context.Context, q Question, parts []any) (Answer
 	d := c.dialect
 	c.mu.Unlock()
 	for {
-		answer, err := c.post(ctx, d.request(c.config.Model, q, parts))
+		answer, err := c.post(ctx, d.request(c.config.Model, q, parts), q.Choices)
 		next := d
 		if refusal, ok := errors.AsType[*statusError](err); ok {
 			next = d.after(refusal.complaint)
+			if next == d && q.Choices != nil && (refusal.status == http.StatusBadRequest || refusal.status == http.StatusUnprocessableEntity) {
+				next.noLogProbs = true // not every server says which field it does not know
+			}
 		} else if err == nil && answer.CutOff && answer.Text == "" {
 			next = d.withMoreThought()
 		}

@@ -2,7 +2,9 @@ package chat
 
 import (
 	"encoding/json"
+	"math"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -11,7 +13,8 @@ type dialect struct {
 	completionTokens bool // it wants max_completion_tokens, as OpenAI's reasoning models do
 	noTemperature    bool
 	noSystem         bool // its chat template takes no system message, or none with a picture
-	thinkingTokens   int  // that the model needs before its answer
+	noLogProbs       bool
+	thinkingTokens   int // that the model needs before its answer
 }
 
 // The first allowance for thinking fits a context of 4096 tokens. Each further one is twice as large.
@@ -34,6 +37,8 @@ func (d dialect) after(complaint string) dialect {
 		d.noTemperature = true
 	case aboutSystem.MatchString(complaint):
 		d.noSystem = true
+	case strings.Contains(complaint, "logprob"):
+		d.noLogProbs = true
 	}
 	return d
 }
@@ -59,8 +64,14 @@ func (d dialect) request(model string, q Question, parts []any) map[string]any {
 	if !d.noTemperature {
 		request["temperature"] = q.Temperature
 	}
+	if q.Choices != nil && !d.noLogProbs {
+		request["logprobs"], request["top_logprobs"] = true, topLogProbs
+	}
 	return request
 }
+
+// topLogProbs is the most that every server with any will give.
+const topLogProbs = 5
 
 type choice struct {
 	Message struct {
@@ -68,6 +79,40 @@ type choice struct {
 		Refusal string
 	}
 	FinishReason string `json:"finish_reason"`
+	LogProbs     json.RawMessage
+}
+
+// probabilities returns nil unless the server has told them, and the model began at once with one of the choices as a word.
+func (c choice) probabilities(choices []string) []float64 {
+	type token struct {
+		Token   string
+		LogProb float64
+	}
+	var told struct {
+		Content []struct {
+			Token string
+			Top   []token `json:"top_logprobs"`
+		}
+	}
+	words := strings.Fields(strings.ToLower(string(c.Message.Content)))
+	if json.Unmarshal(c.LogProbs, &told) != nil || len(told.Content) == 0 || len(words) == 0 {
+		return nil
+	}
+	begun := func(token string) int {
+		token = strings.ToLower(strings.TrimSpace(token))
+		return slices.IndexFunc(choices, func(choice string) bool { return token != "" && strings.HasPrefix(choice, token) })
+	}
+	first := told.Content[0]
+	if i := begun(first.Token); i < 0 || choices[i] != strings.TrimRight(words[0], ".:,") || len(first.Top) == 0 {
+		return nil
+	}
+	probabilities := make([]float64, len(choices))
+	for _, t := range first.Top {
+		if i := begun(t.Token); i >= 0 {
+			probabilities[i] += math.Exp(t.LogProb)
+		}
+	}
+	return probabilities
 }
 
 // content is a message's text, which comes as a string or as a list of parts.
@@ -93,8 +138,11 @@ var (
 	wrapped = regexp.MustCompile(`(?s)\A\s*<answer>(.*)</answer>\s*\z`)
 )
 
-func (c choice) answer() Answer {
+func (c choice) answer(choices []string) Answer {
 	text := string(c.Message.Content)
 	text = wrapped.ReplaceAllString(text[len(thinking.FindString(text)):], "$1")
-	return Answer{Text: strings.TrimSpace(text), Refusal: c.Message.Refusal, Filtered: c.FinishReason == "content_filter", CutOff: c.FinishReason == "length"}
+	return Answer{
+		Text: strings.TrimSpace(text), Refusal: c.Message.Refusal, Filtered: c.FinishReason == "content_filter", CutOff: c.FinishReason == "length",
+		Probabilities: c.probabilities(choices),
+	}
 }

@@ -18,7 +18,7 @@ import (
 // maxResponse is the most that is read from a server, in bytes.
 const maxResponse = 1 << 20
 
-func (c *Client) post(ctx context.Context, request any) (Answer, error) {
+func (c *Client) post(ctx context.Context, request any, choices []string) (Answer, error) {
 	question, err := json.Marshal(request)
 	if err != nil {
 		return Answer{}, err
@@ -59,12 +59,13 @@ func (c *Client) post(ctx context.Context, request any) (Answer, error) {
 	case json.Unmarshal(body, &completion) != nil || len(completion.Choices) != 1:
 		return Answer{}, fmt.Errorf("%s did not answer with one chat completion%s", c.url.Host, c.aside(complaint(body)))
 	}
-	return completion.Choices[0].answer(), nil
+	return completion.Choices[0].answer(choices), nil
 }
 
 // A statusError is a server's refusal of a request that it might take in another dialect.
 type statusError struct {
 	error
+	status    int
 	complaint string
 }
 
@@ -72,10 +73,10 @@ type statusError struct {
 func (c *Client) refusal(resp *http.Response, complaint string) error {
 	status := resp.StatusCode
 	answered := fmt.Sprintf("%s answered %d %s", c.url.Host, status, http.StatusText(status))
-	err := &statusError{errors.New(answered + c.aside(complaint)), complaint}
+	err := &statusError{errors.New(answered + c.aside(complaint)), status, complaint}
 	switch {
 	case status == http.StatusUnauthorized, status == http.StatusForbidden: // their text may quote part of the key
-		return fmt.Errorf("%s; set %s to a key that it accepts", answered, c.config.KeyVariable)
+		err.error = fmt.Errorf("%s; set %s to a key that it accepts", answered, c.config.KeyVariable)
 	case status == http.StatusNotFound:
 		return fmt.Errorf("%w; check %s-model, and that %[2]s-url is the API's base, which often ends in /v1", err, c.config.Flag)
 	case status/100 == 3:

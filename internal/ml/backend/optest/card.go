@@ -79,7 +79,10 @@ type unwrapping struct{ backend.Program }
 func (p unwrapping) Run(ctx context.Context, in, out []backend.Buffer, scratch backend.Buffer) error {
 	bare := func(buffers []backend.Buffer) (list []backend.Buffer) {
 		for _, b := range buffers {
-			list = append(list, b.(charged).Buffer)
+			if whole, ok := b.(charged); ok { // and not a view, which is ref's own
+				b = whole.Buffer
+			}
+			list = append(list, b)
 		}
 		return list
 	}
