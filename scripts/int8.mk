@@ -1,5 +1,5 @@
 # The checks and the races of 8-bit arithmetic.
-.PHONY: test-int8 bench-int8 bench-int8-image bench-int8-anima bench-exact sdcpp
+.PHONY: test-int8 bench-int8 bench-int8-image bench-int8-anima bench-exact bench-decoding bench-quantized sdcpp
 
 # On the trained SmolLM2-135M-Instruct and t5-small, which are downloads of 510 MB, and on the demo model.
 test-int8: python
@@ -12,6 +12,15 @@ test-int8: python
 bench-int8:
 	go test ./internal/ml/backend/cpu -run '^$$' -bench 'Int8|Stored' -benchtime 20x
 
+# A language model's products and attention for one token, as a share of the memory's bandwidth.
+bench-decoding:
+	go test ./internal/ml/backend/cpu -run '^$$' -bench Decoding -benchtime 10x
+
+# A job's memory beside the size of its quantized transformer.
+bench-quantized: build full-size
+	$(PYTHON) tools/bench_quantized.py bin/cosmos $(FULL_SIZE)
+
+# The picture beside diffusers, with and without int8. STEPS=2 shortens it.
 bench-int8-image: build full-size
 	$(PYTHON) tools/bench.py bin/cosmos $(FULL_SIZE) int8
 

@@ -227,13 +227,14 @@ def compare_jobs(cosmos: str, root: Path, job: Job, peers: dict[str, bool]) -> N
 
 def compare_int8(cosmos: str, root: Path) -> None:
     job = shortened(IMAGE)
-    theirs, exact = apart(run_diffusers, root, job, False), run_cosmos(cosmos, root, job)
-    print_ratios("diffusers", theirs, "cosmos", exact)
-    print_scaled(IMAGE, theirs, exact)
+    theirs = apart(run_diffusers, root, job, False)
     with tempfile.TemporaryDirectory(dir=root) as cache:
         for turn in ("first", "second"):
             ours = run_cosmos(cosmos, root, job, "--quantize", "int8", cache=cache)
             print_ratios("diffusers", theirs, f"cosmos in int8, {turn} run", ours)
+    print_scaled(IMAGE, theirs, ours)
+    ours = run_cosmos(cosmos, root, job)
+    print_ratios("diffusers", theirs, "cosmos", ours)
     print_scaled(IMAGE, theirs, ours)
 
 
