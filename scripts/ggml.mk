@@ -5,7 +5,7 @@ VULKAN_PACKAGES = $(GGML_PACKAGE) mesa-lavapipe=26.2.3 vulkan-validation-layers=
 # ggml hides a software renderer unless it is named. Without nopt, Mesa takes minutes to compile flash attention.
 ON_LAVAPIPE = COSMOS_GGML_LIBS=$(VULKAN) VK_DRIVER_FILES=$$(echo $(VULKAN)/share/vulkan/icd.d/lvp_icd.*.json) \
 	GGML_VK_VISIBLE_DEVICES=0 GGML_VK_DISABLE_COOPMAT=1 GGML_VK_DISABLE_COOPMAT2=1 GALLIVM_PERF=nopt
-VALIDATED = VK_LAYER_PATH=$(VULKAN)/share/vulkan/explicit_layer.d VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation LD_LIBRARY_PATH=$(VULKAN)/lib
+VALIDATED = VK_LAYER_PATH=$(VULKAN)/share/vulkan/explicit_layer.d VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation VK_LOADER_DEBUG=layer LD_LIBRARY_PATH=$(VULKAN)/lib
 
 .PHONY: lavapipe test-ggml test-vulkan test-vulkan-validation bench-ggml
 
@@ -24,13 +24,15 @@ test-vulkan: lavapipe build
 	$(ON_LAVAPIPE) COSMOS_GGML_BACKEND=vulkan go test -count=1 -timeout 1h $(GGML)
 	$(ON_LAVAPIPE) COSMOS_CUDA_DEBUG=unchecked go test -count=1 -timeout 3h -v -run Follow ./internal/demo -scores -gen-flags=--device=vulkan
 ifdef CONFORMANCE
-	$(ON_LAVAPIPE) $(PYTHON) $(CONFORMANCE)/check.py $(CONFORMANCE) $(PROGRAM) --device vulkan --precision bf16
+	for group in core formats; do \
+		$(ON_LAVAPIPE) $(PYTHON) $(CONFORMANCE)/check.py $(CONFORMANCE) $(PROGRAM) --device vulkan --precision bf16 --group $$group || exit; done
 endif
 
-# The layer prints what it finds, and fails nothing by itself.
+# The layer prints what it finds, and fails nothing by itself. The loader goes on without a layer that it cannot find.
 test-vulkan-validation: lavapipe
 	mkdir -p bin && go test -c -o bin/ggml.test $(GGML)
 	cd $(GGML) && $(ON_LAVAPIPE) $(VALIDATED) COSMOS_GGML_BACKEND=vulkan $(CURDIR)/bin/ggml.test -test.run 'Operators|Quantized|Tiles|Update|Buffer' >$(CURDIR)/bin/validation.log 2>&1
+	grep -q 'Insert instance layer "VK_LAYER_KHRONOS_validation"' bin/validation.log
 	! grep 'Validation Error' bin/validation.log
 
 # Our graphs beside those of stable-diffusion.cpp, both on its own build of ggml's CPU backend. ANIMA is the picture's side and its steps.

@@ -100,16 +100,23 @@ tensorrt_rows() {
 
 # vulkan_rows runs the operator suite, the demo model and the cases through ggml, if cosmos finds it and it finds a GPU.
 vulkan_rows() {
-	local found group
+	local found
 	found=$("$kit/cosmos" doctor | grep -E '^(ggml|vulkan:0) ' | tr -s ' ' | tail -n 1)
 	[[ $found == vulkan:* ]] || { row Vulkan skipped "${found:0:300}"; return; }
 	row "Vulkan: device" found "$found"
-	COSMOS_GGML_BACKEND=vulkan check "Vulkan: operator suite" vulkan 240 "$kit/ggml.test" -test.run 'Operators|Quantized|FP16|LongSum|Tiles|Released|RealBlock'
+	COSMOS_GGML_BACKEND=vulkan check "Vulkan: operator suite" vulkan 240 "$kit/ggml.test" -test.run 'Operators|Quantized|FP16|LongSum|Tiles|Update|Released|RealBlock'
 	check "Vulkan: demo model beside the CPU" vulkan 120 bash -c "$sees_gpu" '^self-test *vulkan:' "$kit/cosmos" doctor --self-test
 	[ -d "$kit/conformance" ] || return
-	check "Vulkan: conformance, bf16" vulkan 240 python3 "$kit/conformance/check.py" "$kit/conformance" "$kit/cosmos" --device vulkan --precision bf16
-	[ ! -d "$families" ] || for group in predict2.5 anima cosmos3 control sparse; do
-		check "Vulkan: $group, bf16" vulkan 240 python3 "$kit/conformance/check.py" "$families" "$kit/cosmos" --device vulkan --precision bf16 --group $group
+	vulkan_cases "$kit/conformance" core formats
+	[ ! -d "$families" ] || vulkan_cases "$families" predict2.5 anima cosmos3 control sparse
+}
+
+# vulkan_cases FOLDER GROUP... runs them unchecked, so that they judge the fastest kernels.
+vulkan_cases() {
+	local folder=$1 group
+	for group in "${@:2}"; do
+		COSMOS_CUDA_DEBUG=unchecked check "Vulkan: $group, bf16" vulkan 240 python3 "$kit/conformance/check.py" \
+			"$folder" "$kit/cosmos" --device vulkan --precision bf16 --group "$group"
 	done
 }
 
