@@ -98,7 +98,9 @@ func (m *Machine) openGGML(kind string, ordinal int) (*nn.SharedCard, error) {
 	if err != nil {
 		return nil, err
 	}
-	shared, err = m.share(net)
+	if shared, err = m.share(net); gpu.Shared() {
+		m.inHostMemory = append(m.inHostMemory, shared)
+	}
 	return shared, err
 }
 

@@ -109,3 +109,21 @@ func TestAutoTakesAGPUThroughGGMLAndSaysSo(t *testing.T) {
 		m.Close()
 	}
 }
+
+func TestAGPUThroughGGMLLeavesSharedMemoryToTheProcessor(t *testing.T) {
+	if os.Getenv("COSMOS_GGML_BACKEND") != lib.CPU {
+		t.Skip("needs ggml; run `make test-ggml`")
+	}
+	t.Setenv("COSMOS_CACHE_DIR", t.TempDir())
+	withGGML(t, nil, []ggml.GPU{{}}, nil)
+	for vae, want := range map[string]bool{"": false, "cpu": true} {
+		m, err := Open(t.Context(), Options{Device: nativeGGML(), VAEDevice: vae, Observer: &notes{}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := m.Placement.Device.(*nn.SharedCard).OneAtATime; got != want {
+			t.Errorf("with --vae-device %q, idle weights leave: %v", vae, got)
+		}
+		m.Close()
+	}
+}

@@ -60,6 +60,8 @@ type Machine struct {
 	engines   map[string]*nn.SharedCard // the GPUs with TensorRT, by the user's name for them
 	others    map[string]*nn.SharedCard // the GPUs of ggml, by kind and number, and the choice of auto
 	undo      []func() error            // for Close
+
+	inHostMemory []*nn.SharedCard // the GPUs of ggml that have no memory of their own
 }
 
 // A gpu is an open card, or the reason why it cannot be used.
@@ -116,8 +118,16 @@ func (m *Machine) place(ctx context.Context) (err error) {
 	if p.T5, err = m.device(ctx, "t5-device", opt.T5Device); err != nil {
 		return err
 	}
-	p.VAE, err = m.device(ctx, "vae-device", opt.VAEDevice)
-	return err
+	if p.VAE, err = m.device(ctx, "vae-device", opt.VAEDevice); err != nil {
+		return err
+	}
+	// A stage on the processor is planned with all the host's memory, so no idle network may hold some of it.
+	if slices.Contains([]backend.Device{p.Device, p.T5, p.VAE}, m.processor) {
+		for _, gpu := range m.inHostMemory {
+			gpu.OneAtATime = true
+		}
+	}
+	return nil
 }
 
 // second returns the transformer's second GPU, if it has one.

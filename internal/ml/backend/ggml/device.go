@@ -12,7 +12,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"regexp"
 
 	"cosmos/internal/ml/backend"
@@ -42,6 +41,7 @@ type Device struct {
 
 	capacity, used int64
 	has3D          bool
+	allocSize      func(lib.Tensor) int64 // the GPU's, unless a test replaces it
 
 	turn chan struct{} // is full during a call of ggml's
 	lost context.Context
@@ -76,8 +76,13 @@ func GPUs(backend string) (gpus []GPU, err error) {
 // ErrNoGPU is wrapped by the error for a backend that finds none.
 var ErrNoGPU = errors.New("finds no GPU")
 
-// The reserves are for ggml's own buffers, which hold a few tiles. On shared memory, the pipeline's arrays come on top.
-const reserve, sharedReserve = 384 << 20, 1536 << 20
+const (
+	reserve     = 384 << 20  // for ggml's own buffers, which hold a few tiles
+	hostReserve = 1152 << 20 // for the pipeline's arrays and the system, where a GPU shares their memory
+)
+
+// A slow GPU of each kind does so much arithmetic in about half a second. Drivers reset one that is busy for a few seconds.
+const cardFLOPs, integratedFLOPs, softwareFLOPs = 1 << 39, 1 << 36, 1 << 31
 
 // fewRows is the most that a GPU's backend multiplies as vectors.
 const fewRows = 8
@@ -93,25 +98,25 @@ func Open(opt Options) (*Device, error) {
 	case opt.Ordinal >= len(gpus):
 		return nil, fmt.Errorf("there is no GPU %d: the last is %s:%d", opt.Ordinal, opt.Backend, len(gpus)-1)
 	}
-	d := &Device{options: opt, gpu: gpus[opt.Ordinal], turn: make(chan struct{}, 1)}
+	gpu := gpus[opt.Ordinal]
+	opt.Reserve = cmp.Or(opt.Reserve, reserve)
+	d := &Device{options: opt, gpu: gpu, allocSize: gpu.AllocSize, turn: make(chan struct{}, 1)}
 	d.library, _ = lib.Load() // which has just succeeded
 	if d.queue, err = d.gpu.Open(max(opt.Threads, 1)); err != nil {
 		return nil, err
 	}
 	d.lost, d.lose = context.WithCancelCause(context.Background())
-	d.capacity, _ = d.gpu.Memory()
-	if d.gpu.Shared {
-		d.capacity = min(d.capacity, cmp.Or(opt.Host, math.MaxInt64))
-		d.options.Reserve = cmp.Or(opt.Reserve, sharedReserve)
-	}
-	d.options.Reserve = cmp.Or(d.options.Reserve, reserve)
+	free, _ := gpu.Memory()
+	d.capacity = gpu.capacity(free, opt.Host)
 
-	// An operator takes half a second on a slow GPU, well within what drivers allow before they reset it.
-	d.limits = limits{largest: 1 << 30, flops: 1 << 39, vectors: fewRows}
-	if opt.Backend == lib.CPU {
+	d.limits = limits{largest: 1 << 30, flops: cardFLOPs, vectors: fewRows}
+	switch {
+	case opt.Backend == lib.CPU:
 		d.vectors = 0
-	} else if d.gpu.Software {
-		d.flops = 1 << 31
+	case gpu.Software:
+		d.flops = softwareFLOPs
+	case gpu.Shared:
+		d.flops = integratedFLOPs
 	}
 	for d.largest > 1<<20 && (uint64(d.largest) > d.queue.LargestBuffer() || !d.accepts(func(b *builder) view { return b.filled(0, f32.elements(d.largest)) })) {
 		d.largest /= 2
@@ -127,15 +132,28 @@ func Open(opt Options) (*Device, error) {
 	return d, nil
 }
 
-// accepts reports whether the driver has a kernel for the op that makes a view.
-func (d *Device) accepts(build func(*builder) view) bool {
-	return d.supports(build(&builder{limits: d.limits}).block.writers[0])
+// capacity returns what may be allocated, given what the driver has free and what the host can spare, if that is known.
+func (g GPU) capacity(free, host int64) int64 {
+	if g.Shared && host > 0 {
+		return min(free, host-hostReserve)
+	}
+	return free
 }
 
-func (d *Device) supports(o *op) bool {
+// accepts reports whether the driver has a kernel for the op that makes a view.
+func (d *Device) accepts(build func(*builder) view) bool {
+	return d.admit(build(&builder{limits: d.limits}).block.writers[0])
+}
+
+// admit reports whether the driver has a kernel for an op, and gives its result the memory that the kernel needs.
+func (d *Device) admit(o *op) bool {
 	c := d.library.NewContext(tensorsInAnOp)
 	defer c.Close()
-	return d.gpu.Supports(o.describe(c, nil))
+	t, result := o.describe(c, nil), o.out.block
+	if !o.isCopy() {
+		result.bytes = max(result.bytes, d.allocSize(t))
+	}
+	return d.gpu.Supports(t) && result.bytes <= d.largest
 }
 
 // do calls f while nothing else calls ggml, unless the device is lost.
@@ -159,6 +177,9 @@ func (d *Device) Close() error {
 		return nil
 	})
 }
+
+// Shared reports whether the device's memory is the host's.
+func (d *Device) Shared() bool { return d.gpu.Shared }
 
 // Name implements [backend.Device].
 func (d *Device) Name() string { return fmt.Sprintf("%s (%s)", d.options.Backend, d.gpu.Name) }
@@ -184,7 +205,7 @@ func (d *Device) Available() (bytes int64, err error) {
 
 // Identity implements [safety.Queue].
 func (d *Device) Identity() string {
-	return fmt.Sprintf("%s, ggml %s (%s), lowering 1", d.Name(), d.library.Version, d.library.Commit)
+	return fmt.Sprintf("%s, ggml %s (%s), lowering 2", d.Name(), d.library.Version, d.library.Commit)
 }
 
 // Wait implements [safety.Queue]. Every call waits for its own work.

@@ -5,16 +5,21 @@ package ggml
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"cosmos/internal/ml/backend"
+	"cosmos/internal/ml/backend/ggml/lib"
 	"cosmos/internal/ml/backend/optest"
+	"cosmos/internal/ml/backend/ref"
 	"cosmos/internal/ml/backend/safety"
 	"cosmos/internal/ml/graph"
 	"cosmos/internal/ml/tensor"
+	"cosmos/internal/ml/tensor/tensortest"
 	"cosmos/internal/model/family/anima/animatest"
 	"cosmos/internal/model/family/cosmos3/mot/mottest"
 	"cosmos/internal/vae/vaetest"
@@ -113,6 +118,80 @@ func TestMemoryIsAccountedFor(t *testing.T) {
 	}
 	if b.Close(); must(d.Available()) != 8<<20 {
 		t.Error("a failed allocation, or a closed one, is still counted")
+	}
+}
+
+// The host's own needs come off its memory, and not off a smaller share that the driver allows.
+func TestSharedMemoryIsCountedOnce(t *testing.T) {
+	const gib = 1 << 30
+	for _, c := range []struct {
+		shared             bool
+		driver, host, want int64
+	}{
+		{false, 12 * gib, 8 * gib, 12 * gib},
+		{true, 16 * gib, 16 * gib, 16*gib - hostReserve},
+		{true, 8 * gib, 16 * gib, 8 * gib},
+		{true, 8 * gib, 0, 8 * gib},
+	} {
+		if got := (GPU{Shared: c.shared}).capacity(c.driver, c.host); got != c.want {
+			t.Errorf("%+v: got %d", c, got)
+		}
+	}
+}
+
+// Metal's flash attention works in memory that follows its result.
+func TestAResultGetsTheMemoryThatItsKernelAsksFor(t *testing.T) {
+	const extra = 1 << 20
+	d, g := open(t), graph.New("attention", tensor.BF16)
+	x := g.Input("x", tensor.BF16, 64, 2, 32)
+	g.Output(x.Attention(x, x, nil, 1))
+	d.allocSize = func(t lib.Tensor) int64 { return d.gpu.AllocSize(t) + extra }
+	p := must(d.Compile(t.Context(), g))
+	o := opsNamed(p, "flash_attn_ext")[0]
+	start, end := o.out.block.offset, o.out.block.offset+o.out.reach()+extra
+	if slices.ContainsFunc(o.in, func(v view) bool { return start <= v.block.offset && v.block.offset < end }) || end > p.Scratch() {
+		t.Errorf("the kernel's memory, from %d to %d of %d, is not its own", start, end, p.Scratch())
+	}
+	d.largest = extra
+	if _, err := d.Compile(t.Context(), g); err == nil {
+		t.Error("a result may exceed the largest buffer")
+	}
+}
+
+func opsNamed(p backend.Program, name string) (ops []*op) {
+	for _, plan := range p.(*program).plans {
+		for _, o := range plan.ops {
+			if o.name == name {
+				ops = append(ops, o)
+			}
+		}
+	}
+	return ops
+}
+
+// wrongFlash is a device whose flash attention takes the keys for the values.
+type wrongFlash struct{ *Device }
+
+func (d wrongFlash) CompileWith(ctx context.Context, g *graph.Graph, methods map[*graph.Value]int) (backend.Program, error) {
+	p := must(d.Device.CompileWith(ctx, g, methods))
+	for _, o := range opsNamed(p, "flash_attn_ext") {
+		o.in[2] = o.in[1]
+	}
+	return p, nil
+}
+
+func TestAWrongKernelStepsDown(t *testing.T) {
+	d, g, rng := wrongFlash{open(t)}, graph.New("attention", tensor.BF16), rand.New(rand.NewPCG(1, 2))
+	g.Output(operands{g}.x(16, 2, 32).Attention(operands{g}.x(70, 1, 32), operands{g}.x(70, 1, 32), nil, 0.18))
+	var inputs []tensor.Tensor
+	for _, v := range g.Inputs {
+		inputs = append(inputs, normal{0, 1}.sample(rng, v))
+	}
+	var warnings string
+	net := must(safety.New(d, safety.NewLog("", d), safety.Options{Warn: func(message string) { warnings += message }}))
+	tensortest.Close(t, d.Name(), solve(t, net, g, nil, inputs...), solve(t, ref.Device{}, g, nil, inputs...), 4e-3)
+	if !strings.Contains(warnings, "using "+tiled.String()) {
+		t.Errorf("it said %q", warnings)
 	}
 }
 

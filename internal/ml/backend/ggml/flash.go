@@ -2,8 +2,6 @@
 
 package ggml
 
-import "math"
-
 // largestFP16 leaves that format's largest number, 65,504, a margin for rounding.
 const largestFP16 = 1 << 15
 
@@ -21,30 +19,33 @@ func (a attention) withinFP16(attend func(attention) array) array {
 	valueSums := a.sumOverKeys(a.v, func(x view) view { return x }, squared)
 	keySize, mean := a.rootMean(a.sumOverKeys(a.k, squared)[0], a.keys), a.withNumber("scale", valueSums[0], 1/float32(a.keys))
 	valueSize := a.withNumber("scale", a.rootMean(valueSums[1], a.keys), float32(a.keys)/largestFP16)
-	querySize, longest := a.withNumber("scale", keySize, a.scale), float32(largestFP16/math.Sqrt(float64(a.dim)))
+	querySize := a.withNumber("scale", keySize, a.scale)
 
 	a.k = a.each(a.byRows(narrow), func(k view, _ span) view { return a.binary("div", byGroup(k), keySize) }, a.k)
 	a.v = a.each(a.byRows(narrow), func(v view, _ span) view { return a.binary("div", a.binary("sub", byGroup(v), mean), valueSize) }, a.v)
+	var divisors array // of each head's query: 1, unless its length nears the limit
 	a.q = a.each(a.byRows(wide), func(q view, _ span) view {
-		// Below its epsilon, a norm only divides by a constant.
-		return a.withNumber("scale", a.withNumber("rms_norm", a.binary("mul", byGroup(q), querySize), longest*longest), longest)
+		q = a.binary("mul", byGroup(q), querySize)
+		divisor := a.root(a.sumRows(squared(q)), 1.0/(largestFP16*largestFP16), 1)
+		divisors.add(divisor)
+		return a.binary("div", q, divisor)
 	}, a.q)
 	return a.each(a.byRows(wide), func(y view, tokens span) view {
 		// The kernel clamps its result, which loses a NaN.
-		nans := a.withNumber("scale", a.sumRows(byGroup(a.floats(a.q, tokens, wide))), 0)
+		nans := a.withNumber("scale", a.floats(divisors, tokens, a.heads).as(1, a.heads/a.groups, a.groups, tokens.n), 0)
 		return a.binary("add", a.binary("add", a.binary("mul", byGroup(y), valueSize), mean), nans)
 	}, attend(a))
 }
 
 // sumOverKeys returns the sums of some functions of each channel of the keys or the values, as [dim, 1, groups].
-// They grow as one tensor, so that a tile is transposed for all of them and then let go.
+// They grow as one tensor, so that a tile is read for all of them and then let go.
 func (a attention) sumOverKeys(x array, functions ...func(view) view) (sums []view) {
 	width := a.groups * a.dim
 	total := a.filled(0, 1, width, len(functions))
 	for _, tokens := range a.byRows(width).cut(x) {
-		channels, parts := a.dense(a.floats(x, tokens, width).swap(0, 1)), make([]view, len(functions))
+		tile, parts := a.floats(x, tokens, width), make([]view, len(functions))
 		for i, f := range functions {
-			parts[i] = a.sumRows(f(channels))
+			parts[i] = a.sumColumns(f(tile))
 		}
 		total = a.binary("add", total, a.join(2, parts))
 	}

@@ -38,11 +38,14 @@ func (l *lowering) plusBias(y view, bias []array) view {
 
 // product maps w [in, out, ...] and x [in, rows, ...] to [out, rows, ...], in the graph's precision.
 //
-// On a GPU, ggml takes the factors of a matrix product through fp16, which overflows, or through 8 bits, unless w is bf16.
-// So quantized weights are expanded a tile at a time, and a product in float32 is six in bf16, of three terms of each factor.
+// On a GPU, ggml takes the factors of a matrix product through fp16, which overflows, or through 8 bits, unless w is bf16
+// or x is a few vectors. So quantized weights are expanded a tile at a time, and a product in float32 is six in bf16,
+// of three terms of each factor.
 func (l *lowering) product(w, x view) view {
+	rows := x.shape[1]
+	asVectors := rows <= l.vectors && (rows == 1 || x.shape[2]*x.shape[3] == 1)
 	switch {
-	case w.format == bf16 && l.precision == tensor.BF16, w.format.quantized() && x.shape[1] <= l.vectors:
+	case w.format == bf16 && l.precision == tensor.BF16, asVectors:
 		return l.multiply(w, x)
 	case l.precision == tensor.BF16:
 		return l.multiply(l.converted(l.widen(w), bf16), x)
@@ -59,7 +62,11 @@ func (l *lowering) product(w, x view) view {
 // terms returns three tensors of bf16 values whose sum is x, in that format and in float32.
 func (l *lowering) terms(x view) (narrow, wide [3]view) {
 	for i := range narrow {
-		narrow[i] = l.narrow(x)
+		if i < len(narrow)-1 { // a NaN that this loses stays in the remainder
+			narrow[i] = l.converted(x, bf16)
+		} else {
+			narrow[i] = l.narrow(x)
+		}
 		wide[i] = l.widen(narrow[i])
 		x = l.binary("sub", x, wide[i])
 	}

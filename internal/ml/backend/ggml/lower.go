@@ -68,7 +68,7 @@ func (l *lowering) compute(node *graph.Value, method safety.Method) array {
 	case graph.LayerNormModulate:
 		return l.perFrame(node, func(x view, _ span, frames func(array) view) view {
 			gain := l.binary("add", frames(in[2]), l.filled(1, 1))
-			return l.binary("add", l.binary("mul", l.withNumber("norm", x, op.Eps), gain), frames(in[1]))
+			return l.binary("add", l.binary("mul", l.layerNorm(x, op.Eps), gain), frames(in[1]))
 		}, x)
 	case graph.AddGated:
 		return l.perFrame(node, func(x view, rows span, frames func(array) view) view {
@@ -76,7 +76,7 @@ func (l *lowering) compute(node *graph.Value, method safety.Method) array {
 		}, x, in[2])
 	case graph.RMSNorm:
 		gain := l.floats(in[1], span{0, 1}, width)
-		return l.each(l.byRows(width), func(x view, _ span) view { return l.binary("mul", l.withNumber("rms_norm", x, op.Eps), gain) }, x)
+		return l.each(l.byRows(width), func(x view, _ span) view { return l.binary("mul", l.rmsNorm(x, op.Eps), gain) }, x)
 	case graph.RoPE:
 		return l.rope(node.Shape, x, in[1], in[2])
 	case graph.Activation:
@@ -131,6 +131,24 @@ func (l *lowering) elementwise(name string, x, y array, width int) array {
 	return l.each(t, func(x view, rows span) view {
 		return l.binary(name, x, l.floats(y, span{rows.from % t.period, min(rows.n, t.period)}, t.width))
 	}, x)
+}
+
+// narrowRow is the widest row whose norm is written out. On Vulkan, ggml's norms give each row 512 threads, which wait
+// for each other ten times. Its sums take one subgroup.
+const narrowRow = 64
+
+func (l *lowering) layerNorm(x view, eps float32) view {
+	if x.shape[0] > narrowRow {
+		return l.withNumber("norm", x, eps)
+	}
+	return l.rmsNorm(l.binary("sub", x, l.withNumber("scale", l.sumRows(x), 1/float32(x.shape[0]))), eps)
+}
+
+func (l *lowering) rmsNorm(x view, eps float32) view {
+	if x.shape[0] > narrowRow {
+		return l.withNumber("rms_norm", x, eps)
+	}
+	return l.binary("div", x, l.root(l.sumRows(l.unary("sqr", x)), 1/float32(x.shape[0]), eps))
 }
 
 // activate keeps a NaN, which ggml's relu alone would turn into zero.

@@ -22,6 +22,8 @@ type op struct {
 	node  *graph.Value // that it is a part of
 }
 
+func (o *op) isCopy() bool { return o.apply == nil }
+
 // A builder makes ops. They run only if a result needs them, and in the order in which it does.
 type builder struct {
 	limits
@@ -36,7 +38,7 @@ type limits struct {
 	largest int64   // the bytes of an allocation, and of an operand
 	tile    int     // the elements of an intermediate result, where there is a choice
 	flops   float64 // of one operator, and between two looks at the context
-	// vectors is the most rows that ggml multiplies with quantized weights in float32. Its CPU backend rounds any to 8 bits.
+	// vectors is the most rows that ggml multiplies in float32 with weights of any format. Its CPU backend may round them to 8 bits.
 	vectors int
 }
 
@@ -127,6 +129,14 @@ func (b *builder) sumRows(x view) view {
 	return b.call("sum_rows", [4]int{1, x.shape[1], x.shape[2], x.shape[3]}, 0, b.dense(x))
 }
 
+// sumColumns sums a matrix along its second axis, and returns [1, columns]. It adds halves first, so that little is transposed.
+func (b *builder) sumColumns(x view) view {
+	for n := x.shape[1]; n > 16 && n%2 == 0; n /= 2 {
+		x = b.binary("add", x.part(1, span{0, n / 2}), x.part(1, span{n / 2, n / 2}))
+	}
+	return b.sumRows(x.swap(0, 1))
+}
+
 // sequence returns n numbers that rise in steps of 1.
 func (b *builder) sequence(first float32, n int) view {
 	return b.emit(&op{name: "arange", out: b.alloc(f32, n), apply: func(c lib.Context, _ []lib.Tensor) lib.Tensor { return c.Range(first, n) }})
@@ -135,6 +145,13 @@ func (b *builder) sequence(first float32, n int) view {
 // gather returns the rows of a matrix at some indices, in float32.
 func (b *builder) gather(matrix, indices view) view {
 	return b.call("get_rows", [4]int{matrix.shape[0], indices.len(), 1, 1}, 0, b.dense(matrix), indices)
+}
+
+// gatherBits is gather for rows that keep their format. They must be whole words of 32 bits.
+func (b *builder) gatherBits(matrix, indices view) view {
+	words := matrix.reinterpret(i32)
+	rows := b.gather(words.as(words.len()/matrix.shape[1], matrix.shape[1]), indices)
+	return rows.reinterpret(matrix.format).as(matrix.shape[0], indices.len())
 }
 
 // indices returns a constant for gather. Constants share blocks, since each upload waits for the device.
@@ -173,8 +190,11 @@ func (b *builder) narrowInto(dst, x view) view {
 func (b *builder) narrow(x view) view { return b.narrowInto(b.alloc(bf16, x.shape[:]...), x) }
 
 // rootMean returns the root of some sums of n squares each, over n. It is never zero.
-func (b *builder) rootMean(squares view, n int) view {
-	return b.unary("sqrt", b.binary("add", b.withNumber("scale", squares, 1/float32(n)), b.filled(1e-30, 1)))
+func (b *builder) rootMean(squares view, n int) view { return b.root(squares, 1/float32(n), 1e-30) }
+
+// root returns sqrt(scale·x + bias).
+func (b *builder) root(x view, scale, bias float32) view {
+	return b.unary("sqrt", b.binary("add", b.withNumber("scale", x, scale), b.filled(bias, 1)))
 }
 
 // join returns tensors that differ in one axis as one.
@@ -203,7 +223,7 @@ func (o *op) describe(c lib.Context, locate locator) lib.Tensor {
 	for i, v := range o.in {
 		in[i] = v.describe(c, locate)
 	}
-	if o.apply == nil { // a copy, whose result is a view of its destination
+	if o.isCopy() { // whose result is a view of its destination
 		t := c.Call(o.name, in[0], o.out.describe(c, locate))
 		if locate != nil {
 			t.PlaceView()

@@ -87,7 +87,7 @@ func (p *program) planFor(layouts [][]layout) (*plan, error) {
 		return nil, fmt.Errorf("graph %s: %w", p.graph.Name, err)
 	}
 	for _, o := range ops {
-		if !d.supports(o) {
+		if !d.admit(o) {
 			return nil, fmt.Errorf("graph %s: %s refuses ggml's %s, for %v", p.graph.Name, d.Name(), o.name, o.node)
 		}
 	}

@@ -50,9 +50,12 @@ func TestValuesBeyondFP16(t *testing.T) {
 		q, k, v := g.Input("q", g.Precision, 16, 2, 32), g.Input("k", g.Precision, 70, 1, 32), g.Input("v", g.Precision, 70, 1, 32)
 		return q.Attention(k, v, nil, 0.18)
 	}
-	linear := func(g *graph.Graph) *graph.Value {
-		return g.Input("x", g.Precision, 16, 64).Linear(g.Input("w", g.Precision, 16, 64), nil)
+	product := func(rows int) func(*graph.Graph) *graph.Value {
+		return func(g *graph.Graph) *graph.Value {
+			return g.Input("x", g.Precision, rows, 64).Linear(g.Input("w", g.Precision, 16, 64), nil)
+		}
 	}
+	linear, vectors := product(fewRows+1), product(fewRows)
 	conv := func(g *graph.Graph) *graph.Value {
 		return g.Input("x", g.Precision, 3, 6, 6, 8).Conv3D(g.Input("w", g.Precision, 8, 8, 3, 3, 3), nil, graph.Conv3D{Stride: [3]int{1, 1, 1}})
 	}
@@ -70,6 +73,7 @@ func TestValuesBeyondFP16(t *testing.T) {
 		{"huge scores", attention, []normal{huge, huge, huge}},
 		{"a product of huge rows", linear, []normal{huge, one}},
 		{"a product of huge weights", linear, []normal{tiny, huge}},
+		{"a product of huge vectors", vectors, []normal{huge, huge}},
 		{"a convolution of huge pixels", conv, []normal{huge, one}},
 	} {
 		for precision, tolerance := range map[tensor.DType]float64{tensor.BF16: 4e-3, tensor.F32: 1e-5} {

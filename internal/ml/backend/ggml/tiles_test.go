@@ -35,6 +35,12 @@ var cutCases = map[string]func(operands) *graph.Value{
 	"norm of whole frames": func(o operands) *graph.Value {
 		return o.f32(9, 5, 24).LayerNormModulate(o.f32(9, 24), o.f32(9, 24), 1e-6)
 	},
+	"norm of wide rows": func(o operands) *graph.Value {
+		return o.f32(2, 5, narrowRow+8).LayerNormModulate(o.f32(2, narrowRow+8), o.f32(2, narrowRow+8), 0.1).RMSNorm(o.f32(narrowRow+8), 0.1)
+	},
+	"norm of narrow rows": func(o operands) *graph.Value {
+		return o.f32(2, 15, narrowRow).LayerNormModulate(o.f32(2, narrowRow), o.f32(2, narrowRow), 0.1).RMSNorm(o.f32(narrowRow), 0.1)
+	},
 	"gate within a frame": func(o operands) *graph.Value { return o.f32(2, 37, 24).AddGated(o.f32(2, 24), o.computed(2, 37, 24)) },
 	"repeated sum":        func(o operands) *graph.Value { return o.x(3, 37, 24).Add(o.x(1, 37, 24)) },
 	"one long row":        func(o operands) *graph.Value { return o.x(1100).Mul(o.x(1100)) },

@@ -24,6 +24,8 @@ typedef struct {
     F(int, backend_dev_type, (handle dev), (dev)) \
     F(void, backend_dev_memory, (handle dev, size_t *unused, size_t *total), (dev, unused, total)) \
     F(bool, backend_dev_supports_op, (handle dev, handle t), (dev, t)) \
+    F(handle, backend_dev_buffer_type, (handle dev), (dev)) \
+    F(size_t, backend_buft_get_alloc_size, (handle type, handle t), (type, t)) \
     F(handle, backend_dev_init, (handle dev, const char *params), (dev, params)) \
     F(void, backend_free, (handle backend), (backend)) \
     F(size_t, backend_get_max_size, (handle backend), (backend)) \

@@ -173,6 +173,11 @@ func (d Device) Supports(t Tensor) bool {
 	return bool(C.gg_backend_dev_supports_op(d.handle, t.handle))
 }
 
+// AllocSize returns the memory that t must have. Metal's flash attention works in some that follows its result.
+func (d Device) AllocSize(t Tensor) int64 {
+	return int64(C.gg_backend_buft_get_alloc_size(C.gg_backend_dev_buffer_type(d.handle), t.handle))
+}
+
 // A Backend is a device's queue of work. It takes one call at a time.
 type Backend struct{ handle C.handle }
 
