@@ -7,7 +7,7 @@ ON_LAVAPIPE = COSMOS_GGML_LIBS=$(VULKAN) VK_DRIVER_FILES=$$(echo $(VULKAN)/share
 	GGML_VK_VISIBLE_DEVICES=0 GGML_VK_DISABLE_COOPMAT=1 GGML_VK_DISABLE_COOPMAT2=1 GALLIVM_PERF=nopt
 VALIDATED = VK_LAYER_PATH=$(VULKAN)/share/vulkan/explicit_layer.d VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation VK_LOADER_DEBUG=layer LD_LIBRARY_PATH=$(VULKAN)/lib
 
-.PHONY: lavapipe test-ggml test-vulkan test-vulkan-validation bench-ggml
+.PHONY: lavapipe test-ggml test-vulkan test-vulkan-validation test-macos bench-ggml
 
 lavapipe:
 	@grep -qsx '$(VULKAN_PACKAGES)' $(VULKAN)/packages || { \
@@ -34,6 +34,12 @@ test-vulkan-validation: lavapipe
 	cd $(GGML) && $(ON_LAVAPIPE) $(VALIDATED) COSMOS_GGML_BACKEND=vulkan $(CURDIR)/bin/ggml.test -test.run 'Operators|Quantized|Tiles|Update|Buffer' >$(CURDIR)/bin/validation.log 2>&1
 	grep -q 'Insert instance layer "VK_LAYER_KHRONOS_validation"' bin/validation.log
 	! grep 'Validation Error' bin/validation.log
+
+# The packages with C in them compile for a Mac. Linking needs Apple's frameworks.
+ZIG := $(TOOLS)/zig/bin/zig
+test-macos:
+	test -x $(ZIG) || $(CONDA) create -q -y -p $(TOOLS)/zig -c conda-forge zig=0.15.2
+	CGO_ENABLED=1 GOOS=darwin GOARCH=arm64 CC='$(ZIG) cc -target aarch64-macos' go build $(GGML) ./internal/ml/backend/cpu
 
 # Our graphs beside those of stable-diffusion.cpp, both on its own build of ggml's CPU backend. ANIMA is the picture's side and its steps.
 bench-ggml: build full-size sdcpp
