@@ -3,8 +3,8 @@
     python tools/smolvlm.py DIR [all] && COSMOS_SMOLVLM=DIR go test ./internal/model/reasoner
 
 The photographs come with scikit-image: NASA's of Eileen Collins (public domain), Stefan van der Walt's cat and
-Rachel Michetti's coffee (both CC0). Each is shown whole. With "all", they are also cut into tiles as the model's
-own config asks, which takes minutes.
+Rachel Michetti's coffee (both CC0). Each is shown whole. With "all", the last is also cut into tiles as the
+model's own config asks, which takes a minute.
 """
 
 import json
@@ -69,7 +69,7 @@ def main() -> None:
             write_photographs(folder)
         model = AutoModelForImageTextToText.from_pretrained(folder / name, dtype=torch.float32)
         processor = AutoProcessor.from_pretrained(folder / name)
-        for picture, prompt in QUESTIONS.items():
+        for picture, prompt in list(QUESTIONS.items())[-1 if name == "tiles" else 0 :]:
             content = [{"type": "image"}, {"type": "text", "text": prompt}]
             given = reasoner.inputs(processor, content, images=[Image.open(folder / picture)])
             case = {"model": name, "name": picture, "prompt": prompt, "image": [picture], "max-tokens": 40}

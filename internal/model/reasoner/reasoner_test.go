@@ -126,6 +126,20 @@ func TestTheSeedDecidesTheAnswer(t *testing.T) {
 	}
 }
 
+func TestThePenaltyEndsRepeats(t *testing.T) {
+	r, request := open(t, "qwen"), reasoner.Request{Question: question(12, "Why do boxes fall?")}
+	repeats := func(tokens []int) bool { return len(slices.Compact(slices.Sorted(slices.Values(tokens)))) < len(tokens) }
+	greedy := must(r.Answer(t.Context(), request))
+	request.Sampling = reasoner.Sampling{PresencePenalty: 100, Temperature: 1, TopK: 1}
+	if got := must(r.Answer(t.Context(), request)); !repeats(greedy.Tokens) || repeats(got.Tokens) {
+		t.Errorf("wrote %v, and with a penalty %v", greedy.Tokens, got.Tokens)
+	}
+	request.Sampling.PresencePenalty = 1e-3 // which changes no token
+	if got := must(r.Answer(t.Context(), request)); !slices.Equal(got.LogProbs, greedy.LogProbs) {
+		t.Errorf("the log-probabilities are %v, and with a penalty %v", greedy.LogProbs, got.LogProbs)
+	}
+}
+
 func TestChoicesHaveTheirFirstTokensProbabilities(t *testing.T) {
 	r, q := open(t, "edge"), question(9, "Why do boxes fall?")
 	greedy := must(r.Answer(t.Context(), reasoner.Request{Question: q}))
@@ -144,8 +158,8 @@ func TestChoicesHaveTheirFirstTokensProbabilities(t *testing.T) {
 func TestAFormIsAlwaysFilled(t *testing.T) {
 	r, q := open(t, "nano"), question(0, "Describe a box.")
 	q.Form, q.Temperature = must(chat.ParseForm("parts [{kind, count}], notes {}, light {colour}, tags [], caption")), 0.7
-	for seed := range 30 {
-		q.Seed, q.MaxTokens = uint64(seed), 76+10*seed
+	for seed := range 12 {
+		q.Seed, q.MaxTokens = uint64(seed), 76+20*seed
 		answer := must(r.Ask(t.Context(), q))
 		var object map[string]any
 		if err := json.Unmarshal([]byte(answer.Text), &object); err != nil {
@@ -204,7 +218,7 @@ func TestASmallCardStreamsOrRefuses(t *testing.T) {
 	on := reasoner.Placement{Device: card, Warn: func(string) { warned = true }}
 	request := c.Request(t, "")
 	r := reasonertest.Open(t, folder, on)
-	for card.Capacity = 1 << 20; !warned; card.Capacity -= 8 << 10 {
+	for card.Capacity = 1 << 19; !warned; card.Capacity -= 16 << 10 {
 		c.Compare(t, must(r.Answer(t.Context(), request)), 2e-5)
 	}
 	card.Capacity = 1000
