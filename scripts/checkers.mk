@@ -33,7 +33,8 @@ $(addprefix check-,$(FAULTS)): check-%: python-datasets
 $(addprefix check-release-,$(RELEASES)): check-release-%: $(TOOLS)/releases/%/cosmos
 	$(PYTHON) $(CHECKERS)/compatible.py $< $(PROGRAM)
 
+# An earlier commit's program. The one that bench-host races has the CUDA device too: see host.mk.
 $(TOOLS)/releases/%/cosmos:
 	mkdir -p $(@D)/source && git archive $* | tar -x -C $(@D)/source
-	go build -C $(@D)/source -o ../cosmos ./cmd/cosmos
+	$(WITH_CUDA) go build -C $(@D)/source $(RELEASE_FLAGS) -o ../cosmos ./cmd/cosmos
 	rm -r $(@D)/source
