@@ -136,14 +136,14 @@ func TestCUDAShardsTellARunningCheckFromACrash(t *testing.T) {
 	slow.awaitHang(t)
 	w.finish("beside", "")
 
-	// Its death rules the kernel out, but not at the shapes that the other has found sound.
+	// Its death is no fault of the kernel's.
 	if err := cmp.Or(slow.Process.Kill(), slow.Wait()); err == nil {
 		t.Fatal("it was not killed")
 	}
 	w.finish("after", "")
 	doctor := exec.CommandContext(t.Context(), "cosmos", "doctor")
 	doctor.Env = slices.Concat(w.env, []string{"STANDIN_GPUS=1"})
-	if said, err := doctor.Output(); err != nil || !strings.Contains(string(said), "the process ended during its check") {
+	if said, err := doctor.Output(); err != nil || !strings.Contains(string(said), " and 0 stepped down") {
 		t.Errorf("the doctor gave %v and %s", err, said)
 	}
 }

@@ -23,7 +23,7 @@ type Attempt struct {
 var errHung = errors.New("it hung")
 
 // Try calls queue, which queues an attempt's work, and waits for that work. If the card faults or hangs, or the process
-// dies, the kernel is ruled out for later runs. After [backend.ErrLost], queue may still be running.
+// crashes, the kernel is ruled out for later runs. After [backend.ErrLost], queue may still be running.
 func (l *Log) Try(ctx context.Context, a Attempt, queue func() error) error {
 	if err := cmp.Or(ctx.Err(), l.queue.Wait()); err != nil { // a fault of earlier work is not this kernel's
 		return err

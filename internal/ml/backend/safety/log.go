@@ -119,6 +119,9 @@ func (l *Log) Forget(ctx context.Context) {
 	for _, key := range l.keys() {
 		l.folder.Remove(key)
 	}
+	if l.folder.Path != "" {
+		l.killed().Trim() // to nothing
+	}
 }
 
 func (l *Log) keys() (keys []cache.Key) {

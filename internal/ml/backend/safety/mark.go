@@ -1,6 +1,7 @@
 package safety
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -10,19 +11,26 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"sync"
 	"time"
 
+	"cosmos/internal/sys/cache"
 	"cosmos/internal/sys/lock"
 )
 
-// A mark is a file that says which kernel a process is trying. If the process dies, it stays, and
-// the next one rules that kernel out. While the process lives, it locks the file and keeps touching it.
+// A mark is a file that says which kernel a process is trying. While the process lives, it locks the file and keeps touching it.
+// If the process crashes, Go's report follows in the file, and the next process rules that kernel out.
+//
+// A mark with no report is most likely of a process that a scheduler killed. But a kernel can also exhaust the
+// memory, or take the machine down. So its check is run again, and the kernel is ruled out if that too never ends.
 type mark struct {
 	Verdict
-	Boot string // names the running system, within which locks can be trusted
+	Boot  string // names the running system, within which locks can be trusted
+	Again bool   `json:",omitempty"` // the last process that ran this check was killed
 
-	remove func()
+	crashed bool
+	remove  func()
 }
 
 const heartbeat = 500 * time.Millisecond
@@ -34,6 +42,11 @@ var boot = sync.OnceValue(func() string {
 
 func (l *Log) marks() string { return filepath.Join(l.folder.Path, "trying") }
 
+// killed has an entry for each check whose last run was killed.
+func (l *Log) killed() cache.Folder {
+	return cache.Folder{Path: filepath.Join(l.folder.Path, "killed")}
+}
+
 // mark leaves one if it can.
 func (l *Log) mark(ctx context.Context, v Verdict) mark {
 	m, path := mark{Verdict: v, Boot: boot(), remove: func() {}}, filepath.Join(l.marks(), rand.Text()+".json")
@@ -44,23 +57,39 @@ func (l *Log) mark(ctx context.Context, v Verdict) mark {
 	if err != nil {
 		return m
 	}
+	m.Again = l.killed().Get(v.key()) != nil
 	if f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o666); err == nil {
-		_ = errors.Join(json.NewEncoder(f).Encode(m), f.Sync(), f.Close()) // a hung card can take the machine with it
+		// A hung card can take the machine with it. Of the checks that several cards run at once, only the last gets the report.
+		_ = errors.Join(json.NewEncoder(f).Encode(m), f.Sync(), debug.SetCrashOutput(f, debug.CrashOptions{}), f.Close())
 	}
 	stop := lock.KeepFresh(path, heartbeat)
 	m.remove = sync.OnceFunc(func() {
 		stop()
-		if errors.Is(os.Remove(path), fs.ErrNotExist) { // this process was stopped for so long that another took it for dead
-			l.folder.Remove(m.crashed().key())
+		_ = debug.SetCrashOutput(nil, debug.CrashOptions{})
+		if errors.Is(os.Remove(path), fs.ErrNotExist) && m.Again { // this process was stopped for so long that another took it for dead
+			l.folder.Remove(m.fatal().key())
 		}
+		l.killed().Remove(v.key())
 		unlock()
 	})
 	return m
 }
 
-func (m mark) crashed() Verdict {
-	m.Fatal, m.Failure = true, "the process ended during its check"
+func (m mark) fatal() Verdict {
+	m.Fatal, m.Failure = true, "two processes in a row were killed during its check"
+	if m.crashed {
+		m.Failure = "the process crashed during its check"
+	}
 	return m.Verdict
+}
+
+// bury stores what a dead process's mark says of its kernel.
+func (l *Log) bury(m mark) error {
+	if !m.crashed && !m.Again {
+		return l.killed().Put(m.key())
+	}
+	l.killed().Remove(m.key())
+	return l.store(m.fatal())
 }
 
 // collect turns the marks of dead processes into verdicts.
@@ -73,7 +102,7 @@ func (l *Log) collect(ctx context.Context) {
 	for _, entry := range entries {
 		group.Go(func() {
 			path := filepath.Join(l.marks(), entry.Name())
-			if m, dead := l.abandoned(ctx, path); dead && l.store(m.crashed()) == nil {
+			if m, dead := l.abandoned(ctx, path); dead && l.bury(m) == nil {
 				os.Remove(path)
 			}
 		})
@@ -117,8 +146,10 @@ func readMark(path string) (m mark, touched time.Time, ok bool) {
 	defer f.Close()
 	text, readErr := io.ReadAll(f)
 	info, statErr := f.Stat()
-	if cmp.Or(readErr, statErr, json.Unmarshal(text, &m)) != nil {
+	line, report, _ := bytes.Cut(text, []byte("\n"))
+	if cmp.Or(readErr, statErr, json.Unmarshal(line, &m)) != nil {
 		return m, touched, false
 	}
+	m.crashed = len(report) > 0
 	return m, info.ModTime(), true
 }

@@ -4,11 +4,15 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"math"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -255,12 +259,13 @@ func TestAFaultOrAHangRulesTheKernelOutWhereItHasNotPassed(t *testing.T) {
 	}
 }
 
-// leaveMark writes a mark as a process on some system would, and returns its path.
+// leaveMark writes a mark as a process on some system would that has crashed, and returns its path.
 func leaveMark(root, boot string) string {
 	folder := NewLog(root, newCard()).marks()
 	must(0, os.MkdirAll(folder, 0o777))
 	path := filepath.Join(folder, "mark.json")
-	return must(path, os.WriteFile(path, must(json.Marshal(mark{Verdict: Verdict{Method: fast}, Boot: boot})), 0o666))
+	text := must(json.Marshal(mark{Verdict: Verdict{Method: fast}, Boot: boot}))
+	return must(path, os.WriteFile(path, append(text, "\nSIGSEGV: segmentation violation"...), 0o666))
 }
 
 func TestOnlyADeadProcessesMarkIsACrash(t *testing.T) {
@@ -270,8 +275,8 @@ func TestOnlyADeadProcessesMarkIsACrash(t *testing.T) {
 		live    func(path string) (end func())
 		warning string
 	}{
-		"dead here":           {boot(), dead, "the process ended during its check"},
-		"dead on other nodes": {"another", dead, "the process ended during its check"},
+		"dead here":           {boot(), dead, "the process crashed during its check"},
+		"dead on other nodes": {"another", dead, "the process crashed during its check"},
 		"stopped here":        {boot(), func(path string) func() { return must(lock.Try(t.Context(), path)) }, ""},
 		"running on another node, whose locks are its own": {"another", func(path string) func() { return lock.KeepFresh(path, heartbeat) }, ""},
 	} {
@@ -283,6 +288,57 @@ func TestOnlyADeadProcessesMarkIsACrash(t *testing.T) {
 				newCard().start(t.Context(), root, Options{}, product(3)).expect(t, c.warning, min(len(c.warning), 1))
 			}
 		})
+	}
+}
+
+// TestDyingProcess is the process that the next test starts. It dies in the check of product(3).
+func TestDyingProcess(t *testing.T) {
+	signal, err := strconv.Atoi(os.Getenv("DYING_SIGNAL"))
+	if err != nil {
+		t.Skip("it is started by another test")
+	}
+	c := newCard()
+	c.spoil[0] = func([]float32) {
+		must(0, syscall.Kill(os.Getpid(), syscall.Signal(signal)))
+		time.Sleep(time.Minute)
+	}
+	c.start(t.Context(), os.Getenv("DYING_ROOT"), Options{}, product(3))
+}
+
+func TestOneKillIsNoCrash(t *testing.T) {
+	for name, c := range map[string]struct {
+		deaths  []syscall.Signal
+		warning string
+	}{
+		"killed":             {[]syscall.Signal{syscall.SIGKILL}, ""},
+		"killed twice":       {[]syscall.Signal{syscall.SIGKILL, syscall.SIGKILL}, "two processes in a row were killed"},
+		"crashed":            {[]syscall.Signal{syscall.SIGSEGV}, "the process crashed"},
+		"killed and aborted": {[]syscall.Signal{syscall.SIGKILL, syscall.SIGABRT}, "the process crashed"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			root := t.TempDir()
+			for _, signal := range c.deaths {
+				dying := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^TestDyingProcess$")
+				dying.Env = append(os.Environ(), fmt.Sprint("DYING_SIGNAL=", int(signal)), "DYING_ROOT="+root)
+				if dying.Run() == nil {
+					t.Fatal("the process ran no check")
+				}
+			}
+			method := min(len(c.warning), 1)
+			newCard().start(t.Context(), root, Options{}, product(3), product(4)).expect(t, c.warning, method, method)
+		})
+	}
+}
+
+// A scheduler takes a whole array of shards at once.
+func TestProcessesThatAreKilledTogetherCountOnce(t *testing.T) {
+	root := t.TempDir()
+	log, v := NewLog(root, newCard()), Verdict{Operator: Checks(product(3))[0].Operator, Method: fast}
+	must(0, errors.Join(log.bury(mark{Verdict: v}), log.bury(mark{Verdict: v})))
+	newCard().start(t.Context(), root, Options{}, product(3)).expect(t, "", 0)
+	if left := must(os.ReadDir(log.killed().Path)); len(left) > 0 {
+		t.Error("a check that has passed is still suspected")
 	}
 }
 
@@ -307,8 +363,9 @@ func TestAnInterruptLeavesNoMark(t *testing.T) {
 func TestAProcessThatWasTakenForDeadClearsItsKernel(t *testing.T) {
 	log := NewLog(t.TempDir(), newCard())
 	v := Verdict{Method: fast}
+	must(0, log.bury(mark{Verdict: v}))
 	err := log.Try(t.Context(), Attempt{Verdict: v}, func() error {
-		return errors.Join(log.store(mark{Verdict: v}.crashed()), os.RemoveAll(log.marks()))
+		return errors.Join(log.bury(mark{Verdict: v, Again: true}), os.RemoveAll(log.marks()))
 	})
 	if err = errors.Join(err, log.RuledOut(t.Context(), fast.Kernel)); err != nil {
 		t.Error(err)
