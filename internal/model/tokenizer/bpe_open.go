@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/dlclark/regexp2/v2"
@@ -36,7 +37,7 @@ type bpeFile struct {
 	PostProcessor postProcessor `json:"post_processor"`
 	Model         struct {
 		Type         string // absent from the oldest files
-		Vocab        map[string]int
+		Vocab        vocabularyIDs
 		Merges       []pair
 		IgnoreMerges bool   `json:"ignore_merges"`
 		ByteFallback bool   `json:"byte_fallback"`
@@ -56,11 +57,46 @@ type postProcessor struct {
 type pair [2]string
 
 func (p *pair) UnmarshalJSONFrom(d *jsontext.Decoder) error {
-	if d.PeekKind() != '"' {
-		return jsonv2.UnmarshalDecode(d, (*[2]string)(p))
-	}
 	token, err := d.ReadToken()
-	p[0], p[1], _ = strings.Cut(token.String(), " ")
+	if err != nil || token.Kind() != '[' {
+		p[0], p[1], _ = strings.Cut(token.String(), " ")
+		return err
+	}
+	for i := 0; err == nil && d.PeekKind() == '"' && i < len(p); i++ {
+		token, err = d.ReadToken()
+		p[i] = token.String()
+	}
+	if token, err = d.ReadToken(); err == nil && token.Kind() != ']' {
+		return errors.New("a merge is not a pair of tokens")
+	}
+	return err
+}
+
+// vocabularyIDs are read without reflection, into a map that never grows. A card waits for that at every start.
+type vocabularyIDs map[string]int
+
+func (v *vocabularyIDs) UnmarshalJSONFrom(d *jsontext.Decoder) error {
+	if d.PeekKind() != '{' {
+		return jsonv2.UnmarshalDecode(d, (*map[string]int)(v))
+	}
+	var tokens []string
+	var ids []int
+	_, err := d.ReadToken()
+	for err == nil && d.PeekKind() != '}' {
+		name, nameErr := d.ReadToken()
+		tokens = append(tokens, name.String())
+		value, valueErr := d.ReadValue()
+		id, idErr := strconv.Atoi(string(value))
+		ids, err = append(ids, id), cmp.Or(nameErr, valueErr, idErr)
+	}
+	if err != nil {
+		return err
+	}
+	*v = make(vocabularyIDs, len(tokens))
+	for i, token := range tokens {
+		(*v)[token] = ids[i]
+	}
+	_, err = d.ReadToken()
 	return err
 }
 
@@ -115,6 +151,10 @@ func missing(path string) bool {
 }
 
 func parseJSON[T any](data []byte) (parsed T, err error) {
+	// Unmarshal first reads the whole text for its syntax, which only a damaged file needs.
+	if jsonv2.Unmarshal(data, &parsed, json.DefaultOptionsV1(), json.ReportErrorsWithLegacySemantics(false)) == nil {
+		return parsed, nil
+	}
 	if err := json.Unmarshal(data, &parsed); err != nil {
 		return parsed, fmt.Errorf("is damaged (%w); download it again", err)
 	}
@@ -149,7 +189,7 @@ func readBare(folder string, c bpeConfig) (file bpeFile, err error) {
 		return file, usage.Errorf("%s needs a tokenizer_config.json whose tokenizer_class is Qwen2Tokenizer or GPT2Tokenizer; add that, or tokenizer.json",
 			filepath.Join(folder, "vocab.json"))
 	}
-	if file.Model.Vocab, err = parseFile(filepath.Join(folder, "vocab.json"), parseJSON[map[string]int]); err != nil {
+	if file.Model.Vocab, err = parseFile(filepath.Join(folder, "vocab.json"), parseJSON[vocabularyIDs]); err != nil {
 		return file, err
 	}
 	file.Model.Merges, err = parseFile(filepath.Join(folder, "merges.txt"), func(data []byte) (pairs []pair, _ error) {
