@@ -10,6 +10,7 @@ import (
 	"cosmos/internal/ml/backend"
 	"cosmos/internal/ml/backend/cuda/nvidia"
 	"cosmos/internal/ml/tensor"
+	"cosmos/internal/sys/mapped"
 )
 
 // Keeps implements [backend.Dequantizer]. Before each run of a program, its quantized weights are widened into
@@ -57,7 +58,7 @@ func (d *Device) loadQuantized(as tensor.DType, weights []tensor.Tensor) (_ back
 	}
 	b.Buffer, err = d.alloc(end, func(start nvidia.Address) error {
 		for at, data := range pieces {
-			if err := d.gpu.Upload(start+nvidia.Address(at), len(data), func(dst []byte, from int) { copy(dst, data[from:]) }); err != nil {
+			if err := d.gpu.Upload(start+nvidia.Address(at), len(data), func(dst []byte, from int) { mapped.Copy(dst, data[from:]) }); err != nil {
 				return err
 			}
 		}

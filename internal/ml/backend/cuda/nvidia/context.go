@@ -73,7 +73,9 @@ type Context struct {
 
 	work, uploads cu.Stream
 	runs          [2]cu.Event // the ends of the last runs that Pace queued, the older first
-	stages        []*stage
+	writer        ring
+	uploaders     []ring
+	uploaded      cu.Event // the end of the last upload
 }
 
 // Open returns the context of a GPU, with all the libraries loaded.
@@ -162,7 +164,7 @@ func (c *Context) Do(f func() error) error {
 		return named("cuCtxSetCurrent", err)
 	}
 	err := f()
-	if err == nil || c.stages == nil {
+	if err == nil || c.writer == nil {
 		return err
 	}
 	// A kernel's fault is reported by whichever call comes next, and from then on by all.

@@ -2,15 +2,11 @@
 
 package nvidia
 
-// #include <cuda.h>
-import "C"
-
 import (
 	"errors"
 	"fmt"
 	"os"
 	"strings"
-	"sync"
 	"unsafe"
 
 	"gorgonia.org/cu"
@@ -66,69 +62,4 @@ func (c *Context) Read(dst []byte, src Address) error {
 		return err
 	}
 	return named("cuMemcpyDtoH", cu.MemcpyDtoH(unsafe.Pointer(&dst[0]), src, int64(len(dst))))
-}
-
-// Write queues a copy to the GPU behind the other work. src may be changed at once.
-func (c *Context) Write(dst Address, src []byte) error {
-	return c.send(c.work, dst, len(src), func(part []byte, from int) { copy(part, src[from:]) })
-}
-
-// Upload fills memory that no queued work uses, beside that work. Work that is queued later waits
-// for it. read gives the bytes from an offset on, and is called on several goroutines.
-func (c *Context) Upload(dst Address, bytes int, read func(part []byte, from int)) error {
-	if err := c.send(c.uploads, dst, bytes, read); err != nil {
-		return err
-	}
-	return named("cuStreamWaitEvent", c.work.Wait(c.stages[len(c.stages)-1].sent, 0))
-}
-
-// A stage is pinned memory, which the GPU copies from by itself while the host fills the next.
-type stage struct {
-	data []byte
-	sent cu.Event
-}
-
-const (
-	stageCount = 4
-	stageBytes = 16 << 20
-	partBytes  = 2 << 20 // one goroutine's share: a single core cannot keep up with the bus
-)
-
-func (c *Context) makeStages() error {
-	for range stageCount {
-		var data unsafe.Pointer
-		if err := driverError("cuMemHostAlloc", C.cuMemHostAlloc(&data, stageBytes, 0)); err != nil {
-			return err
-		}
-		c.onClose(func() error { return named("cuMemFreeHost", cu.MemFreeHost(data)) })
-		s := &stage{data: unsafe.Slice((*byte)(data), stageBytes)}
-		if err := c.newEvent(&s.sent, cu.DisableTiming); err != nil {
-			return err
-		}
-		c.stages = append(c.stages, s)
-	}
-	return nil
-}
-
-// send copies through the stages, which it keeps in the order of their last use.
-func (c *Context) send(stream cu.Stream, dst Address, bytes int, read func(part []byte, from int)) error {
-	for done := 0; done < bytes; done += stageBytes {
-		s, n := c.stages[0], min(bytes-done, stageBytes)
-		c.stages = append(c.stages[1:], s)
-		if err := s.sent.Synchronize(); err != nil {
-			return named("cuEventSynchronize", err)
-		}
-		var parts sync.WaitGroup
-		for from := 0; from < n; from += partBytes {
-			parts.Go(func() { read(s.data[from:min(from+partBytes, n)], done+from) })
-		}
-		parts.Wait()
-		if err := cu.MemcpyHtoDAsync(dst+Address(done), unsafe.Pointer(&s.data[0]), int64(n), stream); err != nil {
-			return named("cuMemcpyHtoDAsync", err)
-		}
-		if err := s.sent.Record(stream); err != nil {
-			return named("cuEventRecord", err)
-		}
-	}
-	return nil
 }
