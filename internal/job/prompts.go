@@ -7,8 +7,10 @@ import (
 	"io"
 	"os"
 
+	"cosmos/internal/ml/backend/host"
 	"cosmos/internal/ml/tensor"
 	"cosmos/internal/sys/cache"
+	"cosmos/internal/sys/cores"
 )
 
 // promptsFormat is part of each key, so entries of another format are never found. An entry is a flat tensor,
@@ -29,7 +31,7 @@ func (c *promptCache) key(tokens string) cache.Key {
 
 func (c *promptCache) Get(tokens string) (tensor.Tensor, bool) {
 	key := c.key(tokens)
-	entry, _ := os.ReadFile(c.env.Prompts.Use(key))
+	entry := readLarge(c.env.Prompts.Use(key))
 	n := len(entry) - 1 - crc32.Size
 	if n < 0 {
 		return tensor.Tensor{}, false
@@ -40,6 +42,26 @@ func (c *promptCache) Get(tokens string) (tensor.Tensor, bool) {
 	}
 	t.Shape = tensor.Shape{n / t.DType.Size()}
 	return t, true
+}
+
+// readLarge returns a file's contents, with zeros for what cannot be read. The card waits for it, so all cores help.
+func readLarge(path string) []byte {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	if err != nil {
+		return nil
+	}
+	const part = 4 << 20
+	data := make([]byte, info.Size())
+	host.PreferHugePages(data)
+	cores.Split((len(data)+part-1)/part, part, func(from, to int) {
+		_, _ = f.ReadAt(data[from*part:min(to*part, len(data))], int64(from*part)) // the checksum finds a failure
+	})
+	return data
 }
 
 // trailer returns what follows a tensor in its entry. The checksum is a CRC, because

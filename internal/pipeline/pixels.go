@@ -6,6 +6,7 @@ import (
 	"math"
 	"sync"
 
+	"cosmos/internal/ml/backend/host"
 	"cosmos/internal/ml/tensor"
 	"cosmos/internal/sys/cores"
 )
@@ -47,6 +48,7 @@ var levelsOfBF16 = sync.OnceValue(func() *[1 << 16]uint8 {
 // picture rounds one frame [1, height, width, 3] to 8 bits.
 func picture(pixels tensor.Tensor) *image.NRGBA {
 	frame := image.NewNRGBA(image.Rect(0, 0, pixels.Shape[2], pixels.Shape[1]))
+	host.PreferHugePages(frame.Pix)
 	pixels.Shape = tensor.Shape{len(frame.Pix) / 4, 3}
 	cores.Split(pixels.Shape[0], 3, func(from, to int) {
 		if part := pixels.Slice(from, to); part.DType == tensor.BF16 {
@@ -66,9 +68,8 @@ func roundLevels(rgba []byte, rgb []float32) {
 
 func lookUpLevels(rgba, rgb []byte) {
 	levels := levelsOfBF16()
-	at := func(value []byte) uint8 { return levels[binary.LittleEndian.Uint16(value)] }
-	for i := range len(rgb) / 6 {
-		in, out := rgb[6*i:][:6], rgba[4*i:][:4]
-		out[0], out[1], out[2], out[3] = at(in), at(in[2:]), at(in[4:]), 255
+	at := func(value []byte) uint32 { return uint32(levels[binary.LittleEndian.Uint16(value)]) }
+	for ; len(rgb) >= 6 && len(rgba) >= 4; rgb, rgba = rgb[6:], rgba[4:] {
+		binary.LittleEndian.PutUint32(rgba, at(rgb)|at(rgb[2:])<<8|at(rgb[4:])<<16|255<<24)
 	}
 }

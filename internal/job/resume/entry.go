@@ -49,9 +49,9 @@ func (e entry) write(w io.Writer, key cache.Key) (int64, error) {
 	if err := gob.NewEncoder(&data).Encode(e); err != nil {
 		return 0, err
 	}
-	sealed := key.Seal(data.Bytes())
-	n, err := w.Write(append(binary.LittleEndian.AppendUint64(nil, uint64(len(sealed))), sealed...))
-	return int64(n), err
+	seal := key.Sum(data.Bytes())
+	size := binary.LittleEndian.AppendUint64(nil, uint64(data.Len()+len(seal)))
+	return io.Copy(w, io.MultiReader(bytes.NewReader(size), &data, bytes.NewReader(seal)))
 }
 
 // A place is where an entry lies.

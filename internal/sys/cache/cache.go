@@ -24,18 +24,19 @@ type Key [sha256.Size]byte
 func NewKey(parts ...any) Key { return sha256.Sum256(fmt.Appendf(nil, "%#v", parts)) }
 
 // Seal returns data followed by a checksum that ties it to the key.
-func (k Key) Seal(data []byte) []byte { return slices.Concat(data, k.sum(data)) }
+func (k Key) Seal(data []byte) []byte { return slices.Concat(data, k.Sum(data)) }
 
 // Unseal returns the data that Seal was given, or nil if it is damaged or another key's.
 func (k Key) Unseal(sealed []byte) []byte {
 	n := len(sealed) - sha256.Size
-	if n < 0 || !bytes.Equal(sealed[n:], k.sum(sealed[:n])) {
+	if n < 0 || !bytes.Equal(sealed[n:], k.Sum(sealed[:n])) {
 		return nil
 	}
 	return sealed[:n]
 }
 
-func (k Key) sum(parts ...[]byte) []byte {
+// Sum returns the checksum that Seal puts after some parts.
+func (k Key) Sum(parts ...[]byte) []byte {
 	h := sha256.New()
 	h.Write(k[:])
 	for _, part := range parts {
@@ -81,7 +82,7 @@ func (f Folder) Put(k Key, parts ...[]byte) error {
 				return err
 			}
 		}
-		_, err := w.Write(k.sum(parts...))
+		_, err := w.Write(k.Sum(parts...))
 		return err
 	})
 }

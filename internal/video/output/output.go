@@ -208,11 +208,13 @@ func (w *writer) Abort() {
 // appendRGB appends the frame's pixels without their alpha, row after row.
 func appendRGB(rgb []byte, frame *image.NRGBA) []byte {
 	width, height := frame.Rect.Dx(), frame.Rect.Dy()
-	rgb = slices.Grow(rgb, 3*width*height)
+	end := len(rgb) + 3*width*height
+	rgb = slices.Grow(rgb, 3*width*height+1)
+	out := rgb[len(rgb) : end+1]
 	for y := range height {
-		for row := frame.Pix[y*frame.Stride:][:4*width]; len(row) >= 4; row = row[4:] {
-			rgb = append(rgb, row[0], row[1], row[2])
+		for row := frame.Pix[y*frame.Stride:][:4*width]; len(row) >= 4 && len(out) >= 4; row, out = row[4:], out[3:] {
+			*(*[4]byte)(out) = [4]byte(row) // the next pixel overwrites the alpha
 		}
 	}
-	return rgb
+	return rgb[:end]
 }

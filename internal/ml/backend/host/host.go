@@ -4,6 +4,7 @@ package host
 import (
 	"context"
 	"fmt"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -30,7 +31,7 @@ func (Memory) Alloc(bytes int64) (backend.Buffer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("allocating %d MiB: %w; try a smaller size, fewer frames or --precision bf16", bytes>>20, err)
 	}
-	preferHugePages(data)
+	adviseHugePages(uintptr(unsafe.Pointer(&data[0])), len(data))
 	return &buffer{data: data[:bytes], mapping: data}, nil
 }
 

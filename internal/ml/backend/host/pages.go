@@ -15,7 +15,16 @@ func Workspace(bytes int) []byte {
 	data := make([]byte, size+unit)
 	data = data[-uintptr(unsafe.Pointer(&data[0]))%uintptr(unit):][:size]
 	if bytes >= large {
-		preferHugePages(data)
+		PreferHugePages(data)
 	}
 	return data
+}
+
+// PreferHugePages is for memory of Go's heap that is yet to be filled. Faulting in small pages takes several times as long as filling them.
+func PreferHugePages(data []byte) {
+	const page = 2 << 20 // the heap is mapped in whole ones
+	if len(data) >= page/2 {
+		before := int(uintptr(unsafe.Pointer(&data[0])) % page)
+		adviseHugePages(uintptr(unsafe.Pointer(&data[0]))-uintptr(before), (before+len(data)+page-1)/page*page)
+	}
 }

@@ -2,5 +2,6 @@ package host
 
 import "golang.org/x/sys/unix"
 
-// preferHugePages saves TLB misses on large activations. It is only advice.
-func preferHugePages(data []byte) { _ = unix.Madvise(data, unix.MADV_HUGEPAGE) }
+func adviseHugePages(start uintptr, bytes int) {
+	_, _, _ = unix.Syscall(unix.SYS_MADVISE, start, uintptr(bytes), unix.MADV_HUGEPAGE) // it is only advice
+}

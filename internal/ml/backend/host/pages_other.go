@@ -2,4 +2,4 @@
 
 package host
 
-func preferHugePages([]byte) {}
+func adviseHugePages(uintptr, int) {}
