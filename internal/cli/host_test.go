@@ -66,16 +66,18 @@ func BenchmarkHostBatch(b *testing.B) {
 	for _, c := range []struct {
 		hostCase
 		jobs int
-	}{{edgeClip, 8}, {predictImage, 16}} {
+	}{{edgeClip, 32}, {predictImage, 96}} {
 		b.Run(c.name, func(b *testing.B) {
-			args, list := append([]string{"batch", "-"}, c.install(b)...), ""
+			program, flags := os.Getenv("COSMOS_BENCH_PROGRAM"), c.install(b)
+			mustRun(b, onStandin(b, program, append([]string{"gen", string(c.task), newPrompt()}, flags...), "STANDIN_IDLE=1")) // to warm the files
+			args, list := append([]string{"batch", "-"}, flags...), ""
 			for i := range c.jobs {
 				name := fmt.Sprint(i, map[settings.Task]string{settings.Txt2Img: ".png", settings.Video2World: ".mp4"}[c.task])
 				list += fmt.Sprintf("{\"prompt\": %q, \"output\": %q}\n", fmt.Sprint(newPrompt(), i), name)
 			}
 			for b.Loop() {
 				log := filepath.Join(b.TempDir(), "card")
-				cmd := onStandin(b, os.Getenv("COSMOS_BENCH_PROGRAM"), args, "STANDIN_TIMED="+log)
+				cmd := onStandin(b, program, args, "STANDIN_TIMED="+log)
 				cmd.Stdin = strings.NewReader(list)
 				mustRun(b, cmd)
 				whole, loaded := busyShares(b, log)

@@ -44,6 +44,12 @@ func footprintOf(s family.Spec) footprint {
 	return f
 }
 
+// A fit is how the transformer fits its device.
+type fit struct {
+	streamed int   // layers
+	spare    int64 // bytes
+}
+
 // A stageNeed is the memory that a stage takes on its device.
 type stageNeed struct {
 	nn.Need
@@ -63,7 +69,7 @@ func (p *Pipeline) Fit(ctx context.Context, s family.Spec) error {
 		return err
 	}
 	f := footprintOf(s)
-	if _, ok := p.streamed[f]; ok {
+	if _, ok := p.fits[f]; ok {
 		return nil
 	}
 	needs, err := p.needs(ctx, s)
@@ -78,7 +84,7 @@ func (p *Pipeline) Fit(ctx context.Context, s family.Spec) error {
 			denoiser = t
 		}
 	}
-	p.streamed[f] = denoiser.streamed
+	p.fits[f] = fit{streamed: denoiser.streamed, spare: -denoiser.excess()}
 	if denoiser.streamed > 0 && p.placement.TransformerKept == nil {
 		p.monitor.Warn(fmt.Sprintf("denoising %dx%d needs %s, but %s has %s to spare, so %d of the %d blocks are uploaded at every pass",
 			f.width, f.height, size(denoiser.Bytes(0)), denoiser.card.Name(), size(denoiser.capacity), denoiser.streamed, denoiser.Layers))
@@ -93,7 +99,7 @@ func (p *Pipeline) applyFit(ctx context.Context, s family.Spec) error {
 	}
 	setQuantization(p.denoiseDevice, s.Quantization)
 	setQuantization(p.secondDevice, s.Quantization)
-	streamed := p.streamed[footprintOf(s)]
+	streamed := p.fits[footprintOf(s)].streamed
 	if p.second == nil {
 		return p.transformer.Stream(streamed)
 	}

@@ -29,7 +29,7 @@ type Pipeline struct {
 	placement                                          Placement
 	textDevice, denoiseDevice, secondDevice, vaeDevice *family.Device
 
-	streamed map[footprint]int // the transformer's layers, for the jobs that Fit has passed
+	fits map[footprint]fit // of the jobs that Fit has passed
 
 	monitor  *Monitor
 	texts    map[string]tensor.Tensor // the conditioning that was last prepared, by [textKey]
@@ -48,7 +48,7 @@ type Pipeline struct {
 func New(m *model.Model, device backend.Device, precision tensor.DType, monitor *Monitor) *Pipeline {
 	place := placementOf(device)
 	p := &Pipeline{
-		model: m.Model, placement: place, streamed: map[footprint]int{}, monitor: monitor,
+		model: m.Model, placement: place, fits: map[footprint]fit{}, monitor: monitor,
 		textDevice:    &family.Device{Device: place.T5, Precision: precision},
 		denoiseDevice: &family.Device{Device: place.Device, Precision: precision},
 		secondDevice:  &family.Device{Device: place.Second, Precision: precision},

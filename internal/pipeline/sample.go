@@ -43,12 +43,19 @@ func (p *Pipeline) sample(ctx context.Context, s family.Spec, index int, t text,
 	err = p.monitor.run(Phase{Stage: DenoiseStage, Chunk: index, Chunks: s.Chunks, Units: (c.Plan.Steps() - state.Step) * layers}, func() error {
 		session := p.openSessions(ctx, c)
 		defer session.Close()
-		denoise := session.denoiser(ctx, t)
 		p.drawAhead(s, index)
-		if s.StepCache > 0 {
-			denoise = scheduler.Forecast(denoise, s.StepCache, len(c.Clean), &state.Trend, func() { p.monitor.skipStep(layers) })
+		var onCard bool
+		if input.Mask == nil {
+			onCard, err = p.sampleOnCard(ctx, session, t, state, start)
 		}
-		if err := c.Plan.Sample(ctx, p.previewing(fixContext(keep(denoise), session.Context()), c), state, start); err != nil {
+		if !onCard && err == nil {
+			denoise := session.denoiser(ctx, t)
+			if s.StepCache > 0 {
+				denoise = scheduler.Forecast(denoise, s.StepCache, len(c.Clean), &state.Trend, func() { p.monitor.skipStep(layers) })
+			}
+			err = c.Plan.Sample(ctx, p.previewing(fixContext(keep(denoise), session.Context()), c), state, start)
+		}
+		if err != nil {
 			return err
 		}
 		return finite(DenoiseStage, tensor.Of(state.X, len(state.X)))

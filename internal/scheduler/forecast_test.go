@@ -23,7 +23,7 @@ func sample(t *testing.T, s *scheduler.State, velocity func(in float32, t float6
 		return nil
 	})
 	denoise = scheduler.Forecast(denoise, share, 0, &s.Trend, func() { skips++ })
-	if err := scheduler.AdamsBashforth(t.Context(), denoise, s, scheduler.Karras(36, 80, 0.002, 7), nil); (err != nil) != (stop > 0) {
+	if err := named(t, "ab2").Run(t.Context(), denoise, s, scheduler.Karras(36, 80, 0.002, 7), nil); (err != nil) != (stop > 0) {
 		t.Fatal(err)
 	}
 	return calls, skips
@@ -66,7 +66,7 @@ func TestContextDoesNotLoosenTheForecast(t *testing.T) {
 			return nil
 		})
 		denoise = scheduler.Forecast(denoise, 0.1, pinned, &s.Trend, func() { skips++ })
-		if err := scheduler.AdamsBashforth(t.Context(), denoise, s, scheduler.Karras(36, 80, 0.002, 7), nil); err != nil {
+		if err := named(t, "ab2").Run(t.Context(), denoise, s, scheduler.Karras(36, 80, 0.002, 7), nil); err != nil {
 			t.Fatal(err)
 		}
 		return skips

@@ -172,3 +172,78 @@ func TestBadSpecs(t *testing.T) {
 		}
 	}
 }
+
+// A card does each sum as it is defined, and has velocity for its network.
+type card struct {
+	arrays [scheduler.Arrays][20]float32
+	guided bool
+	calls  int // that are left
+}
+
+func (c *card) Write(to scheduler.Array, values []float32) error {
+	copy(c.arrays[to][:], values)
+	return nil
+}
+func (c *card) Read(values []float32, from scheduler.Array) error {
+	copy(values, c.arrays[from][:])
+	return nil
+}
+
+func (c *card) Add(sums ...scheduler.Sum) error {
+	for _, sum := range sums {
+		for j := range c.arrays[sum.To] {
+			total := 0.0
+			for i, term := range sum.Terms {
+				if total += term.Weight * float64(c.arrays[term.Array][j]); i == min(1, len(sum.Terms)-1) {
+					total *= sum.Factor
+				}
+			}
+			c.arrays[sum.To][j] = float32(total)
+		}
+	}
+	return nil
+}
+
+func bothVelocities(ctx context.Context, cond, uncond, in []float32, t float64) error {
+	return errors.Join(velocity(ctx, cond, in, t), velocity(ctx, uncond, in, t/2))
+}
+
+func (c *card) Denoise(ctx context.Context, sigma float64) error {
+	if c.calls--; c.calls < 0 {
+		return context.Canceled
+	}
+	return errors.Join(c.Add(scheduler.InputSum(sigma)),
+		bothVelocities(ctx, c.arrays[scheduler.Cond][:], c.arrays[scheduler.Uncond][:], c.arrays[scheduler.Input][:], scheduler.Timestep(sigma)),
+		c.Add(scheduler.EstimateSums(sigma, c.guided, 3.3)...))
+}
+
+func TestACardAndTheHostTakeOverFromEachOther(t *testing.T) {
+	if !scheduler.CardIsExact() {
+		t.Skip("this build fuses products with sums")
+	}
+	for _, sampler := range scheduler.Samplers() {
+		for guided, denoise := range map[bool]scheduler.Denoiser{false: scheduler.Precondition(velocity), true: scheduler.Guide(bothVelocities, 3.3)} {
+			p := plan(t, scheduler.Spec{Sampler: sampler, Schedule: "simple", Steps: 6, Shift: 3})
+			var whole scheduler.State
+			if err := p.Sample(t.Context(), denoise, &whole, seeded(20)); err != nil {
+				t.Fatal(err)
+			}
+			// The card stops before some step, the host does that one, and the card does the rest.
+			for stop := range p.Steps() + 1 {
+				var s scheduler.State
+				_ = p.SampleOn(t.Context(), &card{guided: guided, calls: stop}, &s, seeded(20))
+				reached := s.Step
+				_ = p.Sample(t.Context(), func(ctx context.Context, x0, x []float32, sigma float64) error {
+					if s.Step > stop {
+						return context.Canceled
+					}
+					return denoise(ctx, x0, x, sigma)
+				}, &s, seeded(20))
+				err := p.SampleOn(t.Context(), &card{guided: guided, calls: p.Steps()}, &s, seeded(20))
+				if err != nil || reached != stop || !slices.Equal(s.X, whole.X) {
+					t.Errorf("%s, stopped at step %d for %d: %v and %v, want %v", sampler, reached, stop, err, s.X, whole.X)
+				}
+			}
+		}
+	}
+}

@@ -34,7 +34,7 @@ type Spec struct {
 type Plan struct {
 	Sigmas []float64 // one more than there are steps
 
-	sampler
+	Sampler
 	times      []float64 // of Sigmas, as the reference computes them
 	startScale float64   // of the first noise
 }
@@ -71,7 +71,7 @@ func New(spec Spec) (Plan, error) {
 	}
 	levels = levels[skipped(len(levels)-1, spec.Strength):]
 
-	p := Plan{sampler: sampler}
+	p := Plan{Sampler: sampler}
 	for i, level := range levels {
 		sigma, time := level, Timestep(level)
 		if schedule.flow {
@@ -119,16 +119,20 @@ type Start struct {
 // Sample runs the steps that a state has not yet done, and leaves the result in its X.
 // If the denoiser fails, the state is the one before that step.
 func (p Plan) Sample(ctx context.Context, denoise Denoiser, s *State, start Start) error {
-	if s.Step == 0 {
-		if start.Clean != nil {
-			s.X = make([]float32, len(start.Noise))
-			mix(s.X, term{1, start.Clean}, term{p.Sigmas[0], start.Noise})
-		} else {
-			s.X = scaled(nil, start.Noise, float32(p.startScale))
-		}
+	return p.Run(ctx, denoise, s, p.Sigmas, p.begin(s, start))
+}
+
+// begin sets the sample of a state that has no steps behind it, and returns the noise of the steps.
+func (p Plan) begin(s *State, start Start) Noise {
+	if s.Step == 0 && start.Clean != nil {
+		s.X, s.estimate, s.eps = make([]float32, len(start.Noise)), start.Clean, start.Noise
+		s.add([]Sum{sum(X, Term{1, Estimate}, Term{p.Sigmas[0], Eps})})
+		s.estimate, s.eps = nil, nil
+	} else if s.Step == 0 {
+		s.X = scaled(nil, start.Noise, float32(p.startScale))
 	}
 	if p.firstNoise {
-		start.More = func(x []float32) { copy(x, start.Noise) }
+		return func(x []float32) { copy(x, start.Noise) }
 	}
-	return p.run(ctx, denoise, s, p.Sigmas, start.More)
+	return start.More
 }

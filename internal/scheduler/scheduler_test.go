@@ -54,14 +54,18 @@ func TestKarras(t *testing.T) {
 	}
 }
 
+func named(t *testing.T, sampler string) scheduler.Sampler {
+	return plan(t, scheduler.Spec{Sampler: sampler, Schedule: "simple", Steps: 1}).Sampler
+}
+
 // For unit Gaussian data the ideal denoiser is x/(1+σ²), and x shrinks as sqrt(1+σ²).
-func gaussianError(t *testing.T, sample scheduler.Sampler, steps int) float64 {
+func gaussianError(t *testing.T, sampler string, steps int) float64 {
 	ideal := func(_ context.Context, x0, x []float32, sigma float64) error {
 		x0[0] = x[0] / float32(1+sigma*sigma)
 		return nil
 	}
 	x := []float32{80}
-	if err := sample(t.Context(), ideal, &scheduler.State{X: x}, scheduler.Karras(steps+1, 80, 0.002, 7), nil); err != nil {
+	if err := named(t, sampler).Run(t.Context(), ideal, &scheduler.State{X: x}, scheduler.Karras(steps+1, 80, 0.002, 7), nil); err != nil {
 		t.Fatal(err)
 	}
 	return math.Abs(float64(x[0]) - 80*math.Sqrt((1+0.002*0.002)/(1+80*80)))
@@ -69,10 +73,10 @@ func gaussianError(t *testing.T, sample scheduler.Sampler, steps int) float64 {
 
 func TestOrderOfConvergence(t *testing.T) {
 	for _, c := range []struct {
-		sample scheduler.Sampler
+		sample string
 		steps  int // few enough for the error to stand clear of float32's
 		order  float64
-	}{{scheduler.Euler, 80, 1}, {scheduler.AdamsBashforth, 80, 2}, {scheduler.UniPC, 80, 3}} { // the corrector adds one
+	}{{"euler", 80, 1}, {"ab2", 80, 2}, {"unipc", 80, 3}} { // the corrector adds one
 		if order := math.Log2(gaussianError(t, c.sample, c.steps) / gaussianError(t, c.sample, 2*c.steps)); math.Abs(order-c.order) > 0.1 {
 			t.Errorf("the sampler of order %v converges with order %.2f", c.order, order)
 		}
@@ -87,8 +91,8 @@ func TestFailureNamesTheStep(t *testing.T) {
 		}
 		return nil
 	}
-	for _, sample := range []scheduler.Sampler{scheduler.Euler, scheduler.AdamsBashforth} {
-		if err := sample(t.Context(), denoise, &scheduler.State{X: []float32{1}}, []float64{3, 2, 1}, nil); !errors.Is(err, broken) || err.Error() != "step 2: broken" {
+	for _, sampler := range []string{"euler", "ab2"} {
+		if err := named(t, sampler).Run(t.Context(), denoise, &scheduler.State{X: []float32{1}}, []float64{3, 2, 1}, nil); !errors.Is(err, broken) || err.Error() != "step 2: broken" {
 			t.Errorf("got %v", err)
 		}
 	}

@@ -1,6 +1,9 @@
 package dit
 
-import "cosmos/internal/sys/cores"
+import (
+	"cosmos/internal/ml/backend"
+	"cosmos/internal/sys/cores"
+)
 
 // A Clip is the size of the latents, which are [Frames, Height, Width, channels].
 type Clip struct {
@@ -53,4 +56,22 @@ func (c Config) unpatchify(latents, patches []float32, clip Clip) {
 			copy(lower[at:][:half], patches[(2*token+1)*half:])
 		}
 	})
+}
+
+// boxes are patchify, without its masks, and unpatchify, for a card.
+func (c Config) boxes(clip Clip) (toInput, fromOut []backend.Box) {
+	channels, dim := c.OutChannels, c.patchDim()
+	rows, columns, row := clip.Frames*clip.Height/Patch, clip.Width/Patch, clip.Width*channels
+	for corner := range corners {
+		toInput = append(toInput, backend.Box{
+			Extents: [4]int{rows, columns, channels, 1},
+			To:      backend.Place{Offset: corner, Strides: [3]int{columns * dim, dim, corners}},
+			From:    backend.Place{Offset: corner/Patch*row + corner%Patch*channels, Strides: [3]int{Patch * row, Patch * channels, 1}},
+		})
+	}
+	return toInput, []backend.Box{{
+		Extents: [4]int{rows, columns, Patch, Patch * channels},
+		To:      backend.Place{Strides: [3]int{Patch * row, Patch * channels, row}},
+		From:    backend.Place{Strides: [3]int{Patch * row, corners * channels, Patch * channels}},
+	}}
 }

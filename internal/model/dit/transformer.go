@@ -109,18 +109,19 @@ func (p *Session) Text(ctx context.Context, states []float32, length int) Text {
 		}
 		length, text.bias = len(bias), []nn.Array{p.s.Upload(tensor.Of(bias, 1, 1, len(bias)))}
 	}
-	states, rows = slices.Concat(states, make([]float32, (length-rows)*p.TextDim)), length
 	programs := map[kind]nn.Module{}
 	for _, k := range p.distinctKinds() {
-		programs[k] = p.s.Compile(ctx, p.block(k, rows, p.folds))
+		programs[k] = p.s.Compile(ctx, p.block(k, length, p.folds))
 	}
 	for _, k := range p.kinds() {
 		text.blocks = append(text.blocks, programs[k])
 	}
 	if p.shared != nil {
-		text.fromText = p.s.Compile(ctx, p.fromText(rows))
+		text.fromText = p.s.Compile(ctx, p.fromText(length))
 	}
-	project, x := p.s.Compile(ctx, p.text(rows)), p.s.Upload(tensor.Of(states, rows, p.TextDim))
+	project := p.s.Compile(ctx, p.text(length))
+	x := p.s.Zeros(project.Graph.Inputs...)[0]
+	p.s.WriteStart(x, tensor.Of(states, rows, p.TextDim))
 	for i := range p.Layers {
 		text.keysValues = append(text.keysValues, p.s.Call(ctx, project, blockPrefix(i), x))
 	}
@@ -128,17 +129,30 @@ func (p *Session) Text(ctx context.Context, states []float32, length int) Text {
 }
 
 // SetInput sends the device the latents for the passes that follow, and the timestep of each of their frames.
+// With no latents, the passes take those that are in the port.
 func (p *Session) SetInput(x []float32, times []float64) {
-	p.patchify(p.patches.Floats(), x, p.clip)
+	if x != nil {
+		p.patchify(p.patches.Floats(), x, p.clip)
+		p.s.Write(p.in[0], p.patches)
+	}
 	p.sinusoids(p.waves.Floats(), times)
-	p.s.Write(p.in[0], p.patches)
 	p.s.Write(p.in[1], p.waves)
 	if p.shared != nil {
 		p.shared.computed = false
 	}
 }
 
-// Forward writes to out the network's output for the input and a text. It calls tick after each block.
+// Ports returns those for the latents. It sets the masks, which lie among them.
+func (p *Session) Ports() *nn.Ports {
+	given := p.patches.Slice(0, p.clip.Context)
+	p.patchify(given.Floats(), make([]float32, p.clip.Context*p.clip.Height*p.clip.Width*p.OutChannels), p.clip)
+	p.s.WriteStart(p.in[0], given)
+	toInput, fromOut := p.boxes(p.clip)
+	return p.s.Ports(p.in[0], p.out[0], toInput, fromOut)
+}
+
+// Forward writes to out the network's output for the input and a text. With no out, it leaves that in the port.
+// It calls tick after each block.
 func (p *Session) Forward(ctx context.Context, out []float32, text Text, tick func()) error {
 	p.firstBlock(ctx, text)
 	tick()
@@ -147,7 +161,9 @@ func (p *Session) Forward(ctx context.Context, out []float32, text Text, tick fu
 		tick()
 	}
 	p.s.Run(ctx, p.head, "", p.out, p.embedded[0], p.modulation(p.Layers))
-
+	if out == nil {
+		return p.s.Err()
+	}
 	if err := p.s.Read(p.result, p.out[0]); err != nil {
 		return err
 	}

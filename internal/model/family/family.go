@@ -131,7 +131,7 @@ type Transformer interface {
 // An Actor is a [Transformer] that can predict actions. They follow the latents in its samples, as [horizon, ActionDim].
 type Actor interface{ ActionDim() int }
 
-// A Pass writes to out the transformer's output for its session's input.
+// A Pass writes to out the transformer's output for its session's input. With no out, it leaves that in the session's port.
 type Pass func(ctx context.Context, out []float32) error
 
 // A Session is a transformer that is ready for one chunk.
@@ -139,7 +139,10 @@ type Session interface {
 	// Pass returns the transformer with a prompt's conditioning, or with a negative prompt's.
 	Pass(ctx context.Context, text tensor.Tensor, negative bool) Pass
 	// SetInput sends the device a sample at flow time t, for all the passes that follow. It starts with [Chunk.Clean].
+	// With no sample, they take the one that is in the port.
 	SetInput(in []float32, t float64)
+	// Ports returns nil if the samples must pass through the host.
+	Ports() *nn.Ports
 	// Context returns the values at which the estimate of the context frames is held.
 	Context() []float32
 	Close() error

@@ -114,6 +114,24 @@ KERNEL(add_gated)(Index count, Array out, Array x, Array gate, Array y, Index fr
 	out.store(i, a);
 }
 
+// sum is the Sum of backend.Summer. It gives the host's bits, so no product may be fused with a sum. Absent terms come last.
+KERNEL(sum)(Index count, Array out, double factor, double wa, Array a, double wb, Array b, double wc, Array c, double wd, Array d, double we, Array e) {
+	Index i = element();
+	if (i >= count) return;
+	double total[WIDTH] = {};
+	auto add = [&](double weight, Array x) {
+		if (!x.given()) return;
+		Floats values = x.load(i);
+		EACH(j) total[j] = __dadd_rn(total[j], __dmul_rn(weight, values[j]));
+	};
+	add(wa, a), add(wb, b);
+	EACH(j) total[j] = __dmul_rn(total[j], factor);
+	add(wc, c), add(wd, d), add(we, e);
+	Floats rounded;
+	EACH(j) rounded[j] = total[j];
+	out.store(i, rounded);
+}
+
 // copy moves a box [any, n1, n2, n3] between arrays with the given strides. The last are 1.
 KERNEL(copy)(Index count, Array out, Array x, Index n1, Index n2, Index n3,
              Index out0, Index out1, Index out2, Index x0, Index x1, Index x2) {

@@ -119,6 +119,14 @@ type session struct {
 
 func (s *session) Context() []float32 { return s.chunk.Clean }
 
+// Ports serves neither predicted actions nor control guidance, which the host works on.
+func (s *session) Ports() *nn.Ports {
+	if s.err != nil || s.chunk.PredictsActions || len(s.workspaces) > 1 {
+		return nil
+	}
+	return s.workspaces[0].Ports()
+}
+
 // SetInput shows the passes any given actions as they are. An action is as wide as
 // the model's widest, and what lies past the domain's own values is zero.
 func (s *session) SetInput(in []float32, t float64) {
@@ -140,7 +148,7 @@ func (s *session) SetInput(in []float32, t float64) {
 		timestep = float64(c.Plan.WholeTimestep(t))
 	}
 	for _, workspace := range s.workspaces {
-		workspace.SetInput(in[:video], padded, timestep)
+		workspace.SetInput(in[:min(video, len(in))], padded, timestep)
 	}
 }
 

@@ -88,6 +88,8 @@ float __shfl_xor_sync(unsigned mask, float x, int distance) {
 
 float __fmul_rn(float a, float b) { return a * b; }
 float __fadd_rn(float a, float b) { return a + b; }
+double __dmul_rn(double a, double b) { return a * b; }
+double __dadd_rn(double a, double b) { return a + b; }
 int __float2int_rn(float x) { return x != x ? 0 : lrintf(x); }
 
 template <class... Parameters> auto bind(void (*kernel)(Parameters...)) {
@@ -138,6 +140,7 @@ const Kernel *find_kernel(const std::string &name) {
 		BOTH(add, {0}, {1, 2}),
 		BOTH(mul, {0}, {1, 2, 3}),
 		BOTH(add_gated, {0}, {1, 2, 4}),
+		BOTH(sum, {0}, {1, 4, 6, 8, 10, 12}),
 		BOTH(copy, {0}, {1, 2}),
 		BOTH(gather, {0}, {1, 2}),
 		BOTH(upsample, {0}, {1, 1, 1, 1, 2}),

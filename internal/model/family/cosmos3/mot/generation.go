@@ -94,32 +94,28 @@ func (p *Session) Close() error {
 type Text struct {
 	tokens     int
 	prefix     tensor.Tensor
-	padded     tensor.Tensor // room for one layer's keys or values, if the device needs rows of zeros after them
-	keysValues []nn.Array    // as far as they have been sent
+	keysValues []nn.Array // as far as they have been sent
 }
 
 // Text takes a prefix that [TextTower.Encode] gave, which may have been flattened since. It must not change.
 func (p *Session) Text(prefix tensor.Tensor) *Text {
 	tokens := prefix.Shape.Len() / (2 * p.Layers * p.KVHeads * p.HeadDim)
 	prefix.Shape = tensor.Shape{2 * p.Layers, tokens, p.KVHeads, p.HeadDim}
-	text := &Text{tokens: tokens, prefix: prefix}
-	if p.rows(tokens) > tokens {
-		text.padded = tensor.New(p.precision, p.rows(tokens), p.KVHeads, p.HeadDim)
-	}
-	return text
+	return &Text{tokens: tokens, prefix: prefix}
 }
 
-// keysValues returns a text's for one layer. A long text has hundreds of megabytes, so
+// keysValues returns the text's for one layer. A long text has hundreds of megabytes, so
 // each layer's are sent when it first needs them, while the device works on the layer before.
-func (p *Session) keysValues(text *Text, layer int) []nn.Array {
+func (p Pass) keysValues(layer int) []nn.Array {
+	text := p.text
 	for i := len(text.keysValues); i < 2*layer+2; i++ {
 		part := text.prefix.Slice(i, i+1).To(p.precision)
 		part.Shape = part.Shape[1:]
-		if text.padded.Data == nil {
+		if p.rows(text.tokens) == text.tokens {
 			text.keysValues = append(text.keysValues, p.s.Constant(part))
 		} else {
-			copy(text.padded.Data, part.Data)
-			text.keysValues = append(text.keysValues, p.s.Upload(text.padded))
+			text.keysValues = append(text.keysValues, p.s.Zeros(named(p.layer.Graph, "text_keys")...)...)
+			p.s.WriteStart(text.keysValues[i], part)
 		}
 	}
 	return text.keysValues[2*layer:][:2]
@@ -191,15 +187,33 @@ func (w *Workspace) writeDomain(l domainLinear, to []nn.Array) error {
 }
 
 // SetInput sends the device the target's latents and the actions [actions, action dim] for the passes that follow,
-// and their timestep from 0 to 1000.
+// and their timestep from 0 to 1000. With no latents, the passes take those that are in the port.
 func (w *Workspace) SetInput(latents, actions []float32, timestep float64) {
 	s := w.sequence
-	w.patchify(w.video(s.Controls), latents, s)
-	w.s.Write(w.in[0], w.patches)
+	if len(latents) > 0 {
+		w.patchify(w.video(s.Controls), latents, s)
+		w.s.Write(w.in[0], w.patches)
+	}
 	if s.Actions > 0 {
 		w.s.Write(w.in[1], tensor.Of(actions, s.Actions, w.ActionDim))
 	}
 	w.s.Write(w.waves[0], w.sinusoids(timestep))
+}
+
+// Ports returns those for the target's latents, or nil if all of them are given.
+func (w *Workspace) Ports() *nn.Ports {
+	s := w.sequence
+	if s.Clean == s.Frames {
+		return nil
+	}
+	controls := s.Controls * s.Frames * s.patches()
+	w.s.WriteStart(w.in[0], w.patches.Slice(0, controls))
+	toInput, fromOut := w.boxes(s, 0), w.boxes(s, s.Clean)
+	for i, box := range fromOut {
+		toInput[i].To.Offset += controls * w.patchDim()
+		fromOut[i].To, fromOut[i].From = box.From, box.To
+	}
+	return w.s.Ports(w.in[0], w.out[0], toInput, fromOut)
 }
 
 // A Pass is a sequence after a text.
@@ -222,7 +236,7 @@ func (w *Workspace) After(ctx context.Context, text *Text) Pass {
 }
 
 // Forward writes to v the velocity of the workspace's input: that of the target's latents, and then that of any
-// noisy actions. Clean frames have none. Forward calls tick after each layer.
+// noisy actions. Clean frames have none. With no v, it leaves that in the port. Forward calls tick after each layer.
 func (p Pass) Forward(ctx context.Context, v []float32, tick func()) error {
 	s := p.sequence
 	frame := s.Height * s.Width * p.Channels
@@ -231,11 +245,14 @@ func (p Pass) Forward(ctx context.Context, v []float32, tick func()) error {
 	p.s.Run(ctx, p.embed, "", p.tokens, slices.Concat(p.embedded, p.in)...)
 
 	for i := 0; i < p.Layers && p.s.Err() == nil; i++ {
-		p.s.Run(ctx, p.layer, layerPrefix(i), nil, slices.Concat(p.tokens, p.rope, p.keysValues(p.text, i), p.count, p.shares)...)
+		p.s.Run(ctx, p.layer, layerPrefix(i), nil, slices.Concat(p.tokens, p.rope, p.keysValues(i), p.count, p.shares)...)
 		tick()
 	}
 
 	p.s.Run(ctx, p.head, "", p.out, slices.Concat(p.tokens, p.domainOut)...)
+	if v == nil {
+		return p.s.Err()
+	}
 	for i, out := range p.out {
 		if err := p.s.Read(p.velocities[i], out); err != nil {
 			return err

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"cosmos/internal/ml/backend"
 	"cosmos/internal/ml/tensor"
 	"cosmos/internal/model/llm"
 	"cosmos/internal/sys/cores"
@@ -80,6 +81,20 @@ func (c Config) unpatchify(latents, patches []float32, s Sequence) {
 	c.eachRun(patches, latents, s, func(patches, latents []float32) { copy(latents, patches) })
 }
 
+// boxes is patchify for a card, from some frame of the latents on. There is one for each corner of the patches.
+func (c Config) boxes(s Sequence, first int) (boxes []backend.Box) {
+	row, patch := s.Width*c.Channels, c.patchDim()
+	for corner := range Patch * Patch {
+		y, x := corner/Patch, corner%Patch
+		boxes = append(boxes, backend.Box{
+			Extents: [4]int{s.Frames - first, (s.Height - y + Patch - 1) / Patch, (s.Width - x + Patch - 1) / Patch, c.Channels},
+			To:      backend.Place{Offset: corner * c.Channels, Strides: [3]int{s.patches() * patch, s.columns() * patch, patch}},
+			From:    backend.Place{Offset: (first*s.Height+y)*row + x*c.Channels, Strides: [3]int{s.Height * row, Patch * row, Patch * c.Channels}},
+		})
+	}
+	return boxes
+}
+
 // A position is a token's time, row and column.
 type position [3]float32
 
@@ -145,11 +160,13 @@ func (c Config) rope(positions []position) (cos, sin tensor.Tensor) {
 	}
 	gather := func(table []float32) tensor.Tensor {
 		values := make([]float32, len(rows)*pairs)
-		for token := range rows {
-			for pair, axis := range axes {
-				values[token*pairs+pair] = table[rows[token][axis]*pairs+pair]
+		cores.Split(len(rows), pairs, func(from, to int) {
+			for token := from; token < to; token++ {
+				for pair, axis := range axes {
+					values[token*pairs+pair] = table[rows[token][axis]*pairs+pair]
+				}
 			}
-		}
+		})
 		return tensor.Of(values, len(rows), pairs)
 	}
 	return gather(cos.Floats()), gather(sin.Floats())
