@@ -71,7 +71,9 @@ func OutlineReasoner(ctx context.Context, s settings.Settings, remote hub.Option
 // reasonerSource says where on the hub the reasoner of --model lies. Its Repo is empty for a folder.
 func reasonerSource(s settings.Settings) (hub.Request, error) {
 	named := settings.FindPreset(s.Model)
-	if named == nil {
+	if named == nil && exists(s.Model) && !isFolder(s.Model) {
+		return hub.Request{}, s.Errorf("model", "%s is a file; a reasoner needs the model's whole folder", s.Model)
+	} else if named == nil {
 		preset, err := source(s)
 		return hub.Request{Repo: preset.Repo, Revision: cmp.Or(s.Revision, preset.Revision)}, err
 	}

@@ -25,7 +25,9 @@ type Request struct {
 	Think    bool
 	// SpecialTokens reads the likes of <|im_end|> in the question as those tokens. Only its author may be trusted with that.
 	SpecialTokens bool
-	Stream        io.Writer // if set, is given the text as it is written
+	// AtOnce ends the thought that some templates begin even when they are told not to.
+	AtOnce bool
+	Stream io.Writer // if set, is given the text as it is written
 }
 
 // A Reply is an answer with its tokens.
@@ -42,7 +44,7 @@ type Reply struct {
 func (r *Reasoner) Ask(ctx context.Context, q chat.Question) (chat.Answer, error) {
 	sampling := Advised(false)
 	sampling.Temperature = q.Temperature
-	reply, err := r.Answer(ctx, Request{Question: q, Sampling: sampling})
+	reply, err := r.Answer(ctx, Request{Question: q, Sampling: sampling, AtOnce: true})
 	reply.Text = strings.TrimSpace(reply.Text)
 	return reply.Answer, err
 }

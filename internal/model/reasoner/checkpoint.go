@@ -114,6 +114,7 @@ func Open(folder string) (*Checkpoint, error) {
 	} else if c.tokenizer.Size() > c.text.Vocabulary {
 		return nil, family.Mismatch("the tokenizer in %s has %d tokens, but the model knows %d", folder, c.tokenizer.Size(), c.text.Vocabulary)
 	}
+	c.tokenizer.UseProcessorsTemplate(folder)
 	if err := c.tokenizer.CheckChat([]tokenizer.Message{inParts("user", tokenizer.TrialText)}, chatVariables(false)); err != nil {
 		return nil, err
 	}

@@ -20,6 +20,9 @@ import (
 type processor struct {
 	Mean      [3]float32 `json:"image_mean"`
 	Deviation [3]float32 `json:"image_std"`
+	Normalize bool       `json:"do_normalize"`
+	Rescale   bool       `json:"do_rescale"`
+	Factor    float32    `json:"rescale_factor"`
 	Resample  int        `json:"resample"` // as Pillow numbers its filters
 	// Size bounds the pixels of all the frames together. For Idefics3 it is a side.
 	Size struct {
@@ -30,14 +33,22 @@ type processor struct {
 	MaxPixels int  `json:"max_pixels"`
 	Tiles     bool `json:"do_image_splitting"`
 
-	FPS       float64 `json:"fps"`
-	MinFrames int     `json:"min_frames"`
-	MaxFrames int     `json:"max_frames"`
+	Sample    bool     `json:"do_sample_frames"`
+	Frames    int      `json:"num_frames"`
+	FPS       *float64 `json:"fps"` // nil takes every frame, within the bounds
+	MinFrames int      `json:"min_frames"`
+	MaxFrames int      `json:"max_frames"`
+	// Capped gives a frame no more than FrameTokens, however short the video.
+	Capped      bool `json:"cap_pixels_per_frame"`
+	FrameTokens int  `json:"max_video_tokens"`
 }
 
 func newProcessor(fewest, most int) processor {
 	half := [3]float32{0.5, 0.5, 0.5}
-	p := processor{Mean: half, Deviation: half, Resample: 3, FPS: 2, MinFrames: 4, MaxFrames: 768}
+	p := processor{
+		Mean: half, Deviation: half, Normalize: true, Rescale: true, Factor: 1.0 / 255, Resample: 3,
+		Sample: true, FPS: new(2.0), MinFrames: 4, MaxFrames: 768, FrameTokens: 768,
+	}
 	p.Size.Fewest, p.Size.Most = fewest, most
 	return p
 }
@@ -48,7 +59,7 @@ func (p processor) check() error {
 	switch _, known := filters[p.Resample]; {
 	case !known:
 		return fmt.Errorf("has a resample of %d, which must be 1, 2 or 3", p.Resample)
-	case min(p.Size.Most, p.MaxFrames) < 1 || p.FPS <= 0 || slices.Min(p.Deviation[:]) <= 0:
+	case min(p.Size.Most, p.MaxFrames) < 1 || p.Frames < 0 || p.FPS != nil && *p.FPS <= 0 || slices.Min(p.Deviation[:]) <= 0:
 		return errors.New("has a size, a number of frames, an fps or an image_std that is not positive")
 	}
 	return nil
@@ -58,7 +69,14 @@ func (p processor) levels() *vision.Levels {
 	var levels vision.Levels
 	for channel := range levels {
 		for level := range levels[channel] {
-			levels[channel][level] = (float32(level) - 255*p.Mean[channel]) / (255 * p.Deviation[channel])
+			value := float32(level)
+			if p.Rescale {
+				value *= p.Factor
+			}
+			if p.Normalize {
+				value = (value - p.Mean[channel]) / p.Deviation[channel]
+			}
+			levels[channel][level] = value
 		}
 	}
 	return &levels
@@ -128,7 +146,7 @@ func atLeast(size image.Point, cell int) image.Point {
 func (c Config) watch(v *chat.Video, maxPixels int) sight {
 	const pad = "<|video_pad|>"
 	p, fps := c.video, cmp.Or(v.FPS, 24)
-	indices := make([]int, min(max(int(float64(v.Frames)/fps*p.FPS), p.MinFrames, 1), p.MaxFrames, v.Frames))
+	indices := make([]int, p.taken(v.Frames, fps))
 	for i := range indices {
 		indices[i] = int(math.RoundToEven(float64(i) * (float64(v.Frames-1) / float64(max(len(indices)-1, 1)))))
 	}
@@ -136,6 +154,9 @@ func (c Config) watch(v *chat.Video, maxPixels int) sight {
 	for step := range slices.Chunk(indices, c.tower.PatchFrames) {
 		s.text += fmt.Sprintf("<%.1f seconds>%s", (float64(step[0])/fps+float64(step[len(step)-1])/fps)/2, s.marker)
 		s.steps++
+	}
+	if p.Capped {
+		p.Size.Most = len(indices) * max(min(p.FrameTokens*c.tower.Cell()*c.tower.Cell(), p.Size.Most/len(indices)), int(float64(p.Size.Fewest)*1.05))
 	}
 	s.size = p.fit(atLeast(v.Size, c.tower.Cell()), c.tower.Cell(), s.steps*c.tower.PatchFrames, maxPixels)
 	s.read = func(ctx context.Context) ([][]*image.NRGBA, error) {
@@ -147,6 +168,20 @@ func (c Config) watch(v *chat.Video, maxPixels int) sight {
 		return slices.Collect(slices.Chunk(frames, c.tower.PatchFrames)), err
 	}
 	return s
+}
+
+// taken returns how many of a video's frames are seen. MaxFrames always holds, so that memory has a bound.
+func (p processor) taken(frames int, fps float64) int {
+	n := max(frames, p.MinFrames)
+	switch {
+	case !p.Sample:
+		n = frames
+	case p.Frames > 0:
+		n = p.Frames
+	case p.FPS != nil:
+		n = min(max(int(float64(frames)/fps**p.FPS), p.MinFrames, 1), frames)
+	}
+	return min(n, p.MaxFrames)
 }
 
 // VideoOf returns a sequence as a part of a question. It must stay open until that is answered.

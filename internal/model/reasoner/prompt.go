@@ -46,6 +46,9 @@ func (c *Checkpoint) prompt(r Request) (p prompt, err error) {
 		rest = after
 	}
 	text.WriteString(rest)
+	if r.AtOnce && strings.HasSuffix(strings.TrimSpace(rest), "<think>") {
+		text.WriteString("\n</think>\n\n")
+	}
 	return p, c.expand(&p, c.tokenizer.EncodeEscaped(text.String()))
 }
 

@@ -118,7 +118,7 @@ func (r *Reasoner) prepare(ctx context.Context, p prompt, most int) error {
 		return err
 	}
 	if r.text.Kept = r.text.Layers - f.Streamed; f.Streamed > 0 && r.on.Warn != nil {
-		r.on.Warn(fmt.Sprintf("the reasoner does not fit %s, so some of its layers are uploaded for every token; --quantize int8 halves it", r.on.Device.Name()))
+		r.on.Warn(fmt.Sprintf("the reasoner does not fit %s, so some of its layers are uploaded for every token, which is slow", r.on.Device.Name()))
 	}
 	return nil
 }

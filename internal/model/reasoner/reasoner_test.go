@@ -128,7 +128,9 @@ func TestTheSeedDecidesTheAnswer(t *testing.T) {
 
 func TestThePenaltyEndsRepeats(t *testing.T) {
 	r, request := open(t, "qwen"), reasoner.Request{Question: question(12, "Why do boxes fall?")}
-	repeats := func(tokens []int) bool { return len(slices.Compact(slices.Sorted(slices.Values(tokens)))) < len(tokens) }
+	repeats := func(tokens []int) bool {
+		return len(slices.Compact(slices.Sorted(slices.Values(tokens)))) < len(tokens)
+	}
 	greedy := must(r.Answer(t.Context(), request))
 	request.Sampling = reasoner.Sampling{PresencePenalty: 100, Temperature: 1, TopK: 1}
 	if got := must(r.Answer(t.Context(), request)); !repeats(greedy.Tokens) || repeats(got.Tokens) {

@@ -3,15 +3,11 @@ package reasoner
 import (
 	"compress/gzip"
 	"encoding/json"
-	"image"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
 	"testing"
-
-	"cosmos/internal/ml/nn/nntest"
-	"cosmos/internal/sys/chat"
 )
 
 func releasedFile(t *testing.T, name string) string {
@@ -54,36 +50,10 @@ func TestReleasedFilesHoldTheTextsTensors(t *testing.T) {
 	}
 }
 
-// withTemplate returns the tokens of a question with a system message and media, from a tiny model with another chat template.
-func withTemplate(t *testing.T, template []byte) []int {
-	folder := t.TempDir()
-	check(t, os.CopyFS(folder, os.DirFS(nntest.Testdata("reasoner/qwen"))))
-	if template != nil {
-		check(t, os.WriteFile(filepath.Join(folder, "chat_template.jinja"), template, 0o666))
-	}
-	c, err := Open(folder)
-	check(t, err)
-	defer c.Close()
-	p, err := c.prompt(Request{Question: chat.Question{System: "Judge.", Parts: []chat.Part{
-		{Picture: image.NewNRGBA(image.Rect(0, 0, 32, 32))}, {Video: &chat.Video{Size: image.Pt(16, 16), Frames: 9}}, {Text: "Why?"},
-	}}})
-	check(t, err)
-	return p.Tokens
-}
-
 func TestReleasedFilesHaveATemplateLikeOurs(t *testing.T) {
 	template, err := os.ReadFile(releasedFile(t, "templates/qwen3-vl.jinja"))
 	check(t, err)
 	if got, want := withTemplate(t, template), withTemplate(t, nil); !slices.Equal(got, want) {
-		t.Errorf("got %v, want %v", got, want)
-	}
-}
-
-func TestATemplateThatTakesOnlyListsKeepsTheSystemMessage(t *testing.T) {
-	const template = "{% for m in messages %}<|im_start|>{{ m.role }}\n{% if m.content is not string %}{% for part in m.content %}" +
-		"{% if part.type == 'text' %}{{ part.text }}{% else %}<|vision_start|><|{{ part.type }}_pad|><|vision_end|>{% endif %}" +
-		"{% endfor %}{% endif %}<|im_end|>\n{% endfor %}{{ '<|im_start|>assistant\\n' }}"
-	if got, want := withTemplate(t, []byte(template)), withTemplate(t, nil); !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }

@@ -97,6 +97,14 @@ func readChatTemplate(folder string, c bpeConfig) chatTemplate {
 	return t
 }
 
+// UseProcessorsTemplate puts a folder's chat_template.json before any other template, as a processor of transformers does.
+func (b *BPE) UseProcessorsTemplate(folder string) {
+	if path := filepath.Join(folder, "chat_template.json"); !missing(path) {
+		b.chat.path = path
+		b.chat.template, b.chat.err = parseFile(path, compileFromJSON)
+	}
+}
+
 // compileFromJSON reads the key chat_template, which is a template or a list of named ones.
 func compileFromJSON(data []byte) (*jinja.Template, error) {
 	file, err := parseJSON[bpeConfig](data)
