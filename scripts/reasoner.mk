@@ -7,8 +7,7 @@ test-smolvlm: python
 
 # Edge's reasoner at its real shapes, with random weights: 5 GB more on the disk.
 bench-reasoner: build python
-	BANDWIDTH=$$(go test ./internal/model/reasoner -run '^$$' -bench Bandwidth -benchtime 3x | awk '$$NF == "B/s" { print $$(NF-1) }') \
-		$(PYTHON) tools/bench_reasoner.py $(PROGRAM) $(FULL_SIZE)/reasoner
+	$(PYTHON) tools/bench_reasoner.py $(PROGRAM) $(FULL_SIZE)/reasoner go test ./internal/model/reasoner -run '^$$' -bench Bandwidth -benchtime 2x
 
 # The black-box cases on the stand-in for CUDA, on ONNX Runtime and on lavapipe. `make check` runs them on the processor.
 CHECK_REASONER = $(PYTHON) $(CHECKERS)/reasoner/check.py $(CHECKERS)/reasoner
