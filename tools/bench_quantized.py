@@ -1,7 +1,7 @@
 """bench_quantized.py COSMOS DIR: compare a job's peak resident memory with the size of its quantized transformer.
 
-DIR is the output of fullsize.py. The files have the 2B model's tensors, and hold zeros, which take as much memory as any
-other values. The picture is tiny and its prompt is cached, so that little else is in memory.
+DIR is the output of fullsize.py. The files have the 2B model's tensors, and hold zeros, which take as much memory as
+any other values. The picture is tiny and its prompt is cached, so that little else is in memory.
 """
 
 import json
@@ -15,6 +15,7 @@ from pathlib import Path
 
 Shapes = dict[str, list[int]]
 GGUF_TYPES = {"BF16": (30, 1, 2), "Q8_0": (8, 32, 34), "Q6_K": (14, 256, 210), "Q4_K": (12, 256, 144)}  # values, bytes
+JOB = "gen txt2img rain --quiet --device cpu --width 64 --height 64 --steps 2 --guidance-scale 1"
 ROTATED = {"format": "int8_tensorwise", "convrot": True}
 
 
@@ -56,9 +57,8 @@ def gguf_header(shapes: Shapes, element: str) -> tuple[bytes, int]:
 
 
 def peak_bytes(cosmos: str, root: Path, transformer: Path) -> int:
-    flags = "rain --quiet --device cpu --width 64 --height 64 --steps 2 --guidance-scale 1".split()
     paths: list[str | Path] = ["--model", root, "--transformer", transformer, "-o", transformer.with_suffix(".png")]
-    with subprocess.Popen([cosmos, "gen", "txt2img", *flags, *paths], stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen([cosmos, *JOB.split(), *paths], stdout=subprocess.DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)
     if status != 0:
         sys.exit("cosmos failed")
