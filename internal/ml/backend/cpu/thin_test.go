@@ -22,6 +22,7 @@ var tolerances = map[tensor.DType]float64{tensor.F32: 2e-6, tensor.BF16: 4e-3}
 
 func solve(t *testing.T, w nn.Weights, g *graph.Graph, inputs ...tensor.Tensor) tensor.Tensor {
 	t.Helper()
+	defer func() { _ = w.Release() }()
 	s := nn.NewSession(&w)
 	defer s.Close()
 	var in []nn.Array
