@@ -13,6 +13,7 @@
 set -uo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
+backends=$root/internal/ml/backend # tests find their data from their package's folder
 archive=$(realpath -m "${KIT:-$root/dist/gpu-kit}")/kit.tar.xz
 families=$(realpath -m "${FAMILIES:-$root/dist/families}")
 logs=$(realpath -m "${LOGS:-$root/dist/gpu-check}")
@@ -104,7 +105,8 @@ vulkan_rows() {
 	found=$("$kit/cosmos" doctor | grep -E '^(ggml|vulkan:0) ' | tr -s ' ' | tail -n 1)
 	[[ $found == vulkan:* ]] || { row Vulkan skipped "${found:0:300}"; return; }
 	row "Vulkan: device" found "$found"
-	COSMOS_GGML_BACKEND=vulkan check "Vulkan: operator suite" vulkan 240 "$kit/ggml.test" -test.run 'Operators|Quantized|FP16|LongSum|Tiles|Update|Released|RealBlock'
+	COSMOS_GGML_BACKEND=vulkan check "Vulkan: operator suite" vulkan 240 env -C "$backends/ggml" "$kit/ggml.test" \
+		-test.run 'Operators|Quantized|FP16|LongSum|Tiles|Update|Released|RealBlock'
 	check "Vulkan: demo model beside the CPU" vulkan 120 bash -c "$sees_gpu" '^self-test *vulkan:' "$kit/cosmos" doctor --self-test
 	[ -d "$kit/conformance" ] || return
 	vulkan_cases "$kit/conformance" core formats
@@ -124,7 +126,7 @@ rm -f "$logs"/{checks,operators,profile,tensorrt,vulkan,engines}.log
 ! wants doctor || check "doctor" checks 60 bash -c "$sees_gpu" '^cuda:' "$kit/cosmos" doctor
 
 # What is not timed runs side by side. The reference cases run unchecked, so that they judge the fastest kernels.
-! wants operators || check "operator suite" operators 240 "$kit/cuda.test" -test.run OnAnyGPU &
+! wants operators || check "operator suite" operators 240 env -C "$backends/cuda" "$kit/cuda.test" -test.run OnAnyGPU &
 ! wants demo || check "demo model beside the CPU" checks 180 bash -c "$sees_gpu" '^self-test *cuda:' "$kit/cosmos" doctor --self-test &
 if wants conformance && [ -d "$kit/conformance" ]; then
 	for precision in fp32 bf16; do
