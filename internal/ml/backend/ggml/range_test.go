@@ -3,6 +3,7 @@
 package ggml
 
 import (
+	"errors"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -103,4 +104,33 @@ func TestALongSumOfLikeValues(t *testing.T) {
 	g.Output(q.Attention(k, v, nil, 0.18))
 	inputs := []tensor.Tensor{normal{0, 1e-3}.sample(rng, q), normal{0, 1}.sample(rng, k), normal{300, 1}.sample(rng, v)}
 	tensortest.Close(t, d.Name(), solve(t, withMethod{d, flash}, g, nil, inputs...), solve(t, ref.Device{}, g, nil, inputs...), 4e-3)
+}
+
+// A GPU's matrix cores convolve in fp16, but lavapipe does not. So this looks at what the kernel is given.
+func TestAConvolutionIsGivenPixelsWithinFP16(t *testing.T) {
+	d, g := open(t), graph.New("conv", tensor.BF16)
+	x := g.Input("x", g.Precision, 1, 6, 6, 8)
+	g.Output(x.Conv3D(g.Input("w", g.Precision, 8, 8, 1, 3, 3), nil, graph.Conv3D{Stride: [3]int{1, 1, 1}}))
+	p := must(withMethod{d, direct2D}.Compile(t.Context(), g))
+	kernel := opsNamed(p, "conv_2d_direct")[0]
+	for _, plan := range p.(*program).plans {
+		plan.ops = plan.ops[:slices.Index(plan.ops, kernel)]
+	}
+	var buffers []backend.Buffer
+	for _, bytes := range []int64{x.Bytes(), g.Inputs[1].Bytes(), g.Outputs[0].Bytes(), p.Scratch()} {
+		buffers = append(buffers, must(d.Alloc(bytes)))
+		defer buffers[len(buffers)-1].Close()
+	}
+	pixels, scratch := kernel.in[1], buffers[3]
+	for _, size := range []float64{1e6, 1e-6} {
+		given := make([]float32, pixels.len())
+		err := errors.Join(
+			buffers[0].Write(normal{0, size}.sample(rand.New(rand.NewPCG(1, 2)), x).Data),
+			p.Run(t.Context(), buffers[:2], buffers[2:3], scratch),
+			scratch.Slice(pixels.block.offset, pixels.reach()).Read(tensor.Bytes(given)),
+		)
+		if largest := slices.Max(given); err != nil || largest < 1 || largest > 10 {
+			t.Errorf("pixels of about %g reach the kernel as up to %g (%v)", size, largest, err)
+		}
+	}
 }
