@@ -134,3 +134,13 @@ func TestAConvolutionIsGivenPixelsWithinFP16(t *testing.T) {
 		}
 	}
 }
+
+// The scaling must see every token: the models have a few whose values dwarf the others'.
+func TestOneHugeValueAtTheEnd(t *testing.T) {
+	d, g, rng := open(t), graph.New("attention", tensor.BF16), rand.New(rand.NewPCG(1, 2))
+	q, k, v := g.Input("q", g.Precision, 16, 2, 32), g.Input("k", g.Precision, 70, 1, 32), g.Input("v", g.Precision, 70, 1, 32)
+	g.Output(q.Attention(k, v, nil, 0.18))
+	inputs := []tensor.Tensor{normal{0, 1}.sample(rng, q), normal{0, 1}.sample(rng, k), normal{0, 1}.sample(rng, v)}
+	copy(inputs[2].Slice(69, 70).Data, tensortest.Random(rng, 1e6, v.DType, 1, 1, 32).Data)
+	tensortest.Close(t, d.Name(), solve(t, withMethod{d, flash}, g, nil, inputs...), solve(t, ref.Device{}, g, nil, inputs...), 4e-3)
+}
