@@ -119,7 +119,7 @@ def compile_blocks(model: Any, run: Callable[[], object]) -> None:
     model.transformer_blocks = blocks
 
 
-def widen_off_the_clock(model: Any, seconds: Counter[str]) -> None:
+def widen_off_the_clock(model: Any, seconds: dict[str, float]) -> None:
     """T5 in float32 would take 19 GB, so the block that is running is copied into one set of float32 weights."""
     room: dict[str, torch.Tensor] = {}
 
@@ -137,7 +137,7 @@ def widen_off_the_clock(model: Any, seconds: Counter[str]) -> None:
 
 
 @torch.no_grad()
-def encode_prompts(pipe: Any, seconds: Counter[str]) -> dict[str, torch.Tensor]:
+def encode_prompts(pipe: Any, seconds: dict[str, float]) -> dict[str, torch.Tensor]:
     """T5 then leaves, to make room for the transformer in float32."""
     if PRECISION == "fp32":
         widen_off_the_clock(pipe.text_encoder, seconds)

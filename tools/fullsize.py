@@ -46,7 +46,8 @@ def write_text_encoder(folder: Path) -> None:
     with torch.device("meta"):
         model = T5EncoderModel(T5_11B)
     T5_11B.save_pretrained(folder)
-    weights, shards, files = reference.random_weights(model, torch.bfloat16, 1), 8, {}
+    weights, shards = reference.random_weights(model, torch.bfloat16, 1), 8
+    files: dict[str, str] = {}
     for i in range(shards):
         shard = dict(islice(weights, math.ceil(len(list(model.parameters())) / shards)))
         file = f"model-{i + 1:05}-of-{shards:05}.safetensors"
