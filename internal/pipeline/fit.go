@@ -44,10 +44,11 @@ func footprintOf(s family.Spec) footprint {
 	return f
 }
 
-// A fit is how the transformer fits its device.
+// A fit is how a job fits its devices.
 type fit struct {
-	streamed int   // layers
-	spare    int64 // bytes
+	streamed  int   // of the transformer's layers
+	spare     int64 // bytes, beside the transformer
+	textSpare int64 // and beside the text encoder, if that is on a card
 }
 
 // A stageNeed is the memory that a stage takes on its device.
@@ -77,14 +78,17 @@ func (p *Pipeline) Fit(ctx context.Context, s family.Spec) error {
 		return err
 	}
 	var denoiser stageNeed
+	var textSpare int64
 	for _, t := range needs {
 		if t.excess() > 0 {
 			return p.refusal(f, t, needs)
 		} else if t.stage == DenoiseStage {
 			denoiser = t
+		} else if t.stage == TextStage && t.card != nil {
+			textSpare = -t.excess()
 		}
 	}
-	p.fits[f] = fit{streamed: denoiser.streamed, spare: -denoiser.excess()}
+	p.fits[f] = fit{streamed: denoiser.streamed, spare: -denoiser.excess(), textSpare: textSpare}
 	if denoiser.streamed > 0 && p.placement.TransformerKept == nil {
 		p.monitor.Warn(fmt.Sprintf("denoising %dx%d needs %s, but %s has %s to spare, so %d of the %d blocks are uploaded at every pass",
 			f.width, f.height, size(denoiser.Bytes(0)), denoiser.card.Name(), size(denoiser.capacity), denoiser.streamed, denoiser.Layers))

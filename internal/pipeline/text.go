@@ -22,6 +22,9 @@ type TextCache interface {
 const (
 	// passTokens bounds the tokens of the prompts that share one pass over the encoder's weights.
 	passTokens = 2048
+	// A card is sent those weights for each pass, so it takes a token for every tokenBytes that it has to spare, if that is more.
+	// T5's position bias is the most that a token needs, and takes an eighth of that.
+	tokenBytes = 2 << 20
 	// preparedBytes bounds the conditioning that waits for its jobs.
 	preparedBytes = 1 << 30
 )
@@ -73,7 +76,7 @@ func (p *Pipeline) Prepare(ctx context.Context, jobs ...family.Spec) error {
 		if err != nil {
 			continue // that job alone fails, when its turn comes
 		}
-		q := p.textQuantization(jobs[0])
+		q, most := p.textQuantization(jobs[0]), max(passTokens, int(p.fits[footprintOf(jobs[0])].textSpare/tokenBytes))
 		for _, prompt := range prompts {
 			key := textKey(prompt, q)
 			if _, seen := known[key]; seen {
@@ -83,7 +86,7 @@ func (p *Pipeline) Prepare(ctx context.Context, jobs ...family.Spec) error {
 			bytes += size
 			var found bool
 			if known[key], found = p.cachedText(key); !found && len(prompt.Tokens)+len(prompt.Queries) > 0 {
-				passes = addToPass(passes, prompt, rows, q)
+				passes = addToPass(passes, prompt, rows, most, q)
 			}
 		}
 	}
@@ -122,8 +125,8 @@ type pass struct {
 	quantization graph.Quantization
 }
 
-func addToPass(passes []pass, prompt family.Prompt, rows int, q graph.Quantization) []pass {
-	i := slices.IndexFunc(passes, func(p pass) bool { return p.quantization == q && p.tokens+rows <= passTokens })
+func addToPass(passes []pass, prompt family.Prompt, rows, most int, q graph.Quantization) []pass {
+	i := slices.IndexFunc(passes, func(p pass) bool { return p.quantization == q && p.tokens+rows <= most })
 	if i < 0 {
 		i, passes = len(passes), append(passes, pass{})
 	}

@@ -224,3 +224,28 @@ func TestARefusalOffersNoSizeWhereNoneFits(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestALargeCardIsSentTheTextEncoderOnce(t *testing.T) {
+	for mib, want := range map[int]int{4000: 2, 81000: 1} {
+		t.Run(fmt.Sprint(mib), func(t *testing.T) {
+			r, passes := rehearse(t, released(heads2B, 1), mib), 0
+			r.Width, r.Height = 128, 128
+			var jobs []family.Spec
+			for i := range 65 { // of 32 rows each, which is one more than the least that a pass takes
+				job := model.SpecOf(r.Settings)
+				job.Prompt, job.Guided = strings.Repeat("a ", i/8)+"robot"+strings.Repeat(" a", i%8), false
+				jobs = append(jobs, job)
+			}
+			r.Cache = countedPasses{&passes}
+			if err := errors.Join(r.Pipeline.Fit(t.Context(), jobs[0]), r.Prepare(t.Context(), jobs...)); err != nil || passes != want {
+				t.Errorf("it took %d passes (%v), want %d", passes, err, want)
+			}
+		})
+	}
+}
+
+// countedPasses is a cache that keeps nothing.
+type countedPasses struct{ passes *int }
+
+func (countedPasses) Get(string) (tensor.Tensor, bool) { return tensor.Tensor{}, false }
+func (c countedPasses) Put([]string, []tensor.Tensor)  { *c.passes++ }
