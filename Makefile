@@ -62,7 +62,7 @@ lint: python
 bench: build full-size
 	$(PYTHON) tools/bench.py bin/cosmos $(FULL_SIZE)
 	$(MAKE) bench-costs bench-media bench-batch bench-datasets bench-lerobot bench-review bench-serve bench-kernels bench-sparse bench-shortcuts \
-		bench-anima bench-cosmos3 bench-int8 bench-int8-image bench-int8-anima bench-ggml bench-reasoner $(if $(RELEASED),bench-host)
+		bench-anima bench-cosmos3 bench-int8 bench-int8-image bench-int8-anima bench-decoding bench-quantized bench-ggml bench-reasoner $(if $(RELEASED),bench-host)
 
 # Cosmos3-Edge at its real shapes, with random weights: 8 GB more on the disk.
 bench-cosmos3: build python
@@ -101,7 +101,8 @@ bench-shortcuts:
 full-size: python
 	$(PYTHON) tools/fullsize.py $(FULL_SIZE)
 
-test-full-size: full-size
+test-full-size: python
+	$(PYTHON) tools/fullsize.py $(FULL_SIZE) passes
 	$(PYTHON) tools/fullsize_cosmos3.py $(FULL_SIZE)/cosmos3-short 2
 	COSMOS_FULL_SIZE=$(FULL_SIZE) COSMOS_FULL_SIZE_COSMOS3=$(FULL_SIZE)/cosmos3-short go test -p 1 -timeout 1h -v -run Against ./internal/t5 ./internal/model/family/predict25 ./internal/model/family/anima ./internal/model/dit ./internal/model/family/cosmos3/mot ./internal/vae
 

@@ -99,7 +99,7 @@ test-arm64:
 	$(FOR_ARM64) $(MAKE) build PROGRAM=$(ARM64) TENSORRT_INCLUDE= TENSORRT_RTX_INCLUDE=
 	$(ON_ARM64) doctor | grep '^driver  *libcuda.so.1 is not in'
 	CUDA_VISIBLE_DEVICES= $(ON_ARM64) gen txt2img 'a red circle' --model testdata/models --width 16 --height 16 --steps 2 -o $(ARM64).png
-	$(FOR_ARM64) COSMOS_CPU_KERNELS=neon go test -trimpath -short -exec '$(QEMU)' -run 'Operators|Strassen|Winograd' ./internal/ml/backend/cpu
+	$(FOR_ARM64) COSMOS_CPU_KERNELS=neon go test -trimpath -short -exec '$(QEMU)' -run 'Operators|Strassen|Winograd|Thin' ./internal/ml/backend/cpu
 
 lint-cuda:
 	$(WITH_CUDA) golangci-lint run --allow-parallel-runners --build-tags cuda$(TENSORRT_TAG) ./$(CUDA)/... ./internal/cli ./internal/machine $(if $(TENSORRT_TAG),./internal/trt ./$(TENSORRT))

@@ -61,12 +61,12 @@ def write_model(root: Path, pictures: dict[str, object]) -> None:
 def main() -> None:
     if len(sys.argv) < 2 or sys.argv[2:] not in ([], ["all"]):
         sys.exit(__doc__)
-    folder, cases = Path(sys.argv[1]), []
-    variants: dict[str, dict[str, object]] = {"whole": {"size": {"longest_edge": 512}}}
-    for name, pictures in (variants | ({"tiles": {}} if sys.argv[2:] else {})).items():
-        write_model(folder / name, pictures)
-        if not cases:
-            write_photographs(folder)
+    folder = Path(sys.argv[1])
+    folder.mkdir(parents=True, exist_ok=True)
+    write_photographs(folder)
+    cases: list[dict[str, object]] = []
+    for name in ["whole", "tiles"] if sys.argv[2:] else ["whole"]:
+        write_model(folder / name, {"size": {"longest_edge": 512}} if name == "whole" else {})
         model = AutoModelForImageTextToText.from_pretrained(folder / name, dtype=torch.float32)
         processor = AutoProcessor.from_pretrained(folder / name)
         for picture, prompt in list(QUESTIONS.items())[-1 if name == "tiles" else 0 :]:
