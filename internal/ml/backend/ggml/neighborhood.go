@@ -46,12 +46,8 @@ func (l *lowering) neighborhoodAttention(a attention) (out array) {
 		result, done := l.alloc(f32, width, a.queries), 0
 		for _, b := range batches {
 			k, v := a.allocKeys(part.n, window, b.windows)
-			if a.flash { // which reads them where they are gathered
-				k, v = l.gatherBits(allK, b.keys).as(k.shape[:]...), l.gatherBits(allV, b.keys).as(v.shape[:]...)
-			} else {
-				l.copy(k, l.gather(allK, b.keys).as(k.shape[:]...))
-				l.copy(v, l.gather(allV, b.keys).as(v.shape[:]...))
-			}
+			l.copy(k, l.gather(allK, b.keys).as(k.shape[:]...))
+			l.copy(v, l.gather(allV, b.keys).as(v.shape[:]...))
 			each := b.queries.len() / b.windows
 			q := l.gather(allQ, b.queries).as(a.dim, part.n, each, b.windows)
 			dst := result.part(1, span{done, b.queries.len()}).as(q.shape[:]...)

@@ -147,13 +147,6 @@ func (b *builder) gather(matrix, indices view) view {
 	return b.call("get_rows", [4]int{matrix.shape[0], indices.len(), 1, 1}, 0, b.dense(matrix), indices)
 }
 
-// gatherBits is gather for rows that keep their format. They must be whole words of 32 bits.
-func (b *builder) gatherBits(matrix, indices view) view {
-	words := matrix.reinterpret(i32)
-	rows := b.gather(words.as(words.len()/matrix.shape[1], matrix.shape[1]), indices)
-	return rows.reinterpret(matrix.format).as(matrix.shape[0], indices.len())
-}
-
 // indices returns a constant for gather. Constants share blocks, since each upload waits for the device.
 func (b *builder) indices(list []int) view {
 	if b.constants == nil || b.constants.bytes+int64(4*len(list)) > int64(4*b.tile) {
