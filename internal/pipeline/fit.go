@@ -80,11 +80,12 @@ func (p *Pipeline) Fit(ctx context.Context, s family.Spec) error {
 	var denoiser stageNeed
 	var textSpare int64
 	for _, t := range needs {
-		if t.excess() > 0 {
+		switch {
+		case t.excess() > 0:
 			return p.refusal(f, t, needs)
-		} else if t.stage == DenoiseStage {
+		case t.stage == DenoiseStage:
 			denoiser = t
-		} else if t.stage == TextStage && t.card != nil {
+		case t.stage == TextStage && t.card != nil:
 			textSpare = -t.excess()
 		}
 	}
