@@ -177,12 +177,11 @@ func openReasoner(cmd *cobra.Command, flags *settingFlags) (_ *reasoner.Reasoner
 	if err != nil {
 		return nil, nil, err
 	}
-	usual := settings.Layer{{Key: "model", Values: []string{reasoner.DefaultModel}}}
-	s, err := settings.Request{Task: settings.Txt2Img, Layers: []settings.Layer{usual, given}}.Fold()
+	s, err := reasonerSettings(given)
 	if err != nil {
 		return nil, nil, err
 	}
-	rounded, err := cacheFolder("int8", "COSMOS_INT8_CACHE_MIB", "32768")
+	rounded, err := int8Cache()
 	if err != nil {
 		return nil, nil, err
 	}

@@ -30,8 +30,12 @@ type console struct {
 }
 
 func newConsole(w io.Writer, quiet bool) *console {
-	file, ok := w.(*os.File)
-	return &console{w: w, quiet: quiet, terminal: ok && term.IsTerminal(int(file.Fd())), now: time.Now}
+	return &console{w: w, quiet: quiet, terminal: isTerminal(w), now: time.Now}
+}
+
+func isTerminal(stream any) bool {
+	file, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
 }
 
 func (c *console) Begin(phase pipeline.Phase) { c.Start(phase.String(), phase.Units) }

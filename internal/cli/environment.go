@@ -43,7 +43,7 @@ func newReasoner(cmd *cobra.Command, s settings.Settings) (*job.Reasoner, error)
 
 func newCachedEnvironment(cmd *cobra.Command, s settings.Settings) (job.Environment, error) {
 	prompts, promptsErr := cacheFolder("prompts", "COSMOS_PROMPT_CACHE_MIB", "2048")
-	weights, weightsErr := cacheFolder("int8", "COSMOS_INT8_CACHE_MIB", "32768")
+	weights, weightsErr := int8Cache()
 	if err := cmp.Or(promptsErr, weightsErr); err != nil {
 		return job.Environment{}, err
 	}
@@ -54,6 +54,8 @@ func newCachedEnvironment(cmd *cobra.Command, s settings.Settings) (job.Environm
 	}
 	return env, err
 }
+
+func int8Cache() (cache.Folder, error) { return cacheFolder("int8", "COSMOS_INT8_CACHE_MIB", "32768") }
 
 // cacheFolder returns a cache whose size in MiB a variable may set. It has no path if it is off, or has nowhere to be.
 func cacheFolder(name, variable, usual string) (cache.Folder, error) {

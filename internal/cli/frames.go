@@ -16,7 +16,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"golang.org/x/term"
 
 	"cosmos/internal/sys/usage"
 	"cosmos/internal/video"
@@ -136,7 +135,7 @@ func (o *framesOptions) run(ctx context.Context, stdin io.Reader, stdout io.Writ
 
 func (o *framesOptions) open(ctx context.Context, stdin io.Reader) (*video.Clip, error) {
 	if o.input == "-" {
-		if file, ok := stdin.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+		if isTerminal(stdin) {
 			return nil, usage.Errorf("standard input is a terminal; pipe a video in, or name a file in place of -")
 		}
 		return video.OpenStream(ctx, "standard input", stdin)

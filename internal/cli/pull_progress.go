@@ -3,13 +3,11 @@ package cli
 import (
 	"fmt"
 	"io"
-	"os"
 	"sync"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/schollz/progressbar/v3"
-	"golang.org/x/term"
 )
 
 // A downloadMeter shows downloads: as a bar on a terminal, and elsewhere as a line for
@@ -28,8 +26,7 @@ type downloadMeter struct {
 }
 
 func newDownloadMeter(out io.Writer) *downloadMeter {
-	f, ok := out.(*os.File)
-	return &downloadMeter{out: out, terminal: ok && term.IsTerminal(int(f.Fd())), now: time.Now}
+	return &downloadMeter{out: out, terminal: isTerminal(out), now: time.Now}
 }
 
 func (m *downloadMeter) Begin(repos string, bytes int64) {

@@ -68,6 +68,7 @@ func TestEdgeRefinesGeneratesAndGuardsWithin8GB(t *testing.T) {
 	tower, err := vision.ParseSigLIP(vision.Edge, []byte(config), 2048)
 	r.check(err)
 	r.weights["vision_encoder/model.safetensors"] = fileFor(tower.Layout())
+	r.small["vision_encoder/config.json"] = "{}" // which makes its folder
 	r.add("", "tokenizers/tekken/", "tokenizer.json.gz", "tokenizer_config.json")
 	r.small["config.json"], r.small["preprocessor_config.json"] = config, "{}"
 	r.small["chat_template.jinja"] = r.read("../../testdata/reasoner/edge/chat_template.jinja")

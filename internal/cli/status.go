@@ -68,7 +68,7 @@ func (c *statusCommand) print(p *dataset.Progress, watch bool) error {
 		return json.NewEncoder(out).Encode(p)
 	}
 	var text bytes.Buffer
-	if watch && newConsole(out, false).terminal {
+	if watch && isTerminal(out) {
 		text.WriteString("\x1b[H\x1b[J") // clears the screen
 	}
 	if watch {

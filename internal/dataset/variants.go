@@ -18,7 +18,6 @@ import (
 	"cosmos/internal/job/ledger"
 	"cosmos/internal/settings"
 	"cosmos/internal/video"
-	"cosmos/internal/video/output"
 )
 
 // A variant is the clips that belong together: the cameras of an episode or of a group that were
@@ -276,9 +275,9 @@ const labelledCamera = "observation.images.main"
 // describeVideo makes an episode of the video that a clip has found the actions of. The clip's own frames are a small copy.
 func (from *sources) describeVideo(ctx context.Context, s *Set, v *variant) error {
 	j, made := v.clips[0].described(), v.clips[0].made
-	asked, _ := recordedSettings(s.Path(v.clips[0].Name))
+	_, _, asked, _ := readRecord(s.Path(v.clips[0].Name))
 	clip := lerobot.Clip{Selection: video.Selection{Path: j.File, Start: j.Start, FPS: made.fps, Resample: asked.Resample, FromStart: true}}
-	if own, err := recordedSettings(j.File); err == nil && own.FPS == made.fps && j.Start == 0 { // cosmos made the video too
+	if _, _, own, err := readRecord(j.File); err == nil && own.FPS == made.fps && j.Start == 0 { // cosmos made the video too
 		clip.Copy = copyOf(j.File)
 	}
 	header, _ := video.ReadHeader(j.File)
@@ -295,18 +294,6 @@ func (from *sources) describeVideo(ctx context.Context, s *Set, v *variant) erro
 	v.item.Set, v.item.Episode.Tasks, v.item.Clips[labelledCamera] = from.videos[kind], []string{made.prompt}, clip
 	v.item.Origin.Source = publicPath(episodeOf(j))
 	return nil
-}
-
-func recordedSettings(path string) (s settings.Settings, err error) {
-	identity, err := output.Identify(path)
-	if err != nil {
-		return s, err
-	}
-	record, err := settings.Parse(path, identity.Settings)
-	if err != nil {
-		return s, err
-	}
-	return record.Settings()
 }
 
 // originals returns all the episodes of the data sets that some variants come from.

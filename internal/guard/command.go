@@ -3,7 +3,6 @@ package guard
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"time"
 
@@ -50,25 +49,14 @@ func (c *command) check(ctx context.Context, r Request) error {
 	}
 
 	var verdict struct {
-		Allow  once
+		Allow  program.Once[bool]
 		Reason string
 	}
 	switch err := json.Unmarshal(answer, &verdict); {
-	case err != nil || !verdict.Allow.given:
+	case err != nil || !verdict.Allow.Given:
 		return fmt.Errorf(`it printed %#q, not {"allow": true} or {"allow": false}`, usage.OneLine(string(answer)))
-	case !verdict.Allow.value:
+	case !verdict.Allow.Value:
 		return &Blocked{r.Stage, usage.OneLine(verdict.Reason)}
 	}
 	return nil
-}
-
-// once is a JSON boolean. encoding/json would let a second one overrule it.
-type once struct{ given, value bool }
-
-func (o *once) UnmarshalJSON(text []byte) error {
-	if o.given || string(text) == "null" {
-		return errors.New("not one boolean")
-	}
-	o.given = true
-	return json.Unmarshal(text, &o.value)
 }

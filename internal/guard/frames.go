@@ -1,19 +1,17 @@
 package guard
 
 import (
-	"bytes"
 	"image"
 	"image/draw"
-	"image/jpeg"
 	"slices"
 
+	"cosmos/internal/sys/chat"
 	"cosmos/internal/video/resize"
 )
 
 const (
 	sampleFrames = 32  // the most that a sample keeps, besides the last
 	maxSide      = 768 // of a frame that a guard sees
-	jpegQuality  = 90
 )
 
 // A Sample keeps evenly spaced frames of a stream of any length, the first and the
@@ -69,14 +67,9 @@ func (r Request) pictures() ([][]byte, error) {
 	if r.Stage == Output && len(r.Frames) == 0 {
 		return nil, errNoFrames
 	}
-	files := make([][]byte, len(r.Frames))
+	frames := make([]*image.NRGBA, len(r.Frames))
 	for i, frame := range r.Frames {
-		var file bytes.Buffer
-		// Opaque NRGBA is RGBA, for which image/jpeg has a fast path.
-		if err := jpeg.Encode(&file, (*image.RGBA)(shrink(frame)), &jpeg.Options{Quality: jpegQuality}); err != nil {
-			return nil, err
-		}
-		files[i] = file.Bytes()
+		frames[i] = shrink(frame)
 	}
-	return files, nil
+	return chat.JPEGs(frames...), nil
 }

@@ -10,7 +10,6 @@ import (
 
 	"cosmos/internal/job/input"
 	"cosmos/internal/model"
-	"cosmos/internal/settings"
 )
 
 // DryRun reviews some jobs, and fails each that a run would fail before it sampled. It asks no guard, uses no device,
@@ -96,37 +95,4 @@ func (w *writableFolders) check(j Job) error {
 		w.tried.Store(key, true)
 	}
 	return err
-}
-
-// Forecast says what a job will take on the engine's first device, and refuses one that does not fit there. It reads no weights.
-func (e *Engine) Forecast(ctx context.Context, s settings.Settings) (Forecast, error) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.outlines.Forecast(ctx, s)
-}
-
-// Fits refuses a job that is too large for the engine's first device. It reads no weights, and may be called during a run.
-func (e *Engine) Fits(ctx context.Context, s settings.Settings) error {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.outlines.check(ctx, s, true)
-}
-
-// CheckReasoners refuses a job if a reasoner that it would ask is not one. It reads no weights.
-func (e *Engine) CheckReasoners(ctx context.Context, s settings.Settings) error {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	for _, c := range e.env.consultations(s) {
-		if err := e.outlines.reasoner(ctx, c.source).err; !model.NeedsDownload(err) && err != nil {
-			return c.explain(err)
-		}
-	}
-	return nil
-}
-
-// Supports refuses a job that its model cannot do, whatever the memory. It reads no weights.
-func (e *Engine) Supports(ctx context.Context, s settings.Settings) error {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.outlines.check(ctx, s, false)
 }

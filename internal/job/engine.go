@@ -7,25 +7,23 @@ package job
 import (
 	"context"
 	"errors"
-	"sync"
 
 	"cosmos/internal/settings"
 )
 
 // An Engine plans, reviews and runs jobs. Its methods are safe for concurrent use, except where they say otherwise.
 type Engine struct {
+	*Forecaster // for its first device
+
 	env     Environment
 	workers []*worker // one for each device
 	stream  lastStream
-
-	mu       sync.Mutex
-	outlines *Forecaster
 }
 
 // New returns an engine, which the caller must close. Without a device, it can do all but run jobs.
 func New(env Environment) *Engine {
 	env.archive, env.models = new(archive), new(modelCache)
-	e := &Engine{env: env, workers: []*worker{newWorker(env)}, outlines: NewForecaster(env)}
+	e := &Engine{env: env, workers: []*worker{newWorker(env)}, Forecaster: NewForecaster(env)}
 	for _, env.Device = range env.OtherDevices {
 		e.workers = append(e.workers, newWorker(env))
 	}
@@ -35,9 +33,7 @@ func New(env Environment) *Engine {
 // Close frees the models, and says where the files went that jobs have replaced.
 func (e *Engine) Close() error {
 	e.env.archive.summarize(e.env.Observer)
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	err := e.outlines.Close()
+	err := e.Forecaster.Close()
 	for _, w := range e.workers {
 		err = errors.Join(err, w.close())
 	}

@@ -28,9 +28,12 @@ type Forecast struct {
 	counted []string // the ids of the networks in that
 }
 
-// A Forecaster works from the networks' configs, and so needs no weights of a named model. The caller must close it.
+// A Forecaster works from the networks' configs, and so needs no weights of a named model. It is safe for concurrent use,
+// and during a run. The caller must close it.
 type Forecaster struct {
-	env       Environment
+	env Environment
+
+	mu        sync.Mutex
 	models    map[string]outline // by [ModelOf]
 	reasoners map[ReasonerSource]reasonerOutline
 	rates     map[backend.Device]nn.Rate
@@ -67,6 +70,8 @@ func NewForecaster(env Environment) *Forecaster {
 
 // Close frees the models.
 func (f *Forecaster) Close() (err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	for _, o := range f.models {
 		if o.model != nil {
 			err = errors.Join(err, o.model.Close())
@@ -83,14 +88,37 @@ func (f *Forecaster) Forecast(ctx context.Context, s settings.Settings) (Forecas
 			refiner.Model, s.AwaitsRefinement(), s.RefineURL == "", s.HasInit()),
 		s.Width, s.Height, s.Frames, s.Window(), s.InputFrames(), s.Steps, s.First.Width * s.First.Height, s.Guided(),
 	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	if f.known[key] == nil {
 		f.known[key] = sync.OnceValues(func() (Forecast, error) { return f.forecast(ctx, s) })
 	}
 	return f.known[key]()
 }
 
-// check refuses a job that its model cannot do, and if fit is set, one that its devices have no memory for.
+// Supports refuses a job that its models cannot do, whatever the memory.
+func (f *Forecaster) Supports(ctx context.Context, s settings.Settings) error {
+	return f.check(ctx, s, false)
+}
+
+// Fits also refuses one that its devices have no memory for.
+func (f *Forecaster) Fits(ctx context.Context, s settings.Settings) error {
+	return f.check(ctx, s, true)
+}
+
+// CheckReasoners is [Forecaster.Supports] for a job's reasoners alone, as far as their configs are at hand.
+func (f *Forecaster) CheckReasoners(ctx context.Context, s settings.Settings) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if err := f.checkReasoners(ctx, s, false); !model.NeedsDownload(err) {
+		return err
+	}
+	return nil
+}
+
 func (f *Forecaster) check(ctx context.Context, s settings.Settings, fit bool) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	for i, stage := range stagesOf(s) {
 		o := f.outline(ctx, stage)
 		err := o.err
@@ -104,6 +132,10 @@ func (f *Forecaster) check(ctx context.Context, s settings.Settings, fit bool) e
 			return ofStage(i, err)
 		}
 	}
+	return f.checkReasoners(ctx, s, fit)
+}
+
+func (f *Forecaster) checkReasoners(ctx context.Context, s settings.Settings, fit bool) error {
 	for _, c := range f.env.consultations(s) {
 		o := f.reasoner(ctx, c.source)
 		if o.err == nil && fit {

@@ -97,13 +97,16 @@ var alternatives = [][2]string{{"image", "video"}, {"prompt", "prompt-file"}, {"
 // applying a job's layers, and a batch does that for each of a million jobs.
 type boundSettings struct {
 	Settings
-	keys map[string]*Key
+	keys  map[string]*Key
+	paths []*Key // those of them that have one, in their order
 }
 
 var boundPool = sync.Pool{New: func() any {
 	w := &boundSettings{keys: map[string]*Key{}}
 	for _, key := range w.Keys() {
-		w.keys[key.Name] = &key
+		if w.keys[key.Name] = &key; key.Value.hasPath() {
+			w.paths = append(w.paths, &key)
+		}
 	}
 	return w
 }}

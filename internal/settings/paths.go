@@ -16,16 +16,16 @@ func (p Path) Is(traits Trait) bool { return Is(p.Key, traits) }
 
 // Paths returns those that the keys with any of some traits name, in the order of the keys.
 func (s Settings) Paths(traits Trait) (paths []Path) {
-	s.withKeys(func(bound map[string]*Key) {
-		keys := allKeys()
-		for i := range keys {
-			if key := &keys[i]; key.Is(traits) && key.Value.hasPath() {
-				for _, path := range bound[key.Name].Value.paths() {
-					paths = append(paths, Path{key.Name, path})
-				}
+	w := boundPool.Get().(*boundSettings)
+	defer boundPool.Put(w)
+	w.Settings = s
+	for _, key := range w.paths {
+		if key.Is(traits) {
+			for _, path := range key.Value.paths() {
+				paths = append(paths, Path{key.Name, path})
 			}
 		}
-	})
+	}
 	return paths
 }
 
@@ -34,8 +34,10 @@ func (s *Settings) ChangePaths(traits Trait, change func(path string) string) {
 	w := boundPool.Get().(*boundSettings)
 	defer boundPool.Put(w)
 	w.Settings = *s
-	for _, p := range s.Paths(traits) {
-		w.keys[p.Key].Value.put(change(p.Path))
+	for _, key := range w.paths {
+		if key.Is(traits) && key.Value.get() != "" {
+			key.Value.put(change(key.Value.get().(string)))
+		}
 	}
 	*s = w.Settings
 }

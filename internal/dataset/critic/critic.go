@@ -3,16 +3,14 @@
 package critic
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"image"
-	"image/jpeg"
 	"strings"
 	"time"
 
+	"cosmos/internal/sys/chat"
 	"cosmos/internal/sys/program"
 	"cosmos/internal/sys/usage"
 )
@@ -58,9 +56,9 @@ func (c command) Name() string {
 }
 
 func (c command) Rate(ctx context.Context, r Request) (Verdict, error) {
-	question := map[string]any{"format": Format, "output": r.Output, "prompt": r.Prompt, "input": r.Input, "seed": r.Seed, "frames": encodeJPEGs(r.Frames)}
+	question := map[string]any{"format": Format, "output": r.Output, "prompt": r.Prompt, "input": r.Input, "seed": r.Seed, "frames": chat.JPEGs(r.Frames...)}
 	if r.Source != nil {
-		question["source_frames"] = encodeJPEGs(r.Source)
+		question["source_frames"] = chat.JPEGs(r.Source...)
 	}
 	answer, err := c.Run(ctx, question)
 	if err != nil {
@@ -76,41 +74,13 @@ func (c command) Rate(ctx context.Context, r Request) (Verdict, error) {
 // parseVerdict takes one JSON object with one score. An object that also has an error is a failure, whatever its score.
 func parseVerdict(text []byte) (Verdict, bool) {
 	var answer struct {
-		Score  once
+		Score  program.Once[float64]
 		Reason any
 		Error  any
 	}
-	if json.Unmarshal(text, &answer) != nil || !answer.Score.given || answer.Error != nil && answer.Error != "" && answer.Error != false {
+	if json.Unmarshal(text, &answer) != nil || !answer.Score.Given || answer.Error != nil && answer.Error != "" && answer.Error != false {
 		return Verdict{}, false
 	}
 	reason, _ := answer.Reason.(string)
-	return Verdict{answer.Score.value, usage.OneLine(reason)}, true
-}
-
-// once is a JSON number. encoding/json would take null for 0, and let a second number overrule the first.
-type once struct {
-	given bool
-	value float64
-}
-
-func (o *once) UnmarshalJSON(text []byte) error {
-	if o.given || string(text) == "null" {
-		return errors.New("not one number")
-	}
-	o.given = true
-	return json.Unmarshal(text, &o.value)
-}
-
-func encodeJPEGs(frames []*image.NRGBA) (files [][]byte) {
-	for _, frame := range frames {
-		files = append(files, encodeJPEG(frame))
-	}
-	return files
-}
-
-func encodeJPEG(frame *image.NRGBA) []byte {
-	var file bytes.Buffer
-	// Opaque NRGBA is RGBA, for which image/jpeg has a fast path. Only a side of 65,536 could fail.
-	_ = jpeg.Encode(&file, (*image.RGBA)(frame), &jpeg.Options{Quality: 90})
-	return file.Bytes()
+	return Verdict{answer.Score.Value, usage.OneLine(reason)}, true
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/disintegration/imaging"
 
 	"cosmos/internal/job/control"
+	"cosmos/internal/sys/chat"
 )
 
 var (
@@ -151,7 +152,7 @@ func (s scene) draw(d dice, frame int) *image.NRGBA {
 
 // compressed adds a codec's artefacts.
 func compressed(frame *image.NRGBA) *image.NRGBA {
-	decoded, _ := jpeg.Decode(bytes.NewReader(encodeJPEG(frame)))
+	decoded, _ := jpeg.Decode(bytes.NewReader(chat.JPEGs(frame)[0]))
 	return imaging.Clone(decoded)
 }
 

@@ -167,3 +167,18 @@ func (t *tail) lastLine() string {
 	text := strings.TrimSpace(string(t.data))
 	return usage.OneLine(text[strings.LastIndexByte(text, '\n')+1:])
 }
+
+// Once is a value in a program's JSON answer. encoding/json would take null for zero, and let a second value overrule the first.
+type Once[T any] struct {
+	Given bool
+	Value T
+}
+
+// UnmarshalJSON implements [json.Unmarshaler].
+func (o *Once[T]) UnmarshalJSON(text []byte) error {
+	if o.Given || string(text) == "null" {
+		return errors.New("not one value")
+	}
+	o.Given = true
+	return json.Unmarshal(text, &o.Value)
+}
