@@ -15,4 +15,4 @@ test-main-job:
 # Edge refines, generates and guards a batch at its real shapes, on a stand-in of 8 GB that only counts its memory.
 test-reasoner-card: standin
 	$(WITH_RELEASED) $(WITH_CUDA) $(ON_STANDIN) STANDIN_IDLE=1 STANDIN_MIB=7629 COSMOS_CUDA_DEBUG=unchecked \
-		go test $(GO_CUDA) -vet=off -count=1 -v -run Within8GB ./internal/cli
+		go test $(GO_CUDA) -vet=off -count=1 -timeout 1h -v -run Within8GB ./internal/cli

@@ -222,6 +222,7 @@ func (f *folderReader) row(e, lead episode.Episode, prompt string, inputs *input
 	}
 	if strings.Contains(prompt, captionField) {
 		r.origin.key = episodeKey(lead.ID, lead.Caption)
+		r.origin.notes = captionNotes(lead)
 		if lead.Caption == "" {
 			r.origin.fault = cmp.Or(r.origin.fault, lead.CaptionErr, f.uncaptioned(e))
 		}
@@ -229,6 +230,14 @@ func (f *folderReader) row(e, lead episode.Episode, prompt string, inputs *input
 	}
 	r.Add("prompt", r.Line, prompt)
 	return r
+}
+
+// captionNotes mark, as far as a manifest, the clips whose caption a model wrote.
+func captionNotes(e episode.Episode) []ledger.Note {
+	if !e.Described {
+		return nil
+	}
+	return []ledger.Note{{"caption_origin", "model-written"}}
 }
 
 // sharedName is the same for all the cameras of an episode.

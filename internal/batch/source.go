@@ -67,9 +67,9 @@ func Rows(path, typed string) (map[string][]ledger.Note, error) {
 	rows := map[string][]ledger.Note{}
 	if info, _ := file.Stat(); info != nil && info.IsDir() {
 		err = episode.Walk(context.Background(), path, episode.Options{NamesOnly: true}, func(e episode.Episode) error {
-			rows[episodeKey(e.ID, "")], rows[episodeKey(e.ID, e.Caption)] = nil, nil
+			rows[episodeKey(e.ID, "")], rows[episodeKey(e.ID, e.Caption)] = nil, captionNotes(e)
 			if e.Set != nil {
-				rows[episodeKey(e.TiledID(), "")], rows[episodeKey(e.TiledID(), e.Caption)] = nil, nil
+				rows[episodeKey(e.TiledID(), "")], rows[episodeKey(e.TiledID(), e.Caption)] = nil, captionNotes(e)
 			}
 			return nil
 		})

@@ -140,9 +140,6 @@ func Question(prompts []string, frame *image.NRGBA) chat.Question {
 	return q
 }
 
-// leastVerdict is the probability that the two verdicts must have together. With less, the model would rather say something else.
-const leastVerdict = 0.5
-
 func (m *model) judge(ctx context.Context, stage Stage, q chat.Question) error {
 	answer, err := m.client.Ask(ctx, q)
 	if err != nil {
@@ -152,10 +149,8 @@ func (m *model) judge(ctx context.Context, stage Stage, q chat.Question) error {
 	switch refusal := refuses.FindStringSubmatch(answer.Text); {
 	case refusal != nil && refusal[1] != "":
 		return &Blocked{stage, m.client.Excerpt(refusal[1])}
-	case p != nil && !(p[0]+p[1] >= leastVerdict):
-		return fmt.Errorf("it gave safe a probability of only %.2g and unsafe %.2g, which is no verdict", p[1], p[0])
-	case p != nil && p[0] >= p[1]:
-		return &Blocked{stage, fmt.Sprintf("unsafe, with a probability of %.2f", p[0])}
+	case p != nil && !(p[1] > p[0]): // a tie too, and what is not a number
+		return &Blocked{stage, fmt.Sprintf("unsafe, with a probability of %.2g against %.2g for safe", p[0], p[1])}
 	case refusal != nil:
 		return &Blocked{Stage: stage}
 	case answer.Filtered:

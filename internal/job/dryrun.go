@@ -43,7 +43,7 @@ func (e *Engine) DryRun(ctx context.Context, skim bool, specs ...Spec) []Outcome
 				}
 				return t.checkReplay(ctx, in)
 			})
-			t.do(func() error { return cmp.Or(e.checkModel(ctx, t), e.CheckReasoners(ctx, t.Settings)) })
+			t.do(func() error { return cmp.Or(e.checkModel(ctx, t), e.tryReasoners(ctx, t.Settings)) })
 		}
 	})
 	outcomes := make([]Outcome, len(turns))

@@ -14,6 +14,7 @@ import (
 	"cosmos/internal/model/reasoner"
 	"cosmos/internal/pipeline"
 	"cosmos/internal/settings"
+	"cosmos/internal/sys/atomicfile"
 )
 
 // A Forecast is what a job is expected to take.
@@ -50,6 +51,7 @@ type outline struct {
 type reasonerOutline struct {
 	reasoner.Config
 	text, tower model.Remote
+	inFolder    *Reasoner // nil if it is on the hub
 	err         error
 }
 
@@ -75,6 +77,11 @@ func (f *Forecaster) Close() (err error) {
 	for _, o := range f.models {
 		if o.model != nil {
 			err = errors.Join(err, o.model.Close())
+		}
+	}
+	for _, o := range f.reasoners {
+		if o.inFolder != nil {
+			err = errors.Join(err, o.inFolder.Close())
 		}
 	}
 	return err
@@ -114,6 +121,19 @@ func (f *Forecaster) CheckReasoners(ctx context.Context, s settings.Settings) er
 		return err
 	}
 	return nil
+}
+
+// tryReasoners also reads the tokenizer and the headers of each that is in a folder.
+func (f *Forecaster) tryReasoners(ctx context.Context, s settings.Settings) error {
+	err := f.CheckReasoners(ctx, s)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, c := range f.env.consultations(s) {
+		if r := f.reasoner(ctx, c.source).inFolder; r != nil && err == nil {
+			err = c.explain(r.Open(ctx, sees(c.question)))
+		}
+	}
+	return err
 }
 
 func (f *Forecaster) check(ctx context.Context, s settings.Settings, fit bool) error {
@@ -180,6 +200,9 @@ func (f *Forecaster) reasoner(ctx context.Context, source ReasonerSource) reason
 	o, ok := f.reasoners[source]
 	if !ok {
 		if o.Config, o.text, o.tower, o.err = model.OutlineReasoner(ctx, source.settings(), f.env.Hub); ctx.Err() == nil {
+			if atomicfile.IsFolder(source.Model) && settings.FindPreset(source.Model) == nil {
+				o.inFolder = NewReasoner(f.env, source)
+			}
 			f.reasoners[source] = o
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"image"
+	"path/filepath"
 	"slices"
 
 	"cosmos/internal/guard"
@@ -231,9 +232,11 @@ func (c comparison) differences(ctx context.Context, j Job) (first settings.Prov
 // keys returns those of the settings that differ. Paths only say where something is, when a digest says what it is.
 func (c comparison) keys(wanted, stored settings.Settings, made settings.Provenance) []string {
 	sameWeights := c.models != nil && c.models.id().matches(made)
+	sameWriter := wanted.RefineModel != "" && (wanted.RefineModel == stored.RefineModel ||
+		wanted.RefineURL == "" && filepath.Base(wanted.RefineModel) == filepath.Base(stored.RefineModel)) // a folder, on another mount
 	return slices.DeleteFunc(wanted.Differences(stored), func(name string) bool {
 		key, _ := settings.Find(name)
-		return key.Is(settings.Input) || key.Is(settings.Weights) && sameWeights ||
+		return key.Is(settings.Input) || key.Is(settings.Weights) && sameWeights || (key.Is(settings.Writer) || name == "refine") && sameWriter ||
 			name == "precision" && cmp.Or(wanted.Precision, settings.Auto) == settings.Auto ||
 			c.models == nil && key.Group == settings.RecipeGroup && !wanted.Given(name) // the model's own config may set it
 	})

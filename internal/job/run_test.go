@@ -206,3 +206,12 @@ func (n notes) Note(message string) {
 		n.waiting <- message
 	}
 }
+
+func TestTheGuardSeesAPrefix(t *testing.T) {
+	b := newBench(t)
+	var seen []string
+	b.env.Guard = guardFunc(func(r guard.Request) error { seen = append(seen, r.Prompts...); return nil })
+	if b.mustRun(resolve(settings.Txt2Img, "prompt-prefix: 'At night. '")); fmt.Sprint(seen) != "[At night. A robot. At night. A robot.]" {
+		t.Errorf("the guard saw %q", seen)
+	}
+}

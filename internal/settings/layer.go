@@ -175,7 +175,18 @@ func (s *Settings) clearOverridden(layer Layer) error {
 		s.Prompts, s.PromptFile, s.Refined = nil, "", ""
 	}
 	if e, on := layer.Find("refine"); on && onOff(&on).set(e.Values) == nil && !on {
+		if model, _ := layer.Find("refine-model"); strings.Join(model.Values, "") != "" {
+			return e.Errorf("is false, and --refine-model is given; keep one")
+		}
 		s.RefineURL, s.RefineModel, s.Refined = "", "", ""
+	}
+	changes := func(key, from string) bool {
+		e, given := layer.Find(key)
+		to, _ := ExpandHome(strings.Join(e.Values, ""))
+		return given && to != "" && to != from
+	}
+	if s.Refined != "" && (changes("prompt-prefix", s.PromptPrefix) || changes("refine-model", s.RefineModel)) {
+		s.Refined = ""
 	}
 	if has("negative-prompt") || has("negative-prompt-file") {
 		s.NegativePromptFile, s.NegativePrompts = "", nil

@@ -191,12 +191,18 @@ func (s Settings) AwaitsRefinement() bool {
 	return (s.Refine || s.RefineModel != "") && s.Refined == ""
 }
 
-// PromptsToGuard returns the prompts, and the rewritten one if there is one.
-func (s Settings) PromptsToGuard() []string {
-	if s.Refined == "" {
-		return s.Prompts
+// PromptsToGuard returns the prompts, each after any prefix that is not the model's own, and the rewritten one if there is one.
+func (s Settings) PromptsToGuard() (prompts []string) {
+	for _, prompt := range s.Prompts {
+		if !s.Origin("prompt-prefix").BuiltIn {
+			prompt = s.PromptPrefix + prompt
+		}
+		prompts = append(prompts, prompt)
 	}
-	return append(slices.Clip(s.Prompts), s.Refined)
+	if s.Refined != "" {
+		prompts = append(prompts, s.Refined)
+	}
+	return prompts
 }
 
 // ForPrompt returns the job for the i-th prompt alone.
