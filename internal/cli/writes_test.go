@@ -58,6 +58,7 @@ var untabled = map[string]string{
 	"serve":      "it writes only in folders that it makes in --state-dir",
 	"review":     "it changes only the lines of rejected.txt that its user chooses, and has its own test of that",
 	"doctor":     "it writes only the cache",
+	"ask":        "it writes only the caches",
 	"help":       "it writes nothing",
 	"completion": "it writes nothing",
 }
