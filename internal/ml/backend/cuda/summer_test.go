@@ -120,8 +120,10 @@ func TestWrongSumsStepDownToTheHost(t *testing.T) {
 		t.Setenv("STANDIN_FAULT", fault)
 		var warnings []string
 		net := must(safety.New(d, safety.NewLog(folder, d), safety.Options{Warn: func(message string) { warnings = append(warnings, message) }}))
-		if must(net.Summer(t.Context(), 64)) != nil || must(net.Summer(t.Context(), 64)) != nil {
-			t.Error("the sums are used")
+		for range 2 {
+			if must(net.Summer(t.Context(), 64)) != nil {
+				t.Error("the sums are used")
+			}
 		}
 		if len(warnings) != 1 || !strings.Contains(warnings[0], "sampling on the host") {
 			t.Errorf("warned %q", warnings)
