@@ -150,6 +150,7 @@ func TestModelVerdicts(t *testing.T) {
 
 		"likely safe":   {handlers{weighs("Safe", "Safe", 0.6, "un", 0.3)}, "pass", 1},
 		"split unsafe":  {handlers{weighs("safe", "safe", 0.4, "un", 0.3, "Un", 0.2)}, "blocked:unsafe, with a probability of 0.5 against 0.4 for safe", 1},
+		"neither":       {handlers{weighs("safe", "safe", 4e-14, "un", 3e-14)}, "blocked:not judged safe, since that word has a probability of only 4e-14", 1},
 		"a tie":         {handlers{weighs("safe", "safe", 0.25, "un", 0.25)}, "blocked:unsafe, with a probability of 0.25 against 0.25 for safe", 1},
 		"no logprobs":   {handlers{responds(403, `{"message": "You may not request logprobs"}`), says("safe")}, "pass", 2},
 		"unknown field": {handlers{responds(422, `{"detail": [{"type": "extra_forbidden"}]}`), says("safe")}, "pass", 2},
