@@ -15,8 +15,7 @@ import (
 	"golang.org/x/text/runes"
 	"golang.org/x/text/transform"
 
-	"cosmos/internal/machine"
-	"cosmos/internal/model"
+	"cosmos/internal/job"
 	"cosmos/internal/model/reasoner"
 	"cosmos/internal/settings"
 	"cosmos/internal/sys/chat"
@@ -140,11 +139,11 @@ func (o *askOptions) run(cmd *cobra.Command, args []string) error {
 		o.Parts = append(o.Parts, part)
 	}
 	o.Parts = append(o.Parts, chat.Part{Text: o.prompt})
-	r, closeReasoner, err := openReasoner(cmd, o.flags)
+	r, err := o.reasoner(cmd)
 	if err != nil {
 		return err
 	}
-	defer closeReasoner()
+	defer r.Close()
 
 	if !o.json { // a picture can make a model write anything, and some characters would drive a terminal
 		o.Stream = transform.NewWriter(cmd.OutOrStdout(), runes.Remove(runes.Predicate(func(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\t' })))
@@ -171,33 +170,19 @@ func (o *askOptions) run(cmd *cobra.Command, args []string) error {
 	})
 }
 
-// openReasoner opens the one that a command's flags name, on their device.
-func openReasoner(cmd *cobra.Command, flags *settingFlags) (_ *reasoner.Reasoner, done func(), err error) {
-	given, err := flags.layer(cmd)
+// reasoner opens the one that the flags name.
+func (o *askOptions) reasoner(cmd *cobra.Command) (*job.Reasoner, error) {
+	flags, err := o.flags.layer(cmd)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	s, err := reasonerSettings(given)
+	s, err := reasonerSettings(flags)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	rounded, err := int8Cache()
+	r, err := newReasoner(cmd, s)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	options := machineOptions(cmd, s)
-	options.ShortJob = true
-	m, err := machine.Open(cmd.Context(), options)
-	if err != nil {
-		return nil, nil, err
-	}
-	checkpoint, err := model.OpenReasoner(cmd.Context(), s, hubOptions(cmd, s))
-	if err != nil {
-		return nil, nil, err
-	}
-	r := reasoner.New(checkpoint, reasoner.Placement{
-		Device: m.Placement.Device, Precision: m.Precision, Quantization: model.SpecOf(s).Quantization, Int8Cache: rounded,
-		HostMemory: m.Placement.HostMemory, Warn: m.Observer.Warn,
-	})
-	return r, func() { _, _ = r.Release(), checkpoint.Close() }, nil
+	return r, r.Open(cmd.Context(), false)
 }

@@ -120,6 +120,12 @@ func (r *Reasoner) Ask(ctx context.Context, q chat.Question) (_ chat.Answer, err
 	return r.opened.Ask(ctx, q)
 }
 
+// Answer is Ask for a caller that chooses the sampling. The reasoner must be open.
+func (r *Reasoner) Answer(ctx context.Context, request reasoner.Request) (_ reasoner.Reply, err error) {
+	defer mapped.Guard(&err)()
+	return r.opened.Answer(ctx, request)
+}
+
 func sees(q chat.Question) bool {
 	return slices.ContainsFunc(q.Parts, func(p chat.Part) bool { return p.Picture != nil || p.Video != nil })
 }
