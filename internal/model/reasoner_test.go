@@ -21,7 +21,7 @@ func TestTheTowerIsDownloadedWhenItIsNeeded(t *testing.T) {
 	t.Setenv("HF_HUB_OFFLINE", "")
 	for repo, folder := range map[string]string{"nvidia/Cosmos3-Edge": "edge", "lab/qwen": "qwen"} {
 		files, root := map[string]string{"vae/diffusion_pytorch_model.safetensors": "not wanted"}, nntest.Testdata("reasoner/"+folder)
-		_ = fs.WalkDir(os.DirFS(root), ".", func(name string, entry fs.DirEntry, _ error) error {
+		_ = fs.WalkDir(os.DirFS(root), ".", func(name string, _ fs.DirEntry, _ error) error {
 			if data, err := os.ReadFile(filepath.Join(root, name)); err == nil {
 				files[name] = string(data)
 			}

@@ -2,6 +2,7 @@ package reasoner
 
 import (
 	"math"
+	"slices"
 	"strconv"
 
 	"cosmos/internal/sys/chat"
@@ -89,12 +90,12 @@ func value(f chat.Form, next *state) *state {
 		return several("{}", func(next *state) *state { return anyString(literal(": ", anyString(next))) }, next)
 	}
 	next = literal("}", next)
-	for i := len(f.Keys) - 1; i >= 0; i-- {
+	for i, key := range slices.Backward(f.Keys) {
 		before := ", "
 		if i == 0 {
 			before = "{"
 		}
-		next = literal(before+strconv.Quote(f.Keys[i].Name)+": ", value(f.Keys[i].Form, next))
+		next = literal(before+strconv.Quote(key.Name)+": ", value(key.Form, next))
 	}
 	return next
 }

@@ -19,7 +19,7 @@ const (
 	Edge Kind = iota
 	// Qwen3 adds RoPE, patches of two frames, and features from earlier layers. Reference: Qwen3VLVisionModel.
 	Qwen3
-	// Idefics3, as in SmolVLM, has one size of picture, and one layer into the text. Reference: Idefics3VisionTransformer.
+	// Idefics3 is SmolVLM's, with one size of picture, and one layer into the text. Reference: Idefics3VisionTransformer.
 	Idefics3
 )
 
