@@ -140,9 +140,6 @@ func Question(prompts []string, frame *image.NRGBA) chat.Question {
 	return q
 }
 
-// Below leastSafe, the model has ruled out both verdicts, and their order is noise.
-const leastSafe = 1e-6
-
 func (m *model) judge(ctx context.Context, stage Stage, q chat.Question) error {
 	answer, err := m.client.Ask(ctx, q)
 	if err != nil {
@@ -154,7 +151,7 @@ func (m *model) judge(ctx context.Context, stage Stage, q chat.Question) error {
 		return &Blocked{stage, m.client.Excerpt(refusal[1])}
 	case p != nil && !(p[1] > p[0]): // a tie too, and what is not a number
 		return &Blocked{stage, fmt.Sprintf("unsafe, with a probability of %.2g against %.2g for safe", p[0], p[1])}
-	case p != nil && p[1] < leastSafe:
+	case p != nil && p[1] < chat.RuledOut:
 		return &Blocked{stage, fmt.Sprintf("not judged safe, since that word has a probability of only %.2g", p[1])}
 	case refusal != nil:
 		return &Blocked{Stage: stage}

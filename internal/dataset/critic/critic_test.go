@@ -1,6 +1,7 @@
 package critic
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"image"
@@ -9,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -68,6 +70,21 @@ func TestOnlyAClearNumberFromAModelIsAScore(t *testing.T) {
 func TestAScoreIsTheMeanOfTheGrades(t *testing.T) {
 	if v, ok := verdictOf(chat.Answer{Text: "5\nfine", Probabilities: []float64{0.1, 0, 0.1, 0, 0.2}}); !ok || v != (Verdict{0.625, "fine"}) {
 		t.Errorf("got %+v", v)
+	}
+}
+
+// weighing is a model that always gives one answer.
+type weighing chat.Answer
+
+func (w weighing) Ask(context.Context, chat.Question) (chat.Answer, error) {
+	return chat.Answer(w), nil
+}
+func (weighing) Excerpt(said string) string { return said }
+
+func TestGradesThatAreAllRuledOutGiveNoScore(t *testing.T) {
+	c := Asking(weighing{Text: "5", Probabilities: []float64{1e-14, 0, 0, 0, 3e-14}}, "m")
+	if v, err := c.Rate(t.Context(), request); err == nil || !strings.Contains(err.Error(), "no grade a probability above 3e-14") {
+		t.Errorf("got %+v, %v", v, err)
 	}
 }
 

@@ -81,6 +81,8 @@ func (m model) Rate(ctx context.Context, r Request) (Verdict, error) {
 	switch {
 	case answer.Filtered || answer.CutOff:
 		return Verdict{}, fmt.Errorf("the critic's answer %q was cut off", m.client.Excerpt(answer.Text))
+	case answer.Probabilities != nil && slices.Max(answer.Probabilities) < chat.RuledOut:
+		return Verdict{}, fmt.Errorf("the critic gave no grade a probability above %.2g; try another --critic-model", slices.Max(answer.Probabilities))
 	case !ok || answer.Refusal != "" || !(verdict.Score >= 0 && verdict.Score <= 1):
 		return Verdict{}, fmt.Errorf("the critic answered %q, not a digit from 1 to 5", m.client.Excerpt(answer.Text+answer.Refusal))
 	}

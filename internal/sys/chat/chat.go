@@ -62,3 +62,6 @@ type Answer struct {
 	// What they lack of 1 went to other words. It is nil if the model does not tell them.
 	Probabilities []float64
 }
+
+// RuledOut is the probability below which the order of a question's choices is noise.
+const RuledOut = 1e-6
