@@ -55,7 +55,8 @@ func newCachedEnvironment(cmd *cobra.Command, s settings.Settings) (job.Environm
 	return env, err
 }
 
-func int8Cache() (cache.Folder, error) { return cacheFolder("int8", "COSMOS_INT8_CACHE_MIB", "32768") }
+// int8Cache holds the largest model, Cosmos 3's Super. In less, its two towers would push each other out at every run.
+func int8Cache() (cache.Folder, error) { return cacheFolder("int8", "COSMOS_INT8_CACHE_MIB", "65536") }
 
 // cacheFolder returns a cache whose size in MiB a variable may set. It has no path if it is off, or has nowhere to be.
 func cacheFolder(name, variable, usual string) (cache.Folder, error) {

@@ -1,6 +1,7 @@
 package nn
 
 import (
+	"cmp"
 	"fmt"
 
 	"golang.org/x/sync/errgroup"
@@ -71,6 +72,14 @@ func (w *Weights) quantize(name string, shape tensor.Shape, group int) (rounded,
 		return rounded{}, err
 	}
 	return w.Cache.put(name, out), nil
+}
+
+// check fails if a file that the weights lie in has changed.
+func (w *Weights) check() error {
+	if w.Source == nil {
+		return nil
+	}
+	return cmp.Or(w.Source.Check(), w.checkCache())
 }
 
 // checkCache returns an error if an entry vanished while in use, as when another machine trims a shared cache.

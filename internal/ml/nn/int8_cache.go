@@ -1,7 +1,6 @@
 package nn
 
 import (
-	"crypto/rand"
 	"encoding/binary"
 	"hash/crc32"
 	"io"
@@ -21,7 +20,8 @@ type Int8Cache struct {
 	Folder  cache.Folder
 	Network string // differs if any of the network's weights does
 
-	grown bool // since the folder was last trimmed
+	grown  bool // since the folder was last trimmed
+	broken bool // an entry could not be written or read back, as under a quota, so no more are tried
 }
 
 // An entry is the levels, the scales, and a checksum of the key and those. Only rotated weights are kept.
@@ -68,25 +68,22 @@ func (c *Int8Cache) get(name string, shape tensor.Shape, group int) (r rounded, 
 
 // put returns the weight where it lies in the cache, or else t itself.
 func (c *Int8Cache) put(name string, t tensor.Tensor) rounded {
-	if c == nil || t.Group == 0 || !c.hasRoom() {
+	if c == nil || t.Group == 0 || c.broken || !c.hasRoom() {
 		return rounded{Tensor: t}
 	}
 	key, scales := c.key(name, t.Shape, t.Group), tensor.Bytes(t.Scales)
 	c.grown = true
-	// On a network disk, replacing a file pulls it from under the machines that have it mapped. A link replaces nothing.
-	draft := cache.NewKey(rand.Text())
-	defer c.Folder.Remove(draft)
-	_ = c.Folder.Write(draft, func(w io.Writer) error { // get finds out
+	_ = c.Folder.WriteNew(key, func(w io.Writer) error { // get finds out
 		if _, err := w.Write(t.Data); err != nil {
 			return err
 		}
 		_, err := w.Write(slices.Concat(scales, checksum(key, t.Data, scales)))
 		return err
 	})
-	_ = os.Link(c.Folder.Use(draft), c.Folder.Use(key))
 	if r, found := c.get(name, t.Shape, t.Group); found {
 		return r
 	}
+	c.broken = true
 	return rounded{Tensor: t}
 }
 

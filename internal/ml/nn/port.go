@@ -1,7 +1,6 @@
 package nn
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 
@@ -22,8 +21,7 @@ func (s *Session) Ports(in, out Array, toInput, fromOut []backend.Box) *Ports {
 	if s.err != nil {
 		return nil
 	}
-	check := func() error { return cmp.Or(s.weights.Source.Check(), s.weights.checkCache()) }
-	return &Ports{In: in.buffer, Out: out.buffer, ToInput: toInput, FromOut: fromOut, Check: check}
+	return &Ports{In: in.buffer, Out: out.buffer, ToInput: toInput, FromOut: fromOut, Check: s.weights.check}
 }
 
 // WriteStart is Write for a tensor that may be shorter than the array, whose rest stays as it is.

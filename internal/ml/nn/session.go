@@ -1,7 +1,6 @@
 package nn
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -137,8 +136,8 @@ func (s *Session) Read(t tensor.Tensor, a Array) error {
 	if s.err == nil {
 		s.err = a.buffer.Read(t.Data)
 	}
-	if s.err == nil && s.weights.Source != nil {
-		s.err = cmp.Or(s.weights.Source.Check(), s.weights.checkCache())
+	if s.err == nil {
+		s.err = s.weights.check()
 	}
 	return s.err
 }

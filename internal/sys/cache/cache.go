@@ -88,7 +88,23 @@ func (f Folder) Put(k Key, parts ...[]byte) error {
 }
 
 // Write stores an entry that is too large for memory. The caller seals it, and reads it through Use.
-func (f Folder) Write(k Key, write func(io.Writer) error) error {
+func (f Folder) Write(k Key, write func(io.Writer) error) error { return f.write(k, write, os.Rename) }
+
+var link = os.Link // unless a test replaces it
+
+// WriteNew is Write, but keeps an entry that is already there.
+// On a network disk, replacing a file pulls it from under the machines that have it mapped.
+func (f Folder) WriteNew(k Key, write func(io.Writer) error) error {
+	return f.write(k, write, func(draft, entry string) error {
+		_ = link(draft, entry)
+		if _, err := os.Stat(entry); err != nil { // the disk has no hard links
+			return os.Rename(draft, entry)
+		}
+		return os.Remove(draft)
+	})
+}
+
+func (f Folder) write(k Key, write func(io.Writer) error, publish func(draft, entry string) error) error {
 	if err := os.MkdirAll(f.Path, 0o777); err != nil {
 		return err
 	}
@@ -97,7 +113,7 @@ func (f Folder) Write(k Key, write func(io.Writer) error) error {
 		return err
 	}
 	if err = errors.Join(write(draft), draft.Close()); err == nil {
-		err = os.Rename(draft.Name(), f.file(k))
+		err = publish(draft.Name(), f.file(k))
 	}
 	if err != nil {
 		os.Remove(draft.Name())

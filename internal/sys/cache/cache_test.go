@@ -1,6 +1,8 @@
 package cache
 
 import (
+	"errors"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -23,6 +25,22 @@ func TestAnyDamageIsAMiss(t *testing.T) {
 	for _, data := range spoilt {
 		if err := os.WriteFile(f.file(key), data, 0o600); err != nil || f.Get(key) != nil {
 			t.Fatalf("%q gives %q (%v)", data, f.Get(key), err)
+		}
+	}
+}
+
+func TestANewEntryReplacesNoneWithOrWithoutHardLinks(t *testing.T) {
+	defer func() { link = os.Link }()
+	for _, link = range []func(string, string) error{os.Link, func(string, string) error { return errors.ErrUnsupported }} {
+		f, key := Folder{Path: t.TempDir()}, NewKey("a")
+		for _, text := range []string{"first", "second"} {
+			err := f.WriteNew(key, func(w io.Writer) error {
+				_, err := w.Write(key.Seal([]byte(text)))
+				return err
+			})
+			if files, _ := os.ReadDir(f.Path); err != nil || string(f.Get(key)) != "first" || len(files) != 1 {
+				t.Errorf("after the %s write (%v), the entry is %q, among %v", text, err, f.Get(key), files)
+			}
 		}
 	}
 }
