@@ -52,7 +52,7 @@ def run_cosmos(cosmos: str, root: Path, side: int, steps: int, *extra: str, cach
         flags += ["--quiet", "--json", "-o", f"{scratch}/a.png"]
         start = time.perf_counter()
         result = json.loads(subprocess.check_output([cosmos, "gen", "txt2img", PROMPT, *flags], env=env))
-        seconds = result["seconds"] | {"total": time.perf_counter() - start}
+        seconds = result["seconds"] | {"job": result["seconds"]["total"], "total": time.perf_counter() - start}
         return Run(seconds, np.asarray(Image.open(f"{scratch}/a.png").convert("RGB"), dtype=int))
 
 

@@ -1,13 +1,12 @@
 """bench_ggml.py COSMOS FOLDER SIDE STEPS: time our graphs for ggml beside stable-diffusion.cpp's, on an Anima image.
 
 Both run on the CPU backend of the ggml that stable-diffusion.cpp was built with, so they have the same kernels,
-weights and threads. cosmos is timed as a whole process, which loads its weights, and the peer for its generation alone.
+weights and threads. Each is timed for its generation alone: cosmos loads its weights in a run that is not timed.
 FOLDER is as in bench_anima.py.
 """
 
 import os
 import sys
-import tempfile
 from pathlib import Path
 
 import torch
@@ -29,11 +28,10 @@ def main() -> None:
     cosmos, root, side, steps = sys.argv[1], Path(sys.argv[2]), int(sys.argv[3]), int(sys.argv[4])
     apart(write_single_files, root)
     os.environ.update(COSMOS_GGML_LIBS=str(ggml_folder()), COSMOS_GGML_BACKEND="cpu", COSMOS_CUDA_DEBUG="unchecked")
-    flags = f"--device vulkan --precision bf16 --threads {torch.get_num_threads()}".split()
+    flags = f"--device vulkan --precision bf16 --threads {torch.get_num_threads()} --warmup 1".split()
     warm_page_cache(root)
-    with tempfile.TemporaryDirectory() as cache:
-        run_cosmos(cosmos, root, 16, 1, *flags, cache=cache)  # a first job also hashes the weights
-        ours = run_cosmos(cosmos, root, side, steps, *flags, cache=cache).seconds
+    ours = run_cosmos(cosmos, root, side, steps, *flags).seconds
+    ours["total"] = ours["job"]
     for name, flash in {"stable-diffusion.cpp --diffusion-fa": True, "stable-diffusion.cpp": False}.items():
         print(f"\n| {side}x{side}, {steps} steps | {name} | cosmos | Ratio |\n|---|---|---|---|")
         for stage, theirs in apart(run_sdcpp, root, side, steps, "default", flash).items():
