@@ -10,7 +10,8 @@ INLINE void find_rows(const char *rows[LANES], matrix m, long first, long each) 
 
 // fetch_share prefetches, further on in each stream, as many bytes as fall to one head.
 INLINE void fetch_share(const char *const rows[LANES], long head, long bytes) {
-	for (long line = head * bytes; line < (head + 1) * bytes; line += 64) EACH_LANE __builtin_prefetch(rows[j] + STREAM_AHEAD + line);
+	const long ahead = 512;
+	for (long line = head * bytes; line < (head + 1) * bytes; line += 64) EACH_LANE __builtin_prefetch(rows[j] + ahead + line);
 }
 
 // EACH_PIECE runs a statement on each vector of a head, in which piece(j) is that vector of lane j's row.

@@ -14,7 +14,7 @@ const (
 	thinBytes = 128 << 10 // of weights in a task, at the least
 	thinKeys  = 64        // in a task, at the least
 	thinParts = 32        // of the keys, at the most
-	streams   = 8         // as in vector.h
+	streams   = 8         // the most that a kernel reads
 )
 
 // thinColumns shares out the rows of some weights.

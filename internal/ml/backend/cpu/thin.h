@@ -3,6 +3,9 @@
 enum {
 	THIN_ROWS = 4,
 	STRETCH = 256, // values that are read from one stream before the next has its turn
+	// Eight streams are the fastest on Zen 3, which has AVX2, and two on Zen 5, which has AVX-512.
+	STREAMS = LANES == 16 ? 2 : 8,
+	STREAM_AHEAD = 4096 / STREAMS, // bytes
 };
 
 // EACH_STREAM takes one of some rows from each stream. The streams begin `each` rows apart.

@@ -78,9 +78,6 @@ INLINE range bytes_of(matrix m, long row) {
 	return row < m.rows ? (range){(uintptr_t)address(m, row, 0), (uintptr_t)address(m, row, m.cols)} : (range){0};
 }
 
-// What is read only once from main memory comes fastest as several streams, each fetched some bytes ahead.
-enum { STREAMS = 8, STREAM_AHEAD = 512 };
-
 // prefetch asks for some bytes to be brought to the L2 cache.
 INLINE void prefetch(range bytes) {
 	for (uintptr_t p = bytes.from; p < bytes.to; p += 64) __builtin_prefetch((void *)p, 0, 2);
