@@ -2,6 +2,8 @@
 
 Both run on the CPU backend of the ggml that stable-diffusion.cpp was built with, so they have the same kernels,
 weights and threads. Each is timed for its generation alone: cosmos loads its weights in a run that is not timed.
+The first race takes plain products for attention and convolutions. The second takes flash attention, and compares
+only a step of the transformer, since the peer's VAE has no direct convolution.
 FOLDER is as in bench_anima.py.
 """
 
@@ -27,15 +29,18 @@ def main() -> None:
         sys.exit(__doc__)
     cosmos, root, side, steps = sys.argv[1], Path(sys.argv[2]), int(sys.argv[3]), int(sys.argv[4])
     apart(write_single_files, root)
-    os.environ.update(COSMOS_GGML_LIBS=str(ggml_folder()), COSMOS_GGML_BACKEND="cpu", COSMOS_CUDA_DEBUG="unchecked")
+    os.environ.update(COSMOS_GGML_LIBS=str(ggml_folder()), COSMOS_GGML_BACKEND="cpu")
     flags = f"--device vulkan --precision bf16 --threads {torch.get_num_threads()} --warmup 1".split()
     warm_page_cache(root)
-    ours = run_cosmos(cosmos, root, side, steps, *flags).seconds
-    ours["total"] = ours["job"]
-    for name, flash in {"stable-diffusion.cpp --diffusion-fa": True, "stable-diffusion.cpp": False}.items():
-        print(f"\n| {side}x{side}, {steps} steps | {name} | cosmos | Ratio |\n|---|---|---|---|")
-        for stage, theirs in apart(run_sdcpp, root, side, steps, "default", flash).items():
-            print(f"| {stage} | {theirs:.1f} s | {ours[stage]:.1f} s | {theirs / ours[stage]:.2f}x |", flush=True)
+    print(f"| {side}x{side}, {steps} steps | stable-diffusion.cpp | cosmos | Ratio |\n|---|---|---|---|")
+    for flash, count in (False, steps), (True, 1):
+        os.environ["COSMOS_CUDA_DEBUG"] = "unchecked" if flash else "unchecked,plain"
+        ours = run_cosmos(cosmos, root, side, count, *flags).seconds
+        ours["total"] = ours["job"]
+        peer = apart(run_sdcpp, root, side, count, "default", flash)
+        for stage in ["transformer"] if flash else peer:
+            name = "one step with flash attention" if flash else stage
+            print(f"| {name} | {peer[stage]:.1f} s | {ours[stage]:.1f} s | {peer[stage] / ours[stage]:.2f}x |", flush=True)
 
 
 if __name__ == "__main__":

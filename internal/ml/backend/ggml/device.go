@@ -238,9 +238,6 @@ func (d *Device) Methods(node *graph.Value) (methods []safety.Method) {
 		if node.DType == tensor.BF16 {
 			methods = append(methods, direct2D)
 		}
-		if d.options.Backend == lib.CPU { // whose direct kernels gather the pixels too, one number at a time
-			return append([]safety.Method{gathered}, methods...)
-		}
 		return append(methods, gathered)
 	}
 	return []safety.Method{plain}
