@@ -40,7 +40,8 @@ def main() -> None:
         peer = apart(run_sdcpp, root, side, count, "default", flash)
         for stage in ["transformer"] if flash else peer:
             name = "one step with flash attention" if flash else stage
-            print(f"| {name} | {peer[stage]:.1f} s | {ours[stage]:.1f} s | {peer[stage] / ours[stage]:.2f}x |", flush=True)
+            theirs, own = peer[stage], ours[stage]
+            print(f"| {name} | {theirs:.1f} s | {own:.1f} s | {theirs / own:.2f}x |", flush=True)
 
 
 if __name__ == "__main__":
