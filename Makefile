@@ -8,8 +8,10 @@ RELEASE := cosmos-$(or $(VERSION),devel)-$(shell go env GOOS)-$(shell go env GOA
 PROGRAM := bin/cosmos
 GO_BUILD = -trimpath -ldflags '$(STRIP) -X cosmos/internal/cli.version=$(VERSION)'
 PYTHON := $(TOOLS)/venv/bin/python
-# With -trimpath, two checkouts that share the linter's cache get each other's findings, without their nolint comments.
-export GOLANGCI_LINT_CACHE := $(TOOLS)/lint-cache$(CURDIR)
+# With -trimpath, checkouts share what is cached, though it names the files of the first: the linter's findings, and the Go that
+# cgo writes. The linter opens those files, so each checkout has its own findings, and a flag with no effect runs cgo again.
+GOLANGCI_LINT := GOLANGCI_LINT_CACHE='$(TOOLS)/lint-cache$(CURDIR)' CGO_CPPFLAGS=-DCHECKOUT=$(firstword $(shell pwd -P | cksum)) \
+	golangci-lint run --allow-parallel-runners
 
 .PHONY: build test test-race test-hub test-cross lint python bench bench-batch bench-serve test-clients bench-costs bench-kernels bench-media bench-shortcuts bench-sparse test-smollm full-size test-full-size test-slurm dist clean
 
@@ -53,7 +55,7 @@ test-slurm: build
 
 # Needs golangci-lint 2 on the PATH.
 lint: python
-	golangci-lint run --allow-parallel-runners
+	$(GOLANGCI_LINT)
 	$(PYTHON) -m ruff check
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m mypy

@@ -102,7 +102,7 @@ test-arm64:
 	$(FOR_ARM64) COSMOS_CPU_KERNELS=neon go test -trimpath -short -exec '$(QEMU)' -run 'Operators|Strassen|Winograd|Thin' ./internal/ml/backend/cpu
 
 lint-cuda:
-	$(WITH_CUDA) golangci-lint run --allow-parallel-runners --build-tags cuda$(TENSORRT_TAG) ./$(CUDA)/... ./internal/cli ./internal/machine $(if $(TENSORRT_TAG),./internal/trt ./$(TENSORRT))
+	$(WITH_CUDA) $(GOLANGCI_LINT) --build-tags cuda$(TENSORRT_TAG) ./$(CUDA)/... ./internal/cli ./internal/machine $(if $(TENSORRT_TAG),./internal/trt ./$(TENSORRT))
 
 # What scripts/gpu-check.sh needs on a machine that has PyTorch, but no Go and no network, in one small archive.
 # The programs have much in common, which a large dictionary finds.
