@@ -165,3 +165,32 @@ func TestRoundedWeightsAreCached(t *testing.T) {
 	folder.Path = filepath.Join(entries()[0], "not a folder")
 	run("one with no cache", "a", 1)
 }
+
+func TestTheCacheStopsWritingAfterAFailure(t *testing.T) {
+	src, x := randomLayer(256, 8)
+	c := &nn.Int8Cache{Folder: cache.Folder{Path: t.TempDir(), Limit: 1 << 20}}
+	run := func(network string) (y tensor.Tensor, entries []string) {
+		c.Network = network
+		w := &nn.Weights{Source: src, Device: ref.Device{}, Quantization: graph.Int8, Cache: c}
+		y = apply(t, w, x)
+		entries, err := filepath.Glob(c.Folder.Path + "/*")
+		if err := errors.Join(err, w.Release()); err != nil {
+			t.Fatal(err)
+		}
+		return y, entries
+	}
+	want, entries := run("a")
+	if entries == nil {
+		t.Skip("the disk is too full for the cache")
+	}
+	if err := errors.Join(os.Remove(entries[0]), os.MkdirAll(filepath.Join(entries[0], "in the way"), 0o777)); err != nil {
+		t.Fatal(err)
+	}
+	for _, network := range []string{"a", "b"} {
+		y, entries := run(network)
+		tensortest.Close(t, network, y, want, 0)
+		if len(entries) != 1 {
+			t.Errorf("after network %s, the cache holds %q", network, entries)
+		}
+	}
+}
