@@ -45,6 +45,7 @@ func (c *promptCache) Get(tokens string) (tensor.Tensor, bool) {
 }
 
 // readLarge returns a file's contents, with zeros for what cannot be read. The card waits for it, so all cores help.
+// Mapping it is faster, but on a network disk a job would then fail when another machine trimmed the cache.
 func readLarge(path string) []byte {
 	f, err := os.Open(path)
 	if err != nil {
