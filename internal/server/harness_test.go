@@ -46,6 +46,7 @@ type rig struct {
 	guard guard.Guard
 	wrap  func(backend.Device) backend.Device // may be nil
 	fails error                               // what the server is to end with, if it is not stopped
+	noted func(message string)                // may be nil
 	url   string
 	stop  func()
 	ended chan struct{}
@@ -60,6 +61,9 @@ func (*rig) End()                  {}
 func (r *rig) Warn(message string) { r.Note(message) }
 
 func (r *rig) Note(message string) {
+	if r.noted != nil {
+		r.noted(message)
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.log.Len() < 4096 {

@@ -176,14 +176,18 @@ func (q *queue) advance(e *entry, percent int) {
 	e.Status, e.percent = inProgress, max(e.percent, percent)
 }
 
-// end gives a job that the workers have its last record, which clients see only once it is on the disk.
-func (q *queue) end(e *entry, last record, outputs []string, took time.Duration) (err error) {
-	var bytes int64
+// save writes a stored job's last record, before the log or a client hears of its end. It returns the size of what is kept.
+func (q *queue) save(e *entry, last record) (bytes int64, err error) {
 	if e.stored && !q.snapshot(e).discarded {
 		if err = last.write(e.dir); err == nil { // otherwise the next server may need the uploads
 			bytes = e.tidy()
 		}
 	}
+	return bytes, err
+}
+
+// end gives a job that the workers have its last record.
+func (q *queue) end(e *entry, last record, outputs []string, bytes int64, took time.Duration) {
 	q.mu.Lock()
 	e.stop()
 	e.record, e.outputs, e.bytes, e.stop = last, outputs, bytes, nil
@@ -201,7 +205,6 @@ func (q *queue) end(e *entry, last record, outputs []string, took time.Duration)
 		close(e.done)
 	}
 	q.expire(time.Now())
-	return err
 }
 
 // discard stops a job, and removes all of it.

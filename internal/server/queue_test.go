@@ -43,6 +43,20 @@ func TestAFullQueueAndDeletion(t *testing.T) {
 	}
 }
 
+// Otherwise a server that is killed in between has told of an end that the next one tells of again.
+func TestAnEndIsOnTheDiskBeforeItIsLogged(t *testing.T) {
+	r, stored := tiny(t), make(chan []byte, 1)
+	r.noted = func(message string) {
+		if id, _, found := strings.Cut(message, " completed after "); found {
+			stored <- must(os.ReadFile(filepath.Join(r.opt.StateDir, id, recordName)))
+		}
+	}
+	r.await(r.start().submit(), completed)
+	if record := <-stored; !bytes.Contains(record, []byte(`"status":"completed"`)) {
+		t.Errorf("the record was %s", record)
+	}
+}
+
 func TestAJobStopsWhenItsClientLeaves(t *testing.T) {
 	r := tiny(t).start()
 	ctx, leave := context.WithCancel(t.Context())

@@ -110,17 +110,19 @@ func (t *turn) finish() {
 	default:
 		last.Status, outcome, last.Error = failed, failed, srv.explain(t.err, last.Request)
 	}
+	last.Ended, last.Request, last.Terms = time.Now(), request{}, nil
+	bytes, err := srv.queue.save(t.entry, last)
+
 	srv.metrics.jobs.WithLabelValues(outcome).Inc()
 	note := fmt.Sprintf("%s %s after %.1f s", t.entry.id, outcome, took.Seconds())
 	if last.Error != nil {
 		note += fmt.Sprintf(": %q", last.Error.Message)
 	}
 	srv.env.Observer.Note(note)
-
-	last.Ended, last.Request, last.Terms = time.Now(), request{}, nil
-	if err := srv.queue.end(t.entry, last, outputs, took); err != nil {
+	if err != nil {
 		srv.env.Observer.Note(fmt.Sprintf("the end of %s could not be recorded: %v", t.entry.id, err))
 	}
+	srv.queue.end(t.entry, last, outputs, bytes, took)
 }
 
 // denoisingShare is roughly that of a chunk's time. Decoding has the rest.
